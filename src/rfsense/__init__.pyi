@@ -1,0 +1,13 @@
+from . import emitters as emitters
+from . import learning as learning
+from . import presence as presence
+from . import radar as radar
+from . import recordings as recordings
+from . import ris as ris
+from . import signals as signals
+from . import spectrum as spectrum
+from . import stats as stats
+from . import studies as studies
+from .core.errors import InputError as InputError
+from .recordings import Recording as Recording
+from .recordings import open as open

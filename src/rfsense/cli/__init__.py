@@ -1,0 +1,1 @@
+"""The `rfsense` command; one module per noun: parse, call the library, print."""

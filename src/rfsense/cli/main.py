@@ -1,0 +1,61 @@
+"""The `rfsense` command: its nouns, and how it ends."""
+
+import os
+import signal
+import sys
+from typing import Annotated
+
+import typer
+
+from rfsense.cli.options import group
+from rfsense.cli.output import BAD_INPUT, say, tell
+from rfsense.cli.status import status
+from rfsense.core.errors import InputError
+
+app = group("Detect and identify things in radio recordings, at the false-alarm rate you ask for.")
+simulate = group("Write a simulated recording that a job's command reads, and its truth.")
+app.add_typer(simulate, name="simulate")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        say(f"rfsense {version('rfsense')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+def run(arguments: list[str] | None = None) -> int:
+    """Run a command line and return its exit status. What the user can mend is one message, no traceback."""
+    try:
+        app(arguments, prog_name="rfsense")
+    except SystemExit as stop:
+        return int(stop.code or 0)
+    except (InputError, OSError) as error:
+        tell(f"error: {error}")
+    except MemoryError:
+        tell("error: out of memory; use a smaller input or smaller settings")
+    return BAD_INPUT
+
+
+def main() -> None:
+    """The entry point of the process."""
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # unwinds, removing partial files
+    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
+    status.start()
+    try:
+        code = run()
+    finally:
+        status.stop()
+    if code:  # standard output may be what failed, and must not fail again when Python flushes it
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    sys.exit(code)

@@ -1,0 +1,58 @@
+"""The options that mean the same in every command."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from rfsense.core.checks import parse_quantity
+from rfsense.core.errors import InputError
+
+
+def group(summary: str) -> typer.Typer:
+    """A noun with its verbs."""
+    return typer.Typer(
+        help=summary, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False
+    )
+
+
+def quantity(name: str, summary: str) -> Any:
+    """An option that takes a number such as 250k, 2.4M or 2e6."""
+    return typer.Option(name, parser=_quantity, metavar="NUMBER", help=summary)
+
+
+def _quantity(text: str) -> float:
+    try:
+        return parse_quantity(str(text))
+    except InputError as error:
+        raise typer.BadParameter(str(error)) from error
+
+
+def interval(text: str | None, option: str) -> tuple[float, float] | None:
+    """Read MIN:MAX, of which either end may be left out."""
+    if text is None:
+        return None
+    low, colon, high = text.partition(":")
+    ends = parse_quantity(low) if low else -float("inf"), parse_quantity(high) if high else float("inf")
+    if not colon or ends[0] >= ends[1]:
+        raise InputError(f"{option} takes MIN:MAX with MIN below MAX, not {text!r}")
+    return ends
+
+
+Files = Annotated[list[str], typer.Argument(metavar="FILE...", help="Recordings; - reads standard input.")]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object per input, a line each.")]
+Report = Annotated[
+    Path | None, typer.Option("--report", metavar="FILE.html", help="Also write one self-contained page.")
+]
+Output = Annotated[Path, typer.Option("--output", "-o", metavar="PATH", help="Where to write.")]
+Pfa = Annotated[float | None, typer.Option("--pfa", help="False-alarm probability of one test.")]
+FalseAlarmsPerHour = Annotated[
+    float | None,
+    typer.Option("--false-alarms-per-hour", help="The false-alarm rate in time, instead of --pfa."),
+]
+Rate = Annotated[float | None, quantity("--rate", "Samples a second (250k, 2.4M, 2e6); overrides the file.")]
+Frequency = Annotated[float | None, quantity("--frequency", "Centre frequency in Hz; overrides the file.")]
+Format = Annotated[str | None, typer.Option("--format", help="File format, such as cu8; overrides the name.")]
+Var = Annotated[str | None, typer.Option("--var", help="The array to use in a .mat, .npz or HDF5 file.")]
+Seed = Annotated[int, typer.Option("--seed", min=0, help="Seed of the random numbers.")]
+Jobs = Annotated[int | None, typer.Option("--jobs", help="Cores to use; all of them by default.")]

@@ -1,0 +1,1 @@
+"""What every job shares: the input error, results, safe writes, threads and compiled loops."""

@@ -1,0 +1,73 @@
+"""Writing files: whole or not at all, and never over an input."""
+
+import csv
+import os
+import secrets
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from rfsense.core.errors import InputError
+from rfsense.core.result import plain
+from rfsense.core.types import PathLike
+
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+def check_output(path: PathLike, inputs: Iterable[PathLike | None] = ()) -> None:
+    """Refuse an output path that is a folder or one of the inputs. Call it before long work."""
+    target = Path(path)
+    if target.is_dir():
+        raise InputError(f"{path} is a folder; give a file name for the output")
+    if target.exists() and any(p and Path(p).exists() and target.samefile(p) for p in inputs):
+        raise InputError(f"{path} is an input and would be overwritten; choose another name for the output")
+
+
+@contextmanager
+def atomic_write(path: PathLike, inputs: Iterable[PathLike | None] = ()) -> Iterator[Path]:
+    """Yield a temporary path, with the same extension, that replaces `path` if the block succeeds."""
+    check_output(path, inputs)
+    target = Path(path)
+    try:
+        if target.exists() and not target.is_file():  # a device or a pipe must not be replaced
+            yield target
+            return
+        target = target.resolve()
+        target.parent.mkdir(parents=True, exist_ok=True)
+        temporary = target.with_name(f".{secrets.token_hex(6)}.partial{''.join(target.suffixes[-2:])}")
+        try:
+            yield temporary
+            temporary.replace(target)
+        finally:
+            temporary.unlink(missing_ok=True)
+    except OSError as error:
+        cause = os.strerror(error.errno) if error.errno else error
+        raise InputError(f"cannot write {path}: {cause}; choose a writable place with free space") from error
+
+
+def write_text(path: PathLike, text: str, inputs: Iterable[PathLike | None] = ()) -> None:
+    """Write UTF-8 text atomically."""
+    with atomic_write(path, inputs) as temporary:
+        temporary.write_text(text, encoding="utf-8", errors="replace")
+
+
+def write_csv(
+    path: PathLike,
+    header: Sequence[str],
+    rows: Iterable[Sequence[Any]],
+    inputs: Iterable[PathLike | None] = (),
+) -> None:
+    """Write a table atomically. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    with (
+        atomic_write(path, inputs) as temporary,
+        temporary.open("w", newline="", encoding="utf-8", errors="replace") as file,
+    ):
+        writer = csv.writer(file)
+        writer.writerow(map(_cell, header))
+        writer.writerows(map(_cell, row) for row in rows)
+
+
+def _cell(value: Any) -> Any:
+    value = plain(value)
+    return f"'{value}" if isinstance(value, str) and value.startswith(_FORMULA_STARTS) else value

@@ -1,0 +1,46 @@
+"""Threads for work that releases the interpreter lock."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+from threadpoolctl import threadpool_limits
+
+from rfsense.core.errors import InputError
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+def worker_count(jobs: int | None) -> int:
+    """The workers that `jobs` asks for. None and -1 mean every core that this process may use."""
+    if jobs is None or jobs == -1:
+        return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    if jobs < 1:
+        raise InputError(f"--jobs must be at least 1, or -1 for every core, not {jobs}")
+    return jobs
+
+
+def ordered_map(function: Callable[[T], R], items: Iterable[T], jobs: int | None = None) -> Iterator[R]:
+    """`map` on threads. It runs only a little ahead of its consumer, so memory stays bounded.
+
+    BLAS is held to one thread meanwhile, so that the two kinds of thread do not multiply.
+    """
+    workers = worker_count(jobs)
+    if workers == 1:
+        yield from map(function, items)
+        return
+    pending: deque[Future[R]] = deque()
+    pool = ThreadPoolExecutor(workers)
+    try:
+        with threadpool_limits(1, user_api="blas"):
+            for item in items:
+                pending.append(pool.submit(function, item))
+                if len(pending) > 2 * workers:
+                    yield pending.popleft().result()
+            while pending:
+                yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)

@@ -1,0 +1,22 @@
+"""Type aliases of the public API."""
+
+import os
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+#: A NumPy array.
+Array: TypeAlias = NDArray[Any]
+
+#: An array of any library that follows the Array API standard, such as NumPy or CuPy.
+AnyArray: TypeAlias = Any
+
+PathLike: TypeAlias = str | os.PathLike[str]
+
+#: What `numpy.random.default_rng` takes; None draws fresh entropy.
+Seed: TypeAlias = "int | np.random.Generator | np.random.SeedSequence | None"
+
+#: Called with the work done so far and the total, which is None when it is not known.
+Progress: TypeAlias = Callable[[int, int | None], None]

@@ -1,0 +1,5 @@
+"""Which known transmitter sent a signal, or whether it is a stranger."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

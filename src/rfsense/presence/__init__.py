@@ -1,0 +1,5 @@
+"""Whether someone is breathing behind a wall, where, and how fast."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,107 @@
+"""One self-contained HTML page, made of sections of text, facts, tables and figures."""
+
+import base64
+import io
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from importlib.metadata import version
+from typing import Any
+
+import jinja2
+from matplotlib.figure import Figure
+
+from rfsense.core.files import write_text
+from rfsense.core.result import DetectionResult
+from rfsense.core.types import PathLike
+from rfsense.core.units import readable
+
+#: Colours that stay apart for colour-blind readers (Okabe and Ito).
+BLUE, ORANGE, GREEN, RED, PURPLE, GREY = "#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7", "#666666"
+
+MOST_ROWS = 500
+#: Sections that would take the page past this many bytes are left out, and the page says so.
+MOST_BYTES = 9_000_000
+
+
+@dataclass(frozen=True)
+class Facts:
+    """Headline values under their labels."""
+
+    values: Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Table:
+    """Rows of values. A page shows the first `MOST_ROWS` of `total`, which defaults to all given."""
+
+    caption: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[Any]]
+    total: int | None = None
+
+
+@dataclass(frozen=True)
+class Picture:
+    """A figure and what to see in it."""
+
+    caption: str
+    figure: Figure
+
+
+@dataclass(frozen=True)
+class Section:
+    """A titled part of a page. A block that is a string is a paragraph."""
+
+    title: str
+    blocks: Sequence[str | Facts | Table | Picture]
+    source: str | None = None
+    warnings: Sequence[str] = ()
+
+
+def new_figure(width: float = 10, height: float = 4) -> Figure:
+    """A figure, in inches, that needs no display and touches no global state."""
+    return Figure(figsize=(width, height), dpi=100, layout="constrained")
+
+
+def literal(text: object) -> str:
+    """Users' text for a figure, where dollar signs would otherwise start a formula."""
+    return str(text).replace("$", r"\$")
+
+
+def detection_facts(result: DetectionResult[Any]) -> dict[str, Any]:
+    """The facts that every detection result shows."""
+    return {
+        "Method": result.method,
+        "Threshold": result.basis,
+        "False-alarm rate": result.pfa,
+        "Tests": result.tests,
+        "Expected false alarms": result.expected_false_alarms,
+    }
+
+
+def write_page(
+    path: PathLike, title: str, sections: Iterable[Section], inputs: Iterable[PathLike | None] = ()
+) -> None:
+    """Write the page. `sections` is read one at a time, and no further than the page has room."""
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("rfsense.report"), autoescape=True, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters.update(readable=readable, png=_png)
+    titles, bodies, size, full = [], [], 0, False
+    for section in sections:
+        body = environment.get_template("section.html").render(section=section, most_rows=MOST_ROWS)
+        size += len(body.encode(errors="replace"))
+        if full := size > MOST_BYTES:
+            break
+        titles.append(section.title)
+        bodies.append(body)
+    page = environment.get_template("page.html").render(
+        title=title, titles=titles, bodies=bodies, full=full, version=version("rfsense")
+    )
+    write_text(path, page, inputs)
+
+
+def _png(figure: Figure) -> str:
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="png", metadata={"Software": None})
+    return base64.b64encode(buffer.getvalue()).decode()

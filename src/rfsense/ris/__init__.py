@@ -1,0 +1,5 @@
+"""How to set a reconfigurable surface to hear a weak transmitter."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

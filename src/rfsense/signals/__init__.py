@@ -1,0 +1,5 @@
+"""Noise, steering vectors, waveforms and channels that the simulators share."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,5 @@
+"""Null laws, thresholds, calibration, covariance, whitening and the Monte Carlo engine."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,1 @@
+"""A simulated scene for each job, run and drawn on one page."""
