@@ -1,0 +1,9 @@
+from .evaluation import Predictions as Predictions
+from .evaluation import cross_predict as cross_predict
+from .evaluation import make_folds as make_folds
+from .metrics import Confusion as Confusion
+from .metrics import Roc as Roc
+from .metrics import confusion as confusion
+from .metrics import roc as roc
+from .models import load_model as load_model
+from .models import save_model as save_model

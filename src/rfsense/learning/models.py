@@ -1,0 +1,92 @@
+"""Model files: a skops archive that holds plain values only, with a kind and a format version.
+
+No estimator object is stored, only the arrays and parameters it learnt. A file therefore opens under any
+version of scikit-learn, and one that holds anything else is refused before any part of it is built.
+"""
+
+import json
+import zipfile
+import zlib
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+from rfsense.core.errors import InputError
+from rfsense.core.files import atomic_write
+from rfsense.core.types import PathLike
+
+FORMAT_VERSION = 1
+MAX_MODEL_BYTES = 1 << 30
+MAX_SCHEMA_BYTES = 1 << 25
+
+Model = TypeVar("Model")
+
+_PLAIN_NODES = {
+    ("DictNode", "builtins", "dict"),
+    ("ListNode", "builtins", "list"),
+    ("TupleNode", "builtins", "tuple"),
+    ("JsonNode", "builtins", "str"),
+    ("TypeNode", "builtins", "str"),
+    ("NdArrayNode", "numpy", "ndarray"),
+    *(("NdArrayNode", "numpy", name) for name in ("bool", "int64", "float32", "float64", "str_")),
+}
+_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, LookupError, TypeError, RuntimeError)
+
+
+def save_model(
+    path: PathLike, kind: str, state: Mapping[str, Any], *, inputs: Iterable[PathLike | None] = ()
+) -> None:
+    """Write ``state`` atomically, and never over one of ``inputs``.
+
+    ``state`` holds strings, numbers, None, NumPy arrays, and lists, tuples and string-keyed dicts of them.
+    ``kind`` names the job, so that one job's model is not taken for another's.
+    """
+    import skops.io
+
+    content = {"rfsense": FORMAT_VERSION, "kind": kind, "state": dict(state)}
+    archive = skops.io.dumps(content, compression=zipfile.ZIP_DEFLATED, compresslevel=1)
+    with atomic_write(path, inputs=inputs) as temporary:
+        temporary.write_bytes(archive)
+        _check_archive(temporary)
+
+
+def load_model(path: PathLike, kind: str, build: Callable[[dict[str, Any]], Model]) -> Model:
+    """Read what `save_model` wrote, and return ``build(state)``.
+
+    Raises InputError if the file is damaged, foreign, of another kind or from a later format, or if ``build``
+    finds a value missing or of the wrong type (KeyError, TypeError, ValueError).
+    """
+    try:
+        _check_archive(Path(path))
+        import skops.io
+
+        content = skops.io.load(Path(path))
+        if content["rfsense"] > FORMAT_VERSION:
+            raise InputError(f"{path} has model format {content['rfsense']}; upgrade rfsense to open it")
+        if content["kind"] != kind:
+            raise InputError(f"{path} is a model for {content['kind']}; give one made for {kind}")
+        return build(content["state"])
+    except InputError:
+        raise
+    except OSError as error:
+        raise InputError(f"{path} cannot be read ({error.strerror}); check the model's path") from error
+    except _DAMAGE as error:
+        raise InputError(f"{path} is damaged or is not an rfsense model; train the model again") from error
+
+
+def _check_archive(path: Path) -> None:
+    """Refuse an archive that is too large, or whose table of contents lists anything but plain values."""
+    with zipfile.ZipFile(path) as archive:
+        unpacked = sum(member.file_size for member in archive.infolist())
+        if unpacked > MAX_MODEL_BYTES or archive.getinfo("schema.json").file_size > MAX_SCHEMA_BYTES:
+            raise InputError(f"{path} unpacks to more than a model may hold (1 GiB); train on less data")
+        json.loads(archive.read("schema.json"), object_hook=_require_plain)
+
+
+def _require_plain(node: dict[str, Any]) -> dict[str, Any]:
+    if (
+        "__loader__" in node
+        and (node["__loader__"], node["__module__"], node["__class__"]) not in _PLAIN_NODES
+    ):
+        raise TypeError(f"a model holds plain values only, not {node['__module__']}.{node['__class__']}")
+    return node
