@@ -1,0 +1,367 @@
+"""The Numba form of whitening: many small problems, ``WIDTH`` cells at a time across vector lanes.
+
+Every lane runs the same arithmetic and stops changing once it has converged, so a cell's answer does not
+depend on the cells beside it. A cell with singular training data comes out as NaN. Nothing here checks
+its arguments: call these kernels through :mod:`rfsense.stats.whitening`.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rfsense.core.jit import kernel
+from rfsense.stats.covariance import SINGULAR
+from rfsense.stats.lanes import WIDTH, conj, fill, gather, load, power, real, sqrt, store, where_above
+from rfsense.stats.subspace import DEPENDENT
+
+Block = NDArray[np.float64]
+
+
+class Columns(NamedTuple):
+    """Where each cell's vectors lie in a flat array.
+
+    Entry n of vector k is ``numbers[cell * cell_step + places[cell, k] * place_step + n * channel_step]``.
+    If ``places`` has one row, it serves all cells.
+    """
+
+    numbers: NDArray[np.complex128]
+    places: NDArray[np.int64]
+    cell_step: int
+    place_step: int
+    channel_step: int
+
+
+def columns_of(vectors: NDArray[np.complex128], index: NDArray[np.int64] | None = None) -> Columns:
+    """Describe ``(..., N, K)`` vectors, or the rows ``index`` of a ``(vectors, N)`` pool."""
+    if index is not None:
+        numbers, places, steps = vectors, index.reshape(-1, index.shape[-1]), (0, vectors.shape[-1], 1)
+    else:
+        n, k = vectors.shape[-2:]
+        places, cell_step = np.arange(k)[None], n * k * (vectors.ndim > 2)
+        transposed = vectors.mT.flags.c_contiguous
+        numbers, steps = (vectors.mT, (cell_step, n, 1)) if transposed else (vectors, (cell_step, 1, k))
+    numbers, places = numbers.ravel().view(), np.ascontiguousarray(places, np.int64).view()
+    numbers.flags.writeable = places.flags.writeable = False  # or writable arrays would compile anew
+    return Columns(numbers, places, *steps)
+
+
+class Fit(NamedTuple):
+    """The training vectors of ``cells`` cells and how to estimate a covariance from them."""
+
+    training: Columns
+    cells: int
+    channels: int
+    shrinkage: NDArray[np.float64]
+    persymmetric: bool
+    iterations: int
+    tolerance: float
+
+
+class _Work(NamedTuple):
+    vectors: Block
+    weighted: Block
+    covariance: Block
+    whitener: Block
+    weights: Block
+    forms: Block
+    steps: Block
+    shrinkage: Block
+    unsettled: Block
+
+
+@kernel
+def _allocate(fit: Fit) -> _Work:
+    n, k = fit.channels, fit.training.places.shape[1]
+    # An odd row length keeps the entries of one vector out of each other's cache sets.
+    return _Work(
+        np.empty((n, k | 1, 2, WIDTH)),
+        np.empty((1, k, 2, WIDTH)),
+        np.empty((n, n, 2, WIDTH)),
+        np.empty((n, n, 2, WIDTH)),
+        np.empty((k, WIDTH)),
+        np.empty((k, WIDTH)),
+        np.empty((k, WIDTH)),
+        np.empty((1, WIDTH)),
+        np.empty((1, WIDTH)),
+    )
+
+
+@kernel
+def _fetch(source: Columns, first: int, cells: int, block: Block, start: int) -> None:
+    """Copy the vectors of cells ``first`` onwards into ``block[:, start:]``; spare lanes repeat the last."""
+    rows, count = source.places.shape
+    places = np.empty(WIDTH, np.int64)
+    for k in range(count):
+        for lane in range(WIDTH):
+            cell = min(first + lane, cells - 1)
+            places[lane] = cell * source.cell_step + source.places[min(cell, rows - 1), k] * source.place_step
+        for n in range(block.shape[0]):
+            store(block, (n, start + k), gather(source.numbers, places, n * source.channel_step))
+
+
+@kernel
+def _accumulate(work: _Work, persymmetric: bool) -> None:
+    """Fill the lower triangle of the covariance with Σ w·x·xᴴ, made persymmetric and shrunk as asked."""
+    vectors, weighted, covariance, weights = work.vectors, work.weighted, work.covariance, work.weights
+    n, count = len(covariance), len(weights)
+    trace = fill(0.0)
+    for i in range(n):
+        diagonal = fill(0.0)
+        for k in range(count):
+            entry = load(vectors, (i, k))
+            store(weighted, (0, k), entry * load(weights, k))
+            diagonal = diagonal + power(entry) * load(weights, k)
+        store(covariance, (i, i), diagonal)
+        trace = trace + diagonal
+        for j in range(i):
+            total = fill(0j)
+            for k in range(count):
+                total = total + load(weighted, (0, k)) * conj(load(vectors, (j, k)))
+            store(covariance, (i, j), total)
+    shrinkage = load(work.shrinkage, 0)
+    for i in range(n):
+        for j in range(i + 1):
+            entry = load(covariance, (i, j))
+            if persymmetric and i + j < n - 1:  # the mirror image lies later, and is still as summed
+                entry = (entry + load(covariance, (n - 1 - j, n - 1 - i))) * 0.5
+                store(covariance, (n - 1 - j, n - 1 - i), entry)
+            store(covariance, (i, j), entry - entry * shrinkage)
+        store(covariance, (i, i), real(load(covariance, (i, i))) + trace * shrinkage / n)
+
+
+@kernel
+def _invert_root(covariance: Block, whitener: Block) -> None:
+    """Set the lower triangle of ``whitener`` to the inverse of the covariance's Cholesky factor."""
+    n = len(covariance)
+    for j in range(n):
+        pivot = real(load(covariance, (j, j)))
+        for m in range(j):
+            pivot = pivot - power(load(whitener, (j, m)))
+        scale = fill(1.0) / sqrt(pivot)
+        store(whitener, (j, j), scale)
+        for i in range(j + 1, n):
+            total = load(covariance, (i, j))
+            for m in range(j):
+                total = total - load(whitener, (i, m)) * conj(load(whitener, (j, m)))
+            store(whitener, (i, j), total * scale)
+    inflation = fill(0.0)
+    for i in range(n):
+        for j in range(i):
+            total = fill(0j)
+            for m in range(j, i):
+                total = total - load(whitener, (i, m)) * load(whitener, (m, j))
+            store(whitener, (i, j), total * real(load(whitener, (i, i))))
+        for j in range(i + 1):
+            inflation = inflation + power(load(whitener, (i, j))) * real(load(covariance, (j, j)))
+    blank = where_above(fill(1 / SINGULAR), inflation, 0.0, math.nan)
+    for i in range(n):
+        store(whitener, (i, i), real(load(whitener, (i, i))) + blank)
+
+
+@kernel
+def _measure_forms(whitener: Block, vectors: Block, forms: Block) -> None:
+    """Set ``forms`` to xᴴR⁻¹x of each training vector."""
+    for k in range(len(forms)):
+        form = fill(0.0)
+        for i in range(len(whitener)):
+            total = load(vectors, (i, k)) * real(load(whitener, (i, i)))
+            for j in range(i):
+                total = total + load(whitener, (i, j)) * load(vectors, (j, k))
+            form = form + power(total)
+        store(forms, k, form)
+
+
+@kernel
+def _reweight(work: _Work, tolerance: float, overshoot: float, momentum: float) -> bool:
+    """Take one step of Tyler's weights towards 1 / xᴴR⁻¹x; return whether any lane still moves.
+
+    The plain step is lengthened by a bounded heavy-ball term, which halves the number of steps and has the
+    same fixed point.
+    """
+    weights, forms, steps = work.weights, work.forms, work.steps
+    used, total, squares = fill(0.0), fill(0.0), fill(0.0)
+    for k in range(len(weights)):
+        leverage = load(weights, k) * load(forms, k)
+        used = used + where_above(leverage, 0.0, 1.0, 0.0)
+        total = total + leverage
+    mean = total / used
+    for k in range(len(weights)):
+        leverage = load(weights, k) * load(forms, k)
+        error = where_above(leverage, 0.0, leverage / mean - 1.0, 0.0)
+        squares = squares + error * error
+    unsettled = where_above(squares, used * tolerance**2, 1.0, 0.0)
+    store(work.unsettled, 0, unsettled)
+    for k in range(len(weights)):
+        leverage = load(weights, k) * load(forms, k)
+        step = where_above(leverage * unsettled, 0.0, mean / leverage, 1.0)
+        extra = (_bounded(step) - 1.0) * overshoot + (_bounded(load(steps, k)) - 1.0) * momentum
+        step = step * _bounded(extra * unsettled + 1.0)
+        store(steps, k, step)
+        store(weights, k, load(weights, k) * step)
+    return bool(work.unsettled.sum())
+
+
+@kernel
+def _bounded(ratio: Block) -> Block:
+    return where_above(ratio, 1.5, 1.5, where_above(ratio, 0.6, ratio, 0.6))  # type: ignore[no-any-return]
+
+
+@kernel
+def _normalise(work: _Work) -> None:
+    """Scale Tyler's estimate so that the geometric mean of xᴴR⁻¹x is N; blank the lanes that never settled."""
+    n = len(work.whitener)
+    scales = work.steps
+    for lane in range(WIDTH):
+        logarithm, product, used = 0.0, 1.0, 0
+        for k in range(len(work.forms)):
+            if work.forms[k, lane] > 0:
+                product *= work.forms[k, lane]
+                used += 1
+            if not 1e-100 < product < 1e100:
+                logarithm, product = logarithm + math.log(product), 1.0
+        settled = used > 0 and work.unsettled[0, lane] == 0
+        scales[0, lane] = math.exp((logarithm + math.log(product)) / used) / n if settled else math.nan
+    scale = load(scales, 0)
+    inverse_root = fill(1.0) / sqrt(scale)
+    for i in range(n):
+        for j in range(i + 1):
+            store(work.covariance, (i, j), load(work.covariance, (i, j)) * scale)
+            store(work.whitener, (i, j), load(work.whitener, (i, j)) * inverse_root)
+
+
+@kernel
+def _fit_block(fit: Fit, first: int, work: _Work) -> None:
+    """Estimate the covariance and the whitener of cells ``first`` onwards."""
+    count = len(work.weights)
+    _fetch(fit.training, first, fit.cells, work.vectors, np.int64(0))
+    for lane in range(WIDTH):
+        work.shrinkage[0, lane] = fit.shrinkage[min(first + lane, len(fit.shrinkage) - 1)]
+    for k in range(count):
+        weight = fill(1.0 / count)
+        if fit.iterations:
+            energy = fill(0.0)
+            for i in range(fit.channels):
+                energy = energy + power(load(work.vectors, (i, k)))
+            weight = where_above(energy, 0.0, weight / energy, 0.0)
+        store(work.weights, k, weight)
+        store(work.steps, k, 1.0)
+    # The plain step's error shrinks by about N/K in each direction; these are Polyak's constants for that.
+    ratio = min(fit.channels / (count * (1 + fit.persymmetric)), 0.5)
+    overshoot = ratio / (1 - ratio) * 1.0
+    momentum = overshoot**2 * 0.3
+    for iteration in range(max(fit.iterations, 1)):
+        _accumulate(work, fit.persymmetric)
+        _invert_root(work.covariance, work.whitener)
+        if not fit.iterations:
+            return
+        _measure_forms(work.whitener, work.vectors, work.forms)
+        if not _reweight(work, fit.tolerance, overshoot, momentum * (iteration > 1)):
+            break
+    _normalise(work)
+
+
+@kernel
+def _apply(whitener: Block, vectors: Block) -> None:
+    """Multiply the vectors by the whitener in place."""
+    for i in range(len(whitener) - 1, -1, -1):
+        for k in range(vectors.shape[1]):
+            total = load(vectors, (i, k)) * real(load(whitener, (i, i)))
+            for j in range(i):
+                total = total + load(whitener, (i, j)) * load(vectors, (j, k))
+            store(vectors, (i, k), total)
+
+
+@kernel
+def _inner(vectors: Block, unit: int, column: int) -> Block:
+    total = fill(0j)
+    for i in range(len(vectors)):
+        total = total + load(vectors, (i, column)) * conj(load(vectors, (i, unit)))
+    return total  # type: ignore[no-any-return]
+
+
+@kernel
+def _project_out(vectors: Block, start: int, stop: int, column: int) -> None:
+    """Remove from one column its part along the orthonormal columns ``start:stop``."""
+    for unit in range(start, stop):
+        amount = _inner(vectors, unit, column)
+        for i in range(len(vectors)):
+            store(vectors, (i, column), load(vectors, (i, column)) - load(vectors, (i, unit)) * amount)
+
+
+@kernel
+def _orthonormalise(vectors: Block, nulls: int, start: int, column: int) -> None:
+    """Make a column a unit vector orthogonal to columns ``:nulls`` and ``start:column``, or zero if it can't."""
+    before = real(_inner(vectors, column, column))
+    _project_out(vectors, np.int64(0), nulls, column)
+    _project_out(vectors, start, column, column)
+    after = real(_inner(vectors, column, column)) if nulls or start < column else before
+    scale = where_above(after, before * DEPENDENT, fill(1.0) / sqrt(after), 0.0)
+    for i in range(len(vectors)):
+        store(vectors, (i, column), load(vectors, (i, column)) * scale)
+
+
+@kernel
+def energies(fit: Fit, nulls: Columns, signal: Columns, test: Columns, rank: int, out: Block) -> None:
+    """Write each test vector's whitened energy, then its part in each subspace of ``rank`` signal vectors."""
+    work = _allocate(fit)
+    first_signal = nulls.places.shape[1]
+    first_test = first_signal + signal.places.shape[1]
+    vectors = np.empty((fit.channels, first_test + out.shape[1], 2, WIDTH))
+    found = np.empty((out.shape[2], WIDTH))
+    for first in range(0, fit.cells, WIDTH):
+        _fit_block(fit, first, work)
+        _fetch(nulls, first, fit.cells, vectors, np.int64(0))
+        _fetch(signal, first, fit.cells, vectors, first_signal)
+        _fetch(test, first, fit.cells, vectors, first_test)
+        _apply(work.whitener, vectors)
+        for column in range(first_signal):
+            _orthonormalise(vectors, column, column, column)
+        for column in range(first_signal, first_test):
+            _orthonormalise(vectors, first_signal, column - (column - first_signal) % rank, column)
+        for m in range(out.shape[1]):
+            _project_out(vectors, np.int64(0), first_signal, first_test + m)
+            store(found, 0, real(_inner(vectors, first_test + m, first_test + m)))
+            for subspace in range(len(found) - 1):
+                energy = fill(0.0)
+                for column in range(first_signal + subspace * rank, first_signal + (subspace + 1) * rank):
+                    energy = energy + power(_inner(vectors, column, first_test + m))
+                store(found, 1 + subspace, energy)
+            for lane in range(min(WIDTH, fit.cells - first)):
+                for entry in range(len(found)):
+                    out[first + lane, m, entry] = found[entry, lane]
+
+
+@kernel
+def _deliver(block: Block, first: int, out: NDArray[np.complex128]) -> None:
+    for lane in range(min(WIDTH, len(out) - first)):
+        for i in range(out.shape[1]):
+            for k in range(out.shape[2]):
+                out[first + lane, i, k] = complex(block[i, k, 0, lane], block[i, k, 1, lane])
+
+
+@kernel
+def whitened(fit: Fit, source: Columns, out: NDArray[np.complex128]) -> None:
+    """Write each cell's whitened vectors."""
+    work = _allocate(fit)
+    vectors = np.empty((fit.channels, out.shape[2], 2, WIDTH))
+    for first in range(0, fit.cells, WIDTH):
+        _fit_block(fit, first, work)
+        _fetch(source, first, fit.cells, vectors, np.int64(0))
+        _apply(work.whitener, vectors)
+        _deliver(vectors, first, out)
+
+
+@kernel
+def covariances(fit: Fit, out: NDArray[np.complex128]) -> None:
+    """Write each cell's covariance estimate."""
+    work = _allocate(fit)
+    for first in range(0, fit.cells, WIDTH):
+        _fit_block(fit, first, work)
+        for i in range(fit.channels):
+            blank = load(work.whitener, (i, i)) * 0.0  # NaN where the estimate is singular
+            store(work.covariance, (i, i), load(work.covariance, (i, i)) + blank)
+            for j in range(i):
+                store(work.covariance, (j, i), conj(load(work.covariance, (i, j))))
+        _deliver(work.covariance, first, out)
