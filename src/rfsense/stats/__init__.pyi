@@ -6,3 +6,14 @@ from .whitening import inverse_root as inverse_root
 from .whitening import whiten as whiten
 from .whitening import whitened_energies as whitened_energies
 from .whitening import whitening_matrix as whitening_matrix
+from .calibration import Calibration as Calibration
+from .calibration import calibrate as calibrate
+from .calibration import load_calibration as load_calibration
+from .detector import Detector as Detector
+from .laws.base import FormulaLaw as FormulaLaw
+from .laws.base import Law as Law
+from .rates import rate_interval as rate_interval
+from .registry import LAWS as LAWS
+from .registry import law as law
+from .thresholds import Threshold as Threshold
+from .thresholds import threshold as threshold

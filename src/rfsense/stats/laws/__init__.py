@@ -1,0 +1,1 @@
+"""Null laws: the distribution of each statistic when there is nothing to detect."""

@@ -1,0 +1,175 @@
+"""Laws of subspace detectors: n channels, a rank-p signal, a rank-t interferer and k training vectors.
+
+After whitening by the *sum* of the training outer products and projecting the interferer out, q is the
+energy left and d its part in the signal subspace. The loss factor b = 1 / (1 + q − d) is
+Beta(L + p, n − t − p) with L = k − n + t + 1, and τ = b·d is independent of it and Beta-prime(p, L).
+Each detector compares τ with a function of b. The SNR is the whitened signal energy, sᴴR⁻¹s.
+"""
+
+import math
+from abc import abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from rfsense.core.errors import InputError
+from rfsense.stats.laws.base import FormulaLaw, check_size
+from rfsense.stats.laws.fluctuation import Target, snr_shape
+from rfsense.stats.quadrature import log_integrate
+from rfsense.stats.special import Floats, log_beta_prime_tail, log_logit_density
+
+_MAX_CHANNELS = 1e5
+
+
+def _check_ranks(law: "_Adaptive | NormalisedMatched", spare: int) -> None:
+    """Require `spare` dimensions outside the signal and interference subspaces."""
+    check_size(law, "n", 1 + spare, _MAX_CHANNELS)
+    check_size(law, "p", 1, law.n - spare)
+    check_size(law, "t", 0, law.n - law.p - spare)
+    snr_shape(law.signal, 1)
+
+
+@dataclass(frozen=True)
+class NormalisedMatched(FormulaLaw):
+    """d / q with the covariance's true shape known: the normalised matched subspace filter."""
+
+    name = "nmf"
+    n: int
+    p: int = 1
+    t: int = 0
+    signal: str = "constant"
+
+    def __post_init__(self) -> None:
+        _check_ranks(self, spare=1)
+
+    @property
+    def support(self) -> tuple[float, float]:
+        return 0.0, 1.0
+
+    def _log_tail(self, odds: Floats) -> Floats:
+        return log_beta_prime_tail(self.p, self.n - self.t - self.p, odds)
+
+    def _pd(self, pfa: float, snr: float) -> float:
+        target = Target(snr, snr_shape(self.signal, 1))
+        return float(target.beta_prime_tail(self.p, self.n - self.t - self.p, self._threshold_odds(pfa)))
+
+
+@dataclass(frozen=True)
+class _Adaptive(FormulaLaw):
+    n: int
+    k: float
+    p: int = 1
+    t: int = 0
+    signal: str = "constant"
+
+    def __post_init__(self) -> None:
+        _check_ranks(self, spare=int(isinstance(self, Ace)))
+        check_size(self, "k", self.n, 1e7, whole=False)
+
+    @abstractmethod
+    def _level(self, odds: Floats, loss: Floats, rest: Floats) -> Floats:
+        """The threshold on τ at a loss factor b = `loss`; `rest` is 1 − b."""
+
+    @property
+    def support(self) -> tuple[float, float]:
+        return 0.0, 1.0
+
+    @property
+    def _freedom(self) -> float:
+        return self.k - self.n + self.t + 1
+
+    @property
+    def _costly(self) -> bool:
+        return True
+
+    @property
+    def _bulk(self) -> tuple[float, float]:
+        return math.log(self.p / self._freedom), 1.0
+
+    def _log_tail(self, odds: Floats) -> Floats:
+        return self._average(None, odds)
+
+    def _pd(self, pfa: float, snr: float) -> float:
+        if self.k % 1:
+            raise InputError(f"{self.name}: k is {self.k:g}; a detection probability needs a whole number")
+        target = Target(snr, snr_shape(self.signal, 1))
+        return math.exp(self._average(target, np.array([self._threshold_odds(pfa)]))[0])
+
+    def _average(self, target: Target | None, odds: Floats) -> Floats:
+        """ln E_b P(τ > level), integrated over the logit of b."""
+
+        def log_tail(u: Floats, odds: Floats) -> Floats:
+            loss = special.expit(u)
+            level = self._level(odds, loss, special.expit(-u))
+            null = log_beta_prime_tail(self.p, self._freedom, level)
+            if target is None:
+                return null
+            with np.errstate(divide="ignore"):
+                return np.maximum(
+                    null, np.log(target.beta_prime_tail(self.p, int(self._freedom), level, loss))
+                )
+
+        spare = self.n - self.t - self.p
+        if not spare:
+            return log_tail(np.full_like(odds, np.inf), odds)
+        reach = 55 + np.log1p(odds)
+        return log_integrate(
+            lambda u, x: log_logit_density(self._freedom + self.p, spare, u) + log_tail(u, x),
+            odds,
+            -reach,
+            reach,
+        )
+
+
+@dataclass(frozen=True)
+class Kelly(_Adaptive):
+    """Kelly's GLRT, d / (1 + q)."""
+
+    name = "kelly"
+
+    @property
+    def _costly(self) -> bool:
+        return False
+
+    def _level(self, odds: Floats, loss: Floats, rest: Floats) -> Floats:
+        return odds * np.ones_like(loss)
+
+    def _log_tail(self, odds: Floats) -> Floats:
+        return log_beta_prime_tail(self.p, self._freedom, odds)
+
+
+@dataclass(frozen=True)
+class Amf(_Adaptive):
+    """The adaptive matched filter, d. Multiply the threshold by k if the covariance was divided by k."""
+
+    name = "amf"
+
+    @property
+    def support(self) -> tuple[float, float]:
+        return 0.0, math.inf
+
+    def _level(self, odds: Floats, loss: Floats, rest: Floats) -> Floats:
+        return odds * loss
+
+
+@dataclass(frozen=True)
+class Ace(_Adaptive):
+    """The adaptive coherence estimator, d / q."""
+
+    name = "ace"
+
+    def _level(self, odds: Floats, loss: Floats, rest: Floats) -> Floats:
+        return odds * rest
+
+
+@dataclass(frozen=True)
+class Rao(_Adaptive):
+    """Rao's test, d / ((1 + q)(1 + q − d))."""
+
+    name = "rao"
+
+    def _level(self, odds: Floats, loss: Floats, rest: Floats) -> Floats:
+        # b·τ / (1 + τ) > T needs b > T, and then τ > T / (b − T).
+        with np.errstate(divide="ignore"):
+            return odds / np.maximum(loss - odds * rest, 0)

@@ -1,0 +1,88 @@
+"""What `rfsense threshold` answers: a threshold, and a detection probability or the SNR it needs."""
+
+from dataclasses import asdict, dataclass, is_dataclass
+from typing import Any
+
+from rfsense.core.errors import InputError
+from rfsense.core.result import Result
+from rfsense.stats.calibration import Calibration
+from rfsense.stats.laws.base import Law
+from rfsense.stats.registry import law
+
+
+@dataclass(frozen=True, kw_only=True)
+class Threshold(Result):
+    """A signal is declared above `threshold`, or below it where `lower_tail` is true.
+
+    `pfa_interval` is the 95% interval on the rate that a calibrated threshold achieves.
+    """
+
+    detector: str
+    parameters: dict[str, Any]
+    basis: str
+    pfa: float
+    pfa_interval: tuple[float, float] | None
+    threshold: float
+    lower_tail: bool
+    snr_db: float | None
+    pd: float | None
+    pd_basis: str | None
+
+
+def threshold(
+    detector: str | Law,
+    pfa: float = 1e-3,
+    *,
+    snr_db: float | None = None,
+    pd: float | None = None,
+    **parameters: Any,
+) -> Threshold:
+    """The value that a detector's statistic passes with probability `pfa` in noise alone (H0).
+
+    With `snr_db`, also the probability of passing it when a signal is present (H1); with `pd`, the SNR at
+    which that probability is reached. `detector` is a name, with its `parameters`, or a law.
+
+    >>> from rfsense import stats
+    >>> answer = stats.threshold("energy", 1e-4, n=16, snr_db=2)
+    >>> round(answer.threshold, 4), round(answer.pd, 4)
+    (35.2856, 0.7034)
+    >>> round(stats.threshold("energy", 1e-6, n=1, signal="swerling1", pd=0.9).snr_db, 2)
+    21.14
+    """
+    if snr_db is not None and pd is not None:
+        raise InputError("--snr-db and --pd each solve for the other; give only one")
+    if parameters and not isinstance(detector, str):
+        raise InputError(f"--{next(iter(parameters))} belongs to a detector given by name; leave it out")
+    null = law(detector, **parameters) if isinstance(detector, str) else detector
+    level = null.threshold(pfa)
+    if pd is not None:
+        snr_db = null.required_snr_db(pd, pfa)
+    elif snr_db is not None:
+        pd = null.pd(pfa, snr_db)
+    return Threshold(
+        detector=getattr(null, "name", null.basis),
+        parameters=_parameters(null),
+        basis=null.basis,
+        pfa=pfa,
+        pfa_interval=null.pfa_interval(pfa) if isinstance(null, Calibration) else None,
+        threshold=level,
+        lower_tail=null.lower_tail,
+        snr_db=snr_db,
+        pd=pd,
+        pd_basis=None if pd is None else null.pd_basis,
+        warnings=_warnings(null, level, pfa),
+    )
+
+
+def _parameters(null: Law) -> dict[str, Any]:
+    if isinstance(null, Calibration):
+        return {"values": null.values.size}
+    return asdict(null) if is_dataclass(null) else {}
+
+
+def _warnings(null: Law, level: float, pfa: float) -> tuple[str, ...]:
+    if null.basis == "approximate":
+        return ("this law is an approximation; check the rate on target-free data",)
+    if null.basis == "exact" and abs(float(null.p_value(level)) / pfa - 1) > 0.01:
+        return ("the threshold is so near the statistic's bound that rounding it changes the rate",)
+    return ()
