@@ -31,7 +31,8 @@ class Estimator:
             it is worth twice the training vectors.
         groups: The sizes of runs of consecutive training vectors that share one unknown power. With it a
             robust estimate is the weighted covariance of Rekavandi's eq. 9 and 16.
-        tolerance: Tyler's iteration stops when its weights move by less than this, relative and RMS.
+        tolerance: Tyler's iteration stops after a step that moves its weights by less than this, relative
+            and RMS. At K = 4N the default leaves an error near 1e-4 in R.
         max_iterations: Training data that has not converged by then counts as singular.
 
     >>> Estimator(robust=True, persymmetric=True).fewest_vectors(8)
@@ -42,7 +43,7 @@ class Estimator:
     shrinkage: float | Literal["auto"] = 0.0
     persymmetric: bool = False
     groups: tuple[int, ...] | None = None
-    tolerance: float = 1e-4
+    tolerance: float = 1e-3
     max_iterations: int = 1000
 
     def __post_init__(self) -> None:
@@ -155,17 +156,17 @@ def _tyler(training: AnyArray, shrinkage: AnyArray, estimator: Estimator) -> Any
     weights = reciprocal(_group_means(energy(training), estimator.groups))
     used = weights > 0
     share = reciprocal(xp.sum(xp.astype(used, xp.float64), axis=-1, keepdims=True))
-    for _ in range(estimator.max_iterations):
+    moving = xp.ones_like(share, dtype=xp.bool)
+    for _ in range(estimator.max_iterations + 1):
         covariance = _weighted_sum(training, weights[..., None, :], shrinkage, estimator.persymmetric)
         forms = _group_means(energy(invert_root(covariance) @ training), estimator.groups)
-        leverage = weights * forms
-        leverage = xp.where(
-            used, leverage * reciprocal(xp.sum(leverage, axis=-1, keepdims=True) * share), 1.0
-        )
-        moving = xp.sum((leverage - 1) ** 2, axis=-1, keepdims=True) * share > estimator.tolerance**2
         if not xp.any(moving):
             break
-        weights = xp.where(moving, weights / leverage, weights)
+        leverages = weights * forms
+        steps = xp.sum(leverages, axis=-1, keepdims=True) * share * reciprocal(leverages)
+        steps = xp.where(moving & (steps > 0), steps, 1.0)
+        weights = weights * steps
+        moving = xp.sum((steps - 1) ** 2, axis=-1, keepdims=True) * share > estimator.tolerance**2
     scale = xp.exp(xp.sum(xp.log(xp.where(used, forms, 1.0)), axis=-1, keepdims=True) * share)
     return covariance * xp.where(moving, math.nan, scale / training.shape[-2])[..., None]
 

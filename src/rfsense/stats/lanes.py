@@ -197,15 +197,16 @@ def _store(typing: Any, array: Any, index: Any, value: Any) -> Any:
     return types.void(array, index, value), lower
 
 
-def _gather(typing: Any, numbers: Any, places: Any, shift: Any) -> Any:
-    """``gather(numbers, places, shift)``: complex ``numbers[places[lane] + shift]`` in each lane, unchecked."""
+def _gather(typing: Any, numbers: Any, places: Any, row: Any, shift: Any) -> Any:
+    """``gather(numbers, places, row, shift)``: complex ``numbers[places[row] + shift]``, unchecked."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         data, index = (
             context.make_array(kind)(context, builder, value).data
             for kind, value in zip(signature.args[:2], values, strict=False)
         )
-        first = builder.bitcast(builder.gep(data, [values[2]]), ir.VectorType(_DOUBLE, 2).as_pointer())
+        index = builder.gep(index, [builder.mul(values[2], values[2].type(WIDTH))])
+        first = builder.bitcast(builder.gep(data, [values[3]]), ir.VectorType(_DOUBLE, 2).as_pointer())
         pieces = [
             builder.load(builder.gep(first, [builder.load(builder.gep(index, [_INT(lane)]))]), align=8)
             for lane in range(WIDTH)
@@ -216,7 +217,7 @@ def _gather(typing: Any, numbers: Any, places: Any, shift: Any) -> Any:
         parts = [_shuffle(builder, even, odd, [pick + part for pick in picks]) for part in range(2)]
         return cgutils.pack_array(builder, parts)
 
-    return Lanes(2)(numbers, places, types.intp), lower
+    return Lanes(2)(numbers, places, types.intp, types.intp), lower
 
 
 def _join(builder: Any, pieces: Parts) -> Any:

@@ -6,7 +6,7 @@ its arguments: call these kernels through :mod:`rfsense.stats.whitening`.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -60,31 +60,26 @@ class Fit(NamedTuple):
 
 
 class _Work(NamedTuple):
-    vectors: Block
-    weighted: Block
+    vectors: Block  # the training vectors, each times the root of its weight
     covariance: Block
     whitener: Block
     weights: Block
-    forms: Block
+    leverages: Block  # w·xᴴR⁻¹x, the same for all vectors at Tyler's fixed point
     steps: Block
-    shrinkage: Block
-    unsettled: Block
+    state: Block
+
+
+_SHRINKAGE, _MOVING, _MEAN_LEVERAGE = range(3)
 
 
 @kernel
 def _allocate(fit: Fit) -> _Work:
     n, k = fit.channels, fit.training.places.shape[1]
+    squares, lists = np.empty((2 * n, n, 2, WIDTH)), np.empty((3 * k + 3, WIDTH))
     # An odd row length keeps the entries of one vector out of each other's cache sets.
+    vectors = np.empty((n, k | 1, 2, WIDTH))
     return _Work(
-        np.empty((n, k | 1, 2, WIDTH)),
-        np.empty((1, k, 2, WIDTH)),
-        np.empty((n, n, 2, WIDTH)),
-        np.empty((n, n, 2, WIDTH)),
-        np.empty((k, WIDTH)),
-        np.empty((k, WIDTH)),
-        np.empty((k, WIDTH)),
-        np.empty((1, WIDTH)),
-        np.empty((1, WIDTH)),
+        vectors, squares[:n], squares[n:], lists[:k], lists[k : 2 * k], lists[2 * k : -3], lists[-3:]
     )
 
 
@@ -92,43 +87,45 @@ def _allocate(fit: Fit) -> _Work:
 def _fetch(source: Columns, first: int, cells: int, block: Block, start: int) -> None:
     """Copy the vectors of cells ``first`` onwards into ``block[:, start:]``; spare lanes repeat the last."""
     rows, count = source.places.shape
-    places = np.empty(WIDTH, np.int64)
-    for k in range(count):
-        for lane in range(WIDTH):
-            cell = min(first + lane, cells - 1)
-            places[lane] = cell * source.cell_step + source.places[min(cell, rows - 1), k] * source.place_step
-        for n in range(block.shape[0]):
-            store(block, (n, start + k), gather(source.numbers, places, n * source.channel_step))
+    places = np.empty((count, WIDTH), np.int64)
+    for lane in range(WIDTH):
+        cell = min(first + lane, cells - 1)
+        for k in range(count):
+            places[k, lane] = (
+                cell * source.cell_step + source.places[min(cell, rows - 1), k] * source.place_step
+            )
+    for n in range(len(block)):
+        for k in range(count):
+            store(block, (n, start + k), gather(source.numbers, places, k, n * source.channel_step))
 
 
 @kernel
 def _accumulate(work: _Work, persymmetric: bool) -> None:
-    """Fill the lower triangle of the covariance with Σ w·x·xᴴ, made persymmetric and shrunk as asked."""
-    vectors, weighted, covariance, weights = work.vectors, work.weighted, work.covariance, work.weights
-    n, count = len(covariance), len(weights)
+    """Fill the lower triangle of the covariance with the mean of w·x·xᴴ, persymmetric and shrunk as asked."""
+    vectors, covariance = work.vectors, work.covariance
+    n, count = len(covariance), len(work.weights)
     trace = fill(0.0)
     for i in range(n):
         diagonal = fill(0.0)
         for k in range(count):
-            entry = load(vectors, (i, k))
-            store(weighted, (0, k), entry * load(weights, k))
-            diagonal = diagonal + power(entry) * load(weights, k)
+            diagonal = diagonal + power(load(vectors, (i, k)))
         store(covariance, (i, i), diagonal)
         trace = trace + diagonal
         for j in range(i):
             total = fill(0j)
             for k in range(count):
-                total = total + load(weighted, (0, k)) * conj(load(vectors, (j, k)))
+                total = total + load(vectors, (i, k)) * conj(load(vectors, (j, k)))
             store(covariance, (i, j), total)
-    shrinkage = load(work.shrinkage, 0)
+    shrinkage = load(work.state, _SHRINKAGE)
+    kept, added = (fill(1.0) - shrinkage) / count, trace * shrinkage / (n * count)
     for i in range(n):
         for j in range(i + 1):
             entry = load(covariance, (i, j))
             if persymmetric and i + j < n - 1:  # the mirror image lies later, and is still as summed
                 entry = (entry + load(covariance, (n - 1 - j, n - 1 - i))) * 0.5
                 store(covariance, (n - 1 - j, n - 1 - i), entry)
-            store(covariance, (i, j), entry - entry * shrinkage)
-        store(covariance, (i, i), real(load(covariance, (i, i))) + trace * shrinkage / n)
+            store(covariance, (i, j), entry * kept)
+        store(covariance, (i, i), real(load(covariance, (i, i))) + added)
 
 
 @kernel
@@ -161,69 +158,64 @@ def _invert_root(covariance: Block, whitener: Block) -> None:
 
 
 @kernel
-def _measure_forms(whitener: Block, vectors: Block, forms: Block) -> None:
-    """Set ``forms`` to xᴴR⁻¹x of each training vector."""
-    for k in range(len(forms)):
-        form = fill(0.0)
+def _measure(whitener: Block, vectors: Block, leverages: Block) -> None:
+    """Set ``leverages`` to the energy of each vector after whitening."""
+    for k in range(len(leverages)):
+        energy = fill(0.0)
         for i in range(len(whitener)):
             total = load(vectors, (i, k)) * real(load(whitener, (i, i)))
             for j in range(i):
                 total = total + load(whitener, (i, j)) * load(vectors, (j, k))
-            form = form + power(total)
-        store(forms, k, form)
+            energy = energy + power(total)
+        store(leverages, k, energy)
 
 
 @kernel
-def _reweight(work: _Work, tolerance: float, overshoot: float, momentum: float) -> bool:
-    """Take one step of Tyler's weights towards 1 / xᴴR⁻¹x; return whether any lane still moves.
+def _bounded(ratio: Any) -> Any:
+    return where_above(ratio, 1.5, 1.5, where_above(ratio, 0.6, ratio, 0.6))
 
-    The plain step is lengthened by a bounded heavy-ball term, which halves the number of steps and has the
-    same fixed point.
+
+@kernel
+def _reweight(work: _Work, tolerance: float, overshoot: float, momentum: float) -> None:
+    """Step the weights of the moving lanes towards 1 / xᴴR⁻¹x, and stop the lanes whose step was small.
+
+    A bounded heavy-ball term lengthens the plain step: the fixed point is the same, in half the steps.
     """
-    weights, forms, steps = work.weights, work.forms, work.steps
-    used, total, squares = fill(0.0), fill(0.0), fill(0.0)
-    for k in range(len(weights)):
-        leverage = load(weights, k) * load(forms, k)
-        used = used + where_above(leverage, 0.0, 1.0, 0.0)
-        total = total + leverage
+    vectors, leverages, steps, state = work.vectors, work.leverages, work.steps, work.state
+    used, total, squares, moving = fill(0.0), fill(0.0), fill(0.0), load(state, _MOVING)
+    for k in range(len(leverages)):
+        used = used + where_above(load(leverages, k), 0.0, 1.0, 0.0)
+        total = total + load(leverages, k)
     mean = total / used
-    for k in range(len(weights)):
-        leverage = load(weights, k) * load(forms, k)
-        error = where_above(leverage, 0.0, leverage / mean - 1.0, 0.0)
-        squares = squares + error * error
-    unsettled = where_above(squares, used * tolerance**2, 1.0, 0.0)
-    store(work.unsettled, 0, unsettled)
-    for k in range(len(weights)):
-        leverage = load(weights, k) * load(forms, k)
-        step = where_above(leverage * unsettled, 0.0, mean / leverage, 1.0)
+    for k in range(len(leverages)):
+        step = where_above(load(leverages, k) * moving, 0.0, mean / load(leverages, k), 1.0)
+        squares = squares + (step - 1.0) * (step - 1.0)
         extra = (_bounded(step) - 1.0) * overshoot + (_bounded(load(steps, k)) - 1.0) * momentum
-        step = step * _bounded(extra * unsettled + 1.0)
+        step = step * _bounded(extra * moving + 1.0)
         store(steps, k, step)
-        store(weights, k, load(weights, k) * step)
-    return bool(work.unsettled.sum())
-
-
-@kernel
-def _bounded(ratio: Block) -> Block:
-    return where_above(ratio, 1.5, 1.5, where_above(ratio, 0.6, ratio, 0.6))  # type: ignore[no-any-return]
+        store(work.weights, k, load(work.weights, k) * step)
+        root = sqrt(step)
+        for i in range(len(vectors)):
+            store(vectors, (i, k), load(vectors, (i, k)) * root)
+    store(state, _MEAN_LEVERAGE, where_above(moving, 0.0, mean, load(state, _MEAN_LEVERAGE)))
+    store(state, _MOVING, where_above(squares, used * tolerance**2, 1.0, 0.0))
 
 
 @kernel
 def _normalise(work: _Work) -> None:
-    """Scale Tyler's estimate so that the geometric mean of xᴴR⁻¹x is N; blank the lanes that never settled."""
+    """Scale Tyler's estimate so that the geometric mean of xᴴR⁻¹x is N; blank the lanes still moving."""
     n = len(work.whitener)
-    scales = work.steps
     for lane in range(WIDTH):
         logarithm, product, used = 0.0, 1.0, 0
-        for k in range(len(work.forms)):
-            if work.forms[k, lane] > 0:
-                product *= work.forms[k, lane]
+        for k in range(len(work.weights)):
+            if work.leverages[k, lane] > 0:
+                product *= work.weights[k, lane]
                 used += 1
             if not 1e-100 < product < 1e100:
                 logarithm, product = logarithm + math.log(product), 1.0
-        settled = used > 0 and work.unsettled[0, lane] == 0
-        scales[0, lane] = math.exp((logarithm + math.log(product)) / used) / n if settled else math.nan
-    scale = load(scales, 0)
+        work.steps[0, lane] = math.exp((logarithm + math.log(product)) / used) * n
+    scale = load(work.state, _MEAN_LEVERAGE) / load(work.steps, 0)
+    scale = where_above(load(work.state, _MOVING), 0.0, math.nan, scale)
     inverse_root = fill(1.0) / sqrt(scale)
     for i in range(n):
         for j in range(i + 1):
@@ -237,29 +229,30 @@ def _fit_block(fit: Fit, first: int, work: _Work) -> None:
     count = len(work.weights)
     _fetch(fit.training, first, fit.cells, work.vectors, np.int64(0))
     for lane in range(WIDTH):
-        work.shrinkage[0, lane] = fit.shrinkage[min(first + lane, len(fit.shrinkage) - 1)]
-    for k in range(count):
-        weight = fill(1.0 / count)
-        if fit.iterations:
-            energy = fill(0.0)
-            for i in range(fit.channels):
-                energy = energy + power(load(work.vectors, (i, k)))
-            weight = where_above(energy, 0.0, weight / energy, 0.0)
-        store(work.weights, k, weight)
-        store(work.steps, k, 1.0)
-    # The plain step's error shrinks by about N/K in each direction; these are Polyak's constants for that.
-    ratio = min(fit.channels / (count * (1 + fit.persymmetric)), 0.5)
-    overshoot = ratio / (1 - ratio) * 1.0
-    momentum = overshoot**2 * 0.3
-    for iteration in range(max(fit.iterations, 1)):
+        work.state[_SHRINKAGE, lane] = fit.shrinkage[min(first + lane, len(fit.shrinkage) - 1)]
+    if fit.iterations:  # start from R = I
+        store(work.state, _MOVING, 1.0)
+        for k in range(count):
+            store(work.leverages, k, real(_inner(work.vectors, k, k)))
+            store(work.weights, k, 1.0)
+            store(work.steps, k, 1.0)
+        _reweight(work, 0.0, 0.0, 0.0)
+        store(work.state, _MOVING, 1.0)
+    # A plain step leaves about N/K of the error, on average over directions; this much more cancels that.
+    left = min(fit.channels / (count * (1 + fit.persymmetric)), 0.4)
+    overshoot = 1.2 * left / (1 - left)
+    for iteration in range(fit.iterations + 1):
         _accumulate(work, fit.persymmetric)
         _invert_root(work.covariance, work.whitener)
-        if not fit.iterations:
-            return
-        _measure_forms(work.whitener, work.vectors, work.forms)
-        if not _reweight(work, fit.tolerance, overshoot, momentum * (iteration > 1)):
+        moving = 0.0
+        for lane in range(WIDTH):
+            moving += work.state[_MOVING, lane]
+        if iteration == fit.iterations or not moving:
             break
-    _normalise(work)
+        _measure(work.whitener, work.vectors, work.leverages)
+        _reweight(work, fit.tolerance, overshoot, 0.16 * overshoot**2 * (iteration > 0))
+    if fit.iterations:
+        _normalise(work)
 
 
 @kernel
@@ -274,11 +267,11 @@ def _apply(whitener: Block, vectors: Block) -> None:
 
 
 @kernel
-def _inner(vectors: Block, unit: int, column: int) -> Block:
+def _inner(vectors: Block, unit: int, column: int) -> Any:
     total = fill(0j)
     for i in range(len(vectors)):
         total = total + load(vectors, (i, column)) * conj(load(vectors, (i, unit)))
-    return total  # type: ignore[no-any-return]
+    return total
 
 
 @kernel
@@ -292,7 +285,7 @@ def _project_out(vectors: Block, start: int, stop: int, column: int) -> None:
 
 @kernel
 def _orthonormalise(vectors: Block, nulls: int, start: int, column: int) -> None:
-    """Make a column a unit vector orthogonal to columns ``:nulls`` and ``start:column``, or zero if it can't."""
+    """Make a column a unit vector orthogonal to columns ``:nulls`` and ``start:column``, or else zero."""
     before = real(_inner(vectors, column, column))
     _project_out(vectors, np.int64(0), nulls, column)
     _project_out(vectors, start, column, column)
@@ -304,7 +297,7 @@ def _orthonormalise(vectors: Block, nulls: int, start: int, column: int) -> None
 
 @kernel
 def energies(fit: Fit, nulls: Columns, signal: Columns, test: Columns, rank: int, out: Block) -> None:
-    """Write each test vector's whitened energy, then its part in each subspace of ``rank`` signal vectors."""
+    """Write each test vector's whitened energy, then its part in each subspace of ``rank`` columns."""
     work = _allocate(fit)
     first_signal = nulls.places.shape[1]
     first_test = first_signal + signal.places.shape[1]
