@@ -72,6 +72,8 @@ class Law(ABC):
             raise InputError(f"snr_db is {snr_db}; give a number up to {_SNR_LIMIT_DB:g} dB")
         pairs = zip(rates.flat, levels.flat, strict=True)
         values = np.array([self._pd(check_pfa(rate), float(from_db(level))) for rate, level in pairs])
+        if np.isnan(values).any():
+            raise InputError("these sizes are too large for this signal's detection probability; reduce them")
         result = np.clip(values.reshape(rates.shape), rates, 1)
         return result if result.ndim else float(result)
 
@@ -176,14 +178,14 @@ def _table(law: FormulaLaw) -> TailTable:
 def solve_rising(
     f: Callable[[float], float], start: float, step: float, within: float, limit: float
 ) -> float:
-    """The root of a rising function, bracketed by doubling steps from `start`, no farther out than `limit`."""
+    """The root of a rising function, bracketed by doubling steps from `start` out to ±`limit`."""
     from scipy.optimize import brentq
 
     f = lru_cache(f)
     direction = 1 if f(start) < 0 else -1
     while direction * f(stop := min(max(start + direction * step, -limit), limit)) < 0:
         if abs(stop) == limit:
-            raise InputError("no finite value reaches that probability; ask for one farther from 0 and 1")
+            raise InputError("this detector never reaches that probability; ask for a less extreme one")
         start, step = stop, 2 * step
     return float(brentq(f, start, stop, xtol=within))
 

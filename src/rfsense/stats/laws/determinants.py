@@ -94,7 +94,7 @@ class Sphericity(_BetaProduct):
 
 @dataclass(frozen=True)
 class Hadamard(_BetaProduct):
-    """det W over the product of its diagonal, for independent channels of any powers. A signal makes it small."""
+    """det W over its diagonal's product, for independent channels of any powers. A signal makes it small."""
 
     name = "hadamard"
 

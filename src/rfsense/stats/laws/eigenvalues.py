@@ -5,15 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rfsense.core.types import Array
 from rfsense.stats.laws.base import FormulaLaw, check_size
 from rfsense.stats.laws.wishart import jacobi_overlaps, laguerre_overlaps, log_any_above
 from rfsense.stats.quadrature import log_integrate
 from rfsense.stats.special import Floats, log_beta_prime_tail, log_poisson
 
-MOST_CHANNELS = 256
+MOST_CHANNELS = 128
 MOST_SNAPSHOTS = 1e8
-_MOST_ABOVE = 6  # the chance of more eigenvalues than this above a threshold matters only where p is 1
+_SURELY_ABOVE = 3.3  # where this many eigenvalues are expected above a value, p is 1 to nine places
 
 
 @dataclass(frozen=True)
@@ -124,23 +123,34 @@ def _log_share_tail(n: int, m: int, rest: float) -> float:
     of A's eigenvalues, and r < 1 / T because no more eigenvalues can hold that share. On the circle through
     the first term's saddle point the integrand does not cancel, so the trapezoidal rule converges at once.
     """
-    share, total = 1 - rest, n * m
+    order = (n - 1) * (m - 1)
+    if rest < (nearest := min(1e-8 * order, 0.01)):  # so near the bound, the tail is a power of 1 − T
+        return _log_share_tail(n, m, nearest) + order * math.log(rest / nearest)
+    share = 1 - rest
     radius = _saddle_radius(n, m, rest)
     sharpness = math.sqrt(radius * rest)
     points = math.ceil(7 * min(math.sqrt(radius), 2 * sharpness) + 20)
     angles = np.pi * (np.arange(min(points, math.ceil(13 / sharpness * points / np.pi))) + 0.5) / points
     z = radius * np.exp(1j * angles)
     above = laguerre_overlaps(n, m, share * z)
-    log_weight = -log_poisson(total - 1, z)
+    log_weight = -log_poisson(n * m - 1, z)
     log_peak = float(log_weight[0].real + above.log_scale[0])
-    symmetric = _symmetric_polynomials(above.matrix, min(math.ceil(1 / share) - 1, n - 1, _MOST_ABOVE) or 1)
-    terms = [
-        np.sum(np.exp(log_weight + r * above.log_scale - log_peak) * polynomial).real / points
-        for r, polynomial in enumerate(symmetric, 1)
-    ]
-    if len(terms) == _MOST_ABOVE and log_peak + math.log(abs(terms[0])) > math.log(3):
+    scale = math.exp(above.log_scale[0])
+    trace = np.einsum("kii->k", above.matrix)
+    if scale * trace[0].real > _SURELY_ABOVE:
         return 0.0
-    return log_peak + math.log(sum(terms[::2]) - sum(terms[1::2]))
+    tail, symmetric, product = 0.0, trace, above.matrix
+    size = np.linalg.norm(above.matrix, axis=(1, 2))
+    for r in range(1, n):
+        term = np.sum(np.exp(log_weight + r * above.log_scale - log_peak) * symmetric).real / points
+        tail += term if r % 2 else -term
+        # Faddeev and LeVerrier's recursion gives each symmetric polynomial from the one before.
+        product = symmetric[:, None, None] * above.matrix - above.matrix @ product
+        symmetric = np.einsum("kii->k", product) / (r + 1)
+        symmetric[np.abs(symmetric) < 1e-14 * size ** (r + 1)] = 0  # rounding error alone
+        if (r + 1) * share >= 1 or abs(symmetric[0]) * scale**r < 1e-11 * abs(trace[0]):
+            break
+    return log_peak + math.log(tail)
 
 
 def _saddle_radius(n: int, m: int, rest: float) -> float:
@@ -154,15 +164,6 @@ def _saddle_radius(n: int, m: int, rest: float) -> float:
         if grid[1] - grid[0] < (n * m) ** -0.5:
             return math.exp(grid[best])
         low, high = grid[max(best - 1, 0)], grid[min(best + 1, 16)]
-
-
-def _symmetric_polynomials(matrix: Array, count: int) -> list[Array]:
-    """e₁ … e_count of each matrix's eigenvalues, by Faddeev and LeVerrier's recursion."""
-    product, polynomials = matrix, [np.einsum("kii->k", matrix)]
-    for r in range(2, count + 1):
-        product = polynomials[-1][:, None, None] * matrix - matrix @ product
-        polynomials.append(np.einsum("kii->k", product) / r)
-    return polynomials
 
 
 @dataclass(frozen=True)
@@ -205,15 +206,15 @@ class EigenvalueRatio(GramLaw):
         sign, log_all_above = np.linalg.slogdet(near.matrix)
         log_all_above += self.n * near.log_scale
         result = np.full(x.size, -np.inf)
-        possible = (sign > 0) & (log_all_above > -28) & near.values.any(axis=1)
+        possible = (sign > 0) & (log_all_above > -28)
         if possible.any():
-            size = np.abs(near.values[possible]).max(axis=1)
-            inverse, f = np.linalg.inv(near.matrix[possible]), near.values[possible] / size[:, None]
+            inverse, f = np.linalg.inv(near.matrix[possible]), near.values[possible]
             g = np.einsum("kij,kj->ki", inverse, f)
             hazard = np.einsum("ki,ki->k", f, g)
             # Given an eigenvalue at x and none below, the others form a determinantal process of this kernel.
             others = inverse - g[:, :, None] * g[:, None, :] / hazard[:, None, None]
             far = laguerre_overlaps(self.n, self.m, (np.exp(u) * ratio).ravel()[possible])
             log_far = log_any_above(far.log_scale - near.log_scale[possible], others @ far.matrix)
-            result[possible] = log_all_above[possible] + np.log(hazard) + 2 * np.log(size) + log_far
+            log_density = (log_all_above + near.log_value_scale - near.log_scale)[possible] + np.log(hazard)
+            result[possible] = log_density + log_far
         return result.reshape(u.shape)

@@ -20,6 +20,7 @@ from rfsense.stats.quadrature import log_integrate
 from rfsense.stats.special import Floats, log_beta_prime_tail, log_logit_density
 
 _MAX_CHANNELS = 1e5
+_UNLIKELY = -100.0  # loss factors of a lower log density cannot add to any detection probability
 
 
 def _check_ranks(law: "_Adaptive | NormalisedMatched", spare: int) -> None:
@@ -98,28 +99,22 @@ class _Adaptive(FormulaLaw):
 
     def _average(self, target: Target | None, odds: Floats) -> Floats:
         """ln E_b P(τ > level), integrated over the logit of b."""
+        spare = self.n - self.t - self.p
 
-        def log_tail(u: Floats, odds: Floats) -> Floats:
+        def log_integrand(u: Floats, odds: Floats) -> Floats:
+            log_density = log_logit_density(self._freedom + self.p, spare, u) if spare else np.zeros_like(u)
             loss = special.expit(u)
             level = self._level(odds, loss, special.expit(-u))
-            null = log_beta_prime_tail(self.p, self._freedom, level)
-            if target is None:
-                return null
-            with np.errstate(divide="ignore"):
-                return np.maximum(
-                    null, np.log(target.beta_prime_tail(self.p, int(self._freedom), level, loss))
-                )
+            log_tail = log_beta_prime_tail(self.p, self._freedom, level)
+            if target is not None and (likely := log_density > _UNLIKELY).any():
+                tail = target.beta_prime_tail(self.p, int(self._freedom), level[likely], loss[likely])
+                log_tail[likely] = np.maximum(log_tail[likely], np.log(np.maximum(tail, 1e-300)))
+            return log_density + log_tail
 
-        spare = self.n - self.t - self.p
-        if not spare:
-            return log_tail(np.full_like(odds, np.inf), odds)
+        if not spare:  # b is 1
+            return log_integrand(np.full_like(odds, np.inf), odds)
         reach = 55 + np.log1p(odds)
-        return log_integrate(
-            lambda u, x: log_logit_density(self._freedom + self.p, spare, u) + log_tail(u, x),
-            odds,
-            -reach,
-            reach,
-        )
+        return log_integrate(log_integrand, odds, -reach, reach)
 
 
 @dataclass(frozen=True)

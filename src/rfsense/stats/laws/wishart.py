@@ -22,10 +22,11 @@ from rfsense.stats.special import (
 
 @dataclass(frozen=True)
 class Overlaps:
-    """A(x) = exp(log_scale)·matrix and σ·fᵢfⱼ = exp(log_scale)·valuesᵢ·valuesⱼ, for a vector of x."""
+    """A(x) = exp(log_scale)·matrix and σ·fᵢfⱼ = exp(log_value_scale)·valuesᵢ·valuesⱼ, for a vector of x."""
 
     log_scale: Array
     matrix: Array
+    log_value_scale: Array
     values: Array
 
 
@@ -40,11 +41,10 @@ class _Family:
     def overlaps(self, x: Array, log_flux: Array, log_tail: Array) -> Overlaps:
         """A(x), given ln σ(x)w(x) and the log of the weight's mass above x."""
         values, slopes, log_size = self._evaluate(x)
-        log_scale = np.maximum((log_flux + 2 * log_size).real, log_tail.real)
-        root = np.exp((log_flux - log_scale) / 2 + log_size)[:, None]
-        values, slopes = values * root, slopes * root
+        log_value_scale = log_flux + 2 * log_size
+        log_scale = np.maximum(log_value_scale.real, log_tail.real)
         # Off the diagonal, the differential equation turns the integral into a Wronskian.
-        cross = values[:, :, None] * slopes[:, None, :]
+        cross = (np.exp(log_value_scale - log_scale)[:, None] * values)[:, :, None] * slopes[:, None, :]
         gaps = self.eigenvalues - self.eigenvalues[:, None] + np.eye(self.b.size)
         matrix = (cross - cross.swapaxes(1, 2)) / gaps
         # On it, ∫ x·fᵢ·fᵢ₊₁ can be expanded in either factor, which gives Aᵢ₊₁,ᵢ₊₁ − Aᵢᵢ.
@@ -57,7 +57,7 @@ class _Family:
         ) / self.a[i + 1]
         first = np.exp(log_tail - log_scale)[:, None]
         matrix[:, np.arange(n), np.arange(n)] = np.cumsum(np.concatenate([first, steps], axis=1), axis=1)
-        return Overlaps(log_scale, matrix[:, :n, :n], values[:, :n])
+        return Overlaps(log_scale, matrix[:, :n, :n], log_value_scale, values[:, :n])
 
     def _evaluate(self, x: Array) -> tuple[Array, Array, Floats]:
         """The polynomials and their slopes, divided by exp(the third result) so that they cannot overflow."""
@@ -69,7 +69,7 @@ class _Family:
             following[1] += both[i, 0]
             both[i + 1] = following / self.a[i + 1]
             size = np.abs(both[i + 1, 0])
-            if size.max() > 1e30:
+            if size.max() > 1e30 or i == self.b.size - 2:
                 size = np.maximum(size, 1)
                 both /= size
                 log_size += np.log(size)
