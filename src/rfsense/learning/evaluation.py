@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import clone
 from sklearn.model_selection import StratifiedKFold
+from sklearn.utils.validation import has_fit_parameter
 
 from rfsense.core.errors import InputError
 from rfsense.core.parallel import ordered_map
@@ -74,12 +75,14 @@ def cross_predict(
     labels: ArrayLike,
     folds: Sequence[Fold],
     *,
+    groups: ArrayLike | None = None,
     jobs: int | None = 1,
     progress: Progress | None = None,
 ) -> Predictions:
-    """Fit a fresh copy of any scikit-learn classifier on each fold's training rows, and predict its test rows.
+    """Fit a copy of any scikit-learn classifier on each fold's training rows, and predict its test rows.
 
     Selection and tuning that are steps of ``estimator`` therefore never see the rows they are scored on.
+    An estimator whose ``fit`` takes ``groups`` is given those of its training rows.
 
     >>> from sklearn.naive_bayes import GaussianNB
     >>> x, y = [[0.0], [0.1], [0.2], [5.0], [5.1], [5.2]], list("aaabbb")
@@ -95,10 +98,12 @@ def cross_predict(
             raise InputError(
                 "holding a group out leaves a single class to train on; add recordings or change the split"
             )
-        model = clone(estimator).fit(table[train], truth[train])
+        wants_groups = groups is not None and has_fit_parameter(estimator, "groups")
+        extra = {"groups": np.asarray(groups)[train]} if wants_groups else {}
+        model = clone(estimator).fit(table[train], truth[train], **extra)
         predicted = model.predict(table[test])
         scores = np.full((len(test), len(classes)), -np.inf)
-        scores[:, np.searchsorted(classes, model.classes_)] = _class_scores(model, table[test], predicted)
+        scores[:, np.searchsorted(classes, model.classes_)] = class_scores(model, table[test], predicted)
         return predicted, scores
 
     outcomes = []
@@ -112,7 +117,8 @@ def cross_predict(
     return Predictions(tuple(classes.tolist()), rows[order], truth[rows[order]], predicted, scores)
 
 
-def _class_scores(model: Any, features: Array, predicted: Array) -> NDArray[np.float64]:
+def class_scores(model: Any, features: Array, predicted: Array) -> NDArray[np.float64]:
+    """A fitted classifier's scores as (rows, classes): margins, else probabilities, else its votes."""
     if hasattr(model, "decision_function"):
         margin = np.asarray(model.decision_function(features), dtype=float)
         return np.column_stack([-margin, margin]) if margin.ndim == 1 else margin
