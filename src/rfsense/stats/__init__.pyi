@@ -17,3 +17,10 @@ from .registry import LAWS as LAWS
 from .registry import law as law
 from .thresholds import Threshold as Threshold
 from .thresholds import threshold as threshold
+from .montecarlo.engine import Runner as Runner
+from .montecarlo.importance import GammaModel as GammaModel
+from .montecarlo.importance import RareThreshold as RareThreshold
+from .montecarlo.importance import importance_threshold as importance_threshold
+from .montecarlo.models import adaptive_model as adaptive_model
+from .montecarlo.models import energy_model as energy_model
+from .montecarlo.models import largest_eigenvalue_model as largest_eigenvalue_model

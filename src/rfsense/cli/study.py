@@ -1,0 +1,96 @@
+"""`rfsense study`."""
+
+from __future__ import annotations
+
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from rfsense.cli import options
+from rfsense.cli.output import emit, say, show_table, tell
+from rfsense.cli.status import status
+
+if TYPE_CHECKING:
+    from rfsense.studies.findings import StudyResult
+
+_STAGE_GAP_S = 3.0
+_MOST_ROWS = 40
+_SUMMARY_TABLES = ("required-snr", "false-alarms")
+
+
+def study(
+    name: Annotated[
+        str,
+        typer.Argument(metavar="NAME", help="subspace, ris, presence, emitters, false-alarms or FILE.toml."),
+    ],
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="DIR", help="Results go here, NAME-study by default."),
+    ] = None,
+    data: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Recordings, for presence and false-alarms.")
+    ] = None,
+    quick: Annotated[bool, typer.Option("--quick", help="Fewer trials and wider intervals.")] = False,
+    seed: Annotated[int | None, typer.Option(min=0, help="The study file's seed by default, else 0.")] = None,
+    jobs: options.Jobs = None,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Run on the Dask cluster with this scheduler.")
+    ] = None,
+    device: Annotated[str, typer.Option(metavar="cpu|cuda", help="Where statistics are computed.")] = "cpu",
+    as_json: options.Json = False,
+) -> None:
+    """Rerun a paper's experiments, or run your own. Run it again to resume."""
+    from rfsense.studies.running import study as run_study
+
+    result = run_study(
+        name,
+        output or f"{Path(name).stem}-study",
+        seed=seed,
+        quick=quick,
+        data=data,
+        jobs=jobs,
+        scheduler=scheduler,
+        device=device,
+        progress=(stages := _Stages()).progress,
+        announce=stages.announce,
+    )
+    emit(result, as_json, _show)
+
+
+class _Stages:
+    """Names the stage that the percentage belongs to, but no more often than a person would read."""
+
+    def __init__(self) -> None:
+        self._unsaid: str | None = None
+        self._said_at = time.monotonic()
+
+    def announce(self, label: str) -> None:
+        self._unsaid = label
+        self.progress(0, None)
+
+    def progress(self, done: int, total: int | None) -> None:
+        status.progress(done, total)
+        if self._unsaid and time.monotonic() - self._said_at > _STAGE_GAP_S:
+            tell(self._unsaid)
+            self._unsaid, self._said_at = None, time.monotonic()
+
+
+def _show(result: StudyResult) -> None:
+    from rfsense.studies.output import REPORT, readable_table
+
+    say(f"{result.title}\n")
+    for claim in result.claims:
+        sides = {"paper": claim.paper, "its method": claim.method, "our default": claim.default}
+        lines = [
+            f"  {side:<12} {text}" for side, text in (sides | {"verdict": claim.verdict}).items() if text
+        ]
+        say("\n".join([claim.what, *lines, ""]))
+    for name in _SUMMARY_TABLES:
+        if not result.claims and name in result.tables:
+            table = readable_table(name, result.tables[name], _MOST_ROWS)
+            show_table(table.header, table.rows)
+            say(f"... and more in {name}.csv\n" if len(result.tables[name]) > _MOST_ROWS else "")
+    resumed = f" ({result.resumed_chunks:,} finished chunks were reused)" if result.resumed_chunks else ""
+    say(f"Wrote {Path(result.output or '') / REPORT}, with its tables and figures beside it{resumed}")

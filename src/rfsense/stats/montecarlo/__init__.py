@@ -1,0 +1,1 @@
+"""Monte Carlo work in seeded chunks, and the models and samplers that need fewer draws."""

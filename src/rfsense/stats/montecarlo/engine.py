@@ -1,0 +1,201 @@
+"""The runner: seeded chunks of work whose results do not depend on where, or in how many goes, they ran."""
+
+import hashlib
+import sys
+import time
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Mapping, Sized
+from concurrent.futures import Future
+from dataclasses import dataclass
+from functools import lru_cache
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+from rfsense.core.errors import InputError
+from rfsense.core.parallel import worker_count
+from rfsense.core.types import Array, PathLike, Progress, Seed
+from rfsense.stats.montecarlo.devices import resolve_device
+from rfsense.stats.montecarlo.store import Store, pack, unpack
+from rfsense.stats.montecarlo.workers import Cluster, Processes, Workers
+
+#: A chunk of work: given its own generator and an item, it returns arrays, numbers or text by name.
+Work = Callable[[np.random.Generator, Any], Mapping[str, Any]]
+
+#: Unless `jobs` is given, worker processes start only once the work has taken longer than starting them.
+SOLO_S = 2.0
+MOST_ATTEMPTS = 4
+
+
+@dataclass
+class _Chunk:
+    key: str
+    arguments: tuple[Any, ...]
+    future: Future[bytes] | None = None
+    packed: bytes | None = None
+    error: BaseException | None = None
+    attempts: int = 0
+
+
+@dataclass
+class Runner:
+    """Runs chunks of work here, on `jobs` processes or on the Dask cluster at `scheduler`.
+
+    A chunk's random numbers follow from `seed`, the work's label and the chunk's place, and from nothing
+    else. With `store`, a file, finished chunks are kept and not computed again. `quick`, `data` and `device`
+    are settings for the studies that use the runner. `progress` counts within one label; `announce` is told
+    each label as its work starts.
+
+    >>> def heads(rng, count):
+    ...     return {"heads": rng.random(count) < 0.5}
+    >>> with Runner(seed=1, jobs=1) as runner:
+    ...     tosses = runner.trials("coin", heads, 2500, chunk=1000)["heads"]
+    >>> tosses.shape, bool(0.45 < tosses.mean() < 0.55)
+    ((2500,), True)
+    """
+
+    seed: Seed = 0
+    quick: bool = False
+    data: Path | None = None
+    jobs: int | None = None
+    scheduler: str | None = None
+    device: Any = "cpu"
+    store: PathLike | None = None
+    progress: Progress | None = None
+    announce: Callable[[str], None] | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.seed, int | np.integer):
+            self.seed = int(np.random.default_rng(self.seed).integers(2**53))
+        if self.seed < 0:
+            raise InputError(f"seed must not be negative, not {self.seed}")
+        #: Chunks computed, and chunks read from the store instead.
+        self.computed = self.resumed = 0
+        on_gpu = self.device == "cuda"
+        self._processes = 1 if on_gpu and self.jobs is None else worker_count(self.jobs)
+        if self.scheduler is None:  # a cluster's GPUs are on its workers
+            resolve_device(self.device)
+        self._workers = Workers() if self.scheduler is None else Cluster(self.scheduler)
+        self._store: Store | None = None
+        self._solo_s = 0.0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Stop the workers and close the store."""
+        self._workers.close()
+        if self._store:
+            self._store.close()
+        self._workers, self._store = Workers(), None
+
+    def map(self, label: str, function: Work, items: Iterable[Any]) -> list[dict[str, Any]]:
+        """What `function(rng, item)` returns for each item. Each item is one chunk."""
+        return list(self.stream(label, function, list(items)))
+
+    def trials(self, label: str, function: Work, trials: int, chunk: int = 1000) -> dict[str, Array]:
+        """Call `function(rng, count)` for `trials` in all, and join what it returns along the first axis."""
+        parts = self.map(label, function, [min(chunk, trials - done) for done in range(0, trials, chunk)])
+        return {name: np.concatenate([np.atleast_1d(part[name]) for part in parts]) for name in parts[0]}
+
+    def stream(self, label: str, function: Work, items: Iterable[Any]) -> Generator[dict[str, Any]]:
+        """Like `map`, but only a little ahead of the consumer, which may stop at any point.
+
+        Results come in the order of `items`, so a rule that stops on them stops at the same chunk anywhere.
+        """
+        if self.announce:
+            self.announce(label)
+        total = len(items) if isinstance(items, Sized) else None
+        waiting = self._chunks(label, function, items)
+        window: deque[_Chunk] = deque()
+        done = 0
+        while True:
+            self._hire()
+            while len(window) < self._workers.width and (chunk := next(waiting, None)):
+                window.append(self._start(chunk))
+            if not window:
+                return
+            packed = self._finish_first(window)
+            done += 1
+            if self.progress and total:
+                self.progress(done, total)
+            yield unpack(packed)
+
+    def _chunks(self, label: str, function: Work, items: Iterable[Any]) -> Generator[_Chunk]:
+        from rfsense.stats.montecarlo.fingerprint import fingerprint
+
+        if self.store is not None and self._store is None:
+            self._store = Store(Path(self.store))
+        stream = int.from_bytes(hashlib.sha256(label.encode()).digest()[:8])
+        work = self._store and fingerprint((_releases(), self.seed, label, function))
+        for index, item in enumerate(items):
+            key = fingerprint((work, index, item)) if work else ""
+            yield _Chunk(key, (function, np.random.SeedSequence(self.seed, spawn_key=(stream, index)), item))
+
+    def _hire(self) -> None:
+        worthwhile = self.jobs is not None or self._solo_s > SOLO_S
+        if type(self._workers) is Workers and self._processes > 1 and worthwhile:
+            self._workers = Processes(self._processes)
+
+    def _start(self, chunk: _Chunk) -> _Chunk:
+        chunk.packed = self._store.get(chunk.key) if self._store else None
+        if chunk.packed is not None:
+            self.resumed += 1
+            return chunk
+        chunk.attempts += 1
+        if chunk.attempts > MOST_ATTEMPTS:
+            raise InputError(
+                f"worker processes died {MOST_ATTEMPTS} times on one chunk, most likely for want of memory; "
+                "use fewer --jobs or smaller sizes, and run again to resume"
+            )
+        started = time.monotonic()
+        chunk.future = self._workers.submit(_run_chunk, *chunk.arguments)
+        self._solo_s += time.monotonic() - started
+        return chunk
+
+    def _finish_first(self, window: deque[_Chunk]) -> bytes:
+        """Wait for the oldest chunk, storing the others as they end."""
+        while window[0].packed is None:
+            if window[0].error:
+                raise window[0].error
+            self._workers.wait([chunk.future for chunk in window if chunk.future])
+            for chunk in window:
+                if chunk.future and chunk.future.done():
+                    self._collect(chunk, chunk.future)
+        return window.popleft().packed or b""
+
+    def _collect(self, chunk: _Chunk, future: Future[bytes]) -> None:
+        chunk.future = None
+        if self._workers.lost(future):
+            self._start(chunk)
+            return
+        chunk.error = future.exception()
+        if chunk.error is None:
+            chunk.packed = future.result()
+            self.computed += 1
+            if self._store:
+                self._store.put(chunk.key, chunk.packed)
+
+
+def _run_chunk(function: Work, seed: np.random.SeedSequence, item: Any) -> bytes:
+    # One BLAS thread: processes do not multiply threads, and sums round alike whatever the core count.
+    with _thread_pools(len(sys.modules)).limit(limits=1):
+        return pack(function(np.random.Generator(np.random.SFC64(seed)), item))
+
+
+@lru_cache(maxsize=1)
+def _thread_pools(modules_loaded: int) -> Any:
+    """Looking for thread pools takes milliseconds, so it is done again only after an import."""
+    return ThreadpoolController()
+
+
+@lru_cache(maxsize=1)
+def _releases() -> tuple[str, str]:
+    """Chunks from other releases are not mixed in: their methods or their random streams may differ."""
+    return version("rfsense"), np.__version__

@@ -1,0 +1,263 @@
+"""ROC, Pd against SNR, required SNR and achieved Pfa of several detectors on the same draws."""
+
+import math
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from rfsense.core.errors import InputError
+from rfsense.core.types import Array
+from rfsense.stats.detector import Detector
+from rfsense.stats.montecarlo.engine import Runner
+from rfsense.stats.rates import rate_interval
+from rfsense.studies.counting import Bench, largest_null_scores, running_counts
+from rfsense.studies.estimates import Z, columns, rate_columns, roc_thresholds
+from rfsense.studies.findings import Row
+from rfsense.studies.operating_points import Plan, sample_rare, thresholds
+from rfsense.studies.scene import NOISE_ONLY, FunctionScene, Scene, Statistic
+from rfsense.studies.sweep import Sweep
+
+__all__ = ["Curves", "Detectors", "Sweep", "measure", "prepare", "run_plan"]
+
+#: Names that the scene knows, or a mapping of labels to such names, to statistics or to `Detector`s.
+Detectors = Mapping[str, str | Statistic | Detector] | Iterable[str]
+
+_ROC_POINTS = 40
+_ROC_TAIL_POINTS = 6
+_PILOT_TRIALS = 10_000
+#: A required SNR is interpolated between measured points no further apart than this.
+_FINE_DB = 0.5
+_MOST_REFINEMENTS = 8
+
+
+@dataclass
+class Curves:
+    """Tables, each a list of rows with 95% intervals."""
+
+    pd: list[Row] = field(default_factory=list)
+    roc: list[Row] = field(default_factory=list)
+    required_snr: list[Row] = field(default_factory=list)
+    false_alarms: list[Row] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+
+def measure(
+    runner: Runner,
+    scene: Scene | Callable[..., Any],
+    detectors: Detectors,
+    sweep: Sweep,
+    label: str = "scene",
+) -> Curves:
+    """Measure detectors that decide between H0, the scene at an SNR of minus infinity, and H1, with a signal.
+
+    `scene(rng, trials, snr_db)` returns the data of `trials` trials, and a statistic turns them into one
+    number a trial. Measurements with the same `label` see the same random numbers.
+
+    >>> def tone(rng, trials, snr_db):
+    ...     return rng.standard_normal(trials) + 10 ** (snr_db / 20)
+    >>> sweep = Sweep(snr_db=range(0, 16, 3), pfa=0.01, pd=0.5)
+    >>> with Runner(jobs=1) as runner:
+    ...     (found,) = measure(runner, tone, {"level": lambda x: x}, sweep).required_snr
+    >>> found["required_snr_db_low"] < 7.33 < found["required_snr_db_high"]
+    True
+    """
+    return run_plan(runner, prepare(scene, detectors, sweep, label, runner.device))
+
+
+def prepare(
+    scene: Scene | Callable[..., Any], detectors: Detectors, sweep: Sweep, label: str, device: Any
+) -> Plan:
+    """Check a measurement without starting it."""
+    scene = scene if isinstance(scene, Scene) else FunctionScene(scene)
+    given = detectors if isinstance(detectors, Mapping) else {name: name for name in detectors}
+    if not given:
+        raise InputError("detectors is empty; name at least one")
+    chosen = {name: scene.detector(one) if isinstance(one, str) else one for name, one in given.items()}
+    laws = [one.law if isinstance(one, Detector) else None for one in chosen.values()]
+    statistics = {name: one.statistic if isinstance(one, Detector) else one for name, one in chosen.items()}
+    signs = [-1 if law and law.lower_tail else 1 for law in laws]
+    bench = Bench(scene, statistics, signs, scene.numbers, device)
+    models = tuple(scene.tail_model(one) if isinstance(one, str) else None for one in given.values())
+    plan = Plan(label, bench, tuple(law if sweep.threshold == "law" else None for law in laws), sweep, models)
+    bench.try_out(sweep.snr_db)
+    return plan
+
+
+def run_plan(runner: Runner, plan: Plan) -> Curves:
+    """Make a prepared measurement."""
+    measurement = _Measurement(runner, plan)
+    measurement.count_false_alarms()
+    if plan.sweep.snr_db:
+        measurement.count_detections()
+        measurement.solve_for_snr()
+    return measurement.curves
+
+
+class _Measurement:
+    """Counts are taken at every threshold in `levels`: three for each pfa, and then those of the ROC."""
+
+    def __init__(self, runner: Runner, plan: Plan) -> None:
+        self.runner, self.plan, self.sweep = runner, plan, plan.sweep
+        self.names = list(plan.bench.statistics)
+        self.curves = Curves()
+        self.plain_rates = [pfa for pfa in self.sweep.pfa if self.sweep.shows(pfa) and not plan.is_rare(pfa)]
+        self.null_trials = self.sweep.null_trials(min(self.plain_rates, default=0.01))
+        self.operating = thresholds(runner, plan)
+        self.levels = self.operating.reshape(len(self.names), -1)
+        self.roc_start = self.levels.shape[1]
+        if self.sweep.snr_db:
+            self.levels = np.hstack([self.levels, self._roc_levels()])
+        self.alarms = np.zeros(self.levels.shape, np.int64)
+        self.trials = 0
+        self.hits: dict[float, Array] = {}
+
+    def _roc_levels(self) -> Array:
+        size = min(self.null_trials, _PILOT_TRIALS)
+        pilot = largest_null_scores(self.runner, f"{self.plan.label}: pilot", self.plan.bench, size, size)
+        levels = []
+        for scores, asked in zip(pilot, self.operating[..., 0], strict=True):
+            body = roc_thresholds(scores, _ROC_POINTS)
+            top = np.nan_to_num([body[-1], max(body[-1], asked.max())])
+            levels.append([*np.resize(body, _ROC_POINTS), *np.linspace(*top, _ROC_TAIL_POINTS), *asked])
+        return np.sort(levels)
+
+    def _counts(self, kind: str, snr_db: Iterable[float], trials: int) -> Iterator[tuple[int, Array]]:
+        label = f"{self.plan.label}: {kind}"
+        return running_counts(self.runner, label, self.plan.bench, list(snr_db), self.levels, trials)
+
+    def count_false_alarms(self) -> None:
+        """Measure each threshold's rate on draws that had no part in setting it."""
+        self.alarms = deque(self._counts("noise only", [NOISE_ONLY], self.null_trials), maxlen=1)[0][1][0]
+        for column, pfa in enumerate(self.sweep.pfa):
+            for row, achieved in enumerate(self._achieved(column, pfa)):
+                law = self.plan.laws[row]
+                ratio = columns("ratio", *(achieved[f"achieved{end}"] / pfa for end in ("", "_low", "_high")))
+                threshold = float(self.plan.bench.signs[row] * self.operating[row, column, 0])
+                setting = {"threshold": threshold, "basis": law.basis if law else "measured"}
+                self.curves.false_alarms.append(
+                    {"detector": self.names[row], "pfa": pfa, **setting, **achieved, **ratio}
+                )
+
+    def _achieved(self, column: int, pfa: float) -> list[Row]:
+        if self.plan.is_rare(pfa):
+            label = f"{self.plan.label}: rate at pfa {pfa:g}"
+            found = sample_rare(self.runner, label, self.plan, pfa, self.operating[:, column, 0].tolist())
+            rates = [(one["rate"], one["rate_error"], one["trials"]) for one in found]
+            return [
+                {"trials": trials, "sampling": "importance"}
+                | columns("achieved", rate, max(rate - error, 0), rate + error)
+                for rate, error, trials in rates
+            ]
+        if self.sweep.trials is None and self.null_trials * pfa < (Z / self.sweep.pfa_precision) ** 2:
+            self.curves.warnings.append(
+                f"measuring the rate at pfa {pfa:g} to ±{self.sweep.pfa_precision:.0%} takes more than "
+                f"max_trials ({self.sweep.max_trials:,}), so its interval is wider; raise max_trials"
+            )
+        sampling = {"trials": self.null_trials, "sampling": "plain"}
+        return [sampling | rate_columns("achieved", n, self.null_trials) for n in self.alarms[:, 3 * column]]
+
+    def count_detections(self) -> None:
+        """Add trials at every SNR until the intervals are narrow enough, or no more can narrow them."""
+        precision = self.sweep.precision
+        # At this count, sampling takes up a ninth of the variance allowed; the rest is the thresholds'.
+        most = self.sweep.trials or min(math.ceil((1.5 * Z / precision) ** 2), self.sweep.max_trials)
+        widest = 1.0
+        for self.trials, hits in self._counts("with a signal", self.sweep.snr_db, most):  # noqa: B020
+            self.hits = dict(zip(self.sweep.snr_db, hits, strict=True))
+            if self.sweep.trials is None:
+                widest = self._widest(hits)
+                if widest <= precision:
+                    break
+        if self.sweep.trials is None and widest > precision:
+            self.curves.warnings.append(
+                f"detection probabilities are known to ±{widest:.2g}, not ±{precision:g}; "
+                "raise max_trials or lower pfa_precision"
+            )
+        self.curves.pd = list(self._pd_rows())
+        self.curves.roc = list(self._roc_rows())
+
+    def _widest(self, hits: Array) -> float:
+        _, low, high = self._pd(hits)
+        roc_low, roc_high = rate_interval(hits.flat[np.argmin(abs(2 * hits - self.trials))], self.trials)
+        return float(max(np.max(high - low), roc_high - roc_low) / 2)
+
+    def _pd(self, hits: Array) -> Array:
+        """Pd and its interval, `(3, ..., detectors, pfas)`, allowing for a measured threshold's error."""
+        counts = hits[..., : self.roc_start].reshape(*hits.shape[:-1], -1, 3)
+        pd, eager, strict = np.moveaxis(counts / self.trials, -1, 0)
+        low, high = rate_interval(counts[..., 0], self.trials)
+        return np.clip([pd, pd - np.hypot(pd - low, pd - strict), pd + np.hypot(high - pd, eager - pd)], 0, 1)
+
+    def _pd_rows(self) -> Iterator[Row]:
+        estimates = self._pd(np.array(list(self.hits.values())))
+        for row, column, place in np.ndindex(len(self.names), len(self.sweep.pfa), len(self.hits)):
+            yield {
+                "detector": self.names[row],
+                "pfa": self.sweep.pfa[column],
+                "snr_db": self.sweep.snr_db[place],
+                **columns("pd", *estimates[:, place, row, column]),
+                "trials": self.trials,
+            }
+
+    def _roc_rows(self) -> Iterator[Row]:
+        for row, name in enumerate(self.names):
+            points = self.roc_start + np.unique(self.levels[row, self.roc_start :], return_index=True)[1]
+            points = points[self.alarms[row, points] > 0][::-1]
+            rates = [rate_columns("pfa", alarms, self.null_trials) for alarms in self.alarms[row, points]]
+            for snr_db, hits in self.hits.items():
+                found = hits[row, points]
+                detections = zip(found / self.trials, *rate_interval(found, self.trials), strict=True)
+                for level, rate, pd in zip(self.levels[row, points], rates, detections, strict=True):
+                    point = {"threshold": float(self.plan.bench.signs[row] * level), **rate}
+                    yield {"detector": name, "snr_db": snr_db, **point, **columns("pd", *pd)}
+
+    def solve_for_snr(self) -> None:
+        """Find where each curve reaches each Pd, on the same draws at further SNRs close to that place."""
+        for _ in range(_MOST_REFINEMENTS):
+            snr_db = np.array(sorted(self.hits))
+            curves = self._pd(np.array([self.hits[level] for level in snr_db])).reshape(3, len(snr_db), -1)
+            crossings = np.array(
+                [
+                    [[_crossing(snr_db, curve, pd, self.trials) for curve in end.T] for pd in self.sweep.pd]
+                    for end in curves
+                ]
+            )
+            wanted = _neighbours(crossings[0].ravel(), snr_db)
+            if not wanted:
+                break
+            hits = deque(self._counts("with a signal", wanted, self.trials), maxlen=1)[0][1]
+            self.hits.update(zip(wanted, hits, strict=True))
+        for row, column, goal in np.ndindex(len(self.names), len(self.sweep.pfa), len(self.sweep.pd)):
+            # The lower edge of the band reaches a given Pd at the higher SNR.
+            value, high, low = crossings[:, goal, row * len(self.sweep.pfa) + column]
+            point = {"detector": self.names[row], "pfa": self.sweep.pfa[column], "pd": self.sweep.pd[goal]}
+            ends = (None if math.isnan(end) else end for end in (value, low, high))
+            self.curves.required_snr.append(point | columns("required_snr_db", *ends))
+        missed = {row["detector"]: 0 for row in self.curves.required_snr if row["required_snr_db"] is None}
+        if missed:
+            self.curves.warnings.append(
+                f"a required SNR of {', '.join(missed)} lies outside the sweep; widen snr_db"
+            )
+
+
+def _crossing(snr_db: Array, pd: Array, goal: float, trials: int) -> float:
+    """Where a curve first reaches `goal`, or NaN. On the probit scale such curves are nearly straight."""
+    after = int(np.argmax(pd >= goal))
+    if after == 0:
+        return math.nan
+    pair = slice(after - 1, after + 1)
+    probits = special.ndtri(np.clip(pd[pair], 0.25 / trials, 1 - 0.25 / trials))
+    return float(np.interp(special.ndtri(goal), probits, snr_db[pair]))
+
+
+def _neighbours(crossings: Array, snr_db: Array) -> list[float]:
+    """The SNRs still to measure so that each crossing has close points on both sides."""
+    crossings = crossings[np.isfinite(crossings)]
+    after = np.clip(np.searchsorted(snr_db, crossings), 1, len(snr_db) - 1)
+    loose = crossings[snr_db[after] - snr_db[after - 1] > _FINE_DB + 1e-9]
+    points = np.concatenate([np.floor(loose / _FINE_DB), np.floor(loose / _FINE_DB) + 1]) * _FINE_DB
+    return sorted({float(x) for x in points if snr_db[0] < x < snr_db[-1]} - set(snr_db))

@@ -1,0 +1,1 @@
+"""One module per paper. Each defines `TITLE` and `experiments(runner)`."""
