@@ -1,0 +1,13 @@
+from .annotation import Annotation as Annotation
+from .annotation import annotate as annotate
+from .annotation import check_annotatable as check_annotatable
+from .coding import Coding as Coding
+from .opening import as_recording as as_recording
+from .opening import input_paths as input_paths
+from .opening import is_recording as is_recording
+from .opening import open as open
+from .recording import Capture as Capture
+from .recording import Recording as Recording
+from .summary import Summary as Summary
+from .summary import info as info
+from .writing import write_recording as write_recording

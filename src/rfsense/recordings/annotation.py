@@ -1,0 +1,128 @@
+"""Findings as SigMF annotations, for viewers such as inspectrum and IQEngine."""
+
+from __future__ import annotations
+
+import bisect
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from rfsense.core.errors import InputError
+from rfsense.core.files import check_output
+from rfsense.core.types import PathLike
+from rfsense.recordings.formats import sigmf, sigmf_output
+from rfsense.recordings.recording import Recording
+
+_BLOCK_SAMPLES = 1 << 20
+# These describe the bytes of the source's dataset, which the copy does not keep.
+_LAYOUT_FIELDS = (
+    "core:dataset",
+    "core:trailing_bytes",
+    "core:header_bytes",
+    "core:sha512",
+    "core:metadata_only",
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Annotation:
+    """``count`` samples from ``start``. The band's edges are offsets from the centre frequency."""
+
+    start: int
+    count: int
+    low_hz: float | None = None
+    high_hz: float | None = None
+    label: str | None = None
+    comment: str | None = None
+
+
+def annotate(recording: Recording, annotations: Iterable[Annotation], out: PathLike) -> None:
+    """Write a SigMF copy of ``recording`` with ``annotations`` added to any that it has.
+
+    ``out`` is a stem or either half of a pair, or an archive if it ends in ``.sigmf``. Samples keep their
+    stored type. The input is never changed. Band edges are written as absolute frequencies where the
+    tuning is known.
+
+    Example:
+        >>> import tempfile, numpy as np, rfsense
+        >>> from rfsense.recordings import Annotation, annotate, as_recording
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     annotate(as_recording(np.ones(99) * 1j, 1e3), [Annotation(10, 20)], f"{folder}/marked")
+        ...     rfsense.open(f"{folder}/marked").sigmf["annotations"]
+        [{'core:sample_start': 10, 'core:sample_count': 20, 'core:generator': 'rfsense'}]
+    """
+    check_annotatable(recording, out)
+    document = _document(recording)
+    entries = [*document["annotations"], *_entries(recording, annotations, sigmf.first_index(document))]
+    document["annotations"] = sorted(entries, key=_start)
+    sigmf_output.write(Path(out), document, _stored_blocks(recording), recording.paths)
+
+
+def check_annotatable(recording: Recording, out: PathLike) -> None:
+    """Refuse what `annotate` would refuse. Call it before long work."""
+    if recording.samples is None:
+        raise InputError(
+            "a pipe's samples are not kept, so they cannot be annotated; save them to a file first"
+        )
+    for path in sigmf_output.output_paths(Path(out)):
+        check_output(path, recording.paths)
+
+
+def _stored_blocks(recording: Recording) -> Iterator[sigmf_output.Stored]:
+    """A recorder's integers as they are; anything else as floats, which keeps its scale."""
+    if recording.coding is not None and recording.full_scale is not None:
+        return ((block, recording.is_iq) for block in recording.blocks(_BLOCK_SAMPLES, raw=True))
+    return map(sigmf_output.as_stored, recording.blocks(_BLOCK_SAMPLES))
+
+
+def _document(recording: Recording) -> dict[str, Any]:
+    """The recording's own SigMF document if it has one, brought up to date with what was overridden."""
+    fresh = sigmf_output.new_document(recording.sample_rate, recording.captures, {})
+    if recording.sigmf is None:
+        return fresh
+
+    def kept(fields: dict[str, Any]) -> dict[str, Any]:
+        return {key: value for key, value in fields.items() if key not in _LAYOUT_FIELDS}
+
+    origin = sigmf.first_index(recording.sigmf)
+    old = {_start(entry): kept(entry) for entry in recording.sigmf["captures"]}
+    captures = []
+    for entry in fresh["captures"]:
+        start = entry["core:sample_start"] = entry["core:sample_start"] + origin
+        stamp = (
+            {"core:datetime": old[start]["core:datetime"]} if "core:datetime" in old.get(start, ()) else {}
+        )
+        captures.append(old.get(start, {}) | entry | stamp)  # the old stamp may have more digits
+    settings = fresh["global"] | kept(recording.sigmf["global"])
+    if recording.sample_rate is not None:
+        settings["core:sample_rate"] = recording.sample_rate
+    return {**recording.sigmf, "global": settings, "captures": captures}
+
+
+def _start(entry: dict[str, Any]) -> float:
+    start = entry.get("core:sample_start")
+    return start if isinstance(start, int | float) else 0
+
+
+def _entries(
+    recording: Recording, annotations: Iterable[Annotation], origin: int
+) -> Iterator[dict[str, Any]]:
+    starts = [capture.sample_start for capture in recording.captures]
+    for annotation in annotations:
+        entry: dict[str, Any] = {
+            "core:sample_start": int(annotation.start) + origin,
+            "core:sample_count": int(annotation.count),
+        }
+        if annotation.low_hz is not None and annotation.high_hz is not None:
+            tuning = (
+                recording.captures[bisect.bisect_right(starts, annotation.start) - 1].center_frequency or 0
+            )
+            entry["core:freq_lower_edge"] = tuning + float(annotation.low_hz)
+            entry["core:freq_upper_edge"] = tuning + float(annotation.high_hz)
+        if annotation.label:
+            entry["core:label"] = annotation.label
+        if annotation.comment:
+            entry["core:comment"] = annotation.comment
+        entry["core:generator"] = "rfsense"
+        yield entry

@@ -1,0 +1,112 @@
+"""Writing SigMF: a pair of files, or an archive if the name ends in ``.sigmf``."""
+
+from __future__ import annotations
+
+import json
+import tempfile
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import UTC
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rfsense.core.errors import InputError
+from rfsense.core.files import atomic_write
+from rfsense.core.result import plain
+from rfsense.core.types import PathLike
+from rfsense.recordings.coding import as_pairs, decode
+from rfsense.recordings.formats.sigmf import ARCHIVE, DATA, EXTENSION, META, datatype_of, stem_of
+from rfsense.recordings.recording import Capture
+
+VERSION = "1.2.0"
+#: Numbers as they go into the file, with a last axis of I/Q pairs if the flag is set.
+Stored = tuple[NDArray[Any], bool]
+
+
+def new_document(
+    sample_rate: float | None, captures: Sequence[Capture], metadata: Mapping[str, Any]
+) -> dict[str, Any]:
+    """Start a metadata document. Names without a namespace go into our own, optional, extension."""
+    settings = {key if ":" in key else f"{EXTENSION}:{key}": plain(value) for key, value in metadata.items()}
+    if any(key.startswith(f"{EXTENSION}:") for key in settings):
+        settings["core:extensions"] = [{"name": EXTENSION, "version": "1.0.0", "optional": True}]
+    if sample_rate is not None:
+        settings["core:sample_rate"] = float(sample_rate)
+    settings["core:version"] = VERSION
+    return {
+        "global": settings,
+        "captures": [capture_entry(capture) for capture in captures],
+        "annotations": [],
+    }
+
+
+def capture_entry(capture: Capture) -> dict[str, Any]:
+    """The entry of ``captures`` for one capture."""
+    entry: dict[str, Any] = {"core:sample_start": capture.sample_start}
+    if capture.center_frequency is not None:
+        entry["core:frequency"] = float(capture.center_frequency)
+    if capture.start_time is not None:
+        entry["core:datetime"] = plain(capture.start_time.astimezone(UTC))
+    return entry
+
+
+def as_stored(samples: NDArray[Any]) -> Stored:
+    """Samples as floats of their own precision."""
+    values = decode(samples, False, None)
+    return (as_pairs(values), True) if values.dtype.kind == "c" else (values, False)
+
+
+def output_paths(path: Path) -> list[Path]:
+    """The files that `write` makes for ``path``: an archive, or the metadata and the data."""
+    if path.suffix.lower() == ARCHIVE:
+        return [path]
+    stem = stem_of(path)
+    return [stem.with_name(stem.name + META), stem.with_name(stem.name + DATA)]
+
+
+def write(
+    path: Path, document: dict[str, Any], blocks: Iterable[Stored], inputs: Sequence[PathLike | None]
+) -> None:
+    """Write ``blocks`` and their ``document``, to which the datatype and the channels are added."""
+    if path.suffix.lower() == ARCHIVE:
+        with atomic_write(path, inputs) as temporary:
+            _write_archive(temporary, stem_of(path).name, document, blocks)
+        return
+    meta_path, data_path = output_paths(path)
+    with atomic_write(meta_path, inputs) as meta, atomic_write(data_path, inputs) as data:
+        _write_pair(meta, data, document, blocks)
+
+
+def _write_archive(path: Path, name: str, document: dict[str, Any], blocks: Iterable[Stored]) -> None:
+    import tarfile
+
+    with tempfile.TemporaryDirectory(dir=path.parent) as folder, tarfile.open(path, "w") as archive:
+        _write_pair(Path(folder, name + META), Path(folder, name + DATA), document, blocks)
+        Path(folder).chmod(0o755)
+        archive.add(folder, name)
+
+
+def _write_pair(meta: Path, data: Path, document: dict[str, Any], blocks: Iterable[Stored]) -> None:
+    with data.open("wb") as file:
+        for numbers, is_iq in blocks:
+            axes = numbers.ndim - is_iq
+            if axes > 2:
+                raise InputError(
+                    f"SigMF holds (channels, samples), not {axes} axes; write .npz, .mat or .npy"
+                )
+            file.write(np.ascontiguousarray(numbers.swapaxes(0, axes - 1)).data)
+            document["global"]["core:datatype"] = datatype_of(numbers.dtype, is_iq)
+            document["global"]["core:num_channels"] = len(numbers) if axes == 2 else 1
+    with meta.open("w", encoding="utf-8") as text:
+        dump(document, text)
+
+
+def dump(document: dict[str, Any], file: IO[str]) -> None:
+    """Write a document with one annotation a line: readable, and far faster than indenting them."""
+    others = {key: value for key, value in document.items() if key != "annotations"}
+    file.write(json.dumps(others, indent=2).removesuffix("\n}") + ',\n  "annotations": [')
+    for index, annotation in enumerate(document["annotations"]):
+        file.write(("," * bool(index)) + "\n    " + json.dumps(annotation))
+    file.write("\n  ]\n}\n")

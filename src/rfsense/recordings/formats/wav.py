@@ -1,0 +1,215 @@
+"""WAV as SDR programs write it: RIFF or RF64, with their own chunks and often a wrong length.
+
+Audio libraries trust the length field and know nothing of KiwiSDR's repeated data chunks, so the chunks
+are walked here.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import re
+import struct
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import IO, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rfsense.core.errors import InputError
+from rfsense.recordings import limits
+from rfsense.recordings.coding import Coding, full_scale_coding
+from rfsense.recordings.recording import Capture, Recording
+from rfsense.recordings.source import Source
+from rfsense.recordings.stores import Derived, Extents, Key, Store, interleaved
+
+_PCM, _FLOAT, _EXTENSIBLE = 1, 3, 0xFFFE
+_WRAP = 1 << 32
+_CHUNK_NAME = re.compile(rb"[A-Za-z_][A-Za-z0-9_ ]{3}")
+_USUAL_CHUNKS = re.compile(rb"fmt |data|LIST|JUNK|junk|auxi|kiwi|fact|bext|cue |id3 |ID3 |PEAK|iXML")
+_TAIL_BYTES = 64 << 10
+_TYPES = {
+    (_PCM, 1): "u1",
+    (_PCM, 2): "i2",
+    (_PCM, 3): "V3",
+    (_PCM, 4): "i4",
+    (_FLOAT, 4): "f4",
+    (_FLOAT, 8): "f8",
+}
+
+
+@dataclass
+class _Chunks:
+    """A walk through the chunks of one file."""
+
+    source: Source
+    file: IO[bytes]
+    order: str
+    bodies: dict[bytes, bytes] = field(default_factory=dict)
+    data: list[tuple[int, int]] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+    def walk(self) -> None:
+        position, others = 12, 0
+        while chunk := self._header(position):
+            name, size = chunk
+            position += 8
+            if name == b"data":
+                size = self._data_size(position, size)
+                self.data.append((position, size))
+            elif name in (b"fmt ", b"ds64", b"auxi", b"kiwi") and name not in self.bodies:
+                self.bodies[name] = self._read(position, min(size, _TAIL_BYTES))
+            others += not (name == b"kiwi" or (name == b"data" and size >= 256))
+            limits.check_limit("chunks", others, limits.MAX_CHUNKS, "save the recording again")
+            position = self._after(position, size)
+
+    def _read(self, position: int, count: int) -> bytes:
+        self.file.seek(min(position, self.source.size))
+        return self.file.read(count)
+
+    def _header(self, position: int) -> tuple[bytes, int] | None:
+        header = self._read(position, 8)
+        if len(header) < 8 or not _CHUNK_NAME.match(header):
+            return None
+        return struct.unpack(self.order + "4sI", header)
+
+    def _after(self, start: int, size: int) -> int:
+        """Where the next chunk starts. An odd length is padded, except by writers that forget to."""
+        end = start + size
+        return end + 1 if size % 2 and not _USUAL_CHUNKS.match(self._read(end, 4)) else end
+
+    def _is_boundary(self, position: int) -> bool:
+        """Whether the file ends at ``position`` or goes on with something other than samples."""
+        left = self.source.size - position
+        if left < 8:
+            return left >= -1
+        chunk = self._header(position)
+        is_tag = left < _TAIL_BYTES and self._read(position, 3) in (b"TAG", b"ID3")
+        return is_tag or (chunk is not None and (chunk[1] <= left - 8 or bool(_USUAL_CHUNKS.match(chunk[0]))))
+
+    def _data_size(self, start: int, stated: int) -> int:
+        """The true length of a data chunk, whose field may be zero, stale, or wrapped past 4 GB."""
+        if stated == _WRAP - 1 and len(self.bodies.get(b"ds64", b"")) >= 16:
+            (stated,) = struct.unpack_from("<Q", self.bodies[b"ds64"], 8)
+        present = self.source.size - start
+        unwrapped = stated + max(0, present - stated) // _WRAP * _WRAP
+        for size in (unwrapped, stated):
+            if size <= present and self._is_boundary(self._after(start, size)):
+                break
+        else:
+            size = self._end_of_samples(start) - start
+        if size != stated:
+            self.warnings.append(
+                f"the header gives {stated:,} bytes of samples but {size:,} are there; read those"
+            )
+        return size
+
+    def _end_of_samples(self, start: int) -> int:
+        """The end of the file, less any chunks that were appended to the samples."""
+        tail = max(start, self.source.size - _TAIL_BYTES)
+        end = self.source.size
+        for found in reversed(list(_USUAL_CHUNKS.finditer(self._read(tail, _TAIL_BYTES)))):
+            position = tail + found.start()
+            chunk = self._header(position)
+            if chunk and end - (position + 8 + chunk[1]) in (0, 1):
+                end = position
+        return end
+
+
+def read(source: Source, var: str | None) -> Recording:
+    """Open a WAV file. Channels pair up as I and Q; an odd number of them, such as mono, is real."""
+    with source.open() as file:
+        chunks = _Chunks(source, file, ">" if file.read(4) == b"RIFX" else "<")
+        chunks.walk()
+    if len(chunks.bodies.get(b"fmt ", b"")) < 16 or not chunks.data:
+        missing = "format" if chunks.data else "data"
+        raise InputError(f"the WAV file has no {missing} chunk: it is damaged or cut short; copy it again")
+    dtype, channels, rate = _sample_format(chunks.bodies[b"fmt "], chunks.order)
+    is_iq = channels % 2 == 0
+    store = interleaved(Extents(source, chunks.data), dtype, channels // (1 + is_iq), is_iq, chunks.warnings)
+    coding = Coding(128.0, 2.0**-7, 0, 255) if dtype.kind == "u" else full_scale_coding(dtype)
+    if dtype.kind == "V":
+        store, coding = _widened(store, chunks.order), Coding(0.0, 2.0**-31, -(2**31), 2**31 - 256)
+    return Recording(
+        format="wav",
+        store=store,
+        is_iq=is_iq,
+        coding=coding,
+        full_scale=1.0,
+        sample_rate=float(rate) or None,
+        captures=(_capture(chunks.bodies.get(b"auxi", b"")),),
+        warnings=chunks.warnings,
+    )
+
+
+def _sample_format(body: bytes, order: str) -> tuple[np.dtype[Any], int, int]:
+    code, channels, rate, _, frame_bytes, bits = struct.unpack_from(order + "HHIIHH", body)
+    if code == _EXTENSIBLE and len(body) >= 26:
+        (code,) = struct.unpack_from(order + "H", body, 24)
+    width = -(-bits // 8)
+    if (code, width) not in _TYPES:
+        raise InputError(
+            f"WAV encoding {code} with {bits} bits is not plain PCM or float; save it as one of those"
+        )
+    if not channels or frame_bytes != channels * width:
+        raise InputError(
+            f"the WAV header contradicts itself: {channels} channel(s) of {bits} bits in frames of "
+            f"{frame_bytes} bytes; save the recording again"
+        )
+    return np.dtype(order + _TYPES[code, width]), channels, rate
+
+
+def _widened(store: Store, order: str) -> Store:
+    """Put 24-bit codes into the upper bytes of 32-bit ones."""
+
+    def read(key: Key) -> NDArray[Any]:
+        packed = store[key][..., np.newaxis].view(np.uint8)
+        words = np.zeros((*packed.shape[:-1], 4), np.uint8)
+        for byte in range(3):
+            words[..., byte + (order == "<")] = packed[..., byte]
+        return words.view(order + "i4")[..., 0]
+
+    return Derived(store.shape, np.dtype(order + "i4"), read)
+
+
+def _capture(auxi: bytes) -> Capture:
+    """Tuning and time from an ``auxi`` chunk: binary for SDR#, SDRuno and HDSDR, XML for SDR Console."""
+    if found := re.search(rb'RadioCenterFreq="(\d{1,12})"', auxi.replace(b"\0", b"")):
+        return Capture(0, float(found[1]) or None)
+    if len(auxi) < 36 or auxi.startswith((b"<", b"\xff\xfe")):
+        return Capture(0)
+    year, month, _, day, hour, minute, second, millisecond, frequency = struct.unpack_from("<8H16xI", auxi)
+    time = None
+    with contextlib.suppress(ValueError):
+        time = datetime(year, month, day, hour, minute, second, 1000 * millisecond, UTC)
+    return Capture(0, float(frequency) or None, time)
+
+
+def write(file: IO[bytes], blocks: Iterable[NDArray[Any]], rate: float | None, capture: Capture) -> None:
+    """Write one channel as 32-bit floats: stereo for I and Q, mono if real, and RF64 past 4 GB."""
+    if rate is None or not 1 <= rate < _WRAP or abs(round(rate) / rate - 1) > 1e-6:
+        raise InputError("WAV needs a sample rate that is a whole number of hertz; give one, or write SigMF")
+    file.write(_header(0, 1, round(rate), capture))
+    size, channels = 0, 1
+    for block in blocks:
+        if block.ndim != 1:
+            raise InputError(f"WAV holds one channel, not an array of {block.ndim} axes; write .npz or .mat")
+        channels = 2 if block.dtype.kind == "c" else 1
+        size += file.write(np.ascontiguousarray(block, "<c8" if channels == 2 else "<f4").data)
+    file.seek(0)
+    file.write(_header(size, channels, round(rate), capture))
+
+
+def _header(size: int, channels: int, rate: int, capture: Capture) -> bytes:
+    frame = 4 * channels
+    chunks = struct.pack("<4sIHHIIHH", b"fmt ", 16, _FLOAT, channels, rate, rate * frame % _WRAP, frame, 32)
+    frequency = round(capture.center_frequency or 0)
+    if 0 < frequency < _WRAP:
+        chunks += struct.pack("<4sI32xI32x", b"auxi", 68, frequency)
+    total = 48 + len(chunks) + size
+    if total < _WRAP - 1:  # the JUNK chunk keeps room for ds64
+        start = struct.pack("<4sI4s4sI28x", b"RIFF", total, b"WAVE", b"JUNK", 28)
+    else:
+        start = struct.pack("<4si4s4sIQQQI", b"RF64", -1, b"WAVE", b"ds64", 28, total, size, size // frame, 0)
+    return start + chunks + struct.pack("<4sI", b"data", size if total < _WRAP - 1 else _WRAP - 1)

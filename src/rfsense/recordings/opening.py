@@ -1,0 +1,261 @@
+"""From a path to a recording: find the format, read the header, and fill in what names and options give."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import os
+import re
+import sys
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rfsense.core.checks import check_choice, check_positive
+from rfsense.core.errors import InputError
+from rfsense.core.types import PathLike
+from rfsense.recordings import identify
+from rfsense.recordings.coding import full_scale_coding
+from rfsense.recordings.faults import reading
+from rfsense.recordings.formats import hdf5, matlab, numpy_files, raw, sigmf, table, wav
+from rfsense.recordings.names import NameHints, format_of_name, hints_in_name
+from rfsense.recordings.pipe import Inflow, PipeRecording
+from rfsense.recordings.recording import Recording
+from rfsense.recordings.source import Source, compression_of, decompressed, file_source, spooled
+from rfsense.recordings.variables import from_array
+
+READERS: dict[str, Callable[[Source, str | None], Recording]] = {
+    "sigmf": sigmf.read_archive,
+    "wav": wav.read,
+    "npy": numpy_files.read_npy,
+    "npz": numpy_files.read_npz,
+    "mat": matlab.read,
+    "hdf5": hdf5.read,
+    "csv": table.read,
+}
+_ALIASES = {
+    "acconeer": "hdf5",
+    "ci8": "cs8",
+    "ci16": "cs16",
+    "ci16_le": "cs16",
+    "cf32_le": "cf32",
+    "cf64_le": "cf64",
+}
+_SAMPLED_WINDOWS = 16
+_NOT_A_RECORDING = re.compile(r"^\.|\.sigmf-data|^(readme|licen[cs]e|notes?)\b.*\.txt$", re.IGNORECASE)
+
+
+def open(
+    path: PathLike,
+    *,
+    format: str | None = None,
+    sample_rate: float | None = None,
+    center_frequency: float | None = None,
+    var: str | None = None,
+) -> Recording:
+    """Open a recording in any supported format, without reading its samples where the format allows.
+
+    Metadata come from the file, then from its name; an argument overrides both.
+
+    Args:
+        path: A file, either half or the stem of a SigMF pair, or ``-`` for standard input.
+        format: ``cu8``, ``cs8``, ``cs16``, ``cf32``, ``cf64``, ``sigmf``, ``wav``, ``npy``, ``npz``,
+            ``mat``, ``hdf5`` or ``csv``, where neither the contents nor the extension tell.
+        sample_rate: Samples per second.
+        center_frequency: The tuning in hertz.
+        var: The array to read from a file that holds several, or ``"I,Q"`` to join two.
+
+    Raises:
+        InputError: The file cannot be used. The message names the file, the cause and the fix.
+
+    Example:
+        >>> import tempfile, numpy as np, rfsense
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     np.ones(1000, np.complex64).tofile(f"{folder}/door_433.92M_250k.cf32")
+        ...     recording = rfsense.open(f"{folder}/door_433.92M_250k.cf32")
+        >>> recording.shape, recording.sample_rate, recording.center_frequency
+        ((1000,), 250000.0, 433920000.0)
+    """
+    name = os.fspath(path)
+    with reading("standard input" if name == "-" else name):
+        if format is not None:
+            format = _known_format(format)
+        if name == "-":
+            recording = _open_stream(
+                getattr(sys.stdin.buffer, "raw", sys.stdin.buffer), Path(name), format, var
+            )
+        else:
+            recording = _open_path(Path(name), format, var)
+        if not isinstance(recording, PipeRecording):
+            _check_not_empty(recording)
+        recording.source = name
+        hints = hints_in_name(Path(name), recording.format in raw.DTYPES)
+        return _overridden(_completed(recording, hints), sample_rate, center_frequency)
+
+
+def as_recording(data: Any, sample_rate: float | None = None) -> Recording:
+    """Accept what a job may be given: a recording, a path, or an array, whose last axis of 2 is I and Q."""
+    if isinstance(data, str | os.PathLike):
+        return open(data, sample_rate=sample_rate)
+    if not isinstance(data, Recording):
+        data = from_array(np.asarray(data), "array", drop_single_column=False)
+        _check_not_empty(data)
+    return _overridden(data, sample_rate, None)
+
+
+def input_paths(path: PathLike) -> list[Path]:
+    """Every file that ``path`` stands for, such as both halves of a SigMF pair. Never raises."""
+    paths = [Path(path)]
+    with contextlib.suppress(OSError, ValueError):
+        if _is_half_of_pair(paths[0]) or not paths[0].is_file():
+            paths += sigmf.files_of(paths[0])
+    return list(dict.fromkeys(paths))
+
+
+def is_recording(path: PathLike) -> bool:
+    """Whether a file in a folder is named like a recording. A SigMF pair counts once, as its metadata."""
+    file = Path(path)
+    return format_of_name(file) is not None and not _NOT_A_RECORDING.search(file.name)
+
+
+def _known_format(format: str) -> str:
+    spelling = format.lower().removeprefix(".")
+    name = _ALIASES.get(spelling) or format_of_name(Path(f"x.{spelling}")) or spelling
+    return check_choice(name, [*raw.DTYPES, *READERS], "--format")
+
+
+def _is_half_of_pair(path: Path) -> bool:
+    return sigmf.stem_of(path) != path and any(part in path.name.lower() for part in (sigmf.META, sigmf.DATA))
+
+
+def _open_path(path: Path, format: str | None, var: str | None) -> Recording:
+    if not path.exists() or path.is_dir():
+        found = path.name and (sigmf.find_part(path, sigmf.META) or sigmf.find_part(path, sigmf.ARCHIVE))
+        if not found:
+            raise InputError(
+                "it is a folder; give a file" if path.is_dir() else "no such file; check the path"
+            )
+        path = found
+    if not path.is_file():
+        return _open_stream(path.open("rb", buffering=0), path, format, var)
+    if _is_half_of_pair(path) and (format not in raw.DTYPES or sigmf.find_part(path, sigmf.META)):
+        return _open_pair(path, format)
+    warnings: list[str] = []
+    recording = _open_source(file_source(path, warnings), format, var)
+    return replace(recording, paths=(path,), warnings=warnings + recording.warnings)
+
+
+def _open_pair(path: Path, format: str | None) -> Recording:
+    if format in READERS and format != "sigmf":
+        raise InputError(f"--format says {format} but it is a SigMF recording; leave --format out")
+    recording = sigmf.read_pair(path, format if format in raw.DTYPES else None)
+    stated = _ALIASES.get(datatype := str(recording.metadata.get("core:datatype")), datatype)
+    _check_samples(recording, stated, format, "core:datatype")
+    return recording
+
+
+def _open_source(source: Source, format: str | None, var: str | None) -> Recording:
+    if not source.size:
+        raise InputError("the file is empty; record or copy it again")
+    head = source.read(0, identify.HEAD_BYTES)
+    named = format_of_name(source.path)
+    evident = identify.container_format(head)
+    if evident is None and named not in READERS and identify.is_text(head):
+        evident = "csv"
+    if format and evident and format != evident and {format, evident} != {"mat", "hdf5"}:
+        raise InputError(f"--format says {format} but the contents are {evident}; leave --format out")
+    if format in raw.DTYPES and named == "csv" and identify.is_text(head):
+        raise InputError(f"--format says {format} but it is a text table; leave --format out")
+    chosen = evident or format or named
+    if chosen is None:
+        raise _unknown_format(source)
+    if chosen in raw.DTYPES:
+        recording = raw.read(source, chosen)
+        _check_samples(recording, named, format, "the extension")
+        return recording
+    if evident is None and chosen not in ("csv", "mat", "hdf5"):  # these need no signature
+        raise InputError(f"it does not start as a {chosen} file does; if it is raw samples, give --format")
+    return READERS[chosen](source, var)
+
+
+def _open_stream(stream: Any, path: Path, format: str | None, var: str | None) -> Recording:
+    """Raw samples stream. Any other format is collected to its end first."""
+    inflow = Inflow(stream)
+    if stream.isatty():
+        raise InputError("it is a terminal; pipe a recording into the command, or give a file")
+    if format in raw.DTYPES:
+        dtype = raw.DTYPES[format]
+        coding = full_scale_coding(dtype)
+        store = np.empty((0, 2), dtype)
+        return PipeRecording(
+            format=format, store=store, is_iq=True, coding=coding, full_scale=coding and 1.0, inflow=inflow
+        )
+    warnings: list[str] = []
+    if format is None:
+        head = inflow.peek(identify.HEAD_BYTES)
+        if head and not (identify.container_format(head) or identify.is_text(head) or compression_of(head)):
+            raise InputError(f"raw samples do not tell their format; give --format {', '.join(raw.DTYPES)}")
+    recording = _open_source(decompressed(spooled(path, inflow.rest()), warnings), format, var)
+    recording.warnings += warnings
+    return recording
+
+
+def _unknown_format(source: Source) -> InputError:
+    votes = identify.likely_raw_formats(source.read(0, _SAMPLED_WINDOWS * identify.WINDOW_BYTES))
+    hint = f" (the samples look like {votes.most_common(1)[0][0]})" if votes else ""
+    return InputError(
+        f"neither the name nor the contents tell the format; give --format {', '.join(raw.DTYPES)} or csv{hint}"
+    )
+
+
+def _check_samples(recording: Recording, stated: str | None, given: str | None, origin: str) -> None:
+    """Hold the samples against their format, unless the option confirms what the file states."""
+    format = raw.format_of(recording.store.dtype, recording.is_iq)
+    if format is None or recording.ndim > 1 or given == format == stated:
+        return
+    count = identify.WINDOW_BYTES // (2 * recording.store.dtype.itemsize)
+    step = max(count, recording.shape[0] // _SAMPLED_WINDOWS // 8 * 8)
+    starts = range(0, recording.shape[0], step)[:_SAMPLED_WINDOWS]
+    data = b"".join(recording.store[slice(start, start + count), slice(None)].tobytes() for start in starts)
+    identify.check_raw_format(data, format, "--format" if given == format else origin)
+
+
+def _check_not_empty(recording: Recording) -> None:
+    if 0 in recording.shape:
+        raise InputError("it is empty: there is not one whole sample; record or copy it again")
+
+
+def _completed(recording: Recording, hints: NameHints) -> Recording:
+    """Fill in from the file's name what the file itself does not say."""
+    first, *others = recording.captures
+    frequency = (
+        hints.center_frequency if first.center_frequency is None and not others else first.center_frequency
+    )
+    first = replace(first, center_frequency=frequency, start_time=first.start_time or hints.start_time)
+    return replace(
+        recording, sample_rate=recording.sample_rate or hints.sample_rate, captures=(first, *others)
+    )
+
+
+def _overridden(recording: Recording, sample_rate: float | None, center_frequency: float | None) -> Recording:
+    """Apply the caller's values. Retunings keep their distance from the first tuning."""
+    if sample_rate is not None:
+        check_positive(sample_rate, "--rate")
+        recording = replace(recording, sample_rate=float(sample_rate))
+    if center_frequency is not None:
+        if not math.isfinite(center_frequency):
+            raise InputError(f"--frequency must be a number of hertz, not {center_frequency}")
+        first = recording.center_frequency
+        offsets = [
+            0 if first is None or capture.center_frequency is None else capture.center_frequency - first
+            for capture in recording.captures
+        ]
+        captures = [
+            replace(capture, center_frequency=float(center_frequency + offset))
+            for capture, offset in zip(recording.captures, offsets, strict=True)
+        ]
+        recording = replace(recording, captures=tuple(captures))
+    return recording

@@ -1,0 +1,122 @@
+"""Raw samples from a pipe, handed over as they arrive."""
+
+from __future__ import annotations
+
+import functools
+import queue
+import threading
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rfsense.core.errors import InputError
+from rfsense.recordings.faults import reading
+from rfsense.recordings.identify import check_raw_format
+from rfsense.recordings.recording import Recording
+from rfsense.recordings.stores import cut_warning
+
+#: How long samples that have arrived wait for their block to fill.
+PATIENCE_S = 0.05
+_READ_BYTES = 64 << 10
+_QUEUED_READS = 1024
+_CHECKED_BYTES = 256 << 10
+
+
+class Inflow:
+    """Drains a stream on a thread of its own, so that a receiver loses nothing while its reader is busy."""
+
+    def __init__(self, stream: Any) -> None:
+        self._stream = stream
+        self._pending = b""
+        self._ended = False
+
+    @functools.cached_property
+    def _arrivals(self) -> queue.Queue[bytes | OSError]:
+        arrivals: queue.Queue[bytes | OSError] = queue.Queue(_QUEUED_READS)
+        threading.Thread(target=self._drain, args=(arrivals,), daemon=True).start()
+        return arrivals
+
+    def _drain(self, arrivals: queue.Queue[bytes | OSError]) -> None:
+        try:
+            while (data := self._stream.read(_READ_BYTES)) != b"":
+                if data is None:  # a stream in non-blocking mode has nothing yet
+                    time.sleep(PATIENCE_S / 10)
+                else:
+                    arrivals.put(data)
+        except OSError as error:
+            arrivals.put(error)
+        arrivals.put(b"")
+
+    def take(self, least: int, most: int) -> bytearray:
+        """Wait for ``least`` bytes, then briefly for ``most``. Return a multiple of ``least`` until the end."""
+        data, deadline = bytearray(self._pending), None
+        while len(data) < most and not self._ended:
+            if deadline is None and len(data) >= least:
+                deadline = time.monotonic() + PATIENCE_S
+            try:
+                arrived = self._arrivals.get(timeout=deadline and max(0.0, deadline - time.monotonic()))
+            except queue.Empty:
+                break
+            if isinstance(arrived, OSError):
+                raise arrived
+            self._ended = not arrived
+            data += arrived
+        count = min(most, len(data) - len(data) % least) or len(data)
+        self._pending = bytes(data[count:])
+        del data[count:]
+        return data
+
+    def peek(self, count: int) -> bytes:
+        """Wait for ``count`` bytes and return them without consuming them."""
+        head = bytes(self.take(count, count))
+        self._pending = head + self._pending
+        return head
+
+    def rest(self) -> Iterator[bytes]:
+        """Yield everything up to the end of the stream."""
+        while data := self.take(1, _READ_BYTES):
+            yield bytes(data)
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class PipeRecording(Recording):
+    """A recording of unknown length that can be read once, from the front."""
+
+    inflow: Inflow
+    position: int = 0
+
+    @property
+    def samples(self) -> None:
+        return None
+
+    def blocks(self, size: int, raw: bool = False) -> Iterator[NDArray[Any]]:
+        """Yield what has arrived, in blocks of at most ``size`` samples, until the writer closes the pipe."""
+        pair_bytes = 2 * self.store.dtype.itemsize
+        with reading(self.source):
+            while data := self.inflow.take(pair_bytes, size * pair_bytes):
+                if len(data) < pair_bytes:
+                    self.warnings.append(cut_warning(len(data)))
+                    break
+                if self.position * pair_bytes < _CHECKED_BYTES:
+                    check_raw_format(bytes(data[:_CHECKED_BYTES]), self.format, "--format")
+                stored = np.frombuffer(data, self.store.dtype).reshape(-1, 2)
+                start, self.position = self.position, self.position + len(stored)
+                yield self._deliver(stored, [range(start, self.position)], raw)
+            if not self.position:
+                raise InputError("it is empty: no sample arrived; check the program that writes to the pipe")
+
+    def read(self, start: int = 0, stop: int | None = None, raw: bool = False) -> NDArray[Any]:
+        """Read everything up to the end of the pipe, once."""
+        if start or stop is not None or self.position:
+            raise self._not_seekable()
+        return np.concatenate(list(self.blocks(1 << 20, raw)))
+
+    def __getitem__(self, index: Any) -> NDArray[Any]:
+        raise self._not_seekable()
+
+    def _not_seekable(self) -> InputError:
+        return InputError(f"{self.source}: a pipe can be read only once, from the front; save it to a file")

@@ -1,0 +1,66 @@
+"""What a recording holds, as `rfsense info` prints it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from rfsense.core.result import Result
+from rfsense.recordings.opening import as_recording
+from rfsense.recordings.recording import Capture
+
+_BLOCK_SAMPLES = 1 << 20
+
+
+@dataclass(frozen=True, kw_only=True)
+class Summary(Result):
+    """A recording's description. ``samples`` is the length of the last axis, and ``metadata`` its scalars."""
+
+    source: str
+    format: str
+    variable: str | None
+    shape: tuple[int, ...]
+    dtype: str
+    stored_as: str
+    samples: int
+    sample_rate: float | None
+    center_frequency: float | None
+    duration_s: float | None
+    start_time: datetime | None
+    captures: tuple[Capture, ...]
+    annotations: int | None
+    metadata: dict[str, Any]
+
+
+def info(data: Any) -> Summary:
+    """Describe a recording, a path or an array. A pipe is read to its end, to count its samples.
+
+    Example:
+        >>> import numpy as np, rfsense
+        >>> rfsense.recordings.info(np.zeros((4, 100), np.complex64)).samples
+        100
+    """
+    recording = as_recording(data)
+    shape = recording.shape
+    if recording.samples is None:
+        shape = (sum(len(block) for block in recording.blocks(_BLOCK_SAMPLES, raw=True)),)
+    return Summary(
+        source=recording.source,
+        format=recording.format,
+        variable=recording.variable,
+        shape=shape,
+        dtype=recording.dtype.name,
+        stored_as=recording.store.dtype.name + " I/Q pairs" * recording.is_iq,
+        samples=shape[-1],
+        sample_rate=recording.sample_rate,
+        center_frequency=recording.center_frequency,
+        duration_s=shape[-1] / recording.sample_rate if recording.sample_rate else None,
+        start_time=recording.start_time,
+        captures=recording.captures,
+        annotations=len(recording.sigmf["annotations"]) if recording.sigmf else None,
+        metadata={
+            name: value for name, value in recording.metadata.items() if isinstance(value, str | int | float)
+        },
+        warnings=tuple(recording.warnings),
+    )

@@ -1,0 +1,111 @@
+"""Writing samples in the format that a file's extension names."""
+
+from __future__ import annotations
+
+import importlib
+import itertools
+from collections.abc import Iterable, Iterator, Mapping
+from datetime import datetime
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rfsense.core.errors import InputError
+from rfsense.core.files import atomic_write
+from rfsense.core.types import PathLike
+from rfsense.recordings.formats import hdf5, matlab, numpy_files, raw, sigmf_output, table, wav
+from rfsense.recordings.names import format_of_name
+from rfsense.recordings.recording import Capture, Recording
+from rfsense.recordings.source import COMPRESSORS
+
+_BLOCK_SAMPLES = 1 << 20
+_WITH_VARIABLES = {"npz": numpy_files.write_npz, "mat": matlab.write, "hdf5": hdf5.write}
+
+
+def write_recording(
+    path: PathLike,
+    samples: NDArray[Any] | Recording | Iterable[NDArray[Any]],
+    *,
+    sample_rate: float | None = None,
+    center_frequency: float | None = None,
+    start_time: datetime | None = None,
+    metadata: Mapping[str, Any] | None = None,
+    inputs: Iterable[PathLike | None] = (),
+) -> None:
+    """Write an array, a recording, or blocks that follow one another along the last axis.
+
+    The extension names the format, and a path without one is a SigMF pair. SigMF, ``.npz``, ``.mat`` and
+    HDF5 keep the rate, the tuning and ``metadata``; WAV keeps the first two; raw files, ``.npy`` and CSV
+    keep samples only. The file appears whole or not at all, and never replaces one of ``inputs``.
+
+    Example:
+        >>> import tempfile, numpy as np, rfsense
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     rfsense.recordings.write_recording(f"{folder}/tone", np.ones(8) * 1j, sample_rate=1e6)
+        ...     rfsense.open(f"{folder}/tone.sigmf-meta").sample_rate
+        1000000.0
+    """
+    target, protected = Path(path), list(inputs)
+    capture = Capture(0, center_frequency, start_time)
+    if isinstance(samples, Recording):
+        protected += samples.paths
+        sample_rate = sample_rate or samples.sample_rate
+        capture = Capture(0, center_frequency or samples.center_frequency, start_time or samples.start_time)
+        samples = samples.blocks(_BLOCK_SAMPLES)
+    blocks = _blocks(samples)
+    format = format_of_name(target) if target.suffix else "sigmf"
+    if format is None:
+        raise InputError(
+            f"{path}: the extension names no format; use .sigmf-meta, .npz, .mat, .h5, .npy, .wav, .csv or "
+            + ", ".join(f".{name}" for name in raw.DTYPES)
+        )
+    compressor = COMPRESSORS.get(target.suffix.lower())
+    if compressor and format not in (*raw.DTYPES, "csv"):
+        raise InputError(
+            f"{path}: only raw files and tables are written compressed; leave out {target.suffix}"
+        )
+    if format == "sigmf":
+        document = sigmf_output.new_document(sample_rate, [capture], metadata or {})
+        sigmf_output.write(target, document, (sigmf_output.as_stored(block) for block in blocks), protected)
+        return
+    with atomic_write(target, protected) as temporary:
+        opened = (
+            importlib.import_module(compressor).open(temporary, "wb") if compressor else temporary.open("w+b")
+        )
+        with opened as file:
+            _write(file, format, blocks, sample_rate, capture, metadata or {})
+
+
+def _blocks(samples: NDArray[Any] | Iterable[NDArray[Any]]) -> Iterator[NDArray[Any]]:
+    blocks = map(np.asarray, [samples] if isinstance(samples, np.ndarray) else samples)
+    first = next(blocks, None)
+    if first is None or not first.ndim:
+        raise InputError("there are no samples to write; give an array, or at least one block")
+    for block in itertools.chain([first], blocks):
+        if block.shape[:-1] != first.shape[:-1] or not np.can_cast(block.dtype, first.dtype, "same_kind"):
+            raise InputError("the blocks differ in their type or leading axes; give blocks of one kind")
+        yield block.astype(first.dtype, copy=False)
+
+
+def _write(
+    file: IO[bytes],
+    format: str,
+    blocks: Iterator[NDArray[Any]],
+    sample_rate: float | None,
+    capture: Capture,
+    metadata: Mapping[str, Any],
+) -> None:
+    if format in _WITH_VARIABLES:
+        variables = {**metadata, "sample_rate": sample_rate, "center_frequency": capture.center_frequency}
+        known = {name: value for name, value in variables.items() if value is not None}
+        _WITH_VARIABLES[format](file, {**known, "samples": np.concatenate(list(blocks), axis=-1)})
+    elif format == "wav":
+        wav.write(file, blocks, sample_rate, capture)
+    elif format == "npy":
+        numpy_files.write_npy(file, blocks)
+    elif format == "csv":
+        table.write(file, blocks)
+    else:
+        raw.write(file, blocks, format)
