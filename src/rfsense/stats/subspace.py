@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from array_api_compat import array_namespace
 
+from rfsense.core.errors import InputError
 from rfsense.core.types import AnyArray
 from rfsense.stats.covariance import adjoint, energy, reciprocal
 
@@ -50,6 +51,22 @@ def extend_basis(basis: AnyArray | None, vectors: AnyArray) -> AnyArray:
             unit = xp.concat([xp.broadcast_to(basis, (*unit.shape[:-1], basis.shape[-1])), unit], axis=-1)
         basis = unit
     return basis
+
+
+def check_subspaces(signal: AnyArray, interference: AnyArray | None, spare: int = 0) -> None:
+    """Refuse columns that depend on each other, or that leave fewer than ``spare`` channels for the noise."""
+    xp = array_namespace(signal)
+    rank = signal.shape[-1] + (0 if interference is None else interference.shape[-1])
+    if rank + spare > signal.shape[-2]:
+        raise InputError(
+            f"the signal and interference subspaces have {rank} columns in all, and {signal.shape[-2]} "
+            f"channels allow this detector {signal.shape[-2] - spare}; give fewer, or use scan=True"
+        )
+    nulls = None if interference is None else extend_basis(None, interference)
+    if not xp.all(energy(extend_basis(nulls, signal)) > 0.5):
+        raise InputError(
+            "a signal or interference vector is zero, NaN or a mix of the others; give independent ones"
+        )
 
 
 def subspace_energies(

@@ -55,6 +55,16 @@ def as_columns(values: Any, name: str, like: AnyArray, channels: int) -> AnyArra
     return vectors
 
 
+def check_cells(vectors: AnyArray, batch: tuple[int, ...], name: str) -> None:
+    """Refuse ``(..., N, M)`` vectors whose cells do not broadcast with the training data's."""
+    pairs = zip(reversed(vectors.shape[:-2]), reversed(batch), strict=False)
+    if any(own != cells and 1 not in (own, cells) for own, cells in pairs):
+        raise InputError(
+            f"{name} has cells of shape {tuple(vectors.shape[:-2])} but the training data has {batch}; "
+            "give one training set for each cell, or one for all"
+        )
+
+
 def as_training(training: Any, estimator: Estimator) -> AnyArray | Windows:
     """Check the shape and number of training vectors, and convert them to complex."""
     training = _checked_windows(training) if isinstance(training, Windows) else as_complex(training)

@@ -23,6 +23,7 @@ from rfsense.stats.training import (
     as_complex,
     as_training,
     cells_of,
+    check_cells,
     refuse_singular,
     stored,
 )
@@ -55,12 +56,7 @@ class _Problem:
 
     def columns(self, values: Any, name: str) -> AnyArray:
         vectors = as_columns(values, name, stored(self.training), self.channels)
-        pairs = zip(reversed(vectors.shape[:-2]), reversed(self.batch), strict=False)
-        if any(own != cells and 1 not in (own, cells) for own, cells in pairs):
-            raise InputError(
-                f"{name} has cells of shape {tuple(vectors.shape[:-2])} but the training data has "
-                f"{self.batch}; give one training set for each cell, or one for all"
-            )
+        check_cells(vectors, self.batch, name)
         return vectors
 
     def suits_kernel(self, *vectors: AnyArray) -> bool:

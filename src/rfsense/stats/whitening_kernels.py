@@ -12,11 +12,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rfsense.core.jit import kernel
-from rfsense.stats.covariance import SINGULAR
+from rfsense.stats.lane_algebra import (
+    Block,
+    apply_lower,
+    copy_lane,
+    gram,
+    inner,
+    invert_factor,
+    orthonormalise,
+    remove_span,
+)
 from rfsense.stats.lanes import WIDTH, conj, fill, gather, load, power, real, sqrt, store, where_above
-from rfsense.stats.subspace import DEPENDENT
-
-Block = NDArray[np.float64]
 
 
 class Columns(NamedTuple):
@@ -102,20 +108,9 @@ def _fetch(source: Columns, first: int, cells: int, block: Block, start: int) ->
 @kernel
 def _accumulate(work: _Work, persymmetric: bool) -> None:
     """Fill the lower triangle of the covariance with the mean of w·x·xᴴ, persymmetric and shrunk as asked."""
-    vectors, covariance = work.vectors, work.covariance
+    covariance = work.covariance
     n, count = len(covariance), len(work.weights)
-    trace = fill(0.0)
-    for i in range(n):
-        diagonal = fill(0.0)
-        for k in range(count):
-            diagonal = diagonal + power(load(vectors, (i, k)))
-        store(covariance, (i, i), diagonal)
-        trace = trace + diagonal
-        for j in range(i):
-            total = fill(0j)
-            for k in range(count):
-                total = total + load(vectors, (i, k)) * conj(load(vectors, (j, k)))
-            store(covariance, (i, j), total)
+    trace = gram(work.vectors, count, covariance)
     shrinkage = load(work.state, _SHRINKAGE)
     kept, added = (fill(1.0) - shrinkage) / count, trace * shrinkage / (n * count)
     for i in range(n):
@@ -126,35 +121,6 @@ def _accumulate(work: _Work, persymmetric: bool) -> None:
                 store(covariance, (n - 1 - j, n - 1 - i), entry)
             store(covariance, (i, j), entry * kept)
         store(covariance, (i, i), real(load(covariance, (i, i))) + added)
-
-
-@kernel
-def _invert_root(covariance: Block, whitener: Block) -> None:
-    """Set the lower triangle of ``whitener`` to the inverse of the covariance's Cholesky factor."""
-    n = len(covariance)
-    for j in range(n):
-        pivot = real(load(covariance, (j, j)))
-        for m in range(j):
-            pivot = pivot - power(load(whitener, (j, m)))
-        scale = fill(1.0) / sqrt(pivot)
-        store(whitener, (j, j), scale)
-        for i in range(j + 1, n):
-            total = load(covariance, (i, j))
-            for m in range(j):
-                total = total - load(whitener, (i, m)) * conj(load(whitener, (j, m)))
-            store(whitener, (i, j), total * scale)
-    inflation = fill(0.0)
-    for i in range(n):
-        for j in range(i):
-            total = fill(0j)
-            for m in range(j, i):
-                total = total - load(whitener, (i, m)) * load(whitener, (m, j))
-            store(whitener, (i, j), total * real(load(whitener, (i, i))))
-        for j in range(i + 1):
-            inflation = inflation + power(load(whitener, (i, j))) * real(load(covariance, (j, j)))
-    blank = where_above(fill(1 / SINGULAR), inflation, 0.0, math.nan)
-    for i in range(n):
-        store(whitener, (i, i), real(load(whitener, (i, i))) + blank)
 
 
 @kernel
@@ -233,7 +199,7 @@ def _fit_block(fit: Fit, first: int, work: _Work) -> None:
     if fit.iterations:  # start from R = I
         store(work.state, _MOVING, 1.0)
         for k in range(count):
-            store(work.leverages, k, real(_inner(work.vectors, k, k)))
+            store(work.leverages, k, real(inner(work.vectors, k, k)))
             store(work.weights, k, 1.0)
             store(work.steps, k, 1.0)
         _reweight(work, 0.0, 0.0, 0.0)
@@ -243,7 +209,7 @@ def _fit_block(fit: Fit, first: int, work: _Work) -> None:
     overshoot = 1.2 * left / (1 - left)
     for iteration in range(fit.iterations + 1):
         _accumulate(work, fit.persymmetric)
-        _invert_root(work.covariance, work.whitener)
+        invert_factor(work.covariance, work.whitener)
         moving = 0.0
         for lane in range(WIDTH):
             moving += work.state[_MOVING, lane]
@@ -253,46 +219,6 @@ def _fit_block(fit: Fit, first: int, work: _Work) -> None:
         _reweight(work, fit.tolerance, overshoot, 0.16 * overshoot**2 * (iteration > 0))
     if fit.iterations:
         _normalise(work)
-
-
-@kernel
-def _apply(whitener: Block, vectors: Block) -> None:
-    """Multiply the vectors by the whitener in place."""
-    for i in range(len(whitener) - 1, -1, -1):
-        for k in range(vectors.shape[1]):
-            total = load(vectors, (i, k)) * real(load(whitener, (i, i)))
-            for j in range(i):
-                total = total + load(whitener, (i, j)) * load(vectors, (j, k))
-            store(vectors, (i, k), total)
-
-
-@kernel
-def _inner(vectors: Block, unit: int, column: int) -> Any:
-    total = fill(0j)
-    for i in range(len(vectors)):
-        total = total + load(vectors, (i, column)) * conj(load(vectors, (i, unit)))
-    return total
-
-
-@kernel
-def _project_out(vectors: Block, start: int, stop: int, column: int) -> None:
-    """Remove from one column its part along the orthonormal columns ``start:stop``."""
-    for unit in range(start, stop):
-        amount = _inner(vectors, unit, column)
-        for i in range(len(vectors)):
-            store(vectors, (i, column), load(vectors, (i, column)) - load(vectors, (i, unit)) * amount)
-
-
-@kernel
-def _orthonormalise(vectors: Block, nulls: int, start: int, column: int) -> None:
-    """Make a column a unit vector orthogonal to columns ``:nulls`` and ``start:column``, or else zero."""
-    before = real(_inner(vectors, column, column))
-    _project_out(vectors, np.int64(0), nulls, column)
-    _project_out(vectors, start, column, column)
-    after = real(_inner(vectors, column, column)) if nulls or start < column else before
-    scale = where_above(after, before * DEPENDENT, fill(1.0) / sqrt(after), 0.0)
-    for i in range(len(vectors)):
-        store(vectors, (i, column), load(vectors, (i, column)) * scale)
 
 
 @kernel
@@ -308,30 +234,22 @@ def energies(fit: Fit, nulls: Columns, signal: Columns, test: Columns, rank: int
         _fetch(nulls, first, fit.cells, vectors, np.int64(0))
         _fetch(signal, first, fit.cells, vectors, first_signal)
         _fetch(test, first, fit.cells, vectors, first_test)
-        _apply(work.whitener, vectors)
+        apply_lower(work.whitener, vectors)
         for column in range(first_signal):
-            _orthonormalise(vectors, column, column, column)
+            orthonormalise(vectors, column, column, column)
         for column in range(first_signal, first_test):
-            _orthonormalise(vectors, first_signal, column - (column - first_signal) % rank, column)
+            orthonormalise(vectors, first_signal, column - (column - first_signal) % rank, column)
         for m in range(out.shape[1]):
-            _project_out(vectors, np.int64(0), first_signal, first_test + m)
-            store(found, 0, real(_inner(vectors, first_test + m, first_test + m)))
+            remove_span(vectors, np.int64(0), first_signal, first_test + m)
+            store(found, 0, real(inner(vectors, first_test + m, first_test + m)))
             for subspace in range(len(found) - 1):
                 energy = fill(0.0)
                 for column in range(first_signal + subspace * rank, first_signal + (subspace + 1) * rank):
-                    energy = energy + power(_inner(vectors, column, first_test + m))
+                    energy = energy + power(inner(vectors, column, first_test + m))
                 store(found, 1 + subspace, energy)
             for lane in range(min(WIDTH, fit.cells - first)):
                 for entry in range(len(found)):
                     out[first + lane, m, entry] = found[entry, lane]
-
-
-@kernel
-def _deliver(block: Block, first: int, out: NDArray[np.complex128]) -> None:
-    for lane in range(min(WIDTH, len(out) - first)):
-        for i in range(out.shape[1]):
-            for k in range(out.shape[2]):
-                out[first + lane, i, k] = complex(block[i, k, 0, lane], block[i, k, 1, lane])
 
 
 @kernel
@@ -342,8 +260,9 @@ def whitened(fit: Fit, source: Columns, out: NDArray[np.complex128]) -> None:
     for first in range(0, fit.cells, WIDTH):
         _fit_block(fit, first, work)
         _fetch(source, first, fit.cells, vectors, np.int64(0))
-        _apply(work.whitener, vectors)
-        _deliver(vectors, first, out)
+        apply_lower(work.whitener, vectors)
+        for lane in range(min(WIDTH, fit.cells - first)):
+            copy_lane(vectors, lane, out[first + lane])
 
 
 @kernel
@@ -357,4 +276,5 @@ def covariances(fit: Fit, out: NDArray[np.complex128]) -> None:
             store(work.covariance, (i, i), load(work.covariance, (i, i)) + blank)
             for j in range(i):
                 store(work.covariance, (j, i), conj(load(work.covariance, (i, j))))
-        _deliver(work.covariance, first, out)
+        for lane in range(min(WIDTH, fit.cells - first)):
+            copy_lane(work.covariance, lane, out[first + lane])

@@ -1,0 +1,9 @@
+from .admm import printed_admm as printed_admm
+from .cfar_maps import CfarMaps as CfarMaps
+from .cfar_maps import cfar as cfar
+from .detectors import Decisions as Decisions
+from .detectors import SubspaceDetector as SubspaceDetector
+from .glrt import constrained_fit as constrained_fit
+from .glrt import constrained_glrt as constrained_glrt
+from .paper_scenes import PAPER_SCENES as PAPER_SCENES
+from .subspaces import principal_subspace as principal_subspace

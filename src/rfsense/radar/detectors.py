@@ -1,0 +1,258 @@
+"""Batched subspace detectors: a statistic for each test vector, its null law, and the decision."""
+
+import math
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+import numpy as np
+from array_api_compat import array_namespace
+
+from rfsense.core.checks import check_pfa, choose
+from rfsense.core.errors import InputError
+from rfsense.core.types import AnyArray, Array, Seed
+from rfsense.radar import statistics
+from rfsense.radar.detector_laws import OddsLaw, simulated_law, typical_covariance
+from rfsense.radar.glrt import FLOOR, constrained_glrt
+from rfsense.stats.covariance import Estimator, as_estimator
+from rfsense.stats.laws.base import Law
+from rfsense.stats.montecarlo.devices import to_host
+from rfsense.stats.registry import law as formula_law
+from rfsense.stats.subspace import check_subspaces, extend_basis, project_out, subspace_energies
+from rfsense.stats.training import as_columns, as_complex, check_cells
+from rfsense.stats.whitening import estimate_covariance, inverse_root, whitened_energies, whitening_matrix
+
+#: A simulated threshold rests on this many exceedances, which fixes its rate to about 10%.
+_EXCEEDANCES = 100
+_FEWEST_TRIALS, _MOST_TRIALS = 10_000, 2_000_000
+
+
+@dataclass(frozen=True)
+class _Method:
+    """A statistic of the two energies, and its exact laws' names, trained and with a known covariance."""
+
+    statistic: Callable[[AnyArray, AnyArray], AnyArray]
+    trained_law: str | None = None
+    known_law: str | None = None
+    needs: str | None = None
+    odds_offset: float | None = None  # the statistic is this plus the odds of the laws' own
+    spare: int = 1  # channels that must be left to the noise alone
+
+
+METHODS = {
+    "matched-subspace": _Method(statistics.amf, None, "matched-subspace", "covariance", spare=0),
+    "nmf": _Method(statistics.ace, None, "nmf", "covariance"),
+    "kelly": _Method(statistics.kelly, "kelly", None, "training", spare=0),
+    "amf": _Method(statistics.amf, "amf", None, "training", spare=0),
+    "ace": _Method(statistics.ace, "ace", None, "training"),
+    "rao": _Method(statistics.rao, "rao", None, "training", spare=0),
+    "asd": _Method(statistics.ace),
+    "residual-ratio": _Method(statistics.residual_ratio, "ace", "nmf", odds_offset=1),
+    "power-pooling": _Method(statistics.signal_to_rest, None, "nmf", odds_offset=0, spare=0),
+    "constrained-glrt": _Method(statistics.amf),
+}
+
+
+@dataclass(frozen=True)
+class Decisions:
+    """The outcome of a batch of tests. ``basis`` says whether the threshold is exact or calibrated."""
+
+    statistic: Array
+    p_value: Array
+    detected: Array
+    threshold: float
+    pfa: float
+    basis: str
+
+
+@dataclass(frozen=True, eq=False)
+class SubspaceDetector:
+    """Decides between H0: y = Bφ + noise and H1: y = Hθ + Bφ + noise, for unknown θ and φ.
+
+    The noise covariance is either given, or estimated from target-free training vectors.
+
+    Attributes:
+        method: ``kelly``, ``amf``, ``ace`` or ``rao`` (with training); ``matched-subspace`` or ``nmf`` (with
+            a covariance); or, with either, Rekavandi's ``asd`` (eq. 4), ``residual-ratio`` (eq. 5) and
+            ``constrained-glrt``, and ``power-pooling``.
+        signal: H, ``(N,)`` or ``(N, p)``.
+        interference: B, ``(N,)`` or ``(N, t)``.
+        estimator: A name or an :class:`~rfsense.stats.Estimator`. The default is ``sample``, or ``tyler``
+            for ``constrained-glrt``.
+        scan: Test each column of ``signal`` alone, which adds a last axis to the statistic.
+        neighbours: For ``power-pooling``, how many target-free vectors share each test vector's power. The
+            test data is then ``(..., 1 + neighbours, N)``, the cell under test first.
+        epsilon: For ``constrained-glrt``, the bound on ‖R − Rs‖².
+        floor: For ``constrained-glrt``, the least eigenvalue of R.
+
+    >>> from rfsense.signals.noise import complex_noise
+    >>> rng = np.random.default_rng(0)
+    >>> test, training = complex_noise(rng, (3, 8)), complex_noise(rng, (8, 32))
+    >>> test[1] += 3
+    >>> SubspaceDetector("kelly", np.ones(8)).detect(test, training, pfa=1e-4).detected.tolist()
+    [False, True, False]
+    """
+
+    method: str
+    signal: Any
+    _: KW_ONLY
+    interference: Any = None
+    estimator: str | Estimator | None = None
+    scan: bool = False
+    neighbours: int = 0
+    epsilon: float = 0.05
+    floor: float = FLOOR
+
+    def __post_init__(self) -> None:
+        spare = choose(self.method, METHODS, "method").spare
+        signal = np.atleast_1d(to_host(as_complex(self.signal)))
+        signal = as_columns(signal, "the signal subspace", signal, len(signal))
+        nulls = self.interference
+        if nulls is not None:
+            nulls = as_columns(to_host(as_complex(nulls)), "the interference subspace", signal, len(signal))
+        if signal.ndim > 2 or np.ndim(nulls) > 2:
+            raise InputError("a detector takes one (channels, columns) matrix for each subspace")
+        check_subspaces(signal.T[..., None] if self.scan else signal, nulls, spare)
+        if self.scan and self.method in ("asd", "constrained-glrt"):
+            raise InputError(f"{self.method} cannot scan; make a detector for each steering vector")
+        if self.neighbours < 0 or (self.neighbours > 0) != (self.method == "power-pooling"):
+            raise InputError("power-pooling needs neighbours of 1 or more, and no other method takes any")
+        estimator = self.estimator or ("tyler" if self.method == "constrained-glrt" else "sample")
+        for name, value in [
+            ("signal", signal),
+            ("interference", nulls),
+            ("estimator", as_estimator(estimator)),
+        ]:
+            object.__setattr__(self, name, value)
+
+    def statistic(self, test: Any, training: Any = None, *, covariance: Any = None) -> AnyArray:
+        """The statistic of ``(..., N)`` test vectors, in the array library of the data.
+
+        Give either ``training``, ``(..., N, K)`` or :class:`~rfsense.stats.Windows`, or a known
+        ``(..., N, N)`` ``covariance``. Leading axes broadcast, so one set can serve all cells.
+        """
+        self._check_noise(training is not None, covariance is not None)
+        test, n = as_complex(test), len(self.signal)
+        wanted = (1 + self.neighbours, n) if self.neighbours else (n,)
+        if tuple(test.shape[-len(wanted) :]) != wanted:
+            raise InputError(f"the test data has shape {tuple(test.shape)}; its last axes must be {wanted}")
+        rows, estimator = test if self.neighbours else test[..., None, :], self._estimator
+        xp = array_namespace(test)
+        if self.method == "constrained-glrt":
+            known = estimate_covariance(training, estimator) if covariance is None else covariance
+            return constrained_glrt(
+                test,
+                self.signal,
+                known,
+                interference=self.interference,
+                epsilon=self.epsilon,
+                floor=self.floor,
+            )
+        if covariance is not None:
+            signal, total = self._energies(rows, inverse_root(as_complex(covariance, test)))
+        elif self.method == "asd" or rows.ndim != len(_shape(training)):
+            signal, total = self._energies(rows, whitening_matrix(training, estimator))
+        else:
+            found = whitened_energies(
+                rows, self.signal, training, estimator, interference=self.interference, scan=self.scan
+            )
+            signal, total = (each if self.scan else each[..., None] for each in (found.signal, found.total))
+        count = 1 if training is None else _shape(training)[-1]
+        pooled = xp.sum(total, axis=-2) if self.neighbours else total[..., 0, :]
+        values = METHODS[self.method].statistic(signal[..., 0, :] / count, pooled / count)
+        return values if self.scan else values[..., 0]
+
+    def law(self, k: int | None, *, covariance: Any = None, trials: int = 100_000, seed: Seed = 0) -> Law:
+        """The statistic's null law with ``k`` training vectors, or with a known covariance if ``k`` is None.
+
+        It is exact where a formula exists. Otherwise it is calibrated on ``trials`` draws of Gaussian noise
+        of ``covariance`` (white by default), on which it depends for ``asd``, ``constrained-glrt`` and the
+        shrinking estimators.
+        """
+        self._check_noise(k is not None, k is None)
+        if exact := self._exact_law(k):
+            return exact
+        noise = np.eye(len(self.signal)) if covariance is None else to_host(as_complex(covariance))
+        shape = (1 + self.neighbours,) if self.neighbours else ()
+        return simulated_law(self.statistic, noise, shape, k, trials, seed)
+
+    def detect(
+        self,
+        test: Any,
+        training: Any = None,
+        *,
+        pfa: float = 1e-3,
+        covariance: Any = None,
+        law: Law | None = None,
+    ) -> Decisions:
+        """Test every vector at the false-alarm probability ``pfa``.
+
+        The threshold comes from ``law``, such as ``stats.calibrate`` of target-free statistics. By default it
+        comes from :meth:`law`, simulated if need be with the data's own average covariance.
+        """
+        check_pfa(pfa)
+        values = to_host(self.statistic(test, training, covariance=covariance))
+        if law is None:
+            samples = to_host(as_complex(test))
+            if samples.any() and not (samples.imag.any() and samples.real.any()):
+                raise InputError(
+                    "the test data is real-valued, and the laws hold for complex noise only; "
+                    "give I/Q samples, or law=stats.calibrate(target_free_statistics)"
+                )
+            law = self._law_for(training, covariance, pfa)
+        return Decisions(
+            values, law.p_value(values), law.detects(values, pfa), law.threshold(pfa), pfa, law.basis
+        )
+
+    @property
+    def _estimator(self) -> Estimator:
+        return as_estimator(self.estimator or "sample")
+
+    def _check_noise(self, trained: bool, known: bool) -> None:
+        needs = METHODS[self.method].needs
+        if trained == known or needs == ("covariance" if trained else "training"):
+            raise InputError(
+                f"{self.method} needs {needs or 'either training or covariance'}; give only that"
+            )
+
+    def _energies(self, rows: AnyArray, whitener: AnyArray) -> tuple[AnyArray, AnyArray]:
+        """Signal and total energy, ``(..., vectors, subspaces or 1)``, after a given whitener."""
+        check_cells(rows, tuple(whitener.shape[:-2]), "the test data")
+        signal = whitener @ as_columns(self.signal, "the signal subspace", rows, whitener.shape[-1])
+        nulls = None if self.interference is None else whitener @ as_complex(self.interference, rows)
+        if not array_namespace(rows).all(array_namespace(rows).isfinite(rows)):
+            raise InputError("the test data holds NaN or infinity; remove or repair those samples")
+        white = whitener @ rows.mT
+        if self.method == "asd" and nulls is not None:  # eq. 4 leaves the interference in the signal subspace
+            white, nulls = project_out(white, extend_basis(None, nulls)), None
+        found = subspace_energies(white, signal, nulls, scan=self.scan)
+        return found[..., 1:], found[..., :1]
+
+    def _exact_law(self, k: int | None) -> Law | None:
+        method = METHODS[self.method]
+        name = method.known_law if k is None else method.trained_law
+        if name is None or (k is not None and self._estimator != Estimator()):
+            return None
+        cells, rank = 1 + self.neighbours, 0 if self.interference is None else self.interference.shape[1]
+        sizes = {"p": 1 if self.scan else self.signal.shape[1]}
+        if name != "matched-subspace":
+            sizes |= {"n": cells * len(self.signal), "t": cells * rank} | ({} if k is None else {"k": k})
+        found = formula_law(name, **sizes)
+        return found if method.odds_offset is None else OddsLaw(found, method.odds_offset)
+
+    def _law_for(self, training: Any, covariance: Any, pfa: float) -> Law:
+        k = None if training is None else _shape(training)[-1]
+        if exact := self._exact_law(k):
+            return exact
+        trials = max(math.ceil(_EXCEEDANCES / pfa), _FEWEST_TRIALS)
+        if trials > _MOST_TRIALS:
+            raise InputError(
+                f"{self.method} has no exact law here, and simulating one for a pfa of {pfa:g} takes "
+                f"{trials:,} trials; give a pfa of {_EXCEEDANCES / _MOST_TRIALS:g} or more, or run them once "
+                "with law=detector.law(k, trials=...)"
+            )
+        return self.law(k, covariance=typical_covariance(training, covariance), trials=trials)
+
+
+def _shape(training: Any) -> tuple[int, ...]:
+    return tuple(training.shape if hasattr(training, "shape") else np.shape(training))

@@ -1,0 +1,114 @@
+"""Linear algebra on ``WIDTH`` small complex matrices at once, for use inside kernels.
+
+Numba does not notice changes to this module or to :mod:`rfsense.stats.lanes` in the kernels that use them:
+after editing either, delete the ``*.nbi`` files under ``__pycache__``.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rfsense.core.jit import kernel
+from rfsense.stats.covariance import SINGULAR
+from rfsense.stats.lanes import conj, fill, load, power, real, sqrt, store, where_above
+from rfsense.stats.subspace import DEPENDENT
+
+Block = NDArray[np.float64]
+
+
+@kernel
+def gram(vectors: Block, count: int, out: Block) -> Any:
+    """Set the lower triangle of ``out`` to Σ x·xᴴ over the first ``count`` columns, and return its trace."""
+    trace = fill(0.0)
+    for i in range(len(out)):
+        diagonal = fill(0.0)
+        for k in range(count):
+            diagonal = diagonal + power(load(vectors, (i, k)))
+        store(out, (i, i), diagonal)
+        trace = trace + diagonal
+        for j in range(i):
+            total = fill(0j)
+            for k in range(count):
+                total = total + load(vectors, (i, k)) * conj(load(vectors, (j, k)))
+            store(out, (i, j), total)
+    return trace
+
+
+@kernel
+def invert_factor(covariance: Block, whitener: Block) -> None:
+    """Set the lower triangle of ``whitener`` to the inverse of the covariance's Cholesky factor, or NaN."""
+    n = len(covariance)
+    for j in range(n):
+        pivot = real(load(covariance, (j, j)))
+        for m in range(j):
+            pivot = pivot - power(load(whitener, (j, m)))
+        scale = fill(1.0) / sqrt(pivot)
+        store(whitener, (j, j), scale)
+        for i in range(j + 1, n):
+            total = load(covariance, (i, j))
+            for m in range(j):
+                total = total - load(whitener, (i, m)) * conj(load(whitener, (j, m)))
+            store(whitener, (i, j), total * scale)
+    inflation = fill(0.0)
+    for i in range(n):
+        for j in range(i):
+            total = fill(0j)
+            for m in range(j, i):
+                total = total - load(whitener, (i, m)) * load(whitener, (m, j))
+            store(whitener, (i, j), total * real(load(whitener, (i, i))))
+        for j in range(i + 1):
+            inflation = inflation + power(load(whitener, (i, j))) * real(load(covariance, (j, j)))
+    blank = where_above(fill(1 / SINGULAR), inflation, 0.0, math.nan)
+    for i in range(n):
+        store(whitener, (i, i), real(load(whitener, (i, i))) + blank)
+
+
+@kernel
+def apply_lower(whitener: Block, vectors: Block) -> None:
+    """Multiply the vectors by the whitener in place."""
+    for i in range(len(whitener) - 1, -1, -1):
+        for k in range(vectors.shape[1]):
+            total = load(vectors, (i, k)) * real(load(whitener, (i, i)))
+            for j in range(i):
+                total = total + load(whitener, (i, j)) * load(vectors, (j, k))
+            store(vectors, (i, k), total)
+
+
+@kernel
+def inner(vectors: Block, unit: int, column: int) -> Any:
+    """The inner product uᴴx of two columns."""
+    total = fill(0j)
+    for i in range(len(vectors)):
+        total = total + load(vectors, (i, column)) * conj(load(vectors, (i, unit)))
+    return total
+
+
+@kernel
+def remove_span(vectors: Block, start: int, stop: int, column: int) -> None:
+    """Remove from one column its part along the orthonormal columns ``start:stop``."""
+    for unit in range(start, stop):
+        amount = inner(vectors, unit, column)
+        for i in range(len(vectors)):
+            store(vectors, (i, column), load(vectors, (i, column)) - load(vectors, (i, unit)) * amount)
+
+
+@kernel
+def orthonormalise(vectors: Block, nulls: int, start: int, column: int) -> None:
+    """Make a column a unit vector orthogonal to columns ``:nulls`` and ``start:column``, or else zero."""
+    before = real(inner(vectors, column, column))
+    remove_span(vectors, np.int64(0), nulls, column)
+    remove_span(vectors, start, column, column)
+    after = real(inner(vectors, column, column)) if nulls or start < column else before
+    scale = where_above(after, before * DEPENDENT, fill(1.0) / sqrt(after), 0.0)
+    for i in range(len(vectors)):
+        store(vectors, (i, column), load(vectors, (i, column)) * scale)
+
+
+@kernel
+def copy_lane(block: Block, lane: int, out: NDArray[np.complex128]) -> None:
+    """Copy one lane's matrix into an ordinary one."""
+    for i in range(out.shape[0]):
+        for k in range(out.shape[1]):
+            out[i, k] = complex(block[i, k, 0, lane], block[i, k, 1, lane])
