@@ -1,0 +1,159 @@
+"""Maximum-likelihood estimates of the transmitter's channel from phase-1 data that is already whitened."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from rfsense.core.types import Array
+from rfsense.ris.optimisation import dominant_mode
+from rfsense.ris.settings import energy, grouped, joined, unit
+from rfsense.signals.noise import complex_noise
+
+#: Modes of a group's channel that are this much weaker than its strongest count as absent.
+_RANK_TOLERANCE = 1e-10
+_STARTS = 3
+
+Loss = Callable[[Array], tuple[float, Array]]
+
+
+@dataclass(frozen=True)
+class GroupEstimate:
+    """The paper's estimates, each with one entry per group.
+
+    Attributes:
+        directions: ĥ_g of eq. 9 under the constraint of eq. 11. Its phase is arbitrary.
+        snr: eq. 12, which estimates the SNR that the group delivers, not the transmit power.
+        modes: the antenna weights that hear the group best, u of the GLRT.
+        rank: how many dimensions of h_g the antennas can see.
+    """
+
+    directions: Array
+    snr: Array
+    modes: Array
+    rank: Array
+
+    @property
+    def mean_snr(self) -> Array:
+        """Eq. 13."""
+        return np.asarray(self.snr.mean(axis=-1))
+
+    def stacked(self, elements: int) -> Array:
+        """Eq. 14, with each group scaled by the root of its power so that the groups are comparable."""
+        return joined(self.directions * np.sqrt(self.snr)[..., None], elements)
+
+
+def group_channels(channel: Array, size: int) -> Array:
+    """G cut into its groups' columns: (..., groups, antennas, size)."""
+    return grouped(channel, size).swapaxes(-3, -2)
+
+
+def estimate_groups(channels: Array, covariances: Array) -> GroupEstimate:
+    """Eqs. 9 to 12 from A_g (..., groups, antennas, size) and the sample covariances (eq. 6).
+
+    Eq. 9 is singular when a group has more elements than there are antennas; this is its minimum-norm
+    solution.
+    """
+    strengths, modes = np.linalg.eigh(channels @ channels.conj().mT)
+    seen = strengths > _RANK_TOLERANCE * strengths[..., -1:]
+    basis = modes * seen[..., None, :]
+    values, vectors = np.linalg.eigh(basis.conj().mT @ covariances @ basis)
+    weights = vectors[..., -1] * seen / np.where(seen, strengths, 1)
+    directions = (channels.conj().mT @ (modes @ weights[..., None]))[..., 0]
+    return GroupEstimate(directions, np.maximum(values[..., -1] - 1, 0), modes[..., -1], seen.sum(axis=-1))
+
+
+def estimate_jointly(
+    channel: Array, patterns: Array, covariances: Array, snapshots: int
+) -> tuple[Array, Array]:
+    """Estimate h and the direct path with the whole surface on, from one covariance per diagonal pattern.
+
+    Pattern k is received as s = d + G·diag(φ_k)·h times an unknown Gaussian symbol. All patterns share h, so
+    the phases between groups, which the group-wise estimate loses, are found. Both results include the
+    transmitter's amplitude.
+    """
+    antennas, elements = channel.shape
+    excess = np.trace(covariances, axis1=1, axis2=2).real.mean() - antennas
+    excess = max(excess, (antennas / (snapshots * len(patterns))) ** 0.5)
+    # Unknowns are scaled to a unit Gaussian prior; the direct path may be as strong as the reflected one.
+    spread = (excess / (abs(patterns) ** 2 @ energy(channel.T)).mean()) ** 0.5
+    scaled, direct_spread = channel * spread, (excess / antennas) ** 0.5
+
+    def loss(unknowns: Array) -> tuple[float, Array]:
+        signal = direct_spread * unknowns[elements:] + patterns @ (scaled * unknowns[:elements]).T
+        heard, total = (covariances @ signal[..., None])[..., 0], 1 + energy(signal)
+        captured = np.vecdot(signal, heard).real / total
+        slope = snapshots * (signal * (1 + captured)[:, None] - heard) / total[:, None]
+        gradient = [
+            (scaled * (slope.conj().T @ patterns)).sum(axis=0).conj(),
+            direct_spread * slope.sum(axis=0),
+        ]
+        value = snapshots * (np.log(total) - captured).sum()  # eq. 8, summed over the patterns
+        return value + float(energy(unknowns)), np.concatenate(gradient) + unknowns
+
+    rng = np.random.default_rng(0)
+    first = _minimise(loss, complex_noise(rng, (_STARTS, elements + antennas), 0.1))
+    # Real patterns give the dominant mode the same power for a cascade and its conjugate: try the twin too.
+    twin = first.conj()
+    twin[:elements] *= np.exp(-2j * np.angle(dominant_mode(channel).conj() @ channel))
+    twin[elements:] = 0
+    best = _minimise(loss, [first, twin])
+    return best[:elements] * spread, best[elements:] * direct_spread
+
+
+def estimate_from_powers(patterns: Array, powers: Array) -> tuple[Array, complex, float]:
+    """Fit power = |d + φ·c|² + floor to one power reading per pattern φ, with no knowledge of G or h.
+
+    Returns the cascade c, the direct path d, and the share of the variance that the fit explained in every
+    eighth reading, before it had seen those.
+    """
+    scale, elements = powers.mean(), patterns.shape[1]
+    amplitudes = np.sqrt(powers / scale)
+    centre = patterns.mean()  # what all states have in common acts as a direct path
+    spread = energy(patterns - centre).mean() ** 0.5
+    probes = np.column_stack([(patterns - centre) / spread, np.ones(len(patterns))])
+    ridge = np.r_[np.full(elements, 0.02), 0, 0]  # the unknowns are c, d and the root of the floor
+
+    def predict(unknowns: Array) -> tuple[Array, Array]:
+        signal = probes @ unknowns[:-1]
+        return signal, np.sqrt(abs(signal) ** 2 + abs(unknowns[-1]) ** 2 + 1e-12)
+
+    def loss(used: Array | bool, unknowns: Array) -> tuple[float, Array]:
+        signal, predicted = predict(unknowns)
+        error = (predicted - amplitudes) * used
+        pull = error / predicted
+        gradient = np.append(((pull * signal).conj() @ probes).conj(), pull.sum() * unknowns[-1])
+        return float(energy(error) + ridge @ abs(unknowns) ** 2), gradient + ridge * unknowns
+
+    seen = np.arange(len(powers)) % 8 != 7
+    starts = complex_noise(np.random.default_rng(0), (_STARTS + 1, elements + 2), 0.01)
+    starts[:, -1] = 0.7
+    # One start assumes a strong direct path, against which amplitude is linear in each element.
+    starts[0, :-2] += (
+        (amplitudes[seen] - amplitudes.mean()) @ probes[seen, :-1].conj() * elements / seen.sum()
+    )
+    starts[0, -2:] = 1, 0.1
+    trial = _minimise(partial(loss, seen), starts)
+    explained = 1 - np.mean((predict(trial)[1] - amplitudes)[~seen] ** 2) / np.var(amplitudes)
+    best = _minimise(partial(loss, True), [trial])
+    cascade = best[:-2] * scale**0.5 / spread
+    return cascade, complex(best[-2] * scale**0.5 - centre * cascade.sum()), float(explained)
+
+
+def misalignment(estimate: Array, truth: Array) -> Array:
+    """1 − |ĥᴴh|² for unit ĥ and h: the error that is left once the unknowable scale and phase are fitted."""
+    return np.asarray(1 - abs(np.vecdot(unit(estimate), unit(truth))) ** 2)
+
+
+def _minimise(loss: Loss, starts: Iterable[Array]) -> Array:
+    """The lowest of the local minima; `loss` returns its value and its derivative by the conjugate."""
+    from scipy.optimize import minimize
+
+    def real_loss(parts: Array) -> tuple[float, Array]:
+        value, gradient = loss(parts.view(complex))
+        return value, 2 * gradient.view(float)
+
+    options = {"maxiter": 300, "ftol": 1e-7}
+    fits = [minimize(real_loss, x.view(float), jac=True, method="L-BFGS-B", options=options) for x in starts]
+    return np.asarray(min(fits, key=lambda fit: fit.fun).x.view(complex))

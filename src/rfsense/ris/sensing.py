@@ -1,0 +1,212 @@
+"""Phase 2 from recordings: is a transmitter there?"""
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rfsense.core.checks import choose, resolve_pfa
+from rfsense.core.errors import InputError
+from rfsense.core.result import DetectionResult, detail
+from rfsense.core.types import Array, Progress
+from rfsense.recordings.recording import Recording
+from rfsense.ris.detectors import DETECTORS, Observation, basis_of, default_detector, log_p_values
+from rfsense.ris.estimation import group_channels
+from rfsense.ris.inputs import antennas_of, read_channel, read_snapshots, read_values, stream_scatters
+from rfsense.ris.noise import Noise, as_noise
+from rfsense.ris.settings import Setting, unit
+from rfsense.ris.surfaces import equal_share
+
+DEFAULT_PFA = 1e-3
+
+
+@dataclass(frozen=True)
+class Detection:
+    """A test and its outcome. Where the method has two parts, the figures are those of the stronger."""
+
+    capture: int
+    block: int
+    statistic: float
+    threshold: float
+    p_value: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class SenseResult(DetectionResult[Detection]):
+    """`strongest` is the most significant test, whether or not it is a detection.
+
+    `snapshots` counts one test's snapshots in all groups. `setting` is the best that `listen` found, and
+    `beam_snr` what it measured in each beam or codebook entry.
+    """
+
+    detected: bool
+    strongest: Detection
+    antennas: int
+    groups: int
+    snapshots: int
+    directed: bool
+    log_p_values: Array = detail()
+    setting: Setting | None = detail(default=None)
+    beam_snr: Array | None = detail(default=None)
+
+
+def sense(
+    recording: Any,
+    *,
+    noise: Any = None,
+    channel: Any = None,
+    direction: Any = None,
+    groups: int | None = None,
+    block: int | None = None,
+    method: str | None = None,
+    pfa: float | None = None,
+    false_alarms_per_hour: float | None = None,
+    progress: Progress | None = None,
+) -> SenseResult:
+    """Test phase-2 snapshots for a transmitter. H0: noise alone. H1: noise plus one Gaussian source.
+
+    Args:
+        recording: ([captures,] antennas, snapshots), or with `groups` ([captures,] groups, antennas,
+            snapshots). These must not be the snapshots that the setting or `direction` was estimated from.
+        noise: a recording with the transmitter silent, the noise covariance, or each antenna's noise power.
+        channel: G, (antennas, elements), which tells where the surface's signal arrives from.
+        direction: or that response itself, (antennas,) or (groups, antennas). With neither, the test is blind.
+        block: the snapshots of one group in one test; by default a capture is one test.
+        method: `scaled-glrt`, the default, which is blind to the receiver's gain; or the paper's `glrt`,
+            `blind-glrt` and `energy`.
+
+    For a file NAME.EXT, NAME.noise.npy and NAME.channel.npy beside it stand for `noise` and `channel`.
+
+    >>> from rfsense import ris
+    >>> scene = ris.simulate(snr_db=-20, seed=1)
+    >>> ris.sense(scene.samples, noise=scene.noise, channel=scene.channel).detected
+    True
+    """
+    recording = read_snapshots(recording, "the recording")
+    antennas, length = antennas_of(recording), recording.shape[-1]
+    if (noise := _beside(recording, "noise") if noise is None else noise) is None:
+        raise InputError(
+            "the noise is unknown; give --noise, a recording with the transmitter silent or a covariance "
+            "matrix, or --noise-power if it is white"
+        )
+    known = as_noise(noise, antennas, block or length)
+    if direction is not None:
+        direction = np.atleast_2d(read_values(direction, "--direction"))
+        groups = groups or (len(direction) if direction.shape[1] == antennas else 1)
+    groups = _check_layout(recording, groups)
+    if channel is None and direction is None:
+        channel = _beside(recording, "channel")
+    combiners = _combiners(known, channel, direction, groups)
+    block = length if block is None else block
+    if not 1 <= block <= length:
+        raise InputError(f"--block is {block}; give 1 to {length:,}, the snapshots in a capture")
+    per_second = recording.sample_rate / (block * groups) if recording.sample_rate else None
+    pfa = resolve_pfa(pfa, false_alarms_per_hour, per_second, DEFAULT_PFA)
+    tests, done = math.prod(recording.shape[:-2]) // groups * (length // block), 0
+
+    def observations() -> Iterator[Observation]:
+        nonlocal done
+        for scatters in stream_scatters(recording, known.scatter, block, groups):
+            yield Observation(scatters, block, known, combiners)
+            if progress:
+                progress(done := done + len(scatters), tests)
+
+    found = decide(observations(), method, pfa, blocks=length // block)
+    found["warnings"] = (*recording.warnings, *found["warnings"])
+    return SenseResult(source=recording.source, **found)
+
+
+def decide(
+    observations: Iterable[Observation], method: str | None, pfa: float, blocks: int = 1
+) -> dict[str, Any]:
+    """Run a detector over batches of tests, `blocks` to a capture; returns the fields of a `SenseResult`."""
+    statistics, logs = [], []
+    for seen in observations:
+        method = method or default_detector(seen.antennas)
+        evidence = choose(method, DETECTORS, "method")(seen)
+        statistics.append(np.array([part.statistic for part in evidence]))
+        logs.append(log_p_values(evidence))
+    statistic, log_p = np.concatenate(statistics, axis=1), np.concatenate(logs, axis=1)
+    thresholds = [part.law.threshold(pfa * part.share) for part in evidence]
+    stronger, least = log_p.argmin(axis=0), log_p.min(axis=0)
+
+    def describe(test: int) -> Detection:
+        part = stronger[test]
+        return Detection(
+            *divmod(test, blocks), float(statistic[part, test]), thresholds[part], math.exp(least[test])
+        )
+
+    detections = [describe(test) for test in np.flatnonzero(least < math.log(pfa)).tolist()]
+    return {
+        "method": method,
+        "basis": basis_of(evidence, seen),
+        "pfa": pfa,
+        "tests": len(least),
+        "detections": detections,
+        "detected": bool(detections),
+        "strongest": describe(int(least.argmin())),
+        "antennas": seen.antennas,
+        "groups": seen.groups,
+        "snapshots": seen.groups * seen.snapshots,
+        "directed": seen.combiners is not None and method in ("glrt", "scaled-glrt"),
+        "log_p_values": least,
+        "warnings": _warnings(seen, len(least)),
+    }
+
+
+def _warnings(seen: Observation, tests: int) -> tuple[str, ...]:
+    warnings = list(seen.noise.warnings)
+    if seen.antennas == 1:
+        warnings.append("with one antenna, a rise in gain since the noise was measured counts as a detection")
+    if seen.noise.snapshots and seen.noise.snapshots < seen.independent:
+        together = ", and the false alarms of tests that share it come together" * (tests > 1)
+        warnings.append(f"the noise reference is shorter than one test, which costs sensitivity{together}")
+    return tuple(warnings)
+
+
+def companion(path: Path, role: str) -> Path:
+    """The file that stands for `noise` or `channel` beside the recording at `path`."""
+    return path.with_suffix(f".{role}.npy")
+
+
+def _beside(recording: Recording, role: str) -> Path | None:
+    return next((path for file in recording.paths if (path := companion(Path(file), role)).is_file()), None)
+
+
+def _check_layout(recording: Recording, groups: int | None) -> int:
+    groups = 1 if groups is None else groups
+    grouped = groups != 1 or recording.ndim > 3
+    if recording.ndim > 4 or (grouped and recording.shape[-3:-2] != (groups,)):
+        raise InputError(
+            f"the recording has shape {recording.shape}; give ([captures,] antennas, snapshots), "
+            "or --groups G with ([captures,] G, antennas, snapshots)"
+        )
+    return groups
+
+
+def _combiners(noise: Noise, channel: Any, direction: Array | None, groups: int) -> Array | None:
+    antennas = len(noise.whitener)
+    if direction is not None:
+        if channel is not None:
+            raise InputError(
+                "--channel and --direction both say where the signal arrives from; give only one"
+            )
+        if direction.shape not in ((groups, antennas), (1, antennas), (antennas, 1)) or not direction.any():
+            raise InputError(
+                f"--direction has shape {direction.shape}; give a non-zero response of the {antennas} "
+                "antennas, or one such row for each group"
+            )
+        responses = np.broadcast_to(direction.reshape(-1, antennas), (groups, antennas))
+        return unit(responses @ noise.whitener.T)
+    if channel is None:
+        return None
+    matrix = read_channel(channel)
+    if len(matrix) != antennas:
+        raise InputError(
+            f"--channel has shape {matrix.shape} but the recording has {antennas} antennas; "
+            "give G as (antennas, elements) and the recording as (..., antennas, snapshots)"
+        )
+    return noise.combiner(group_channels(matrix, equal_share(matrix.shape[1], groups, "--groups")))
