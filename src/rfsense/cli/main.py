@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from rfsense.cli import info, spectrum, study, threshold
+from rfsense.cli import info, sense, spectrum, study, threshold
 from rfsense.cli.options import group
 from rfsense.cli.output import BAD_INPUT, say, tell
 from rfsense.cli.status import status
@@ -16,10 +16,13 @@ from rfsense.core.errors import InputError
 app = group("Detect and identify things in radio recordings, at the false-alarm rate you ask for.")
 simulate = group("Write a simulated recording that a job's command reads, and its truth.")
 app.command()(info.info)
+spectrum.app.command()(sense.sense)
+simulate.command("sense")(sense.simulate)
 app.add_typer(spectrum.app, name="spectrum")
 app.command()(threshold.threshold)
 app.command()(study.study)
 app.add_typer(simulate, name="simulate")
+simulate.command("spectrum")(spectrum.simulate)
 
 
 def _print_version(asked: bool) -> None:

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 _DETECTOR = (
     "energy, estimated-energy, matched-subspace, ca-cfar, go-cfar, so-cfar, os-cfar, nmf, kelly, amf, ace, "
     "rao, tyler-ace-power, max-eigenvalue, scaled-max-eigenvalue, eigenvalue-ratio, roy, sphericity, "
-    "hadamard, ris-glrt, ris-energy; or calibrated, with --from."
+    "hadamard, whitened-eigenvalue, ris-glrt, ris-energy; or calibrated, with --from."
 )
 _SIGNAL = "The signal for a Pd: constant, gaussian, or swerling0 to swerling4."
 _FROM = "Target-free values of your statistic (.npy, .csv, .mat ...), or a saved calibration (.json)."

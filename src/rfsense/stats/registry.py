@@ -5,7 +5,7 @@ from typing import Any
 
 from rfsense.core.checks import choose
 from rfsense.core.errors import InputError
-from rfsense.stats.laws import cfar, determinants, eigenvalues, energy, power_rank, subspace
+from rfsense.stats.laws import cfar, determinants, eigenvalues, energy, power_rank, subspace, whitened
 from rfsense.stats.laws.base import FormulaLaw
 
 _DEFINITIONS: tuple[Any, ...] = (
@@ -26,6 +26,7 @@ _DEFINITIONS: tuple[Any, ...] = (
     eigenvalues.ScaledMaxEigenvalue,
     eigenvalues.EigenvalueRatio,
     eigenvalues.Roy,
+    whitened.WhitenedEigenvalue,
     determinants.Sphericity,
     determinants.Hadamard,
     energy.RisGlrt,

@@ -17,7 +17,7 @@ def log_gamma_tail(shape: float, x: ArrayLike) -> Floats:
         return -x
     tail = special.gammaincc(shape, x)
     with np.errstate(divide="ignore"):
-        result = np.array(np.log(tail))
+        result: Floats = np.array(np.log(tail))
     far = (tail < _UNDERFLOW) & np.isfinite(x)
     # Two terms of Legendre's continued fraction, which is all it takes this far out.
     excess = x[far] + 1 - shape
@@ -29,10 +29,10 @@ def log_beta_prime_tail(a: float, b: float, x: ArrayLike) -> Floats:
     """ln P(X > x) for X the ratio of independent Gamma(a) and Gamma(b) variables."""
     x = np.asarray(x, dtype=float)
     if a == 1:
-        return -b * np.log1p(x)
+        return np.asarray(-b * np.log1p(x))
     tail = special.betainc(b, a, 1 / (1 + x))
     with np.errstate(divide="ignore"):
-        result = np.array(np.log(tail))
+        result: Floats = np.array(np.log(tail))
     far = (tail < _UNDERFLOW) & np.isfinite(x)
     # The hypergeometric series of the incomplete beta function, summed as if it were geometric.
     ratio = (a + b) / ((b + 1) * (1 + x[far]))
@@ -59,4 +59,4 @@ def log_poisson(count: ArrayLike, mean: ArrayLike) -> Floats:
     with np.errstate(divide="ignore", invalid="ignore"):
         log_ratio = np.where(np.abs(gap) < large / 2, np.log1p(gap / large), np.log(mean / large))
         direct = special.xlogy(count, mean) - mean - special.gammaln(count + 1)
-        return np.where(count < _STIRLING_FROM, direct, large * log_ratio - gap - stirling)
+        return np.asarray(np.where(count < _STIRLING_FROM, direct, large * log_ratio - gap - stirling))

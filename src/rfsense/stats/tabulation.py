@@ -31,6 +31,10 @@ class TailTable:
         slope = (self.log_p[-1] - self.log_p[-2]) / (self.u[-1] - self.u[-2])
         return np.asarray(np.interp(u, self.u, self.log_p, left=0) + slope * np.maximum(u - self.u[-1], 0))
 
+    def invert(self, log_p: Floats) -> Floats:
+        """The u at which the table falls to `log_p`; its last u where it never does."""
+        return np.asarray(np.interp(-log_p, -self.log_p, self.u))
+
 
 def tabulate(log_tail: LogTail, centre: float, spread: float) -> TailTable:
     """Tabulate `log_tail` in panels that double in width from `centre` outwards."""
@@ -57,4 +61,4 @@ def _interpolate(log_tail: LogTail, low: float, high: float, splits: int) -> lis
     if splits and np.abs(series[-2:]).max() > _TOLERANCE * max(1, (values.max() / 35) ** 2):
         halves = ((low, middle), (middle, high))
         return [piece for start, stop in halves for piece in _interpolate(log_tail, start, stop, splits - 1)]
-    return [(middle + half * _DENSE, chebyshev.chebval(_DENSE, series))]
+    return [(middle + half * _DENSE, np.asarray(chebyshev.chebval(_DENSE, series), dtype=float))]

@@ -69,7 +69,7 @@ class Law(ABC):
         """The detection probability: a float, or an array if either argument is one. They broadcast."""
         rates, levels = np.broadcast_arrays(np.asarray(pfa, dtype=float), np.asarray(snr_db, dtype=float))
         if not np.all(levels <= _SNR_LIMIT_DB):
-            raise InputError(f"snr_db is {snr_db}; give a number up to {_SNR_LIMIT_DB:g} dB")
+            raise InputError(f"--snr-db is {np.max(levels):g}; give a number up to {_SNR_LIMIT_DB:g} dB")
         pairs = zip(rates.flat, levels.flat, strict=True)
         values = np.array([self._pd(check_pfa(rate), float(from_db(level))) for rate, level in pairs])
         if np.isnan(values).any():
@@ -86,7 +86,8 @@ class Law(ABC):
         """The SNR at which the detection probability reaches `pd`."""
         if not check_pfa(pfa) < pd < 1:
             raise InputError(f"pd is {pd:g}; give a probability above pfa ({pfa:g}) and below 1")
-        return solve_rising(lambda level: self.pd(pfa, level) - pd, 0.0, 5.0, 1e-8, _SNR_LIMIT_DB)
+        within_db = 0.01 if self.pd_basis == "simulated" else 1e-8
+        return solve_rising(lambda level: self.pd(pfa, level) - pd, 0.0, 5.0, within_db, _SNR_LIMIT_DB)
 
     def _pd(self, pfa: float, snr: float) -> float:
         raise InputError(
@@ -124,6 +125,11 @@ class FormulaLaw(Law):
     def _log_tail(self, odds: Floats) -> Floats:
         """ln P(odds of the statistic > `odds`) under H0, for a vector of finite, positive odds."""
 
+    @property
+    def table(self) -> TailTable:
+        """ln p against ln(odds), to about 1e-5. It is made on first use and kept."""
+        return _table(self)
+
     def threshold(self, pfa: float) -> float:
         odds = self._threshold_odds(check_pfa(pfa))
         low, high = self.support
@@ -142,7 +148,7 @@ class FormulaLaw(Law):
 
     def _evaluate(self, odds: Floats) -> Floats:
         if self._costly and odds.size > _DIRECT_UP_TO:
-            return _table(self)(np.log(odds))
+            return self.table(np.log(odds))
         return np.minimum(self._log_tail(odds), 0) if odds.size else odds
 
     def _odds(self, statistic: Floats) -> Floats:

@@ -109,7 +109,7 @@ class _TwoSided(_OrderedCfar):
         half = self.k // 2
         tilt = 1 + threshold / half
         side = log_beta_prime_tail(half, half, tilt if self._rank[0] == 2 else 1 / tilt)
-        return math.log(2) - half * np.log1p(threshold / half) + side
+        return np.asarray(math.log(2) - half * np.log1p(threshold / half) + side)
 
 
 @dataclass(frozen=True)

@@ -66,7 +66,7 @@ class _BetaProduct(GramLaw):
         peak = exponent[:, 0].real
         integrand = np.exp(exponent - peak[:, None]) / s * np.cos(_LEAN + 1j * _PATH)
         log_mass = peak + np.log(np.abs(integrand.real.sum(axis=1)) * width * _STEP / np.pi)
-        return np.where(saddle > 0, log_mass, np.log1p(-np.exp(np.minimum(log_mass, -0.1))))
+        return np.asarray(np.where(saddle > 0, log_mass, np.log1p(-np.exp(np.minimum(log_mass, -0.1)))))
 
     def _saddle(self, y: Floats) -> Floats:
         """Where E(V^−s) e^−sy / |s| is least, by bisection: above 0 if y is above the mean, else below."""
@@ -78,7 +78,7 @@ class _BetaProduct(GramLaw):
             gap = a - s[:, None]
             rising = np.sum(special.digamma(gap + b) - special.digamma(gap), axis=1) > y + 1 / s
             low, high = np.where(rising, low, s), np.where(rising, s, high)
-        return (low + high) / 2
+        return np.asarray((low + high) / 2)
 
 
 @dataclass(frozen=True)

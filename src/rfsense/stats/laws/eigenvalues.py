@@ -17,7 +17,10 @@ _SURELY_ABOVE = 3.3  # where this many eigenvalues are expected above a value, p
 
 @dataclass(frozen=True)
 class GramLaw(FormulaLaw):
-    """The law of a function of W."""
+    """The law of a function of W.
+
+    Its Pd is simulated, with a fixed seed, for one Gaussian source that has the same SNR in every channel.
+    """
 
     n: int
     m: int
@@ -31,6 +34,21 @@ class GramLaw(FormulaLaw):
         return self.n > 2
 
     @property
+    def pd_basis(self) -> str:
+        return "simulated"
+
+    def _pd(self, pfa: float, snr: float) -> float:
+        from rfsense.stats.laws.spiked import simulate_statistic
+
+        values = simulate_statistic(self.statistic, self.n, self.m, getattr(self, "k", None), snr)
+        return float(self.detects(values, pfa).mean())
+
+    @property
+    def statistic(self) -> str:
+        """The function of W, or of W₀⁻¹W, by its name in `rfsense.stats.gram.STATISTICS`."""
+        return self.name
+
+    @property
     def _edge(self) -> tuple[float, float]:
         """Tracy and Widom's rough centre of the largest eigenvalue, and its spread as a fraction of that."""
         roots = math.sqrt(self.n) + math.sqrt(self.m)
@@ -38,7 +56,7 @@ class GramLaw(FormulaLaw):
         return roots**2 * math.exp(-1.7 * spread), spread
 
 
-def log_imbalance_tail(m: int, odds: Floats) -> Floats:
+def log_imbalance_tail(m: float, odds: Floats) -> Floats:
     """For two channels: ln P(D / (1 − D) > odds), with D = ((λ₁ − λ₂) / (λ₁ + λ₂))² ~ Beta(3/2, m − 1)."""
     return log_beta_prime_tail(1.5, m - 1, odds)
 
@@ -76,6 +94,10 @@ class Roy(MaxEigenvalue):
     def __post_init__(self) -> None:
         super().__post_init__()
         check_size(self, "k", self.n, 1e10)
+
+    @property
+    def statistic(self) -> str:
+        return MaxEigenvalue.name
 
     @property
     def _bulk(self) -> tuple[float, float]:

@@ -113,13 +113,13 @@ class EstimatedEnergy(FormulaLaw):
     """Σ|x|² over n samples, divided by the mean power of k noise-only samples. The SNR is per sample."""
 
     name = "estimated-energy"
-    n: int
-    k: int
+    n: float
+    k: float
     signal: str = "gaussian"
 
     def __post_init__(self) -> None:
-        check_size(self, "n", 1)
-        check_size(self, "k", 1)
+        check_size(self, "n", 1, whole=False)
+        check_size(self, "k", 1, 1e12, whole=False)
         snr_shape(self.signal, self.n)
 
     def _log_tail(self, odds: Floats) -> Floats:

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from rfsense.core.checks import choose
+from rfsense.core.errors import InputError
 from rfsense.stats.special import Floats, log_beta_prime_tail, log_poisson
 
 # The shape of the total SNR's Gamma law is the first number plus the second times the pulses integrated.
@@ -58,12 +59,14 @@ class Target:
         gain = stride * np.bincount(owner, terms, flat.size)
         return np.asarray(special.gammaincc(n, x) + gain.reshape(x.shape))
 
-    def beta_prime_tail(self, a: int, b: int, x: ArrayLike, loss: ArrayLike = 1.0) -> Floats:
+    def beta_prime_tail(self, a: float, b: float, x: ArrayLike, loss: ArrayLike = 1.0) -> Floats:
         """P(statistic > x) for a ratio of Gamma(a) to Gamma(b) in noise, with the SNR scaled by `loss`.
 
         This is Kelly's finite sum: P(I < a + J), with I ~ Binomial(a + b − 1, x / (1 + x)) and the mean of
         J divided by 1 + x.
         """
+        if a % 1 or b % 1:
+            raise InputError("a detection probability needs whole numbers of samples; round --n and --k")
         x = np.clip(x, 1e-300, 1e300)
         trials, column = a + b - 1, x[..., None]
         mean = trials * float(np.max(x / (1 + x)))

@@ -13,7 +13,6 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from rfsense.core.errors import InputError
 from rfsense.stats.laws.base import FormulaLaw, check_size
 from rfsense.stats.laws.fluctuation import Target, snr_shape
 from rfsense.stats.quadrature import log_integrate
@@ -92,8 +91,6 @@ class _Adaptive(FormulaLaw):
         return self._average(None, odds)
 
     def _pd(self, pfa: float, snr: float) -> float:
-        if self.k % 1:
-            raise InputError(f"{self.name}: k is {self.k:g}; a detection probability needs a whole number")
         target = Target(snr, snr_shape(self.signal, 1))
         return math.exp(self._average(target, np.array([self._threshold_odds(pfa)]))[0])
 
@@ -107,7 +104,7 @@ class _Adaptive(FormulaLaw):
             level = self._level(odds, loss, special.expit(-u))
             log_tail = log_beta_prime_tail(self.p, self._freedom, level)
             if target is not None and (likely := log_density > _UNLIKELY).any():
-                tail = target.beta_prime_tail(self.p, int(self._freedom), level[likely], loss[likely])
+                tail = target.beta_prime_tail(self.p, self._freedom, level[likely], loss[likely])
                 log_tail[likely] = np.maximum(log_tail[likely], np.log(np.maximum(tail, 1e-300)))
             return log_density + log_tail
 

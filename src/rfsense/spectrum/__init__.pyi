@@ -1,0 +1,17 @@
+from .sensing.pipeline import sense as sense
+from .sensing.result import OccupiedBlock as OccupiedBlock
+from .sensing.result import Sensing as Sensing
+from .sensing.simulation import SensingScene as SensingScene
+from .sensing.simulation import simulate_sensing as simulate_sensing
+from .sensing.statistics import block_statistic as block_statistic
+from .sensing.statistics import cyclic_prefix as cyclic_prefix
+from .sensing.statistics import matched_filter as matched_filter
+from .scanning.result import Event as Event
+from .scanning.result import ScanResult as ScanResult
+from .scanning.scanner import Scanner as Scanner
+from .scanning.scanner import scan as scan
+from .scanning.export import extract as extract
+from .scanning.export import save_annotations as save_annotations
+from .scanning.export import save_csv as save_csv
+from .simulation import Burst as Burst
+from .simulation import simulate as simulate

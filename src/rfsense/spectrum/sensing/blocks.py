@@ -1,0 +1,147 @@
+"""A recording as blocks of snapshots, ``(blocks, antennas, length)``, read a chunk at a time."""
+
+from collections.abc import Iterator
+from itertools import chain
+
+import numpy as np
+
+from rfsense.core.errors import InputError
+from rfsense.core.types import Array
+from rfsense.recordings.recording import Recording
+
+MOST_ANTENNAS = 64
+#: A block is held in memory whole, so it may have this many samples over all its antennas.
+LARGEST_BLOCK = 1 << 22
+_CHUNK = 1 << 18
+_SAMPLE = 1 << 19
+_SAMPLE_BLOCKS = 64
+_SAMPLE_RUNS = 64
+_FEWEST_PIECES = 16
+
+
+class Blocks:
+    """Cuts each capture of a ``([captures,] antennas, samples)`` recording into blocks, dropping the rest."""
+
+    def __init__(self, recording: Recording) -> None:
+        shape = recording.shape
+        if len(shape) > 3:
+            raise InputError(f"{recording.source} has shape {shape}; give ([captures,] antennas, samples)")
+        self.recording = recording
+        self.captures, self.antennas, _ = (1, 1, *shape)[-3:]
+        if self.antennas > MOST_ANTENNAS:
+            raise InputError(
+                f"{recording.source} has shape {shape}, which would be {self.antennas:,} antennas, above "
+                f"the limit of {MOST_ANTENNAS}; give ([captures,] antennas, samples), transposed if need be"
+            )
+        # A pipe cannot be read twice, so its start is kept to learn from.
+        self._pipe = None if recording.samples is not None else recording.blocks(_CHUNK)
+        self._head: list[Array] = []
+        probe = self._start(_CHUNK) if self._pipe else self._read(slice(0, 1), 0, _CHUNK // self.antennas)
+        self.is_real = not np.iscomplexobj(probe) or bool(probe.real.any() and not probe.imag.any())
+
+    @property
+    def samples(self) -> int:
+        """The length of a capture; for a pipe, what has been kept of it."""
+        known = self.recording.samples
+        return sum(part.shape[-1] for part in self._head) if known is None else known
+
+    def snapshots(self, length: int) -> int:
+        """How many complex snapshots a block of `length` samples gives."""
+        return (length - 1) // 2 if self.is_real else length
+
+    def count(self, length: int) -> int | None:
+        """How many blocks there are; None for a pipe."""
+        return None if self._pipe else self.captures * (self.samples // length)
+
+    def chunks(self, length: int) -> Iterator[Array]:
+        """Every block in order. A pipe allows this once."""
+        step = max(_CHUNK // (self.antennas * length), 1)
+        if self._pipe:
+            yield from self._pipe_chunks(chain(self._head, self._pipe), length)
+            return
+        each = self.samples // length
+        together = max(step // max(each, 1), 1)
+        for capture in range(0, self.captures, together):
+            for first in range(0, each, step):
+                stop = min(first + step, each) * length
+                yield self._cut(self._read(slice(capture, capture + together), first * length, stop), length)
+
+    def sample(self, length: int) -> Array:
+        """Blocks to learn from: all of a short recording, runs from all over a long one, a pipe's start."""
+        size = self.antennas * length
+        wanted = min(max(_SAMPLE // size, _SAMPLE_BLOCKS), max(LARGEST_BLOCK // size, 1))
+        if self._pipe:
+            return self._cut(self._start(wanted * length), length)
+        each = self.samples // length
+        if self.captures * each <= wanted:
+            return self._cut(self._read(slice(None), 0, each * length), length)
+        run = min(max(wanted // _SAMPLE_RUNS, 1), each)
+        per_capture = each // run
+        parts = []
+        for place in np.linspace(0, self.captures * per_capture - 1, wanted // run).round().astype(int):
+            capture, index = divmod(int(place), per_capture)
+            parts.append(
+                self._read(slice(capture, capture + 1), index * run * length, (index + 1) * run * length)
+            )
+        return self._cut(np.concatenate(parts), length)
+
+    def _read(self, captures: slice, start: int, stop: int) -> Array:
+        if self.recording.ndim == 3:
+            return self.recording[captures, :, start:stop]
+        return np.atleast_2d(self.recording.read(start, stop))[None]
+
+    def _start(self, samples: int) -> Array:
+        """At least the first `samples` of a pipe, if it has that many."""
+        while self._pipe and self.samples < samples and (part := next(self._pipe, None)) is not None:
+            self._head.append(part)
+        return np.concatenate(self._head or [np.empty(0, np.complex64)])[None, None]
+
+    def _pipe_chunks(self, parts: Iterator[Array], length: int) -> Iterator[Array]:
+        left = np.empty(0, self.recording.dtype)
+        for part in parts:
+            left = np.concatenate([left, part])
+            if whole := left.size // length * length:
+                yield self._cut(left[None, None, :whole], length)
+                left = left[whole:]
+
+    def _cut(self, samples: Array, length: int) -> Array:
+        """``(captures, antennas, samples)`` as complex blocks."""
+        captures, each = len(samples), samples.shape[-1] // length
+        rows = samples[..., : each * length].reshape(captures, self.antennas, each, length)
+        blocks = np.ascontiguousarray(rows.swapaxes(1, 2)).reshape(-1, self.antennas, length)
+        if not self.is_real:
+            return blocks
+        # The positive frequencies of white real noise are white circular noise of the same power.
+        spectrum = np.fft.rfft(blocks.real, norm="ortho")[..., 1 : 1 + self.snapshots(length)]
+        return np.fft.ifft(spectrum, norm="ortho")
+
+
+def reference_pieces(reference: Blocks, block: int) -> Array:
+    """The reference in blocks, or in shorter pieces if it has too few blocks to show how they vary."""
+    length, shortest = min(block, reference.samples), max(16, 2 * reference.antennas)
+    if reference.snapshots(length) < 1:
+        raise InputError(
+            f"the noise reference is too short, at {reference.samples} samples; give a longer one"
+        )
+    while reference.captures * (reference.samples // length) < _FEWEST_PIECES:
+        if reference.snapshots(length // 2) < shortest:
+            length = reference.samples // (reference.samples // length)  # leaves few samples unused
+            break
+        length //= 2
+    pieces = reference.sample(length)
+    try:
+        check_alive(pieces)
+    except InputError as error:
+        raise InputError(f"in the noise reference, {error}") from error
+    return pieces
+
+
+def check_alive(blocks: Array) -> None:
+    """Refuse blocks that are zero throughout at some antenna."""
+    dead = np.flatnonzero(~blocks.any(axis=(0, 2))).tolist()
+    if len(dead) == blocks.shape[1]:
+        raise InputError(
+            "the samples are all zero; give a recording that holds at least the receiver's noise"
+        )
+    if dead:
+        raise InputError(f"antennas {dead} (counted from 0) are all zero; leave the dead antennas out")

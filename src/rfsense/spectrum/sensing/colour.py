@@ -1,0 +1,80 @@
+"""Whitening in time: an autoregressive filter for each antenna, applied to each block by itself."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from rfsense.core.types import Array
+from rfsense.stats.covariance import adjoint, energy
+from rfsense.stats.whitening import inverse_root
+
+MOST_TAPS = 9
+_MOST_WINDOWS = 1 << 15
+_LOAD = 1e-4  # a stop band deeper than this is not lifted, since there may be only rounding error in it
+_CACHED = 1 << 15
+
+
+@dataclass(frozen=True)
+class Colour:
+    """Row j of ``filters[antenna]`` turns j + 1 consecutive samples into the last one's innovation.
+
+    The first samples of a block use the shorter rows, so a burst in one block cannot ring into the next.
+    """
+
+    filters: Array
+
+    @property
+    def order(self) -> int:
+        """How many earlier samples predict each one; 0 for white noise."""
+        return int(self.filters.shape[-1]) - 1
+
+    @property
+    def unpredictable(self) -> Array:
+        """The share of each antenna's power that its past does not predict."""
+        return np.asarray(np.abs(self.filters[:, 0, 0] / self.filters[:, -1, -1]) ** 2)
+
+    def spectrum(self, points: int = 1024) -> Array:
+        """The power spectrum that the filters undo, ``(antennas, points)``."""
+        return np.asarray(np.abs(np.fft.fft(self.filters[:, -1, ::-1], points)) ** -2.0)
+
+    def whiten(self, blocks: Array) -> Array:
+        """Filter ``(blocks, antennas, length)``. White noise is left as it is."""
+        if not self.order:
+            return blocks
+        filters, length = self.filters.astype(blocks.dtype), blocks.shape[-1]
+        order, white = min(self.order, length - 1), np.empty_like(blocks)
+        step = max(_CACHED // length, 1)
+        for antenna, rows in enumerate(filters):
+            for first in range(0, len(blocks), step):
+                part = np.ascontiguousarray(blocks[first : first + step, antenna])
+                # The blocks are filtered end to end, and the samples that mixed two are then replaced.
+                flat, out = part.reshape(-1), np.empty_like(part)
+                body = out.reshape(-1)[order:]
+                np.multiply(flat[order:], rows[order, order], out=body)
+                for tap in range(order):
+                    body += rows[order, tap] * flat[tap : tap - order]
+                out[:, :order] = part[:, :order] @ rows[:order, :order].T
+                white[first : first + step, antenna] = out
+        return white
+
+
+def learn_colour(blocks: Array) -> Colour:
+    """Fit the filters to blocks of noise, with the order that the Bayesian information criterion picks."""
+    count, antennas, length = blocks.shape
+    taps = max(min(MOST_TAPS, length // 4), 1)
+    used = blocks[:: math.ceil(count * length / _MOST_WINDOWS), :, :_MOST_WINDOWS]
+    covariance = np.empty((antennas, taps, taps), complex)
+    for antenna in range(antennas):
+        windows = sliding_window_view(used[:, antenna].astype(complex), taps, axis=-1).reshape(-1, taps).T
+        forward = windows @ adjoint(windows) / windows.shape[-1]
+        covariance[antenna] = (forward + forward[::-1, ::-1].conj()) / 2
+    level = energy(used.astype(complex), (0, 2)) / used[:, 0].size
+    filters = inverse_root(covariance + _LOAD * level[:, None, None] * np.eye(taps))
+    # Errors are compared through the correlations alone, as the diagonal differs a little from tap to tap.
+    diagonal = np.diagonal(covariance, axis1=1, axis2=2).real + _LOAD * level[:, None]
+    log_error = -np.log(np.abs(np.diagonal(filters, axis1=1, axis2=2)) ** 2 * diagonal).sum(axis=0)
+    observations = windows.shape[-1]
+    order = int(np.argmin(observations * log_error + antennas * np.arange(taps) * math.log(2 * observations)))
+    return Colour(filters[:, : order + 1, : order + 1])

@@ -1,0 +1,251 @@
+"""Each method as a detector, set up for what is known about the noise."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+
+from rfsense.core.errors import InputError
+from rfsense.core.types import Array
+from rfsense.core.units import from_db
+from rfsense.spectrum.sensing import statistics
+from rfsense.spectrum.sensing.colour import learn_colour
+from rfsense.spectrum.sensing.floor import fit_floor
+from rfsense.spectrum.sensing.noise import Noise, learn_noise, weakest_level, whitened_gram
+from rfsense.stats.detector import Detector
+from rfsense.stats.gram import STATISTICS, eigenvalues, gram
+from rfsense.stats.laws.best_of import BestOf
+from rfsense.stats.registry import law
+
+#: A steady rise of up to this much over the reference is taken for receiver gain.
+GAIN_TOLERANCE_DB = 4.5
+FEWEST_BLOCKS = 4
+_PREDICTABLE = 0.9
+
+
+@dataclass
+class Setting:
+    """What a method may use, and what it has to tell.
+
+    `sample` is blocks of the recording under test, and `reference` pieces of the noise recording.
+    """
+
+    sample: Array
+    reference: Array | None = None
+    covariance: Array | None = None
+    template: Array | None = None
+    ofdm: tuple[int, int] | None = None
+    prewhiten: bool = False
+    #: Set once the noise has been learnt, from the reference or else from the sample.
+    learnt: Noise | None = None
+    #: The recording's power gain over the reference's, for the methods that follow it.
+    gain: float = 1.0
+    exact: bool = True
+    #: Whether that gain is high enough to be a signal that the method cannot tell from gain.
+    louder: bool = False
+
+    @property
+    def antennas(self) -> int:
+        return int(self.sample.shape[1])
+
+    @property
+    def length(self) -> int:
+        return int(self.sample.shape[2])
+
+    def on_reference(self, detector: Detector) -> Detector:
+        """The detector for blocks of the reference, which it brings to the recording's gain."""
+        return Detector(lambda blocks: detector.statistic(blocks * math.sqrt(self.gain)), detector.law)
+
+    @cached_property
+    def noise(self) -> Noise:
+        blocks = self.sample if self.reference is None else self.reference
+        if self.reference is None and len(blocks) < FEWEST_BLOCKS:
+            raise InputError(
+                f"{len(blocks)} blocks are too few to learn the noise from; give a noise recording with "
+                f"--noise, or a --block short enough to make {FEWEST_BLOCKS}"
+            )
+        self.learnt = learn_noise(blocks, in_time=self.prewhiten)
+        if self.learnt.snapshots < (fewest := 4 * self.antennas):
+            raise InputError(
+                f"the noise is too short: {self.learnt.snapshots} quiet snapshots for {self.antennas} "
+                f"antennas; give at least {fewest}, and better {20 * max(self.length, fewest):,}"
+            )
+        self.exact = self.exact and self.reference is not None
+        return self.learnt
+
+
+def _in_sample(length: float, learnt_from: float) -> float:
+    """The length that a block seems to have against an estimate that it is itself part of."""
+    return length * learnt_from / max(learnt_from - length, learnt_from / 2)
+
+
+def _whitened_eigenvalue(setting: Setting) -> Detector:
+    _need_antennas(setting)
+    setting.prewhiten, setting.exact = True, False
+    noise, n = setting.noise, setting.antennas
+    weakest = weakest_level(eigenvalues(noise.whitened_gram(setting.sample)))
+    if setting.reference is not None and weakest > 0:
+        setting.gain = weakest / (
+            weakest_level(eigenvalues(noise.whitened_gram(setting.reference))) or weakest
+        )
+    setting.louder = setting.gain > from_db(GAIN_TOLERANCE_DB)
+
+    def statistic(blocks: Array) -> Array:
+        values = eigenvalues(noise.whitened_gram(blocks))
+        return np.where(values[:, -1] < weakest, np.nan, values[:, -1] / values.sum(axis=1))
+
+    m, k = setting.length / noise.widening, noise.snapshots / noise.widening
+    least = min(n, setting.length)
+    if setting.reference is None:
+        return Detector(statistic, law("scaled-max-eigenvalue", n=n, m=max(round(_in_sample(m, k)), least)))
+    return Detector(
+        statistic, law("whitened-eigenvalue", n=n, m=max(round(m), least), k=max(round(k), 4 * n))
+    )
+
+
+def _whitened_energy(setting: Setting) -> Detector:
+    """One antenna's power against the recording's own floor, unless the reference shows that is a signal."""
+    if setting.antennas > 1:
+        raise InputError("whitened-energy is for one antenna; use whitened-eigenvalue or energy")
+    setting.prewhiten, setting.exact = True, False
+    noise = setting.noise
+    m, k = max(setting.length / noise.widening, 1), max(noise.snapshots / noise.widening, 1)
+    floor_from = k if setting.reference is None else _follow_gain(setting, setting.reference)
+    if floor_from is None:
+        null = law("estimated-energy", n=m, k=k)
+    else:
+        m = _in_sample(m, floor_from)
+        null = law("energy", n=m)
+    return Detector(lambda blocks: m / setting.gain * _mean_power(noise, blocks), null)
+
+
+def _mean_power(noise: Noise, blocks: Array) -> Array:
+    return np.asarray(noise.whitened_gram(blocks)[:, 0, 0].real / blocks.shape[-1])
+
+
+def _follow_gain(setting: Setting, reference: Array) -> float | None:
+    """Set the gain from the recording's floor, and return the snapshots behind it; None if it is too high."""
+    noise = setting.noise
+    floor = fit_floor(_mean_power(noise, setting.sample), setting.length, noise.widening)
+    # Gain does not change the spectrum's shape, so power that has become predictable is a signal's.
+    ours, theirs = (
+        float(learn_colour(noise.colour.whiten(quiet)).unpredictable[0])
+        for quiet in (setting.sample[floor.kept], reference[noise.kept])
+    )
+    gain = floor.level * (ours / theirs if ours < _PREDICTABLE * theirs and theirs > _PREDICTABLE else 1)
+    if gain > from_db(GAIN_TOLERANCE_DB):
+        return None
+    setting.gain, snapshots = gain, int(floor.kept.sum()) * setting.length
+    if math.log(gain) > 0.05 + 3 * math.sqrt(noise.widening * (1 / snapshots + 1 / noise.snapshots)):
+        setting.louder = True
+    return snapshots / noise.widening
+
+
+def _energy(setting: Setting) -> Detector:
+    n, m = setting.antennas, setting.length
+    if setting.covariance is not None:
+        return Detector(partial(_known, "energy", setting.covariance, 1.0), law("energy", n=n * m))
+    k, covariance = setting.noise.snapshots, setting.noise.covariance
+    if setting.reference is None:
+        terms = n * _in_sample(m, k)
+        return Detector(partial(_known, "energy", covariance, terms / (n * m)), law("energy", n=terms))
+    # trace(W₀⁻¹W) is given the Beta-prime(nm, b) law with its mean and variance, which is exact for n = 1.
+    excess = k * (k - n + m) / ((k - n) ** 2 - 1)
+    b = (n * m - 1 + 2 * excess) / (excess - 1)
+    setting.exact = n == 1
+    scale = (k - n) / k * b / (b - 1)
+    return Detector(partial(_known, "energy", covariance, scale), law("estimated-energy", n=n * m, k=b))
+
+
+def _largest_root(setting: Setting) -> Detector:
+    """The largest whitened eigenvalue: Khatri's law if the noise is known, Roy's if it is estimated."""
+    n, m = setting.antennas, setting.length
+    if setting.covariance is not None:
+        covariance, scale, null = setting.covariance, 1.0, law("max-eigenvalue", n=n, m=m)
+    elif setting.reference is not None:
+        k = setting.noise.snapshots
+        covariance, scale, null = setting.noise.covariance, 1 / k, law("roy", n=n, m=m, k=k)
+    else:
+        seeming = round(_in_sample(m, setting.noise.snapshots))
+        covariance, scale, null = setting.noise.covariance, seeming / m, law("max-eigenvalue", n=n, m=seeming)
+    return Detector(partial(_known, "max-eigenvalue", covariance, scale), null)
+
+
+def _known(name: str, covariance: Array, scale: float, blocks: Array) -> Array:
+    return np.asarray(scale * STATISTICS[name](whitened_gram(blocks, covariance)))
+
+
+def _blind(name: str, setting: Setting) -> Detector:
+    _need_antennas(setting)
+    if name != "scaled-max-eigenvalue" and setting.length < setting.antennas:
+        raise InputError(f"{name} needs as many snapshots in a block as antennas; give a longer --block")
+    null = law(name, n=setting.antennas, m=setting.length)
+    return Detector(lambda blocks: STATISTICS[name](gram(blocks)), null)
+
+
+def _need_antennas(setting: Setting) -> None:
+    if setting.antennas < 2:
+        raise InputError("this method compares antennas, and there is only one; leave out --method")
+    if setting.length < 2:
+        raise InputError("this method needs at least 2 snapshots in a block; give a longer --block")
+
+
+def _matched_filter(setting: Setting) -> Detector:
+    if setting.template is None:
+        raise InputError("matched-filter needs the waveform to look for; give --template FILE")
+    n, m = setting.antennas, setting.length
+    if setting.covariance is None and m <= n:
+        raise InputError(
+            "matched-filter needs more snapshots in a block than antennas; give a longer --block"
+        )
+    single = law("nmf", n=m, p=n) if setting.covariance is None else law("matched-subspace", p=n)
+    statistic = partial(statistics.matched_filter, template=setting.template, covariance=setting.covariance)
+    return Detector(statistic, BestOf(single, len(statistics.template_starts(m, len(setting.template)))))
+
+
+def _cyclic_prefix(setting: Setting) -> Detector:
+    if setting.ofdm is None:
+        raise InputError(
+            "cyclic-prefix needs the symbol's and the prefix's samples; give such as --ofdm 64:16"
+        )
+    useful, prefix = setting.ofdm
+    symbols, timings = statistics.prefix_layout(setting.length, useful, prefix)
+    pairs = setting.antennas * symbols * prefix
+    statistic = partial(statistics.cyclic_prefix, useful=useful, prefix=prefix)
+    return Detector(statistic, BestOf(law("nmf", n=pairs), len(timings)))
+
+
+_BLIND = ("scaled-max-eigenvalue", "eigenvalue-ratio", "sphericity", "hadamard")
+METHODS: dict[str, Callable[[Setting], Detector]] = {
+    "whitened-eigenvalue": _whitened_eigenvalue,
+    "whitened-energy": _whitened_energy,
+    "energy": _energy,
+    "max-eigenvalue": _largest_root,
+    "roy": _largest_root,
+    **{name: partial(_blind, name) for name in _BLIND},
+    "matched-filter": _matched_filter,
+    "cyclic-prefix": _cyclic_prefix,
+}
+_TAKE_KNOWN_NOISE = ("energy", "max-eigenvalue", "roy", "matched-filter")
+
+
+def choose_method(method: str | None, setting: Setting) -> str:
+    """The method asked for, if it uses all that was given; or else the best one for that."""
+    several = setting.antennas > 1
+    if method is None:
+        if setting.template is not None or setting.ofdm is not None:
+            method = "cyclic-prefix" if setting.template is None else "matched-filter"
+        elif setting.covariance is not None:
+            method = "max-eigenvalue" if several else "energy"
+        else:
+            method = "whitened-eigenvalue" if several else "whitened-energy"
+    for option, given, users in (
+        ("--noise-power", setting.covariance, _TAKE_KNOWN_NOISE),
+        ("--template", setting.template, ("matched-filter",)),
+        ("--ofdm", setting.ofdm, ("cyclic-prefix",)),
+    ):
+        if given is not None and method not in users:
+            raise InputError(f"{method} has no use for {option}; leave it out, or use {' or '.join(users)}")
+    return method

@@ -1,0 +1,147 @@
+"""What the noise looks like, learnt from blocks that are mostly noise."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from rfsense.core.errors import InputError
+from rfsense.core.types import Array
+from rfsense.core.units import to_db
+from rfsense.spectrum.sensing.blocks import check_alive
+from rfsense.spectrum.sensing.colour import Colour, learn_colour
+from rfsense.spectrum.sensing.floor import FEWEST_TO_SORT, fit_floor, quiet_blocks, significant
+from rfsense.stats.covariance import energy, invert_root
+from rfsense.stats.gram import coherence, congruence, eigenvalues, gram, powers
+
+_OUTLIER = 3e-4
+_CORE_SHARE = 0.08
+_CORE_BLOCKS = 8
+_ROUNDS = 4
+_SINGLE_PRECISION_CONDITION = 1e3
+
+
+@dataclass(frozen=True)
+class Noise:
+    """A filter in time and a covariance across antennas, from `snapshots` snapshots in the blocks `kept`.
+
+    `widening` is how much more the whitened blocks vary than white Gaussian noise does: a block of M
+    snapshots counts as M / widening.
+    """
+
+    colour: Colour
+    covariance: Array
+    snapshots: int
+    widening: float
+    kept: Array
+
+    def whitened_gram(self, blocks: Array) -> Array:
+        """The Gram matrix of each block, after whitening in time and across antennas."""
+        return whitened_gram(self.colour.whiten(blocks), self.covariance)
+
+
+def whitened_gram(blocks: Array, covariance: Array) -> Array:
+    """The Gram matrix of each block, after whitening across antennas."""
+    values = eigenvalues(coherence(covariance))
+    if values[-1] > _SINGLE_PRECISION_CONDITION * values[0]:  # whitening would magnify the rounding error
+        blocks = blocks.astype(complex)
+    return np.asarray(congruence(_whitener(covariance), gram(blocks)))
+
+
+def learn_noise(blocks: Array, *, in_time: bool) -> Noise:
+    """Learn from the blocks that look like noise, leaving out bursts. `in_time` also whitens in time."""
+    _, antennas, length = blocks.shape
+    check_alive(blocks)
+    power = powers(gram(blocks))
+    # Antennas count alike, whatever their gains, but their noise may be all in common.
+    total = (power / power.mean(axis=0)).sum(axis=1) if antennas > 1 else power[:, 0]
+    kept = quiet_blocks(total, length)
+    colour = Colour(np.ones((antennas, 1, 1)))
+    for _ in range(1 + in_time):  # the filter is fitted again without the signals that it brought out
+        if in_time:
+            check_alive(blocks[kept])
+            colour = learn_colour(blocks[kept])
+        matrices = gram(colour.whiten(blocks).astype(complex)) / length
+        if antennas == 1:
+            floor = fit_floor(matrices[:, 0, 0].real, length)
+            kept, widening = floor.kept, floor.widening
+        else:
+            kept, widening = _fit_shape(matrices, length)
+    return Noise(colour, matrices[kept].mean(axis=0), int(kept.sum()) * length, widening, kept)
+
+
+def weakest_level(values: Array) -> float:
+    """A typical block's smallest eigenvalue. A block that is below it in every direction has lost gain."""
+    return float(np.median(values[:, 0]))
+
+
+def _whitener(covariance: Array) -> Array:
+    root = invert_root(covariance)
+    if np.isnan(root).any():
+        raise InputError(
+            "the noise covariance is singular: antennas repeat each other, or there is no noise, or "
+            "the noise is too short for so many antennas; leave duplicates out, or give more noise"
+        )
+    return np.asarray(root)
+
+
+def _fit_shape(matrices: Array, length: int) -> tuple[Array, float]:
+    """Which blocks' covariances have the shape of the quietest, and how widely they scatter about it."""
+    n = matrices.shape[-1]
+
+    def whitened(chosen: Array) -> Array:
+        return np.asarray(congruence(_whitener(matrices[chosen].mean(axis=0)), matrices))
+
+    total = powers(matrices) @ (1 / powers(matrices).mean(axis=0))
+    kept = quiet_blocks(total, length)
+    values = eigenvalues(whitened(kept))
+    usable = quiet_blocks(values.sum(axis=1), length * n) & (values[:, -1] >= weakest_level(values))
+    usable = kept = usable if usable.any() else kept
+    sort = usable.sum() >= FEWEST_TO_SORT
+    # In noise a block's whitened power is independent of its shape, so choosing by power biases nothing.
+    core = min(max(_CORE_SHARE, max(_CORE_BLOCKS, 8 * n / length) / usable.sum()), 1)
+    for _ in range(_ROUNDS * sort):
+        total = powers(whitened(kept)).sum(axis=1)
+        kept = usable & (total <= np.quantile(total[usable], core))
+    # Σ(λ / mean λ − 1)² has this mean in white noise, and is nearly Gamma of half its degrees of freedom.
+    ideal, shape = n * (n * n - 1) / (n * length + 1), (n * n - 1) / 2
+    for _ in range(_ROUNDS * sort):
+        scatter = _scatter(whitened(kept))
+        typical = max(np.median(scatter[kept]) / special.gammaincinv(shape, 0.5), ideal / shape)
+        kept = usable & (scatter <= typical * special.gammainccinv(shape, _OUTLIER))
+    spare = int(kept.sum()) - 1
+    if not spare:
+        return kept, 1.0
+    measured = _scatter(whitened(kept))[kept].sum() / spare / ideal
+    return kept, significant(float(measured), 1 / math.sqrt(shape * spare))
+
+
+def _scatter(matrices: Array) -> Array:
+    """Σ(λ / mean λ − 1)² of each matrix."""
+    n = matrices.shape[-1]
+    with np.errstate(invalid="ignore"):
+        return np.asarray(n * n * energy(matrices, (-2, -1)) / powers(matrices).sum(axis=1) ** 2 - n)
+
+
+def signs_of_signal(blocks: Array, noise: Noise, most_lead: float) -> str | None:
+    """What about the blocks kept as noise looks like a transmitter, if anything.
+
+    Noise may have one direction across the antennas up to `most_lead` times as strong as the others.
+    """
+    kept = blocks[noise.kept]
+    n, count = kept.shape[1], noise.snapshots
+    if n > 1:
+        chance = ((1 + 2 * math.sqrt(n / count)) / (1 - math.sqrt(n / count) / 2)) ** 2
+        values = eigenvalues(coherence(np.stack([gram(kept).sum(axis=0), noise.covariance])))
+        lead = float(np.max(values[:, -1] / (values[:, :-1].mean(axis=1) + 1e-16)))
+        if lead > max(most_lead, chance):
+            return f"it is coherent across the antennas, with one direction {to_db(lead):.0f} dB stronger"
+    spectrum = noise.colour.spectrum()
+    if np.mean(np.quantile(spectrum, 0.8, axis=1) / spectrum.mean(axis=1)) < 0.15:
+        return "most of its power lies in a narrow band"
+    power = np.abs(kept[:: max(len(kept) // 256, 1)].astype(complex)) ** 2
+    kurtosis = np.mean(power**2, axis=(0, 2)) / np.mean(power, axis=(0, 2)) ** 2  # 2 in Gaussian noise
+    if kurtosis.max() < 1.6 - 6 / math.sqrt(count):
+        return "its envelope is steadier than that of noise"
+    return None

@@ -1,0 +1,213 @@
+"""From a recording to the blocks that hold a signal."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from rfsense.core.checks import check_choice, check_positive, resolve_pfa
+from rfsense.core.errors import InputError
+from rfsense.core.parallel import ordered_map
+from rfsense.core.types import Array, Progress
+from rfsense.recordings.opening import as_recording
+from rfsense.spectrum.sensing import advice
+from rfsense.spectrum.sensing.blocks import LARGEST_BLOCK, Blocks, check_alive, reference_pieces
+from rfsense.spectrum.sensing.methods import METHODS, Setting, choose_method
+from rfsense.spectrum.sensing.result import OccupiedBlock, Sensing
+from rfsense.stats import calibration
+from rfsense.stats.detector import Detector
+from rfsense.stats.laws.base import Law
+from rfsense.stats.whitening import inverse_root
+
+
+def sense(
+    recording: Any,
+    block: int = 256,
+    *,
+    noise: Any = None,
+    noise_power: Any = None,
+    method: str | None = None,
+    pfa: float | None = None,
+    false_alarms_per_hour: float | None = None,
+    sample_rate: float | None = None,
+    template: Any = None,
+    ofdm: tuple[int, int] | None = None,
+    calibrate: bool = False,
+    jobs: int | None = None,
+    progress: Progress | None = None,
+) -> Sensing:
+    """Test each block of snapshots: receiver noise alone (H0), or noise and a transmitter (H1).
+
+    Args:
+        recording: ``([captures,] antennas, samples)``, as an array, a `Recording` or a path.
+        block: The snapshots in one test.
+        noise: A noise-only recording from the same receiver. Without it or `noise_power` the default learns
+            the noise from the quietest blocks, and can then see only changes.
+        noise_power: The power of white noise, if known: a number, one for each antenna, or a covariance.
+        method: One of `METHODS`. By default `whitened-eigenvalue`, or `whitened-energy` for one antenna.
+        pfa: The false-alarm probability of one block; 1e-3 by default.
+        false_alarms_per_hour: The same as a rate in time, which needs the sample rate.
+        template: The waveform that `matched-filter` looks for.
+        ofdm: The samples in a symbol and in its prefix, for `cyclic-prefix`.
+        calibrate: Take the threshold from the statistic's values on `noise`, in place of its law.
+
+    >>> import rfsense
+    >>> scene = rfsense.spectrum.simulate_sensing(antennas=4, snr_db=-3, seed=1)
+    >>> found = rfsense.spectrum.sense(scene.samples, 256, noise=scene.noise, pfa=1e-6)
+    >>> found.status, [each.block for each in found.detections] == scene.truth["occupied_blocks"]
+    ('occupied', True)
+    """
+    source = Blocks(as_recording(recording, sample_rate))
+    rate = source.recording.sample_rate
+    block = _check_block(source, block)
+    pfa = resolve_pfa(pfa, false_alarms_per_hour, rate and rate / block, default=1e-3)
+    if noise is not None and noise_power is not None:
+        raise InputError("--noise and --noise-power both describe the noise; give only one")
+    reference = None if noise is None else _open_reference(noise, source)
+    setting = Setting(
+        _sample(source, block),
+        None if reference is None else reference_pieces(reference, block),
+        None if noise_power is None else _covariance(noise_power, source.antennas),
+        None if template is None else np.atleast_1d(np.squeeze(as_recording(template))),
+        ofdm,
+    )
+    method = choose_method(method and check_choice(method, METHODS, "method"), setting)
+    if source.is_real and (template is not None or ofdm is not None):
+        raise InputError(f"{method} needs I/Q samples, and these are real; mix them down to baseband first")
+    detector = METHODS[method](setting)
+    if calibrate:
+        detector = Detector(
+            detector.statistic, _calibration(setting.on_reference(detector), reference, block, jobs)
+        )
+    detector.law.threshold(pfa)  # an impossible rate is refused before the long part
+    values = _measure(detector, source, block, jobs, progress).reshape(source.captures, -1)
+    return _result(values, detector, setting, source, reference, (method, block, pfa))
+
+
+def _check_block(source: Blocks, block: int) -> int:
+    least, most = 3 if source.is_real else 1, LARGEST_BLOCK // source.antennas
+    if not least <= block <= most or block % 1:
+        raise InputError(f"--block is {block}; give a whole number of snapshots from {least} to {most:,}")
+    return int(block)
+
+
+def _sample(source: Blocks, block: int) -> Array:
+    sample = source.sample(block)
+    if not len(sample):
+        raise InputError(
+            f"a block of {block:,} is longer than the {source.samples:,} samples of shape "
+            f"{source.recording.shape}; give a shorter --block, with samples along the last axis"
+        )
+    check_alive(sample)
+    return sample
+
+
+def _open_reference(noise: Any, source: Blocks) -> Blocks:
+    reference = Blocks(as_recording(noise))
+    if reference.antennas != source.antennas:
+        raise InputError(
+            f"the noise reference has {reference.antennas} antennas (shape {reference.recording.shape}) but "
+            f"the recording has {source.antennas}; record both with the same antennas"
+        )
+    if reference.is_real != source.is_real:
+        raise InputError(
+            "of the recording and its noise reference, one is real and one I/Q; record both alike"
+        )
+    ours, theirs = source.recording.sample_rate, reference.recording.sample_rate
+    if ours and theirs and not math.isclose(ours, theirs, rel_tol=1e-3):
+        raise InputError(
+            f"the noise reference has {theirs:g} samples a second, not {ours:g}; record both alike"
+        )
+    return reference
+
+
+def _covariance(noise_power: Any, antennas: int) -> Array:
+    given = np.asarray(noise_power)
+    if given.shape not in ((), (antennas,), (antennas, antennas)):
+        raise InputError(
+            f"noise_power has shape {given.shape}; give one power, or one for each of {antennas} antennas"
+        )
+    if given.ndim < 2:
+        check_positive(float(given.real.min()), "--noise-power")
+    covariance = np.asarray(given if given.ndim == 2 else given * np.eye(antennas), complex)
+    inverse_root(covariance)
+    return covariance
+
+
+def _calibration(detector: Detector, reference: Blocks | None, block: int, jobs: int | None) -> Law:
+    if reference is None:
+        raise InputError("--calibrate takes the threshold from a noise recording; give --noise FILE")
+    values = _measure(detector, reference, block, jobs, None)
+    return calibration.calibrate(values[~np.isnan(values)], lower_tail=detector.law.lower_tail)
+
+
+def _measure(
+    detector: Detector, source: Blocks, block: int, jobs: int | None, progress: Progress | None
+) -> Array:
+    """The statistic of every block; NaN where it cannot be judged."""
+
+    def measure(blocks: Array) -> Array:
+        with np.errstate(invalid="ignore", divide="ignore"):
+            values = np.asarray(detector.statistic(blocks))
+        maybe_zero = np.flatnonzero(blocks[:, 0, 0] == 0)
+        values[maybe_zero[~blocks[maybe_zero].any(axis=(1, 2))]] = np.nan
+        return values
+
+    parts, done = [np.empty(0)], 0
+    for part in ordered_map(measure, source.chunks(block), jobs):
+        parts.append(part)
+        done += len(part)
+        if progress:
+            progress(done, source.count(block))
+    return np.concatenate(parts)
+
+
+def _result(
+    values: Array,
+    detector: Detector,
+    setting: Setting,
+    source: Blocks,
+    reference: Blocks | None,
+    request: tuple[str, int, float],
+) -> Sensing:
+    method, block, pfa = request
+    null, rate = detector.law, source.recording.sample_rate
+    captures, blocks = np.nonzero(null.detects(values, pfa))
+    flagged = values[captures, blocks]
+    p_values = np.minimum(null.p_value(flagged), pfa)
+    starts = (blocks * block / rate).tolist() if rate else [None] * len(blocks)
+    columns = captures.tolist(), blocks.tolist(), starts, flagged.tolist(), p_values.tolist()
+    changes_only = setting.learnt is not None and reference is None
+    if advice.is_occupied(p_values, values.size, pfa):
+        status = "occupied"
+    else:
+        status = "cannot-tell" if changes_only or setting.louder else "not-detected"
+    skipped = int(np.isnan(values).sum())
+    return Sensing(
+        source=source.recording.source,
+        method=method,
+        basis=null.basis if setting.exact or null.basis == "calibrated" else "approximate",
+        pfa=pfa,
+        tests=values.size,
+        detections=list(map(OccupiedBlock, *columns)),
+        status=status,
+        occupancy=len(flagged) / values.size,
+        threshold=null.threshold(pfa),
+        lower_tail=null.lower_tail,
+        noise=advice.noise_source(setting),
+        changes_only=changes_only,
+        antennas=source.antennas,
+        block=block,
+        effective_block=setting.length
+        / (setting.learnt.widening if setting.learnt and setting.prewhiten else 1),
+        skipped=skipped,
+        sample_rate=rate,
+        statistics=values,
+        law=null,
+        warnings=(
+            *advice.about_files(source, reference),
+            *advice.about_noise(setting, detector),
+            *advice.about_gain(setting, status),
+            *advice.about_skipped(skipped, values.size),
+        ),
+    )

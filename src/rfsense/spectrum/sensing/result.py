@@ -1,0 +1,71 @@
+"""What `sense` returns."""
+
+from dataclasses import dataclass
+from itertools import groupby
+from typing import NamedTuple
+
+from rfsense.core.result import DetectionResult, detail
+from rfsense.core.types import Array
+from rfsense.stats.laws.base import Law
+
+
+@dataclass(frozen=True, slots=True)
+class OccupiedBlock:
+    """A block whose statistic passed the threshold. `start_s` counts from the start of its capture."""
+
+    capture: int
+    block: int
+    start_s: float | None
+    statistic: float
+    p_value: float
+
+
+class Run(NamedTuple):
+    """Consecutive flagged blocks of one capture, with the least of their p-values."""
+
+    capture: int
+    first_block: int
+    blocks: int
+    start_s: float | None
+    p_value: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sensing(DetectionResult[OccupiedBlock]):
+    """The blocks that hold a signal.
+
+    Attributes:
+        status: `occupied` when the detections are more, or stronger, than false alarms would be. Otherwise
+            `not-detected`, or `cannot-tell` when a signal that never stops could not have shown.
+        occupancy: The fraction of blocks flagged.
+        noise: Where the noise came from: `known`, a `reference`, `learnt` from the recording, or `blind`.
+        changes_only: Whether the noise was learnt from the recording, so that only changes were tested.
+        effective_block: How many independent snapshots a block of this noise is worth.
+        skipped: Blocks that could not be judged, being all zero or far below the noise.
+        statistics: ``(captures, blocks)``; NaN where skipped.
+    """
+
+    status: str
+    occupancy: float
+    threshold: float
+    lower_tail: bool
+    noise: str
+    changes_only: bool
+    antennas: int
+    block: int
+    effective_block: float
+    skipped: int
+    sample_rate: float | None
+    statistics: Array = detail()
+    law: Law = detail()
+
+    def runs(self) -> list[Run]:
+        """The detections, with neighbours joined."""
+        runs = []
+        for _, members in groupby(
+            enumerate(self.detections), lambda at: (at[1].capture, at[1].block - at[0])
+        ):
+            first, *others = (each for _, each in members)
+            least = min(each.p_value for each in (first, *others))
+            runs.append(Run(first.capture, first.block, 1 + len(others), first.start_s, least))
+        return runs
