@@ -4,5 +4,9 @@ from .design import Design as Design
 from .figures import curve_figure as curve_figure
 from .findings import StudyResult as StudyResult
 from .running import study as study
-from .scene import Scene as Scene
+from .scenes.base import Scene as Scene
 from .sweep import Sweep as Sweep
+from .scenes.cfar_window import CfarWindow as CfarWindow
+from .scenes.radar_cell import RadarCell as RadarCell
+from .scenes.sensing_block import SensingBlock as SensingBlock
+from .study_file import load_design as load_design

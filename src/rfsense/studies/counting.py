@@ -13,7 +13,7 @@ from rfsense.core.types import Array
 from rfsense.stats.montecarlo.devices import resolve_device, to_host
 from rfsense.stats.montecarlo.engine import Runner
 from rfsense.studies.estimates import count_above
-from rfsense.studies.scene import NOISE_ONLY, Scene, Statistic
+from rfsense.studies.scenes.base import NOISE_ONLY, Scene, Statistic
 
 #: Numbers drawn at a time, which fit in a core's cache, and in the largest chunk, a fraction of a second.
 _BATCH_NUMBERS = 1 << 17
@@ -74,7 +74,7 @@ class Bench:
 def running_counts(
     runner: Runner, label: str, bench: Bench, snr_db: Sequence[float], thresholds: Array, trials: int
 ) -> Iterator[tuple[int, Array]]:
-    """After each chunk: the trials, and the scores above each threshold as `(SNRs, detectors, thresholds)`."""
+    """The trials so far, and the scores above each threshold as `(SNRs, detectors, thresholds)`."""
     done, total = 0, np.zeros((len(snr_db), *thresholds.shape), np.int64)
     work = partial(_count, bench, tuple(snr_db), thresholds)
     for chunk in runner.stream(label, work, bench.chunks(trials)):

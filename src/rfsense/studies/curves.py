@@ -18,7 +18,7 @@ from rfsense.studies.counting import Bench, largest_null_scores, running_counts
 from rfsense.studies.estimates import Z, columns, rate_columns, roc_thresholds
 from rfsense.studies.findings import Row
 from rfsense.studies.operating_points import Plan, sample_rare, thresholds
-from rfsense.studies.scene import NOISE_ONLY, FunctionScene, Scene, Statistic
+from rfsense.studies.scenes.base import NOISE_ONLY, FunctionScene, Scene, Statistic
 from rfsense.studies.sweep import Sweep
 
 __all__ = ["Curves", "Detectors", "Sweep", "measure", "prepare", "run_plan"]
@@ -76,7 +76,10 @@ def prepare(
     given = detectors if isinstance(detectors, Mapping) else {name: name for name in detectors}
     if not given:
         raise InputError("detectors is empty; name at least one")
-    chosen = {name: scene.detector(one) if isinstance(one, str) else one for name, one in given.items()}
+    names = [one for one in given.values() if isinstance(one, str)]
+    if sweep.model == "fastest" and len(names) == len(given):
+        scene = scene.reduced(names)
+    chosen = {name: _named(scene, one) if isinstance(one, str) else one for name, one in given.items()}
     laws = [one.law if isinstance(one, Detector) else None for one in chosen.values()]
     statistics = {name: one.statistic if isinstance(one, Detector) else one for name, one in chosen.items()}
     signs = [-1 if law and law.lower_tail else 1 for law in laws]
@@ -87,12 +90,22 @@ def prepare(
     return plan
 
 
+def _named(scene: Scene, name: str) -> Detector | Statistic:
+    try:
+        return scene.detector(name)
+    except InputError as error:
+        # The laws name their parameters as options of the threshold command.
+        raise InputError(f"detectors, {name}: {str(error).replace('--', '')}") from error
+
+
 def run_plan(runner: Runner, plan: Plan) -> Curves:
     """Make a prepared measurement."""
     measurement = _Measurement(runner, plan)
+    if plan.sweep.snr_db and not measurement.count_detections() and (sharper := plan.sharpened()):
+        return run_plan(runner, sharper)
     measurement.count_false_alarms()
     if plan.sweep.snr_db:
-        measurement.count_detections()
+        measurement.tabulate()
         measurement.solve_for_snr()
     return measurement.curves
 
@@ -160,25 +173,25 @@ class _Measurement:
         sampling = {"trials": self.null_trials, "sampling": "plain"}
         return [sampling | rate_columns("achieved", n, self.null_trials) for n in self.alarms[:, 3 * column]]
 
-    def count_detections(self) -> None:
-        """Add trials at every SNR until the intervals are narrow enough, or no more can narrow them."""
-        precision = self.sweep.precision
+    def count_detections(self) -> bool:
+        """Add trials at every SNR until the intervals are narrow enough, and tell whether they are."""
+        precision, fixed = self.sweep.precision, self.sweep.trials
         # At this count, sampling takes up a ninth of the variance allowed; the rest is the thresholds'.
-        most = self.sweep.trials or min(math.ceil((1.5 * Z / precision) ** 2), self.sweep.max_trials)
-        widest = 1.0
-        for self.trials, hits in self._counts("with a signal", self.sweep.snr_db, most):  # noqa: B020
-            self.hits = dict(zip(self.sweep.snr_db, hits, strict=True))
-            if self.sweep.trials is None:
-                widest = self._widest(hits)
-                if widest <= precision:
-                    break
-        if self.sweep.trials is None and widest > precision:
+        most = fixed or min(math.ceil((1.5 * Z / precision) ** 2), self.sweep.max_trials)
+        for trials, hits in self._counts("with a signal", self.sweep.snr_db, most):
+            self.trials, self.hits = trials, dict(zip(self.sweep.snr_db, hits, strict=True))
+            if not fixed and self._widest(hits) <= precision:
+                return True
+        if not fixed:
             self.curves.warnings.append(
-                f"detection probabilities are known to ±{widest:.2g}, not ±{precision:g}; "
-                "raise max_trials or lower pfa_precision"
+                f"detection probabilities are known to ±{self._widest(hits):.3g}, not ±{precision:g}; "
+                "raise max_trials"
             )
-        self.curves.pd = list(self._pd_rows())
-        self.curves.roc = list(self._roc_rows())
+        return bool(fixed)
+
+    def tabulate(self) -> None:
+        """Fill the tables of Pd and of the ROC."""
+        self.curves.pd, self.curves.roc = list(self._pd_rows()), list(self._roc_rows())
 
     def _widest(self, hits: Array) -> float:
         _, low, high = self._pd(hits)

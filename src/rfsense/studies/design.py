@@ -10,9 +10,11 @@ from typing import Any
 from rfsense.core.checks import check_choice
 from rfsense.core.errors import InputError
 from rfsense.stats.montecarlo.engine import Runner
+from rfsense.studies.curve_report import report_curves
 from rfsense.studies.curves import Curves, Detectors, prepare, run_plan
 from rfsense.studies.findings import Experiment, Row
-from rfsense.studies.scene import Scene
+from rfsense.studies.operating_points import Plan
+from rfsense.studies.scenes.base import Scene
 from rfsense.studies.sweep import MOST_POINTS, Sweep
 
 AnyScene = Scene | Callable[..., Any]
@@ -22,7 +24,7 @@ AnyScene = Scene | Callable[..., Any]
 class Design:
     """What to study. `scenes` is one scene, or several by name.
 
-    A scene is a `RadarScene`, a `SensingScene`, or a function `(rng, trials, snr_db) -> data`. `vary` lists
+    A scene is built in, such as `RadarCell`, or is a function `(rng, trials, snr_db) -> data`. `vary` lists
     values for other settings of the scenes, or keywords of their functions; every combination is measured.
     """
 
@@ -50,15 +52,16 @@ class Design:
         scenes = {f"scene {name}".strip(): _described(scene) for name, scene in self._named().items()}
         return {"detectors": list(self.detectors), **scenes, "sweep": asdict(self.sweep) | dict(self.vary)}
 
-    def experiments(self, runner: Runner) -> list[Experiment]:
-        """Check every case, then measure each."""
-        from rfsense.studies.curve_report import report_curves
-
-        sweep = self.sweep.quickened() if runner.quick else self.sweep
-        plans = [
-            (case, prepare(scene, self.detectors, sweep, _label(case), runner.device))
-            for case, scene in self.cases()
+    def plans(self, quick: bool = False, device: Any = "cpu") -> list[tuple[Row, Plan]]:
+        """Check every case without starting any."""
+        sweep = self.sweep.quickened() if quick else self.sweep
+        return [
+            (case, prepare(one, self.detectors, sweep, _label(case), device)) for case, one in self.cases()
         ]
+
+    def experiments(self, runner: Runner) -> list[Experiment]:
+        """Measure each case."""
+        plans = self.plans(runner.quick, runner.device)
         joined = Curves()
         for case, plan in plans:
             curves = run_plan(runner, plan)

@@ -1,7 +1,7 @@
 """Each detector's threshold at each false-alarm probability: from its law, or measured on noise."""
 
 import math
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 #: Past this many trials, importance sampling takes over if every detector has a model for it.
 _PLAIN_TRIALS = 4_000_000
+_MOST_EFFORT = 16
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,7 @@ class Plan:
     laws: tuple[Law | None, ...]
     sweep: Sweep
     models: tuple["GammaModel | None", ...]
+    effort: int = 1
 
     def __post_init__(self) -> None:
         lawless = [name for name, law in zip(self.bench.statistics, self.laws, strict=True) if law is None]
@@ -47,6 +49,12 @@ class Plan:
         """Whether this rate is found by importance sampling."""
         costly = self.sweep.trials is None and self.sweep.null_trials(pfa) > _PLAIN_TRIALS
         return all(self.models) and (costly or not self.sweep.shows(pfa))
+
+    def sharpened(self) -> "Plan | None":
+        """The plan with more trials behind its measured thresholds, if the limits allow any."""
+        trials, effort = self.sweep.threshold_trials, 4 * self.effort
+        room = any(self.is_rare(p) or trials(p, effort) > trials(p, self.effort) for p in self.sweep.pfa)
+        return replace(self, effort=effort) if None in self.laws and room and effort <= _MOST_EFFORT else None
 
 
 def thresholds(runner: Runner, plan: Plan) -> Array:
@@ -66,7 +74,7 @@ def _measured(runner: Runner, plan: Plan, pfa: float) -> Array:
     if plan.is_rare(pfa):
         found = sample_rare(runner, label, plan, pfa, [None] * len(plan.laws))
         return np.array([[one[f"threshold{end}"] for end in ("", "_low", "_high")] for one in found])
-    trials = plan.sweep.threshold_trials(pfa)
+    trials = plan.sweep.threshold_trials(pfa, plan.effort)
     # The r-th largest of n null scores is exceeded with probability r / (n + 1) on average.
     rank, spread = round(pfa * (trials + 1)), math.ceil(Z * math.sqrt(trials * pfa * (1 - pfa)))
     ranks = np.clip([rank, rank + spread, rank - spread], 1, trials)
@@ -75,7 +83,7 @@ def _measured(runner: Runner, plan: Plan, pfa: float) -> Array:
 
 def sample_rare(runner: Runner, label: str, plan: Plan, pfa: float, check: list[Any]) -> list[dict[str, Any]]:
     """For each detector, the fields of `RareThreshold`; `rate` is that of its threshold in `check`."""
-    precision = min(plan.sweep.threshold_precision, 0.05)
+    precision = min(plan.sweep.threshold_precision, 0.05) / math.sqrt(plan.effort)
     return runner.map(label, partial(_sample_rare, pfa, precision), zip(plan.models, check, strict=True))
 
 

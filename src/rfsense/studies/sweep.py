@@ -20,7 +20,7 @@ SNR_LIMIT_DB = 200
 FEWEST_ALARMS = 10
 #: A threshold is never set from more false alarms than this, which bounds memory.
 MOST_ALARMS = 100_000
-#: Pd rises by up to about this much for each factor e in Pfa.
+#: Pd usually rises by less than this for each factor e in Pfa.
 _ROC_SLOPE = 0.15
 
 
@@ -32,6 +32,7 @@ class Sweep:
     false-alarm probability within ±`pfa_precision` times the rate asked, or at `max_trials`. `trials` fixes
     the count instead. `threshold` is "law" to take thresholds from the detectors' laws where they have one,
     or "measured" to set them all from noise-only trials, which compares detectors at equal real rates.
+    `model` is "fastest" to use a scene's low-dimensional equivalent where it has one, or "samples".
     """
 
     snr_db: Any = ()
@@ -42,6 +43,7 @@ class Sweep:
     trials: int | None = None
     max_trials: int = 10**7
     threshold: str = "law"
+    model: str = "fastest"
 
     def __post_init__(self) -> None:
         limits = {"snr_db": (-SNR_LIMIT_DB, SNR_LIMIT_DB), "pfa": (SMALLEST_PFA / 2, 1), "pd": (0, 1)}
@@ -55,6 +57,7 @@ class Sweep:
         if self.trials is not None:
             object.__setattr__(self, "trials", whole("trials", self.trials, 100, MOST_TRIALS))
         check_choice(self.threshold, ("law", "measured"), "threshold")
+        check_choice(self.model, ("fastest", "samples"), "model")
 
     def quickened(self) -> "Sweep":
         """The same sweep at a rough precision."""
@@ -80,9 +83,9 @@ class Sweep:
         """The relative error in rate at which a threshold takes up about half the variance allowed in Pd."""
         return min(self.pfa_precision, self.precision / (math.sqrt(2) * _ROC_SLOPE))
 
-    def threshold_trials(self, pfa: float) -> int:
-        """The noise-only trials that set a threshold."""
-        wanted = self.trials or self._needed(pfa, self.threshold_precision)
+    def threshold_trials(self, pfa: float, effort: int) -> int:
+        """The noise-only trials that set a threshold. A steep ROC calls for an `effort` above 1."""
+        wanted = self.trials or effort * self._needed(pfa, self.threshold_precision)
         return min(wanted, self.limit, math.ceil(MOST_ALARMS / pfa))
 
     @staticmethod
@@ -93,7 +96,8 @@ class Sweep:
 def number(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> float:
     """Return a setting if it is a number strictly between the limits."""
     if isinstance(value, bool) or not isinstance(value, Real) or not low < float(value) < high:
-        raise InputError(f"{name} cannot be {value!r}; give a number above {low:g} and below {high:g}")
+        limits = f" above {low:g} and below {high:g}" if math.isfinite(low) else ""
+        raise InputError(f"{name} cannot be {value!r}; give a number{limits}")
     return float(value)
 
 
@@ -106,7 +110,7 @@ def whole(name: str, value: Any, least: int, most: int) -> int:
         or value % 1
     ):
         raise InputError(f"{name} cannot be {value!r}; give a whole number from {least:,} to {most:,}")
-    return int(float(value))
+    return math.floor(value)
 
 
 def _points(name: str, given: Any, low: float, high: float) -> tuple[float, ...]:

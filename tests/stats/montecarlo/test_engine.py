@@ -103,7 +103,14 @@ def script_fingerprint(text):
 
 @pytest.mark.parametrize(
     ("old", "new"),
-    [("2.0", "2.5"), ("1 if", "3 if"), ("** 2", "** 3"), ("Model()", "Model(5)"), ("=0", "=1"), ("sum", "max")],
+    [
+        ("2.0", "2.5"),
+        ("1 if", "3 if"),
+        ("** 2", "** 3"),
+        ("Model()", "Model(5)"),
+        ("=0", "=1"),
+        ("sum", "max"),
+    ],
 )
 def test_any_edit_to_the_users_code_is_noticed(old, new):
     assert script_fingerprint("# a comment\n" + SCRIPT) == script_fingerprint(SCRIPT)
@@ -111,7 +118,9 @@ def test_any_edit_to_the_users_code_is_noticed(old, new):
 
 
 def test_changed_arrays_and_input_files_are_noticed(tmp_path):
-    assert fingerprint(partial(np.dot, np.zeros(5000))) != fingerprint(partial(np.dot, np.eye(1, 5000, 999)[0]))
+    assert fingerprint(partial(np.dot, np.zeros(5000))) != fingerprint(
+        partial(np.dot, np.eye(1, 5000, 999)[0])
+    )
     (tmp_path / "a.npy").write_text("1")
     before = fingerprint(tmp_path)
     (tmp_path / "a.npy").write_text("12")

@@ -32,7 +32,7 @@ def test_intervals_cover_the_exact_values():
         stats.importance_threshold(stats.energy_model(8), 1e-15, precision=0.1, check=exact, seed=seed)
         for seed in range(60)
     ]
-    assert 0.85 <= np.mean([run.threshold_low <= exact <= run.threshold_high for run in runs])
+    assert np.mean([run.threshold_low <= exact <= run.threshold_high for run in runs]) >= 0.85
     assert 0.7 < np.std([(run.rate - 1e-15) / run.rate_error * 1.96 for run in runs]) < 1.3
 
 

@@ -20,7 +20,7 @@ def bartlett_shapes(n: int, k: int, p: int = 1, t: int = 0) -> tuple[int, int, i
     """The Gamma variables behind the adaptive detectors in homogeneous Gaussian noise.
 
     There are `n` channels, `k` training vectors, a signal subspace of rank `p` and interference of rank `t`.
-    Bartlett's decomposition of the sample covariance leaves the signal subspace's energy and its divisor,
+    Bartlett's decomposition of the sample covariance leaves the subspace's energy and its divisor,
     then the residual energy and its divisor.
     """
     spare = k - n + t + 1

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 #: The SNR of a trial with no signal. Scaling a signal by 10^(SNR/20) then removes it.
 NOISE_ONLY = -math.inf
+#: The most numbers in one trial of a built-in scene.
+MOST_NUMBERS = 1 << 22
 
 Statistic = Callable[..., Any]
 
@@ -38,6 +40,10 @@ class Scene(ABC):
     def detector(self, name: str) -> Detector | Statistic:
         """The detector of this name, for the scene's sizes."""
         raise InputError(f"a scene of your own knows no detector {name!r}; give {{{name!r}: statistic}}")
+
+    def reduced(self, names: Sequence[str]) -> "Scene":
+        """A scene of fewer numbers in which these detectors have the same laws, if there is one."""
+        return self
 
     def tail_model(self, name: str) -> "GammaModel | None":
         """That detector's statistic in noise as a model for importance sampling, if there is one."""

@@ -1,0 +1,1 @@
+"""What one trial of a study is: the interface, and the built-in scenes."""

@@ -1,0 +1,85 @@
+"""One window of a sliding-window CFAR."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, ClassVar
+
+import numpy as np
+
+from rfsense.core.checks import check_choice
+from rfsense.core.errors import InputError
+from rfsense.core.types import Array
+from rfsense.core.units import from_db
+from rfsense.radar.cfar_maps import CFAR_METHODS, CfarMaps, cfar
+from rfsense.signals.texture import check_texture, texture
+from rfsense.stats.detector import Detector
+from rfsense.stats.laws.fluctuation import snr_shape
+from rfsense.stats.montecarlo.variates import white_noise
+from rfsense.studies.scenes.base import Scene
+from rfsense.studies.scenes.radar_cell import target_powers
+from rfsense.studies.sweep import number, whole
+
+
+@dataclass(frozen=True)
+class CfarWindow(Scene):
+    """A test cell, of clutter alone (H0) or with a target (H1), in the middle of `k` reference cells.
+
+    Detectors get powers, `(trials, k + 1)`. The SNR is the target's power over the test cell's mean clutter.
+
+    Attributes:
+        signal: The target's fluctuation, `swerling0` to `swerling4`.
+        clutter: `gaussian`, `k` or `student`; the last two have a `shape`, and a texture for each cell.
+        edge_db: The clutter's power in the reference cells before the test cell, over that elsewhere.
+        interferers: How many reference cells after it hold another, Swerling 1 target of `interference_db`.
+    """
+
+    kind: ClassVar[str] = "cfar"
+    k: int = 16
+    signal: str = "swerling0"
+    clutter: str = "gaussian"
+    shape: float = 2.0
+    edge_db: float = 0.0
+    interferers: int = 0
+    interference_db: float = 20.0
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "k", whole("k", self.k, 2, 4096))
+        if self.k % 2:
+            raise InputError(f"k cannot be {self.k}; give an even number, half of it for each side")
+        object.__setattr__(self, "interferers", whole("interferers", self.interferers, 0, self.k // 2))
+        for name in ("edge_db", "interference_db"):
+            number(name, getattr(self, name), -120, 120)
+        snr_shape(str(self.signal), 1)
+        check_texture(self.clutter, number("shape", self.shape))
+
+    @property
+    def numbers(self) -> int:
+        return 4 * (self.k + 1)  # the detector's maps count too
+
+    def draw(
+        self, rng: np.random.Generator, trials: int, snr_db: Sequence[float], library: Any
+    ) -> Iterator[Any]:
+        middle = self.k // 2
+        means = texture(rng, self.clutter, self.shape, (trials, self.k + 1))
+        means[:, :middle] *= from_db(self.edge_db)
+        means[:, self.k + 1 - self.interferers :] += from_db(self.interference_db)
+        clutter = np.sqrt(means[:, middle]) * white_noise(rng, trials)
+        echoes = np.sqrt(target_powers(rng, self.signal, trials))
+        powers = means * rng.standard_exponential(means.shape)
+        for level in snr_db:
+            powers[:, middle] = (clutter.real + from_db(level / 2) * echoes) ** 2 + clutter.imag**2
+            yield powers.copy()
+
+    def detector(self, name: str) -> Detector:
+        check_choice(name, CFAR_METHODS, "detector for a cfar scene")
+        return Detector(partial(_over_noise, name), _maps(name, np.ones((1, self.k + 1))).law)
+
+
+def _maps(method: str, powers: Array) -> CfarMaps:
+    return cfar(powers, method, reference=powers.shape[1] // 2, guard=0, axes=1)
+
+
+def _over_noise(method: str, powers: Array) -> Array:
+    middle = powers.shape[1] // 2
+    return np.asarray(powers[:, middle] / _maps(method, powers).noise[:, middle])
