@@ -118,6 +118,8 @@ def flatten_cells(test: Any, covariance: Any, *subspaces: Any) -> tuple[tuple[in
         np.zeros((n, 0), complex) if each is None else as_columns(to_host(each), "a subspace", covariance, n)
         for each in subspaces
     ]
+    if len(columns) == 2:
+        check_subspaces(columns[0], columns[1], spare=1)
     arrays = [test, unit_norm(covariance), *columns]
     for each in arrays[1:]:
         check_cells(test, each.shape[:-2], "the test data")
@@ -167,7 +169,6 @@ def constrained_glrt(
     ratios, step = np.zeros(len(vectors)), _CHUNK_NUMBERS // centres.shape[-1] ** 2
     for start in range(0, len(vectors), step):
         part = slice(start, start + step)
-        check_subspaces(signals[part], None if interference is None else nulls[part], spare=1)
         eigenvalues, basis = np.linalg.eigh(centres[part])
         turned = adjoint(basis) @ np.concatenate([nulls[part], signals[part], vectors[part]], axis=-1)
         absent, present = (

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rfsense.core.jit import kernel
-from rfsense.stats.lane_algebra import (
+from rfsense.stats.lanes.algebra import (
     Block,
     apply_lower,
     copy_lane,
@@ -22,12 +22,23 @@ from rfsense.stats.lane_algebra import (
     orthonormalise,
     remove_span,
 )
-from rfsense.stats.lanes import WIDTH, conj, fill, load, power, real, sqrt, store, where_above
+from rfsense.stats.lanes.numbers import (
+    WIDTH,
+    add_product,
+    conj,
+    fill,
+    load,
+    power,
+    real,
+    sqrt,
+    store,
+    where_above,
+)
 
 _MEMORY = 4
 _MOST_STEPS = 2000
 # A descent ends when this much is left to gain, or the looser amount if it will not beat an earlier one.
-_TOLERANCE, _LOOSE_TOLERANCE = 1e-9, 1e-5
+_TOLERANCE, _LOOSE_TOLERANCE = 3e-9, 1e-4
 _LONGEST_STEP = 0.3
 
 
@@ -43,10 +54,8 @@ class Problems(NamedTuple):
 
 
 # Rows of `state`. Each pair of rows from _MULTIPLIER on belongs to the two norm constraints.
-_FLOOR, _VALUE, _TRIAL, _SLOPE, _LENGTH, _STEP, _SCALE, _CURVATURE, _ACCEPT, _LAST_GAP, _COUNT, _KICK = range(
-    12
-)
-_MULTIPLIER, _PENALTY, _PULL, _TRIAL_PULL, _ROWS = range(12, 21, 2)
+_FLOOR, _VALUE, _TRIAL, _SLOPE, _LENGTH, _STEP, _SCALE, _LAST_GAP, _COUNT, _KICK = range(10)
+_MULTIPLIER, _PENALTY, _PULL, _TRIAL_PULL, _ROWS = range(10, 19, 2)
 
 
 class _Work(NamedTuple):
@@ -64,19 +73,15 @@ class _Work(NamedTuple):
 
 
 @kernel
-def _dot(a: Block, b: Block) -> Any:
+def _combine(out: Block, a: Block, weight_a: Any, b: Block, weight_b: Any, probe: Block) -> Any:
+    """Set ``out`` to a weighted sum and, in the same pass, return its inner product with ``probe``."""
     total = fill(0.0)
     for i in range(len(a)):
         for j in range(len(a)):
-            total = total + real(load(a, (i, j)) * conj(load(b, (i, j))))
+            entry = load(a, (i, j)) * weight_a + load(b, (i, j)) * weight_b
+            store(out, (i, j), entry)
+            total = total + real(entry * conj(load(probe, (i, j))))
     return total
-
-
-@kernel
-def _combine(out: Block, a: Block, weight_a: Any, b: Block, weight_b: Any) -> None:
-    for i in range(len(a)):
-        for j in range(len(a)):
-            store(out, (i, j), load(a, (i, j)) * weight_a + load(b, (i, j)) * weight_b)
 
 
 @kernel
@@ -143,30 +148,38 @@ def _evaluate(work: _Work, epsilon: float) -> None:
             store(covariance, (i, j), total)
         store(covariance, (i, i), real(load(covariance, (i, i))) - load(work.centre, i) * inward)
     for i in range(n):
-        for j in range(n):
-            total = fill(0j)
+        for j in range(0, n, 2):
+            first = second = fill(0j)
+            mate = min(j + 1, n - 1)
             for m in range(n):
-                total = total + load(covariance, (i, m)) * load(work.trial, (m, j))
-            store(work.trial_gradient, (i, j), total * 2.0)
+                entry = load(covariance, (i, m))
+                first = add_product(first, entry, load(work.trial, (m, j)))
+                second = add_product(second, entry, load(work.trial, (m, mate)))
+            store(work.trial_gradient, (i, j), first * 2.0)
+            store(work.trial_gradient, (i, mate), second * 2.0)
 
 
 @kernel
 def _aim(work: _Work, moves: Block, changes: Block, weights: Block, newest: int) -> None:
     """Multiply the gradient by L-BFGS's inverse Hessian, with the two-loop recursion."""
     direction, one = work.direction, fill(1.0)
-    _combine(direction, work.gradient, one, work.gradient, fill(0.0))
+    overlap = _combine(direction, work.gradient, one, work.gradient, fill(0.0), moves[newest])
     for age in range(_MEMORY):
-        slot = (newest - age) % _MEMORY
-        share = _dot(moves[slot], direction) * load(weights, slot)
+        slot, oldest = (newest - age) % _MEMORY, age == _MEMORY - 1
+        share, scale = overlap * load(weights, slot), load(work.state, _SCALE) if oldest else one
         store(weights, _MEMORY + slot, share)
-        scale = load(work.state, _SCALE) if age == _MEMORY - 1 else one
-        _combine(direction, direction, scale, changes[slot], share * scale * -1.0)
+        probe = changes[slot] if oldest else moves[(slot - 1) % _MEMORY]
+        overlap = _combine(direction, direction, scale, changes[slot], share * scale * -1.0, probe)
     for age in range(_MEMORY - 1, -1, -1):
         slot = (newest - age) % _MEMORY
-        share = load(weights, _MEMORY + slot) - _dot(changes[slot], direction) * load(weights, slot)
-        _combine(direction, direction, one, moves[slot], share)
-    store(work.state, _SLOPE, _dot(direction, work.gradient))
-    store(work.state, _LENGTH, sqrt(_dot(direction, direction)))
+        share = load(weights, _MEMORY + slot) - overlap * load(weights, slot)
+        probe = changes[(slot + 1) % _MEMORY] if age else work.gradient
+        overlap = _combine(direction, direction, one, moves[slot], share, probe)
+    store(work.state, _SLOPE, overlap)
+    length = fill(0.0)
+    for j in range(len(direction)):
+        length = length + real(inner(direction, j, j))
+    store(work.state, _LENGTH, sqrt(length))
 
 
 @kernel
@@ -211,39 +224,38 @@ def _plan(state: Block, best: float, epsilon: float) -> bool:
 
 
 @kernel
-def _judge(state: Block) -> None:
-    """Accept a lane's trial point by Armijo's rule, and set the length of its next step."""
-    step = state[_STEP]
-    accepted = step == 0 or state[_TRIAL] < state[_VALUE] - 1e-4 * step * state[_SLOPE]
-    state[_ACCEPT] = accepted
-    if accepted:
-        state[_VALUE] = state[_TRIAL]
-        for which in range(2):
-            state[_PULL + which] = state[_TRIAL_PULL + which]
-        state[_STEP] = 1.0 if step == 0 or state[_CURVATURE] > 0 else 3 * step
-    else:
-        state[_STEP] = 0.4 * step
-
-
-@kernel
 def _try_step(work: _Work, epsilon: float, move: Block, change: Block) -> Any:
     """Step, record the move and the gradient's change, and return the weight of that pair in L-BFGS."""
-    state, one, zero = work.state, fill(1.0), fill(0.0)
-    _combine(move, work.direction, zero - load(state, _STEP), work.direction, zero)
-    _combine(work.trial, work.point, one, move, one)
-    for i in range(len(move)):
+    state, n = work.state, len(move)
+    step = load(state, _STEP) * -1.0
+    for i in range(n):
+        for j in range(n):
+            store(move, (i, j), load(work.direction, (i, j)) * step)
+            store(work.trial, (i, j), load(work.point, (i, j)) + load(move, (i, j)))
         store(work.trial, (i, i), load(work.trial, (i, i)) + fill(1 + 0j) * load(state, _KICK))
     _evaluate(work, epsilon)
-    _combine(change, work.trial_gradient, one, work.gradient, zero - one)
-    curvature = _dot(move, change)
-    store(state, _CURVATURE, curvature)
-    store(state, _SCALE, where_above(curvature, 0.0, curvature / _dot(change, change), load(state, _SCALE)))
-    for lane in range(WIDTH):
-        _judge(state[:, lane])
-    accept = load(state, _ACCEPT)
-    _combine(work.point, work.trial, accept, work.point, one - accept)
-    _combine(work.gradient, work.trial_gradient, accept, work.gradient, one - accept)
-    return where_above(curvature, 0.0, one / curvature, 0.0)
+    wanted = load(state, _VALUE) + step * load(state, _SLOPE) * 1e-4  # Armijo's rule
+    accept = where_above(load(state, _STEP), 0.0, where_above(wanted, load(state, _TRIAL), 1.0, 0.0), 1.0)
+    curvature = size = fill(0.0)
+    for i in range(n):
+        for j in range(n):
+            old, new = load(work.gradient, (i, j)), load(work.trial_gradient, (i, j))
+            store(change, (i, j), new - old)
+            curvature = curvature + real((new - old) * conj(load(move, (i, j))))
+            size = size + power(new - old)
+            store(work.gradient, (i, j), where_above(accept, 0.0, new, old))
+            store(
+                work.point,
+                (i, j),
+                where_above(accept, 0.0, load(work.trial, (i, j)), load(work.point, (i, j))),
+            )
+    store(state, _SCALE, where_above(curvature, 0.0, curvature / size, load(state, _SCALE)))
+    for row, trial in ((_VALUE, _TRIAL), (_PULL, _TRIAL_PULL), (_PULL + 1, _TRIAL_PULL + 1)):
+        store(state, row, where_above(accept, 0.0, load(state, trial), load(state, row)))
+    # Where the cost curves downwards L-BFGS learns nothing, so the step grows instead.
+    longer = where_above(curvature, 0.0, 1.0, where_above(load(state, _STEP), 0.0, step * -3.0, 1.0))
+    store(state, _STEP, where_above(accept, 0.0, longer, step * -0.4))
+    return where_above(curvature, 0.0, fill(1.0) / curvature, 0.0)
 
 
 @kernel

@@ -80,11 +80,12 @@ class _Problem:
     def compiled(self, name: str, shape: tuple[int, ...], dtype: type, *arguments: Any) -> AnyArray:
         """Run a kernel whose output has ``shape`` for each cell."""
         from rfsense.stats import whitening_kernels as kernels
+        from rfsense.stats.lanes.columns import columns_of
 
         def describe(vectors: Any) -> Any:
             if isinstance(vectors, Windows):
-                return kernels.columns_of(vectors.pool, vectors.index)
-            return kernels.columns_of(vectors) if isinstance(vectors, np.ndarray) else vectors
+                return columns_of(vectors.pool, vectors.index)
+            return columns_of(vectors) if isinstance(vectors, np.ndarray) else vectors
 
         cells, estimator = math.prod(self.batch), self.estimator
         out: AnyArray = np.empty((cells, *shape), dtype)

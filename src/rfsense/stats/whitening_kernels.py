@@ -1,7 +1,7 @@
 """The Numba form of whitening: many small problems, ``WIDTH`` cells at a time across vector lanes.
 
 Every lane runs the same arithmetic and stops changing once it has converged, so a cell's answer does not
-depend on the cells beside it. A cell with singular training data comes out as NaN. Nothing here checks
+depend on the cells beside it, except in the last digits where sums slide from one window to the next. A cell with singular training data comes out as NaN. Nothing here checks
 its arguments: call these kernels through :mod:`rfsense.stats.whitening`.
 """
 
@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rfsense.core.jit import kernel
-from rfsense.stats.lane_algebra import (
+from rfsense.core.jit import inline, kernel
+from rfsense.stats.lanes.algebra import (
     Block,
     apply_lower,
     copy_lane,
@@ -22,35 +22,20 @@ from rfsense.stats.lane_algebra import (
     orthonormalise,
     remove_span,
 )
-from rfsense.stats.lanes import WIDTH, conj, fill, gather, load, power, real, sqrt, store, where_above
-
-
-class Columns(NamedTuple):
-    """Where each cell's vectors lie in a flat array.
-
-    Entry n of vector k is ``numbers[cell * cell_step + places[cell, k] * place_step + n * channel_step]``.
-    If ``places`` has one row, it serves all cells.
-    """
-
-    numbers: NDArray[np.complex128]
-    places: NDArray[np.int64]
-    cell_step: int
-    place_step: int
-    channel_step: int
-
-
-def columns_of(vectors: NDArray[np.complex128], index: NDArray[np.int64] | None = None) -> Columns:
-    """Describe ``(..., N, K)`` vectors, or the rows ``index`` of a ``(vectors, N)`` pool."""
-    if index is not None:
-        numbers, places, steps = vectors, index.reshape(-1, index.shape[-1]), (0, vectors.shape[-1], 1)
-    else:
-        n, k = vectors.shape[-2:]
-        places, cell_step = np.arange(k)[None], n * k * (vectors.ndim > 2)
-        transposed = vectors.mT.flags.c_contiguous
-        numbers, steps = (vectors.mT, (cell_step, n, 1)) if transposed else (vectors, (cell_step, 1, k))
-    numbers, places = numbers.ravel().view(), np.ascontiguousarray(places, np.int64).view()
-    numbers.flags.writeable = places.flags.writeable = False  # or writable arrays would compile anew
-    return Columns(numbers, places, *steps)
+from rfsense.stats.lanes.columns import Columns, bring, cell_of, fetch, locate
+from rfsense.stats.lanes.numbers import (
+    WIDTH,
+    add_product,
+    conj,
+    fill,
+    gather,
+    load,
+    power,
+    real,
+    sqrt,
+    store,
+    where_above,
+)
 
 
 class Fit(NamedTuple):
@@ -67,73 +52,102 @@ class Fit(NamedTuple):
 
 class _Work(NamedTuple):
     vectors: Block  # the training vectors, each times the root of its weight
+    sums: Block  # Σ w·x·xᴴ
     covariance: Block
     whitener: Block
     weights: Block
     leverages: Block  # w·xᴴR⁻¹x, the same for all vectors at Tyler's fixed point
     steps: Block
     state: Block
+    places: NDArray[np.int64]  # where this step's training vectors start, then the last step's
+    changed: NDArray[np.int64]
 
 
-_SHRINKAGE, _MOVING, _MEAN_LEVERAGE = range(3)
+# Rows of `state`. From _SUMMED on: each channel's power added to `sums` since they were last computed afresh.
+_SHRINKAGE, _MOVING, _MEAN_LEVERAGE, _SUMMED = range(4)
+#: Sliding sums start again once they have held this many times what they hold now, which bounds their error.
+_MOST_CANCELLED = 16.0
 
 
 @kernel
 def _allocate(fit: Fit) -> _Work:
     n, k = fit.channels, fit.training.places.shape[1]
-    squares, lists = np.empty((2 * n, n, 2, WIDTH)), np.empty((3 * k + 3, WIDTH))
+    squares, lists = np.empty((3, n, n, 2, WIDTH)), np.empty((3, k, WIDTH))
     # An odd row length keeps the entries of one vector out of each other's cache sets.
-    vectors = np.empty((n, k | 1, 2, WIDTH))
+    vectors, state = np.empty((n, k | 1, 2, WIDTH)), np.empty((_SUMMED + n, WIDTH))
+    places, changed = np.empty((2, k, WIDTH), np.int64), np.empty(k, np.int64)
     return _Work(
-        vectors, squares[:n], squares[n:], lists[:k], lists[k : 2 * k], lists[2 * k : -3], lists[-3:]
+        vectors, squares[0], squares[1], squares[2], lists[0], lists[1], lists[2], state, places, changed
     )
 
 
 @kernel
-def _fetch(source: Columns, first: int, cells: int, block: Block, start: int) -> None:
-    """Copy the vectors of cells ``first`` onwards into ``block[:, start:]``; spare lanes repeat the last."""
-    rows, count = source.places.shape
-    places = np.empty((count, WIDTH), np.int64)
-    for lane in range(WIDTH):
-        cell = min(first + lane, cells - 1)
-        for k in range(count):
-            places[k, lane] = (
-                cell * source.cell_step + source.places[min(cell, rows - 1), k] * source.place_step
-            )
-    for n in range(len(block)):
-        for k in range(count):
-            store(block, (n, start + k), gather(source.numbers, places, k, n * source.channel_step))
+def _slide(source: Columns, work: _Work, places: NDArray[np.int64], before: NDArray[np.int64]) -> bool:
+    """Update the sums if the windows have only moved along by one; return whether that could be done."""
+    vectors, sums, state, count = work.vectors, work.sums, work.state, len(places)
+    changes = 0
+    for k in range(count):
+        differs = 0
+        for lane in range(WIDTH):
+            differs |= places[k, lane] ^ before[k + 1 if k + 1 < count else 0, lane]
+        work.changed[changes] = k
+        changes += differs != 0
+    if 4 * changes > count:
+        return False
+    for k in work.changed[:changes]:
+        following = (k + 1) % count
+        for i in range(len(sums)):
+            entering = gather(source.numbers, places, k, i * source.channel_step)
+            leaving = gather(source.numbers, before, following, i * source.channel_step)
+            store(vectors, (i, 0), entering)
+            store(vectors, (i, 1), leaving)
+            store(state, _SUMMED + i, load(state, _SUMMED + i) + power(entering))
+            for j in range(i + 1):
+                change = entering * conj(load(vectors, (j, 0))) - leaving * conj(load(vectors, (j, 1)))
+                store(sums, (i, j), load(sums, (i, j)) + change)
+    accurate = True
+    for i in range(len(sums)):
+        for lane in range(WIDTH):
+            accurate &= sums[i, i, 0, lane] * _MOST_CANCELLED > state[_SUMMED + i, lane]
+    return accurate
 
 
 @kernel
-def _accumulate(work: _Work, persymmetric: bool) -> None:
-    """Fill the lower triangle of the covariance with the mean of w·x·xᴴ, persymmetric and shrunk as asked."""
-    covariance = work.covariance
+def _factor(work: _Work, persymmetric: bool) -> None:
+    """Turn the sums into a covariance, persymmetric and shrunk as asked, and that into a whitener."""
+    sums, covariance = work.sums, work.covariance
     n, count = len(covariance), len(work.weights)
-    trace = gram(work.vectors, count, covariance)
+    trace = fill(0.0)
+    for i in range(n):
+        trace = trace + real(load(sums, (i, i)))
     shrinkage = load(work.state, _SHRINKAGE)
     kept, added = (fill(1.0) - shrinkage) / count, trace * shrinkage / (n * count)
     for i in range(n):
         for j in range(i + 1):
-            entry = load(covariance, (i, j))
-            if persymmetric and i + j < n - 1:  # the mirror image lies later, and is still as summed
-                entry = (entry + load(covariance, (n - 1 - j, n - 1 - i))) * 0.5
-                store(covariance, (n - 1 - j, n - 1 - i), entry)
+            entry = load(sums, (i, j))
+            if persymmetric:
+                entry = (entry + load(sums, (n - 1 - j, n - 1 - i))) * 0.5
             store(covariance, (i, j), entry * kept)
         store(covariance, (i, i), real(load(covariance, (i, i))) + added)
+    invert_factor(covariance, work.whitener)
 
 
 @kernel
 def _measure(whitener: Block, vectors: Block, leverages: Block) -> None:
-    """Set ``leverages`` to the energy of each vector after whitening."""
-    for k in range(len(leverages)):
-        energy = fill(0.0)
+    """Set ``leverages`` to the energy of each vector after whitening, two vectors at a time."""
+    for k in range(0, len(leverages), 2):
+        mate = min(k + 1, len(leverages) - 1)
+        energy = mates_energy = fill(0.0)
         for i in range(len(whitener)):
-            total = load(vectors, (i, k)) * real(load(whitener, (i, i)))
+            diagonal = real(load(whitener, (i, i)))
+            first, second = load(vectors, (i, k)) * diagonal, load(vectors, (i, mate)) * diagonal
             for j in range(i):
-                total = total + load(whitener, (i, j)) * load(vectors, (j, k))
-            energy = energy + power(total)
+                entry = load(whitener, (i, j))
+                first = add_product(first, entry, load(vectors, (j, k)))
+                second = add_product(second, entry, load(vectors, (j, mate)))
+            energy, mates_energy = energy + power(first), mates_energy + power(second)
         store(leverages, k, energy)
+        store(leverages, mate, mates_energy)
 
 
 @kernel
@@ -189,27 +203,22 @@ def _normalise(work: _Work) -> None:
             store(work.whitener, (i, j), load(work.whitener, (i, j)) * inverse_root)
 
 
-@kernel
-def _fit_block(fit: Fit, first: int, work: _Work) -> None:
-    """Estimate the covariance and the whitener of cells ``first`` onwards."""
+@inline
+def _tyler(fit: Fit, work: _Work) -> None:
     count = len(work.weights)
-    _fetch(fit.training, first, fit.cells, work.vectors, np.int64(0))
-    for lane in range(WIDTH):
-        work.state[_SHRINKAGE, lane] = fit.shrinkage[min(first + lane, len(fit.shrinkage) - 1)]
-    if fit.iterations:  # start from R = I
-        store(work.state, _MOVING, 1.0)
-        for k in range(count):
-            store(work.leverages, k, real(inner(work.vectors, k, k)))
-            store(work.weights, k, 1.0)
-            store(work.steps, k, 1.0)
-        _reweight(work, 0.0, 0.0, 0.0)
-        store(work.state, _MOVING, 1.0)
+    for k in range(count):  # start from R = I
+        store(work.leverages, k, real(inner(work.vectors, k, k)))
+        store(work.weights, k, 1.0)
+        store(work.steps, k, 1.0)
+    store(work.state, _MOVING, 1.0)
+    _reweight(work, 0.0, 0.0, 0.0)
+    store(work.state, _MOVING, 1.0)
     # A plain step leaves about N/K of the error, on average over directions; this much more cancels that.
     left = min(fit.channels / (count * (1 + fit.persymmetric)), 0.4)
     overshoot = 1.2 * left / (1 - left)
     for iteration in range(fit.iterations + 1):
-        _accumulate(work, fit.persymmetric)
-        invert_factor(work.covariance, work.whitener)
+        gram(work.vectors, count, work.sums)
+        _factor(work, fit.persymmetric)
         moving = 0.0
         for lane in range(WIDTH):
             moving += work.state[_MOVING, lane]
@@ -217,23 +226,41 @@ def _fit_block(fit: Fit, first: int, work: _Work) -> None:
             break
         _measure(work.whitener, work.vectors, work.leverages)
         _reweight(work, fit.tolerance, overshoot, 0.16 * overshoot**2 * (iteration > 0))
-    if fit.iterations:
-        _normalise(work)
+    _normalise(work)
+
+
+@inline
+def _estimate(fit: Fit, step: int, work: _Work) -> None:
+    """Compute the covariance and the whitener of each lane's cell."""
+    places, before = work.places[step % 2], work.places[1 - step % 2]
+    locate(fit.training, fit.cells, step, places)
+    for lane in range(WIDTH):
+        work.state[_SHRINKAGE, lane] = fit.shrinkage[
+            min(cell_of(fit.cells, step, lane), len(fit.shrinkage) - 1)
+        ]
+    if fit.iterations or not step or not _slide(fit.training, work, places, before):
+        fetch(fit.training, places, work.vectors, np.int64(0))
+        if fit.iterations:
+            _tyler(fit, work)
+            return
+        gram(work.vectors, len(places), work.sums)
+        for i in range(fit.channels):
+            store(work.state, _SUMMED + i, real(load(work.sums, (i, i))))
+    _factor(work, fit.persymmetric)
 
 
 @kernel
 def energies(fit: Fit, nulls: Columns, signal: Columns, test: Columns, rank: int, out: Block) -> None:
     """Write each test vector's whitened energy, then its part in each subspace of ``rank`` columns."""
-    work = _allocate(fit)
+    work, cells = _allocate(fit), fit.cells
     first_signal = nulls.places.shape[1]
     first_test = first_signal + signal.places.shape[1]
     vectors = np.empty((fit.channels, first_test + out.shape[1], 2, WIDTH))
-    found = np.empty((out.shape[2], WIDTH))
-    for first in range(0, fit.cells, WIDTH):
-        _fit_block(fit, first, work)
-        _fetch(nulls, first, fit.cells, vectors, np.int64(0))
-        _fetch(signal, first, fit.cells, vectors, first_signal)
-        _fetch(test, first, fit.cells, vectors, first_test)
+    found, places = np.empty((out.shape[2], WIDTH)), np.empty((vectors.shape[1], WIDTH), np.int64)
+    for step in range((cells + WIDTH - 1) // WIDTH):
+        _estimate(fit, step, work)
+        for source, start in ((nulls, np.int64(0)), (signal, first_signal), (test, first_test)):
+            bring(source, cells, step, places, vectors, start)
         apply_lower(work.whitener, vectors)
         for column in range(first_signal):
             orthonormalise(vectors, column, column, column)
@@ -247,34 +274,38 @@ def energies(fit: Fit, nulls: Columns, signal: Columns, test: Columns, rank: int
                 for column in range(first_signal + subspace * rank, first_signal + (subspace + 1) * rank):
                     energy = energy + power(inner(vectors, column, first_test + m))
                 store(found, 1 + subspace, energy)
-            for lane in range(min(WIDTH, fit.cells - first)):
+            for lane in range(WIDTH):
+                cell = cell_of(cells, step, lane)
                 for entry in range(len(found)):
-                    out[first + lane, m, entry] = found[entry, lane]
+                    out[cell, m, entry] = found[entry, lane]
 
 
 @kernel
 def whitened(fit: Fit, source: Columns, out: NDArray[np.complex128]) -> None:
     """Write each cell's whitened vectors."""
     work = _allocate(fit)
-    vectors = np.empty((fit.channels, out.shape[2], 2, WIDTH))
-    for first in range(0, fit.cells, WIDTH):
-        _fit_block(fit, first, work)
-        _fetch(source, first, fit.cells, vectors, np.int64(0))
+    vectors, places = (
+        np.empty((fit.channels, out.shape[2], 2, WIDTH)),
+        np.empty((out.shape[2], WIDTH), np.int64),
+    )
+    for step in range((fit.cells + WIDTH - 1) // WIDTH):
+        _estimate(fit, step, work)
+        bring(source, fit.cells, step, places, vectors, np.int64(0))
         apply_lower(work.whitener, vectors)
-        for lane in range(min(WIDTH, fit.cells - first)):
-            copy_lane(vectors, lane, out[first + lane])
+        for lane in range(WIDTH):
+            copy_lane(vectors, lane, out[cell_of(fit.cells, step, lane)])
 
 
 @kernel
 def covariances(fit: Fit, out: NDArray[np.complex128]) -> None:
     """Write each cell's covariance estimate."""
     work = _allocate(fit)
-    for first in range(0, fit.cells, WIDTH):
-        _fit_block(fit, first, work)
+    for step in range((fit.cells + WIDTH - 1) // WIDTH):
+        _estimate(fit, step, work)
         for i in range(fit.channels):
             blank = load(work.whitener, (i, i)) * 0.0  # NaN where the estimate is singular
             store(work.covariance, (i, i), load(work.covariance, (i, i)) + blank)
             for j in range(i):
                 store(work.covariance, (j, i), conj(load(work.covariance, (i, j))))
-        for lane in range(min(WIDTH, fit.cells - first)):
-            copy_lane(work.covariance, lane, out[first + lane])
+        for lane in range(WIDTH):
+            copy_lane(work.covariance, lane, out[cell_of(fit.cells, step, lane)])

@@ -54,6 +54,12 @@ def _shuffle(builder: Any, first: Any, second: Any, picks: Any) -> Any:
     return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(_INT, len(picks)), list(picks)))
 
 
+def _call(builder: Any, name: str, vectors: Parts) -> Any:
+    kind = ir.FunctionType(_VECTOR, [_VECTOR] * len(vectors))
+    function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{WIDTH}f64")
+    return builder.call(function, vectors)
+
+
 def _unpack(context: Any, builder: Any, kind: Any, value: Any) -> Parts:
     """Split lanes into their parts, or repeat an ordinary number in every lane."""
     if isinstance(kind, Lanes | types.Complex):
@@ -78,9 +84,13 @@ def _operation(function: Any, emit: Callable[..., Parts], arity: int, parts: int
         operands = [_unpack(context, builder, *pair) for pair in zip(signature.args, values, strict=True)]
         return cgutils.pack_array(builder, emit(builder, *operands))
 
-    typers = {1: lambda a: result_type(a), 2: lambda a, b: result_type(a, b)}
-    typers[4] = lambda a, b, c, d: result_type(a, b, c, d)
-    type_callable(function)(lambda context: typers[arity])
+    typers = [  # Numba reads the number of arguments from the signature
+        lambda a: result_type(a),
+        lambda a, b: result_type(a, b),
+        lambda a, b, c: result_type(a, b, c),
+        lambda a, b, c, d: result_type(a, b, c, d),
+    ]
+    type_callable(function)(lambda context: typers[arity - 1])
     lower_builtin(function, Lanes, *[types.Any] * (arity - 1))(lower)
     return function
 
@@ -119,6 +129,16 @@ for _operator, _emit in [
     _operation(_operator, _emit, 2)
 
 
+@_function(3)
+def add_product(builder: Any, total: Parts, a: Parts, b: Parts) -> Parts:
+    """Complex ``total + a * b`` in fewer, slower instructions: quicker when a loop keeps two such sums."""
+    pairs = [(a[0], b[0], builder.fneg(a[1], flags=_FUSE), b[1]), (a[0], b[1], a[1], b[0])]
+    return [
+        _call(builder, "fmuladd", [u, v, _call(builder, "fmuladd", [x, y, part])])
+        for part, (x, y, u, v) in zip(total, pairs, strict=True)
+    ]
+
+
 @_function(1)
 def conj(builder: Any, a: Parts) -> Parts:
     """The complex conjugate."""
@@ -140,8 +160,7 @@ def power(builder: Any, a: Parts) -> Parts:
 @_function(1)
 def sqrt(builder: Any, a: Parts) -> Parts:
     """The square root of a real value."""
-    kind = ir.FunctionType(_VECTOR, [_VECTOR])
-    return [builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.sqrt.v{WIDTH}f64"), a)]
+    return [_call(builder, "sqrt", a)]
 
 
 @_function(4)

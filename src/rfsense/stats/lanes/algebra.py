@@ -1,8 +1,4 @@
-"""Linear algebra on ``WIDTH`` small complex matrices at once, for use inside kernels.
-
-Numba does not notice changes to this module or to :mod:`rfsense.stats.lanes` in the kernels that use them:
-after editing either, delete the ``*.nbi`` files under ``__pycache__``.
-"""
+"""Linear algebra on ``WIDTH`` small complex matrices at once."""
 
 import math
 from typing import Any
@@ -12,28 +8,29 @@ from numpy.typing import NDArray
 
 from rfsense.core.jit import kernel
 from rfsense.stats.covariance import SINGULAR
-from rfsense.stats.lanes import conj, fill, load, power, real, sqrt, store, where_above
+from rfsense.stats.lanes.numbers import add_product, conj, fill, load, power, real, sqrt, store, where_above
 from rfsense.stats.subspace import DEPENDENT
 
 Block = NDArray[np.float64]
 
 
 @kernel
-def gram(vectors: Block, count: int, out: Block) -> Any:
-    """Set the lower triangle of ``out`` to Σ x·xᴴ over the first ``count`` columns, and return its trace."""
-    trace = fill(0.0)
+def gram(vectors: Block, count: int, out: Block) -> None:
+    """Set the lower triangle of ``out`` to Σ x·xᴴ over the first ``count`` columns."""
     for i in range(len(out)):
-        diagonal = fill(0.0)
-        for k in range(count):
-            diagonal = diagonal + power(load(vectors, (i, k)))
-        store(out, (i, i), diagonal)
-        trace = trace + diagonal
-        for j in range(i):
-            total = fill(0j)
+        for j in range(0, i, 2):  # two entries at a time; on odd rows the last is the diagonal
+            first = second = fill(0j)
             for k in range(count):
-                total = total + load(vectors, (i, k)) * conj(load(vectors, (j, k)))
-            store(out, (i, j), total)
-    return trace
+                entry = load(vectors, (i, k))
+                first = add_product(first, entry, conj(load(vectors, (j, k))))
+                second = add_product(second, entry, conj(load(vectors, (j + 1, k))))
+            store(out, (i, j), first)
+            store(out, (i, j + 1), second)
+        if i % 2 == 0:
+            diagonal = fill(0.0)
+            for k in range(count):
+                diagonal = diagonal + power(load(vectors, (i, k)))
+            store(out, (i, i), diagonal)
 
 
 @kernel
