@@ -23,4 +23,4 @@ def test_kernels_agree_with_lapack(rng, blocks, n, m, dtype, within):
 
 def test_weak_eigenvalues_survive_beside_a_strong_one(rng):
     matrices = gram(complex_noise(rng, (200, 6, 20)) + complex_noise(rng, (200, 1, 20), 1e6))
-    np.testing.assert_allclose(eigenvalues(matrices), np.linalg.eigvalsh(matrices), rtol=1e-3)
+    np.testing.assert_allclose(eigenvalues(matrices), np.linalg.eigvalsh(matrices), rtol=1e-6)

@@ -10,13 +10,15 @@ import numpy as np
 from array_api_compat import array_namespace, is_numpy_array
 
 from rfsense.core.types import AnyArray
-from rfsense.stats.covariance import adjoint, energy, identity_like, reciprocal
+from rfsense.stats.covariance import adjoint, identity_like, reciprocal
 from rfsense.stats.training import as_complex
 
 # Smaller jobs end before the compiled kernels would have loaded, and larger matrices suit BLAS and LAPACK.
 _KERNEL_FROM_NUMBERS = 1 << 17
 _KERNEL_FROM_MATRICES = 128
 _KERNEL_CHANNELS = 12
+_DOT_CHANNELS = 3  # up to here, a dot product for each pair is quicker than a matrix product
+_SINGLE_PRECISION_SUM = 4096  # longer sums would lose too many digits
 
 
 def gram(snapshots: AnyArray) -> AnyArray:
@@ -28,10 +30,12 @@ def gram(snapshots: AnyArray) -> AnyArray:
         out = np.zeros((math.prod(batch), n, n), complex)
         sum_outer_products(np.ascontiguousarray(snapshots).reshape(-1, n, m).view(snapshots.real.dtype), out)
         return out.reshape(*batch, n, n)
-    snapshots = as_complex(snapshots)
-    if n == 1:
-        return as_complex(energy(snapshots, -1)[..., None])
-    return snapshots @ adjoint(snapshots)
+    xp = array_namespace(snapshots)
+    if not xp.isdtype(snapshots.dtype, "complex floating") or m > _SINGLE_PRECISION_SUM:
+        snapshots = as_complex(snapshots)
+    if n <= _DOT_CHANNELS:
+        return as_complex(xp.vecdot(snapshots[..., None, :, :], snapshots[..., None, :]))
+    return as_complex(snapshots @ adjoint(snapshots))
 
 
 def eigenvalues(matrices: AnyArray) -> AnyArray:

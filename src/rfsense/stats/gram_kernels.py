@@ -4,12 +4,12 @@ import numpy as np
 
 from rfsense.core.jit import inline, kernel
 from rfsense.core.types import Array
-from rfsense.stats.lanes import WIDTH, conj, fill, load, power, real, sqrt, store, where_above
+from rfsense.stats.lanes.numbers import WIDTH, conj, fill, load, power, real, sqrt, store, where_above
 
 _TILE = 1024  # numbers of a row summed at a time, so that they stay in the first-level cache
 _MAX_SWEEPS = 30
-#: Jacobi's method stops at this squared off-diagonal norm, for a trace of 1. Eigenvalues err about as much.
-_SETTLED = 1e-17
+#: Jacobi's method stops at this sum of squared coherences. Even the weakest eigenvalue errs about as little.
+_SETTLED = 1e-14
 
 
 @kernel
@@ -67,7 +67,8 @@ def diagonalise(matrices: Array, out: Array) -> None:
             off = fill(0.0)
             for p in range(n - 1):
                 for q in range(p + 1, n):
-                    off = off + power(load(work, (p, q)))
+                    both = load(diagonal, p) * load(diagonal, q)
+                    off = off + power(load(work, (p, q))) / sqrt(both * both + 1e-32)
             store(left, 0, off)
             if not left.max() > _SETTLED:
                 break

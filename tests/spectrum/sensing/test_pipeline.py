@@ -123,7 +123,7 @@ def test_one_antenna_and_a_signal_that_never_stops(rng):
 @pytest.mark.parametrize("antennas", [1, 3])
 def test_a_signal_inside_the_reference_is_left_out(antennas):
     scene = simulate_sensing(antennas, 256, 200, snr_db=10, seed=7)
-    result = sense(scene.samples, noise=scene.samples[:, ::-1].conj(), pfa=1e-5)
+    result = sense(scene.samples, noise=np.roll(scene.samples, 100, axis=-1), pfa=1e-5)
     assert flagged(result) == scene.truth["occupied_blocks"]
     assert warned(result, "was left out")
 
@@ -143,7 +143,7 @@ def test_scale_threads_and_chunks_change_nothing(antennas, monkeypatch):
     scene = simulate_sensing(antennas, 64, 1500, seed=8)
     expected = sense(scene.samples, 64, noise=scene.noise, jobs=1)
     monkeypatch.setattr(blocks_module, "_CHUNK", 5000)
-    for scale in (1e-12, 1e12):
+    for scale in (1e-24, 1e-12, 1e12, 1e24):
         result = sense(scene.samples * scale, 64, noise=scene.noise * scale, jobs=2)
         assert flagged(result) == flagged(expected)
         np.testing.assert_allclose(result.statistics, expected.statistics, rtol=1e-4)

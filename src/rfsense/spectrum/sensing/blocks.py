@@ -38,6 +38,9 @@ class Blocks:
         self._head: list[Array] = []
         probe = self._start(_CHUNK) if self._pipe else self._read(slice(0, 1), 0, _CHUNK // self.antennas)
         self.is_real = not np.iscomplexobj(probe) or bool(probe.real.any() and not probe.imag.any())
+        # Squares of very small or very large samples do not fit in single precision.
+        size = float(np.abs(probe).max(initial=0))
+        self._precision = np.float64 if size and not 1e-14 < size < 1e14 else np.float32
 
     @property
     def samples(self) -> int:
@@ -108,7 +111,8 @@ class Blocks:
         """``(captures, antennas, samples)`` as complex blocks."""
         captures, each = len(samples), samples.shape[-1] // length
         rows = samples[..., : each * length].reshape(captures, self.antennas, each, length)
-        blocks = np.ascontiguousarray(rows.swapaxes(1, 2)).reshape(-1, self.antennas, length)
+        dtype = np.promote_types(rows.dtype, self._precision)
+        blocks = np.ascontiguousarray(rows.swapaxes(1, 2), dtype).reshape(-1, self.antennas, length)
         if not self.is_real:
             return blocks
         # The positive frequencies of white real noise are white circular noise of the same power.

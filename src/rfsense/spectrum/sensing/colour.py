@@ -72,9 +72,8 @@ def learn_colour(blocks: Array) -> Colour:
         covariance[antenna] = (forward + forward[::-1, ::-1].conj()) / 2
     level = energy(used.astype(complex), (0, 2)) / used[:, 0].size
     filters = inverse_root(covariance + _LOAD * level[:, None, None] * np.eye(taps))
-    # Errors are compared through the correlations alone, as the diagonal differs a little from tap to tap.
-    diagonal = np.diagonal(covariance, axis1=1, axis2=2).real + _LOAD * level[:, None]
-    log_error = -np.log(np.abs(np.diagonal(filters, axis1=1, axis2=2)) ** 2 * diagonal).sum(axis=0)
+    # Each order's error in predicting one and the same sample, the window's first, from those after it.
+    log_error = -np.log(np.cumsum(np.abs(filters[:, :, 0]) ** 2, axis=1)).sum(axis=0)
     observations = windows.shape[-1]
     order = int(np.argmin(observations * log_error + antennas * np.arange(taps) * math.log(2 * observations)))
     return Colour(filters[:, : order + 1, : order + 1])
