@@ -1,4 +1,4 @@
-"""Whether someone is breathing behind a wall, where, and how fast."""
+"""Find a breathing person behind a wall, with a pulsed radar."""
 
 import lazy_loader
 

@@ -1,0 +1,155 @@
+"""Breathing that is not one sinusoid: a rate that wanders, and a few uneven breaths.
+
+Both tests compare mean powers by an F law. Their null hypotheses are bounds on the noise rather than models
+of it, so they err towards too few false alarms.
+"""
+
+import numpy as np
+from scipy import special
+
+from rfsense.core.types import Array
+from rfsense.presence.cells import HIGHEST_HZ, LOWEST_HZ, Spectrum, middle, squared
+from rfsense.presence.echoes import nearby_maximum, profile_peaks
+from rfsense.presence.evidence import Evidence
+from rfsense.presence.motion import Steadied
+
+_SHORTEST_FOR_BUMPS_S = 20
+_MOVEMENT_BANDS_HZ = ((0.1, 0.7), (0.7, HIGHEST_HZ))
+#: Real rooms stir faintly and without rhythm: up to a 1/f spectrum that meets the noise floor here.
+_FAINT_HZ = 12.0
+#: The share of an echo's power that may be drift, and of cancelled motion that may be left behind.
+_DRIFT_SHARE, _LEFT_BEHIND_SHARE = 0.003, 0.05
+#: A scene is rigid if one history explains all of it to within this share of the strongest cell's movement.
+_RIGID_SHARE = 0.014
+
+
+def find_bumps(spectrum: Spectrum, searched: Array) -> list[Evidence]:
+    """H0: the spectrum is smooth. H1: a narrow band exceeds the greater of its two flanks."""
+    if spectrum.duration_s < _SHORTEST_FOR_BUMPS_S or not searched.any():
+        return []
+    per_hz, end = 2 * spectrum.duration_s, len(spectrum.power)
+    centres = np.geomspace(0.1, 1.17, 40)
+    centres = centres[1.2 * centres * per_hz + 6 < end]
+    half = np.maximum(0.1 * centres, max(0.025, 1.5 / per_hz))
+    offsets = np.array([[-8], [-1.5], [-1], [1], [1.5], [10]])
+    edges = np.clip(np.rint((centres + offsets * half) * per_hz).astype(int), 1, end)
+    edges[0] = np.maximum(edges[0], edges[1] // 3)
+    edges[1] = np.maximum(edges[1], edges[0] + 1)
+    counts = (edges[1::2] - edges[::2])[..., None]
+
+    def means(values: Array) -> Array:
+        sums = np.cumsum(values[1 : edges.max()], axis=0, dtype=np.result_type(values, float))
+        sums = np.vstack([np.zeros_like(sums[:1]), sums])
+        return np.asarray((sums[edges[1::2] - 1] - sums[edges[::2] - 1]) / counts)
+
+    below, inside, above = means(spectrum.power) + 1e-3 * spectrum.floor
+    # Noise along one line of the IQ plane has one degree of freedom a coefficient, and circular noise two.
+    flatness = np.abs(means(spectrum.coefficients**2)[::2]).sum(axis=0) / (below + above)
+    freedom = 2 / (1 + flatness**2)
+    greater = np.maximum(below, above)
+    # The lesser flank supports the estimate as far as it agrees with it.
+    flank_count = (counts[0] * below + counts[2] * above) / greater
+    ratio = inside / (1.3 * greater)
+    log_count = _log_f_tail(ratio, freedom * counts[1], freedom * flank_count) + np.log(
+        len(centres) * searched.sum()
+    )
+    return _best_in_each_cell("bump", log_count, searched, centres - half, centres + half)
+
+
+def find_movement(scene: Steadied, searched: Array, vibration: Array) -> list[Evidence]:
+    """H0: slow movement in a cell is no more than `_noise_bound` allows. H1: a living body adds to it."""
+    spectrum = scene.spectrum
+    searched = searched & ~scene.suspect & ~scene.blind
+    bands = [band for band in _MOVEMENT_BANDS_HZ if spectrum.index(2 * band[1]) < len(spectrum.power)]
+    if not bands or not searched.any():
+        return []
+    hz = np.arange(len(spectrum.power)) / (2 * spectrum.duration_s)
+    above = slice(min(spectrum.index(1.5), len(hz) * 3 // 4), spectrum.index(6))
+    power = _without_ramp(spectrum)
+    allowed = _LEFT_BEHIND_SHARE * nearby_maximum(scene.removed[2:].sum(axis=0)) + vibration
+    ratios, counts = [], []
+    for low, high in bands:
+        band = slice(max(spectrum.index(low), 2), spectrum.index(high) + 1)
+        ratios.append(_movement_ratio(scene, power, hz, band, above, allowed))
+        counts.append([min(band.stop - band.start, 20)])
+    log_count = _log_f_tail(np.array(ratios), np.array(counts), min(above.stop - above.start, 100))
+    log_count += np.log(len(bands) * searched.sum())
+    return _best_in_each_cell("movement", log_count, searched, *np.transpose(bands))
+
+
+def rigid_movement(spectrum: Spectrum) -> float:
+    """The power of the movement if separate echoes all follow one history, as when the radar moves; else 0.
+
+    This stands in for `motion.steady` where background subtraction has left no solid echo. A person's
+    multipath also follows one history, but it comes after the person and is weaker.
+    """
+    band = slice(1, spectrum.index(HIGHEST_HZ))
+    total = spectrum.power[band].sum(axis=0)
+    peaks, strongest = profile_peaks(total), int(total.argmax())
+    peaks = peaks[total[peaks] > total[strongest] / 15]
+    if total[strongest] < 100 * band.stop * middle(spectrum.floor):
+        return 0.0
+    if len(peaks) < 2 or (peaks[0] == strongest and len(peaks) < 4):
+        return 0.0
+    slow = spectrum.coefficients[band]
+    history = slow @ (slow.conj().T @ slow[:, strongest])
+    left = total - squared(history.conj() @ slow) / squared(history).sum() - 2 * len(slow) * spectrum.floor
+    return float(total[strongest]) if left.max() < _RIGID_SHARE * total[strongest] else 0.0
+
+
+def _movement_ratio(
+    scene: Steadied, power: Array, hz: Array, band: slice, above: slice, allowed: Array
+) -> Array:
+    """Each cell's power in the band over the most that anything but a person accounts for."""
+    spectrum = scene.spectrum
+    count, profile = band.stop - band.start, nearby_maximum(spectrum.profile)
+    flicker = hz[band] @ power[band] / count
+    walk = hz[band] ** 2 @ power[band] / count
+    excess = power[band].sum(axis=0)
+    # Clipping keeps a weak machine out of the reference.
+    reference = hz[above, None] * power[above]
+    reference = np.minimum(reference, 12 * middle(reference))
+    walk_above = hz[above] @ reference / len(reference)
+    # Flicker is seldom exactly 1/f, and the upper band is where it steepens.
+    flicker_above = reference.mean(axis=0) * (1 if hz[band.start] < 0.5 else 2)
+    elsewhere = 4 * np.sort(flicker)[len(flicker) // 4] if len(flicker) >= 8 else 0
+    ratio = flicker / np.maximum(flicker_above, max(_FAINT_HZ * middle(spectrum.floor), elsewhere))
+    # Movement that is small beside its echo must also beat a random walk, and the other solid echoes.
+    beside_echo = excess / (_DRIFT_SHARE * profile + 1e-30) if elsewhere else 0
+    unrest = [max(excess[e.peak] - count * spectrum.floor[e.peak], 0) / e.power for e in scene.echoes]
+    typical = sorted(unrest)[(len(unrest) - 1) // 2] if unrest else 0
+    beside_drift = np.minimum(walk / (walk_above + 1e-30), excess / (4 * typical * profile + 1e-30))
+    return np.asarray(
+        np.minimum(np.minimum(ratio, excess / (allowed + 1e-30)), np.maximum(beside_echo, beside_drift))
+    )
+
+
+def _without_ramp(spectrum: Spectrum) -> Array:
+    """The power of each coefficient once a straight line through the history is subtracted."""
+    k = np.arange(len(spectrum.power))
+    ramp = k % 2 / np.maximum(k, 1) ** 2
+    ramp = (ramp / np.linalg.norm(ramp)).astype(np.float32)
+    return squared(spectrum.coefficients - np.outer(ramp, ramp @ spectrum.coefficients))
+
+
+def _log_f_tail(ratio: Array, numerator: Array, denominator: Array | int) -> Array:
+    """The log tail of the F law; ratios under 2 are of no interest and get 0."""
+    ratio, numerator, denominator = np.broadcast_arrays(ratio, numerator, denominator)
+    large = ratio > 2
+    tail = np.zeros(ratio.shape)
+    tail[large] = np.log(
+        np.maximum(special.fdtrc(numerator[large], denominator[large], ratio[large]), 1e-300)
+    )
+    return tail
+
+
+def _best_in_each_cell(
+    test: str, log_count: Array, searched: Array, low: Array, high: Array
+) -> list[Evidence]:
+    best, least = log_count.argmin(axis=0), log_count.min(axis=0)
+    return [
+        Evidence(
+            test, cell, max(float(low[best[cell]]), LOWEST_HZ), float(high[best[cell]]), float(least[cell])
+        )
+        for cell in np.flatnonzero(searched & (least < 0)).tolist()
+    ]

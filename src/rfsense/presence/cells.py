@@ -1,0 +1,183 @@
+"""From frames to range cells, and from each cell's history to its slow spectrum."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy import fft
+
+from rfsense.core.types import Array
+
+#: Breathing is sought between these frequencies: 6 to 70 a minute, with a margin at each end.
+LOWEST_HZ, HIGHEST_HZ = 0.09, 1.25
+
+#: The slow spectrum is kept up to here, and to at least this many coefficients.
+_KEPT_HZ, _KEPT_COEFFICIENTS = 6.0, 129
+#: Movement this far below the strongest cell's is rounding error, even in a recording with no noise.
+_DYNAMIC_RANGE = 1e-11
+_CELLS_AT_ONCE = 48
+
+
+@dataclass(frozen=True)
+class Cells:
+    """Range cells: `still + moving[frame]` is the echo, in multiples of `unit` of the recording's own units.
+
+    `columns` holds each cell's place among the input's columns.
+    """
+
+    moving: Array
+    still: Array
+    columns: Array
+    unit: float
+
+
+@dataclass(frozen=True)
+class Spectrum:
+    """The cosine transform of each cell along slow time, as (coefficients, cells).
+
+    Coefficient k lies at k / (2 · duration) Hz. Coefficient 0 is the still echo, and the squares sum to the
+    mean power. White noise and a random walk both have independent coefficients in this basis.
+    """
+
+    coefficients: Array
+    duration_s: float
+    frames: int
+
+    @cached_property
+    def power(self) -> Array:
+        """The squared magnitude of each coefficient."""
+        return squared(self.coefficients)
+
+    @cached_property
+    def profile(self) -> Array:
+        """Each cell's mean power, still and moving together."""
+        return np.asarray(self.power.sum(axis=0, dtype=float))
+
+    @cached_property
+    def floor(self) -> Array:
+        """Each cell's noise power in one coefficient, from the median of the upper half."""
+        median_to_mean = 1 / np.log(2) if self.is_complex else 1 / 0.455
+        floor = median_to_mean * middle(self.power[len(self.power) // 2 :][-512:])
+        return np.asarray(np.maximum(floor, _DYNAMIC_RANGE * self.power[1:].max() + 1e-30))
+
+    @property
+    def is_complex(self) -> bool:
+        """Whether the cells have a phase."""
+        return self.coefficients.dtype.kind == "c"
+
+    def index(self, hz: float) -> int:
+        """The coefficient nearest to a frequency; at least 1, and at most one past the last."""
+        return min(max(round(2 * hz * self.duration_s), 1), len(self.coefficients))
+
+    def series(self, cells: int | slice | Array = slice(None)) -> Array:
+        """The history of some cells, low-passed to one sample for each coefficient."""
+        return to_series(self.coefficients[:, cells])
+
+    def holding(self, coefficients: Array) -> "Spectrum":
+        """The same recording with other coefficients."""
+        return replace(self, coefficients=coefficients)
+
+
+def squared(values: Array) -> Array:
+    """Squared magnitudes, without a square root."""
+    return np.asarray(values.real**2 + values.imag**2 if values.dtype.kind == "c" else values**2)
+
+
+def middle(values: Array) -> Array:
+    """The middle value along the first axis: a median, several times faster on small arrays."""
+    return np.asarray(np.sort(values, axis=0)[len(values) // 2])
+
+
+def to_series(coefficients: Array) -> Array:
+    """The history that has these cosine coefficients."""
+    return np.asarray(fft.idct(coefficients, axis=0, norm="ortho") * len(coefficients) ** 0.5)
+
+
+def to_coefficients(series: Array) -> Array:
+    """The inverse of `to_series`."""
+    coefficients: Array = fft.dct(series, axis=0, norm="ortho")
+    coefficients /= len(series) ** 0.5
+    return coefficients
+
+
+def slow_spectrum(moving: Array, still: Array, frame_rate: float) -> Spectrum:
+    """The part of the coefficients `moving` that breathing can reach, with the still echo put back."""
+    duration_s = len(moving) / frame_rate
+    kept = moving[: max(_KEPT_COEFFICIENTS, round(2 * _KEPT_HZ * duration_s))].copy()
+    kept[0] = still
+    return Spectrum(kept, duration_s, len(moving))
+
+
+def range_cells(frames: Array, frame_rate: float) -> Cells:
+    """Turn (frames, range bins) into cells. Real samples of a carrier become complex; others stay as given."""
+    still = frames.mean(axis=0)
+    if not 1e-20 < (size := float(np.abs(frames[-1]).max()) or 1.0) < 1e20:
+        cells = range_cells(frames / size, frame_rate)
+        return replace(cells, unit=cells.unit * size)
+    # Single precision is enough once the still echo, which may be a million times stronger, is set aside.
+    moving = np.empty(frames.shape, np.complex64 if frames.dtype.kind == "c" else np.float32)
+    np.subtract(frames, still, out=moving, casting="same_kind")
+    parts = moving.view(np.float32)
+    unit = float(max(parts.max(), -parts.min())) or 1.0
+    parts *= 1 / unit
+    still = still / unit
+    bins = frames.shape[1]
+    band = None if frames.dtype.kind == "c" else _pulse_band(moving, still, frame_rate)
+    if band is None:
+        return Cells(moving, still, np.arange(bins, dtype=float), unit)
+    columns = np.arange(0, bins - 0.5, bins / (band.stop - band.start))
+    carrier = (band.start + band.stop - 1) / (2 * bins)
+    demodulated = np.empty((len(moving), len(columns)), np.complex64)
+    echo = np.empty(len(columns), complex)
+    for first in range(0, len(columns), _CELLS_AT_ONCE):
+        part = slice(first, first + _CELLS_AT_ONCE)
+        span, weights = _matched_filters(columns[part], columns[1], carrier, bins)
+        demodulated[:, part] = (moving[:, span] @ weights.view(np.float32)).view(np.complex64)
+        echo[part] = still[span] @ weights
+    return Cells(demodulated, echo, columns, unit)
+
+
+def _matched_filters(columns: Array, spacing: float, carrier: float, bins: int) -> tuple[slice, Array]:
+    """The bins that some cells draw on, and their weights: Gaussian pulses, which have no sidelobes."""
+    width = 0.5 * spacing
+    span = slice(max(int(columns[0] - 6 * width), 0), min(int(columns[-1] + 6 * width) + 1, bins))
+    positions = np.arange(span.start, span.stop)
+    offsets = ((positions[:, None] - columns) / width).astype(np.float32)
+    envelope = np.exp(-0.5 * np.minimum(offsets**2, 60))
+    # An echo of the same shape keeps its height.
+    wave = np.exp(-2j * np.pi * carrier * positions) * 2 / (np.pi**0.5 * width)
+    return span, envelope * wave.astype(np.complex64)[:, None]
+
+
+def _pulse_band(moving: Array, still: Array, frame_rate: float) -> slice | None:
+    """The fast-time frequencies that hold the pulse, or None if the samples do not ride on a carrier."""
+    frames, bins = moving.shape
+    if bins < 32:
+        return None
+    group = min(max(round(frame_rate / 2), 1), frames)
+    slow_rows = moving[: frames - frames % group].reshape(-1, group, bins).mean(axis=1)
+    pairs = np.linspace(0, frames - 2, 32).astype(int)
+    width = bins // 64 * 2 + 3
+    slow, fast, echo = (
+        np.convolve(squared(fft.rfft(rows)).mean(axis=0)[1:], np.ones(width) / width, "same")
+        for rows in (slow_rows, moving[pairs + 1] - moving[pairs], still[None])
+    )
+    noise = fast / (2 * group) + 1e-12 * fast.max() + 1e-30
+    # Receiver noise is often strongest at low fast-time frequencies, so the ratio to it is tried first.
+    return _pass_band((slow + echo) / noise, width) or _pass_band(slow + echo, width)
+
+
+def _pass_band(score: Array, smoothing: int) -> slice | None:
+    """The run within 13 dB of the peak, if it stands clear of zero frequency and holds most of the score."""
+    rises = score > 4 * np.minimum.accumulate(score)
+    peak = int(np.argmax(score * rises))
+    background = np.sort(score)[len(score) // 4]
+    outside = np.flatnonzero(score < max(score[peak] / 20, min(2 * background, score[peak] / 3)))
+    below, above = outside[outside < peak], outside[outside > peak]
+    if not (rises[peak] and below.size):
+        return None
+    start, stop = int(below[-1]) + 1, int(above[0]) if above.size else len(score)
+    excess = np.maximum(score - 2 * background, 0)
+    if stop - start < smoothing + 2 or excess[start:stop].sum() < 0.5 * excess[smoothing:].sum():
+        return None
+    return slice(start + 1, stop + 1)

@@ -1,0 +1,109 @@
+"""A folder of recordings with their labels."""
+
+import csv
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from rfsense.core.errors import InputError
+from rfsense.core.types import PathLike
+from rfsense.recordings.opening import is_recording
+
+LABELS_FILE = "labels.csv"
+
+_WORDS = dict.fromkeys(("yes", "true", "present", "person", "human", "occupied"), True) | dict.fromkeys(
+    ("no", "false", "absent", "empty", "nobody"), False
+)
+_DIGITS = {"1": True, "0": False}
+_IN_NAME = re.compile(r"(?:^|[_\- ])(yes|no)\d*(?=$|[_\-. ])", re.IGNORECASE)
+_DISTANCE = re.compile(r"[_\- ]\d+(\.\d+)?[cm]?m(?=$|[_\-. ])")
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """One recording, whether it holds a person, and what they are behind, if that is known."""
+
+    path: Path
+    present: bool
+    obstacle: str | None
+
+
+def find_labelled(folder: PathLike, labels: PathLike | None = None) -> tuple[list[Labelled], list[str]]:
+    """Every labelled recording under `folder`, and warnings about the rest.
+
+    Labels come from the table `labels` or the folder's ``labels.csv`` (file, label and optionally obstacle);
+    without one, from ``_yes`` or ``_no`` in a file's name, or a folder named like ``yes``, ``no`` or ``empty``.
+    """
+    root = Path(folder)
+    if not root.is_dir():
+        raise InputError(f"{folder} is not a folder; give the folder that holds the labelled recordings")
+    table = Path(labels) if labels else root / LABELS_FILE
+    files = [
+        path
+        for path in sorted(root.rglob("*"))
+        if path.is_file()
+        and is_recording(path)
+        and path.name != LABELS_FILE
+        and path.resolve() != table.resolve()
+    ]
+    if labels or table.is_file():
+        found = _from_table(table, root, files)
+    else:
+        found = [
+            Labelled(path, label, _obstacle(path))
+            for path in files
+            if (label := _label(path, root)) is not None
+        ]
+    for label, example in ((True, "_yes"), (False, "_no")):
+        if all(item.present != label for item in found):
+            raise InputError(
+                f"{folder} has no recording labelled {example[1:]}; end names in {example}, "
+                f"use folders named yes and no, or give --labels"
+            )
+    skipped = sorted(set(files) - {item.path for item in found})
+    return found, [
+        f"{len(skipped)} file(s) have no label and were left out, such as {path.name}" for path in skipped[:1]
+    ]
+
+
+def _label(path: Path, root: Path) -> bool | None:
+    if in_name := _IN_NAME.findall(path.name):
+        return _WORDS[in_name[-1].lower()]
+    folders = (part.lower() for part in reversed(path.relative_to(root).parts[:-1]))
+    return next((_WORDS[name] for name in folders if name in _WORDS), None)
+
+
+def _obstacle(path: Path) -> str | None:
+    """The start of a name such as ``wooden_door_30cm_front_yes``."""
+    end = _DISTANCE.search(path.name) or _IN_NAME.search(path.name)
+    return (path.name[: end.start()].lower() or None) if end else None
+
+
+def _from_table(table: Path, root: Path, files: list[Path]) -> list[Labelled]:
+    try:
+        text = table.read_text(encoding="utf-8-sig")
+        rows = list(csv.reader(text.splitlines(), csv.Sniffer().sniff(text[:4096], delimiters=",;\t")))
+    except (OSError, UnicodeError, csv.Error) as error:
+        raise InputError(f"{table} cannot be read ({error}); save it as UTF-8 CSV: file, label") from error
+    by_name: dict[str, set[Path]] = {}
+    for path in files:
+        for name in (path.relative_to(root).as_posix(), path.name, path.stem, path.name.partition(".")[0]):
+            by_name.setdefault(name, set()).add(path)
+    found: dict[Path, Labelled] = {}
+    for number, row in enumerate(rows, 1):
+        name, word, obstacle = (cell.strip() for cell in (*row, "", "", "")[:3])
+        label, paths = (_WORDS | _DIGITS).get(word.lower()), by_name.get(name.replace("\\", "/"), set())
+        if label is None and not paths and (number == 1 or not name):
+            continue
+        if label is None:
+            raise InputError(
+                f"{table}, line {number}: {word!r} is not a label; write yes or no after the file"
+            )
+        if len(paths) != 1 or paths <= found.keys():
+            raise InputError(
+                f"{table}, line {number}: {name!r} is missing, ambiguous or listed twice; "
+                f"give each recording's path within {root} once"
+            )
+        (path,) = paths
+        found[path] = Labelled(path, label, obstacle or _obstacle(path))
+    return list(found.values())

@@ -1,0 +1,45 @@
+"""The trained methods by name. Each classifies single frames that have been through `pulse_rows`."""
+
+from typing import Any
+
+import numpy as np
+
+from rfsense.core.checks import check_choice
+from rfsense.core.types import Array
+from rfsense.presence.ahpd import ahpd_filter
+
+DEFAULT_PIPELINE = "envelope-svm"
+PIPELINES = DEFAULT_PIPELINE, "svm", "ga-svm", "ica-svm", "ga-ica-svm"
+
+#: The paper's threshold of 0.3, in multiples of the noise of its recordings.
+_NOISE_THRESHOLD = 35.0
+
+
+def pulse_rows(frames: Array) -> Array:
+    """One recording through the AHPD filter, in multiples of its noise, with any I and Q side by side."""
+    real = np.hstack([frames.real, frames.imag]) if frames.dtype.kind == "c" else frames
+    steps = np.abs(np.diff(real, axis=0))
+    noise = float(np.median(steps) or steps.mean()) or 1.0
+    return ahpd_filter(real.astype(float) / noise, _NOISE_THRESHOLD)
+
+
+def make_pipeline(method: str = DEFAULT_PIPELINE, random_state: int = 0) -> Any:
+    """An unfitted scikit-learn pipeline, whose steps are those in its name.
+
+    >>> list(make_pipeline("ga-ica-svm").named_steps)
+    ['ga', 'ica', 'svm']
+    """
+    from sklearn.pipeline import Pipeline
+
+    from rfsense.presence.estimators import Envelope, Ica, RbfSvm
+    from rfsense.presence.selection import GeneticSelector
+
+    names = check_choice(method, PIPELINES, "--method").split("-")
+    on_raw_samples = not {"envelope", "ica"} & set(names)
+    steps = {
+        "envelope": Envelope(),
+        "ga": GeneticSelector(random_state=random_state),
+        "ica": Ica(random_state=random_state),
+        "svm": RbfSvm(sharpness=5.0 if on_raw_samples else 2.0, random_state=random_state),
+    }
+    return Pipeline([(name, steps[name]) for name in names])
