@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from rfsense.cli import info, presence, ris, sense, spectrum, study, threshold
+from rfsense.cli import info, presence, radar, ris, sense, spectrum, study, threshold
 from rfsense.cli.options import group
 from rfsense.cli.output import BAD_INPUT, say, tell
 from rfsense.cli.status import status
@@ -19,6 +19,8 @@ app.command()(info.info)
 spectrum.app.command()(sense.sense)
 simulate.command("sense")(sense.simulate)
 app.add_typer(spectrum.app, name="spectrum")
+app.add_typer(radar.app, name="radar")
+simulate.command("radar")(radar.simulate)
 app.add_typer(ris.app, name="ris")
 simulate.command("ris")(ris.simulate)
 app.add_typer(presence.app, name="presence")

@@ -1,0 +1,1 @@
+"""The steps of `rfsense.radar.detect`, from a recording to its targets."""

@@ -1,0 +1,150 @@
+"""The steering vectors to test, and the vectors that each is tested on.
+
+A *bank* is a set of steering vectors that share one covariance. At full dimension there is one bank with
+all of them. After reduction each steering vector is a bank of its own, and sees only the few beam-Doppler
+bins around it, one DFT bin apart.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from rfsense.core.errors import InputError
+from rfsense.core.types import Array
+from rfsense.radar.pipeline.settings import Interferer
+from rfsense.signals.noise import complex_noise
+from rfsense.signals.steering import frequency_grid, steering
+
+OVERSAMPLING = 2
+#: A steering vector with less than this share of its energy outside the interferers is not tested.
+_BLIND = 1e-6
+
+
+@dataclass(frozen=True)
+class Grid:
+    """The Dopplers and spatial frequencies tested on blocks whose ``(pulses, antennas)`` are `live`."""
+
+    live: Array
+    transmitters: int = 1
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        dopplers, angles = (1 if size == 1 else OVERSAMPLING * size for size in self.live.shape)
+        return dopplers, angles
+
+    @property
+    def dopplers(self) -> Array:
+        return frequency_grid(self.shape[0])
+
+    @property
+    def spatial_frequencies(self) -> Array:
+        return frequency_grid(self.shape[1])
+
+    def transmit_phase(self, doppler: Array) -> Array:
+        """``(antennas, dopplers)``: the phase that a mover gains while an antenna waits for its transmitter."""
+        antennas = self.live.shape[1]
+        turn = np.arange(antennas) // (antennas // self.transmitters)
+        return np.exp(2j * np.pi * np.outer(turn / self.transmitters, doppler))
+
+    def response(self, doppler: Array, spatial_frequency: Array) -> Array:
+        """``(sources, pulses, antennas)``: what point sources put in a block."""
+        pulses, antennas = self.live.shape
+        across = steering(antennas, spatial_frequency) * self.transmit_phase(doppler)
+        return np.asarray(np.einsum("ps,as->spa", steering(pulses, doppler), across) * self.live)
+
+    def transform(self, blocks: Array) -> Array:
+        """Correlate ``(cells, pulses, antennas)`` with every steering vector: ``(cells, steering vectors)``."""
+        spectra = np.fft.fftshift(np.fft.fft(blocks, self.shape[0], axis=1), axes=1)
+        if self.shape[1] > 1:
+            spectra *= self.transmit_phase(self.dopplers).T.conj().astype(spectra.dtype)
+            spectra = np.fft.fftshift(np.fft.fft(spectra, self.shape[1], axis=2), axes=2)
+        return spectra.reshape(len(blocks), -1)
+
+
+class Beams:
+    """Banks of steering vectors on a `grid`, reduced to `bins` Doppler bins and beams unless that is None.
+
+    Attributes:
+        tested: ``(banks, steering vectors of a bank)`` flat indices into the grid.
+        steering: ``(dimension, steering vectors of a bank)``, the same for every bank.
+        interference: ``(banks, dimension, rank)``, or None.
+    """
+
+    def __init__(self, grid: Grid, bins: tuple[int, int] | None, interferers: Sequence[Interferer]) -> None:
+        self.grid, self.bins = grid, bins
+        everything = np.arange(grid.shape[0] * grid.shape[1])
+        if bins is None:
+            self.tested = everything[None]
+            doppler, angle = np.unravel_index(everything, grid.shape)
+            sources = grid.response(grid.dopplers[doppler], grid.spatial_frequencies[angle])
+            self.steering = sources[:, grid.live].T
+        else:
+            self.tested = everything[:, None]
+            still = self.prepare(grid.response(np.zeros(1), np.zeros(1)))
+            centre = int(np.ravel_multi_index(tuple(size // 2 for size in grid.shape), grid.shape))
+            self.steering = self.vectors(still, slice(centre, centre + 1), slice(None))[0].T
+        self.interference: Array | None = None
+        if interferers:
+            self._ignore(interferers)
+
+    @property
+    def dimension(self) -> int:
+        return len(self.steering)
+
+    @property
+    def interference_rank(self) -> int:
+        return 0 if self.interference is None else int(self.interference.shape[-1])
+
+    def prepare(self, blocks: Array) -> Array:
+        """What `vectors` picks from, given ``(cells, pulses, antennas)``."""
+        if self.bins is not None:
+            return np.ascontiguousarray(self.grid.transform(blocks).T)
+        return blocks.reshape(len(blocks), -1) if self.grid.live.all() else blocks[:, self.grid.live]
+
+    def vectors(self, prepared: Array, banks: slice, cells: slice) -> Array:
+        """``(banks, cells, dimension)``."""
+        if self.bins is None:
+            return prepared[None, cells]
+        doppler, angle = np.unravel_index(self.tested[banks], self.grid.shape)
+        near_doppler, near_angle = (OVERSAMPLING * (np.arange(count) - count // 2) for count in self.bins)
+        neighbours = (doppler + near_doppler)[:, :, None], (angle + near_angle)[:, None, :]
+        rows = np.ravel_multi_index(neighbours, self.grid.shape, mode="wrap").reshape(len(doppler), -1)
+        return np.ascontiguousarray(prepared[rows, cells].transpose(0, 2, 1))
+
+    def _ignore(self, interferers: Sequence[Interferer]) -> None:
+        """Find what the interferers span in each bank, and stop testing steering vectors inside that."""
+        examples = np.concatenate([self._examples(each) for each in interferers])
+        columns = self.vectors(self.prepare(examples), slice(None), slice(None)).transpose(0, 2, 1)
+        columns = columns / np.maximum(np.linalg.norm(columns, axis=1, keepdims=True), 1e-300)
+        basis, strengths, _ = np.linalg.svd(columns, full_matrices=False)
+        rank = int(np.median(np.sum(strengths > 1e-7, axis=1)))
+        if rank > self.dimension - 2:
+            raise InputError(
+                f"the interferers fill {rank} of the {self.dimension} dimensions of a test; give fewer, "
+                "or raise --cpi, --doppler-bins or --beams"
+            )
+        basis = basis[..., :rank]
+        inside = np.linalg.norm(basis.conj().transpose(0, 2, 1) @ self.steering, axis=1) ** 2
+        visible = 1 - inside / np.linalg.norm(self.steering, axis=0) ** 2 > _BLIND
+        if self.bins is None:
+            self.tested, self.steering = self.tested[:, visible[0]], self.steering[:, visible[0]]
+            self.interference = basis
+        else:
+            self.tested, self.interference = self.tested[visible[:, 0]], basis[visible[:, 0]]
+
+    def _examples(self, interferer: Interferer) -> Array:
+        """Blocks that span the interferer in any bank: its tone along one axis, noise along a free one."""
+        pulses, antennas = self.grid.live.shape
+        doppler, angle = interferer.doppler, interferer.spatial_frequency
+        if (angle is not None and antennas == 1) or (doppler is not None and pulses == 1):
+            raise InputError("--interferer gives a coordinate on an axis that the data lacks; check --axes")
+        doppler_bins, beams = self.bins or (pulses, antennas)
+        rng = np.random.default_rng(0)
+        tone = self.grid.response(np.array([doppler or 0.0]), np.array([angle or 0.0]))
+        if doppler is None:
+            tone = tone * complex_noise(rng, (doppler_bins, pulses, 1))
+        if angle is None:
+            tone = tone * complex_noise(rng, (beams, 1, antennas))
+        # A tone on the grid is exactly zero in some bins, which would leave its direction there undefined.
+        return np.asarray(tone + complex_noise(rng, tone.shape, power=1e-24) * self.grid.live)

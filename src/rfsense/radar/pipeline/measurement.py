@@ -1,0 +1,143 @@
+"""Whitened energies of every cell and steering vector of a segment."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from rfsense.core.parallel import ordered_map
+from rfsense.core.types import Array
+from rfsense.radar.cfar_maps import cfar
+from rfsense.radar.pipeline.beams import Beams
+from rfsense.radar.pipeline.windows import Window
+from rfsense.stats.subspace import Energies
+from rfsense.stats.training import Windows
+
+_PIECE_NUMBERS = 1 << 20  # training numbers in one call of the kernel
+_LEAST_LIVE = 0.75  # a window with a smaller share of cells that are not blank tests nothing
+
+#: Takes test vectors ``(groups, cells, N)``, steering vectors, training windows and any interference.
+Measure = Callable[[Array, Array, Windows, Array | None], Energies]
+
+
+@dataclass(frozen=True)
+class Cells:
+    """The blocks of a segment, `length` to a line, as `Beams.prepare` leaves them."""
+
+    prepared: Array
+    live: Array
+    length: int
+
+    @classmethod
+    def of(cls, samples: Array, beams: Beams) -> "Cells":
+        """From ``(lines, length, pulses, antennas)``."""
+        blocks = samples.reshape(-1, *samples.shape[2:])
+        return cls(beams.prepare(blocks), blocks.reshape(len(blocks), -1).any(axis=1), samples.shape[1])
+
+    @property
+    def lines(self) -> int:
+        return len(self.live) // self.length
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """Energies: `total` is ``(banks, 1, cells)`` and `signal` is ``(banks, steering vectors, cells)``."""
+
+    total: Array
+    signal: Array
+
+    @property
+    def valid(self) -> Array:
+        """False where a cell is blank or its training data singular."""
+        return np.asarray(self.total > 0)
+
+
+@dataclass(frozen=True)
+class Pairing:
+    """Cells under `test`, and the `source` of their windows, which may be the same cells.
+
+    A window lies around the cell's own place in the source or, if `displaced`, half a line away.
+    """
+
+    test: Cells
+    source: Cells
+    window: Window
+    displaced: bool = False
+
+    def source_places(self, places: Array) -> tuple[Array, Array]:
+        """For places along a line of the test, those along the source; and the source's line for each line."""
+        along = (places + self.displaced * (self.source.length // 2)) % self.source.length
+        return along, np.arange(self.test.lines, dtype=np.int32) % self.source.lines
+
+
+def cfar_ratios(pairing: Pairing, method: str) -> Measurement:
+    """Each beam-Doppler bin's power over the noise level of its window, as `signal`."""
+    test, source, window = pairing.test, pairing.source, pairing.window
+    bins = source.prepared.reshape(-1, source.lines, source.length)
+    noise = np.empty(bins.shape)
+    reach = {"reference": window.training_cells // 2, "guard": window.guard_cells // window.spacing}
+    for first in range(window.spacing):
+        spaced = np.s_[..., first :: window.spacing]
+        noise[spaced] = cfar(bins[spaced], method, axes=-1, **reach).noise  # type: ignore[arg-type]
+    along, lines = pairing.source_places(np.arange(test.length))
+    noise = noise[:, lines[:, None], along].reshape(len(bins), 1, -1)
+    valid = test.live & (noise > 0)
+    ratios = np.abs(test.prepared[:, None], dtype=float) ** 2 / np.where(valid, noise, np.inf)
+    return Measurement(valid.astype(np.float32), ratios)
+
+
+class Meter:
+    """Measures the cells of a pairing, in pieces that run on `jobs` threads."""
+
+    def __init__(self, pairing: Pairing, beams: Beams, energies: Measure, jobs: int | None) -> None:
+        self.test, self.source, window = pairing.test, pairing.source, pairing.window
+        self.beams, self.energies, self.jobs = beams, energies, jobs
+        members = window.members(self.test.length)
+        starts, lines = pairing.source_places(members[:, 0])
+        firsts = np.arange(self.test.lines, dtype=np.int32) * self.test.length
+        self.members = (members + firsts[:, None, None]).reshape(-1, window.shared_cells)
+        index = window.around(starts, self.source.length) + lines[:, None, None] * self.source.length
+        self.index = index.reshape(-1, window.training_cells)
+        banks, count = beams.tested.shape
+        shapes = [(banks, rows, len(self.test.live)) for rows in (1, count)]
+        self.found = Measurement(*(np.empty(shape, np.float32) for shape in shapes))
+
+    def measure(self, drop: Array | None = None) -> Measurement:
+        """Measure every cell or, called again, those whose window holds any of the ``(banks, cells)`` `drop`."""
+        for _ in ordered_map(lambda piece: self._measure_piece(*piece, drop), self._pieces(), self.jobs):
+            pass
+        if not self.source.live.all():
+            starved = self.source.live[self.index].mean(axis=1) < _LEAST_LIVE
+            self.found.total[..., self.members[starved]] = np.nan
+        return self.found
+
+    def _pieces(self) -> Iterator[tuple[slice, slice]]:
+        """Runs of banks and of groups that make a call of convenient size."""
+        groups, training_cells = self.index.shape
+        size = max(64, _PIECE_NUMBERS // (training_cells * self.beams.dimension))
+        banks = max(1, size // groups)
+        for bank in range(0, len(self.beams.tested), banks):
+            for group in range(0, groups, size):
+                yield slice(bank, bank + banks), slice(group, group + size)
+
+    def _measure_piece(self, banks: slice, groups: slice, drop: Array | None) -> None:
+        beams, members, index = self.beams, self.members[groups], self.index[groups]
+        tested, span = slice(members.min(), members.max() + 1), slice(index.min(), index.max() + 1)
+        wanted = np.ones((len(beams.tested[banks]), len(members)), bool)
+        if drop is not None:
+            dropped = np.count_nonzero(drop[banks].take(index, axis=1), axis=2)
+            wanted = (dropped > 0) & (dropped < (index.shape[1] - beams.dimension) // 2)
+        bank, group = np.nonzero(wanted)
+        if not len(bank):
+            return
+        pool = beams.vectors(self.source.prepared, banks, span)
+        if drop is not None:
+            pool = pool * ~drop[banks, span, None]  # Tyler's estimator ignores vectors of zeros
+        rows = index[group] + (bank * pool.shape[1] - span.start)[:, None]
+        test = beams.vectors(self.test.prepared, banks, tested)[bank[:, None], members[group] - tested.start]
+        nulls = None if beams.interference is None else beams.interference[banks][bank]
+        energies = self.energies(
+            test, beams.steering, Windows(pool.reshape(-1, beams.dimension), rows), nulls
+        )
+        for stored, values in ((self.found.total, energies.total), (self.found.signal, energies.signal)):
+            stored[banks][bank[:, None], :, members[group]] = np.minimum(values, 1e30)

@@ -1,0 +1,73 @@
+"""What a report draws, gathered segment by segment in bounded memory: maps, and the measured tail."""
+
+import numpy as np
+
+from rfsense.core.types import Array
+from rfsense.radar.pipeline.beams import Beams
+from rfsense.radar.pipeline.segments import Segment
+
+_MOST_PIXELS = 384
+#: The tail is counted at p = 10^(−step / STEPS_PER_DECADE).
+STEPS_PER_DECADE = 8
+_DECADES = 16
+
+
+class Overview:
+    """Maps over position (range, or time for a single cell), Doppler and angle, and a count of the evidence.
+
+    Attributes:
+        power: ``(positions, dopplers)`` before any adaptation: the mean over blocks, strongest over angles.
+        evidence: ``(positions, dopplers)``, the greatest −ln p.
+        angle_power: ``(angles, dopplers)``, the mean over all cells.
+        angle_evidence: ``(angles, dopplers)``, the greatest −ln p.
+        over_time: Whether positions are blocks, not range cells.
+        positions: How many range cells or blocks the maps' rows cover.
+    """
+
+    def __init__(self, ranges: int, blocks: int, beams: Beams) -> None:
+        self.over_time = ranges == 1
+        self.positions = blocks if self.over_time else ranges
+        self._beams = beams
+        dopplers, angles = (min(size, _MOST_PIXELS) for size in beams.grid.shape)
+        self.power, self.evidence = np.zeros((2, min(self.positions, _MOST_PIXELS), dopplers))
+        self.angle_power, self.angle_evidence = np.zeros((2, angles, dopplers))
+        self._counts = np.zeros(STEPS_PER_DECADE * _DECADES + 1, np.int64)
+
+    def exceedances(self) -> tuple[Array, Array]:
+        """False-alarm probabilities, falling from just under 1, and how many tests passed each."""
+        steps = np.arange(1, len(self._counts))
+        return 10.0 ** (-steps / STEPS_PER_DECADE), np.cumsum(self._counts[::-1])[::-1][1:]
+
+    def add(self, segment: Segment, samples: Array, kept: Array, evidence: Array) -> None:
+        """Take in a segment as `Segment.read` gave it, with ``(banks, steering vectors, cells)`` evidence."""
+        steps = evidence[evidence > 0.25] * np.float32(STEPS_PER_DECADE / np.log(10))
+        last = len(self._counts) - 1
+        self._counts += np.bincount(np.minimum(steps, last).astype(np.intp), minlength=last + 1)
+
+        grid, (lines, length) = self._beams.grid, samples.shape[:2]
+        blocks = samples.reshape(-1, *samples.shape[2:])
+        power = (np.abs(grid.transform(blocks)) ** 2).T
+        full = evidence.reshape(-1, len(blocks))
+        if len(full) < len(power):
+            full = np.zeros(power.shape, np.float32)
+            full[self._beams.tested.ravel()] = evidence.reshape(-1, len(blocks))
+        power, full = (each.reshape(*grid.shape, lines, length) for each in (power, full))
+
+        by_line = segment.along_time != self.over_time
+        first = (segment.blocks if self.over_time else segment.ranges).start
+        rows = (first + (np.arange(lines) if by_line else kept)) * len(self.power) // self.positions
+        others = 3 if by_line else 2
+        self._hold(self.power, rows, power.mean(axis=others).max(axis=1).T)
+        self._hold(self.evidence, rows, full.max(axis=others).max(axis=1).T)
+        rows = np.arange(grid.shape[1]) * len(self.angle_power) // grid.shape[1]
+        self._hold(self.angle_power, rows, power.mean(axis=(2, 3)).T)
+        self._hold(self.angle_evidence, rows, full.max(axis=(2, 3)).T)
+
+    @staticmethod
+    def _hold(picture: Array, rows: Array, values: Array) -> None:
+        """Keep the greatest of the `values` that fall on each pixel; `rows` ascend."""
+        columns = np.arange(values.shape[1]) * picture.shape[1] // values.shape[1]
+        for axis, pixels in enumerate((rows, columns)):
+            values = np.maximum.reduceat(values, np.flatnonzero(np.diff(pixels, prepend=-1)), axis=axis)
+        rows = np.unique(rows)
+        picture[rows] = np.maximum(picture[rows], values)

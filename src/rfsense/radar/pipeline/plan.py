@@ -1,0 +1,167 @@
+"""Choose the training window and the dimension reduction from the data."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from rfsense.core.checks import check_choice
+from rfsense.core.errors import InputError
+from rfsense.core.types import Array
+from rfsense.radar.pipeline.beams import Beams, Grid
+from rfsense.radar.pipeline.cube import Cube
+from rfsense.radar.pipeline.methods import Method
+from rfsense.radar.pipeline.segments import split
+from rfsense.radar.pipeline.settings import Interferer, Processing
+from rfsense.radar.pipeline.windows import MOST_SPACING, Window, decorrelation_lag
+from rfsense.stats.covariance import ESTIMATORS
+
+_FULL_DIMENSION = 32  # larger blocks are reduced
+_REDUCED_DIMENSION = 9
+_MOST_DIMENSION = 256
+_ENOUGH_RANGES = 40  # with fewer range cells than this, and more blocks, training runs along time
+_PROBE_SAMPLES = 1 << 18
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Everything that is fixed before the first test."""
+
+    method: Method
+    beams: Beams
+    window: Window
+    along_time: bool
+    estimator: str | None
+    recalibrate: bool
+    warnings: tuple[str, ...]
+
+
+def make_plan(cube: Cube, method: Method, interferers: Sequence[Interferer], wishes: Processing) -> Plan:
+    """Plan the tests, given the `cube` that the training cells come from."""
+    if method.estimator is None and (interferers or wishes.estimator):
+        raise InputError(f"{method.name} adapts to nothing; leave out --interferer and --estimator")
+    few_ranges = cube.ranges < min(_ENOUGH_RANGES, cube.blocks)
+    along_time = few_ranges if wishes.train_along is None else wishes.train_along == "time"
+    probe = _probe(cube, along_time)
+    live = probe.any(axis=(0, 1))
+    grid = Grid(live, cube.radar.transmitters)
+    lag = decorrelation_lag(_excerpt(probe))
+    guard = wishes.guard_cells if wishes.guard_cells is not None else max(2, lag)
+    shared = wishes.shared_cells or (1 if not method.is_default else 2 if along_time else 4)
+    window = Window(0, guard, wishes.spacing or lag, shared)
+
+    cells = probe.shape[1]
+    beams = Beams(grid, _bins(live, window.capacity(cells), method, wishes), interferers)
+    evenly_pulsed = beams.bins is None and cube.antennas == 1 and bool(live.all())
+    estimator = _estimator(method, wishes.estimator, evenly_pulsed)
+    window = _fit_window(window, cells, _training_cells(method, estimator, beams.dimension, wishes), wishes)
+    if estimator is None:  # CFAR takes equal halves, from every `spacing`-th cell
+        count = min(window.training_cells, max(window.capacity(cells) - 1, 0))
+        window = replace(window, training_cells=count // 2 * 2, shared_cells=1)
+    if not window.training_cells:
+        raise InputError(_too_few(cube, along_time, cells, beams.dimension, wishes))
+    lawless = not method.exact or estimator != method.estimator
+    recalibrate = lawless if wishes.recalibrate is None else wishes.recalibrate
+    warnings = [*_dead_channels(live), *_correlation_warning(lag, window, along_time)]
+    return Plan(method, beams, window, along_time, estimator, recalibrate, tuple(warnings))
+
+
+def _probe(cube: Cube, along_time: bool) -> Array:
+    """The first segment that is not mostly blank or, failing that, the fullest."""
+    fullest = np.empty((0, 0))
+    for segment in split(cube, along_time):
+        samples, kept = segment.read(cube)
+        if 2 * len(kept) > segment.length:
+            return samples
+        fullest = samples if len(kept) > fullest.shape[1] else fullest
+    if not fullest.size:
+        raise InputError("every sample is zero; check the file, and --var if it holds several arrays")
+    return fullest
+
+
+def _excerpt(samples: Array) -> Array:
+    cells = max(4 * MOST_SPACING, _PROBE_SAMPLES // samples[0, 0].size)
+    return samples[:: max(1, samples.shape[0] * samples.shape[1] // cells), :cells]
+
+
+def _bins(live: Array, capacity: int, method: Method, wishes: Processing) -> tuple[int, int] | None:
+    """Doppler bins and beams of each test, or None for full dimension."""
+    pulses, antennas = int(live.any(axis=1).sum()), int(live.any(axis=0).sum())
+    if live.sum() < 2:
+        raise InputError("only one channel is not all zero; a test needs at least two pulses or antennas")
+    if method.estimator is None:
+        return 1, 1
+    if wishes.doppler_bins is None and wishes.beams is None:
+        wanted = (2 if antennas == 1 else 3) * live.sum()
+        if live.sum() <= _REDUCED_DIMENSION or (live.sum() <= _FULL_DIMENSION and capacity >= wanted):
+            return None
+    beams = min(antennas, wishes.beams or max(3, _REDUCED_DIMENSION // pulses))
+    doppler_bins = min(pulses, wishes.doppler_bins or max(3, -(-_REDUCED_DIMENSION // beams)))
+    if not 2 <= doppler_bins * beams <= _MOST_DIMENSION:
+        raise InputError(
+            f"{doppler_bins} Doppler bins × {beams} beams must make 2 to {_MOST_DIMENSION} dimensions; "
+            "change --doppler-bins or --beams"
+        )
+    return None if (doppler_bins, beams) == (pulses, antennas) else (doppler_bins, beams)
+
+
+def _estimator(method: Method, wish: str | None, evenly_pulsed: bool) -> str | None:
+    """Clutter is persymmetric over evenly spaced pulses. Over antennas it is only if they are calibrated."""
+    if wish is not None:
+        return check_choice(wish, ESTIMATORS, "--estimator")
+    return "persymmetric-tyler" if method.is_default and evenly_pulsed else method.estimator
+
+
+def _training_cells(method: Method, estimator: str | None, dimension: int, wishes: Processing) -> range:
+    """The acceptable numbers of training cells, best last."""
+    fewest = 2 if estimator is None else ESTIMATORS[estimator].fewest_vectors(dimension)
+    if wishes.training_cells is not None:
+        if wishes.training_cells < fewest:
+            raise InputError(
+                f"{wishes.training_cells} training cells are too few for {dimension} dimensions; "
+                f"give --training-cells {fewest} or more, or reduce with --doppler-bins and --beams"
+            )
+        return range(wishes.training_cells, wishes.training_cells + 1)
+    best = max(32, 4 * dimension)
+    if method.is_default:
+        best = max(48, (4 if ESTIMATORS[estimator or ""].persymmetric else 6) * dimension)
+    return range(max(8, 2 * dimension), best + 1)
+
+
+def _fit_window(window: Window, cells: int, acceptable: range, wishes: Processing) -> Window:
+    """The best window that fits `cells`, giving up sharing and then spacing. It is empty if none does."""
+    if window.capacity(cells) < acceptable[-1] and wishes.shared_cells is None:
+        window = replace(window, shared_cells=min(window.shared_cells, 1 + cells // 64))
+    while window.capacity(cells) < acceptable[0] and wishes.spacing is None and window.spacing > 1:
+        window = replace(window, spacing=window.spacing - 1)
+    count = min(window.capacity(cells), acceptable[-1])
+    return replace(window, training_cells=count if count >= acceptable[0] else 0)
+
+
+def _too_few(cube: Cube, along_time: bool, cells: int, dimension: int, wishes: Processing) -> str:
+    wanted = wishes.training_cells or max(8, 2 * dimension)
+    return (
+        f"too few training vectors: {dimension} dimensions need {wanted} besides the guard cells, but there "
+        f"are only {cells} {'blocks' if along_time else 'range cells'} of {cube.pulses} pulses × "
+        f"{cube.antennas} antennas; check --axes, lower --cpi, --doppler-bins or --training-cells, "
+        "or give a longer --training file"
+    )
+
+
+def _dead_channels(live: Array) -> list[str]:
+    if live.all():
+        return []
+    antennas, pulses = np.flatnonzero(~live.any(axis=0)), np.flatnonzero(~live.any(axis=1))
+    named = [
+        f"{what} {dead.tolist()}" for what, dead in (("antennas", antennas), ("pulses", pulses)) if len(dead)
+    ]
+    return [f"dead channels hold only zeros and were left out: {' and '.join(named) or (~live).sum()}"]
+
+
+def _correlation_warning(lag: int, window: Window, along_time: bool) -> list[str]:
+    if lag < MOST_SPACING and window.spacing >= lag:
+        return []
+    return [
+        f"training cells {window.spacing} apart are still correlated in {'time' if along_time else 'range'}, "
+        "so the false-alarm rate may be higher than asked; check the order of --axes, or raise --spacing"
+    ]

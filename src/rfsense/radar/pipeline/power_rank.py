@@ -1,0 +1,68 @@
+"""The default statistic: how well a cell matches the steering vector, plus how rare its power is.
+
+    S = −(N − 1)·ln(1 − ACE) − ln r
+
+ACE ignores a cell's power, so its law survives spiky clutter. r is the share of the scene's cells whose
+whitened power is at least this one's, so it is uniform whatever the clutter. The two are nearly independent.
+"""
+
+import numpy as np
+
+from rfsense.core.types import Array
+from rfsense.radar.pipeline.measurement import Measurement
+
+#: The share of target-free cells that is left out of the ranking for matching some steering vector too well.
+_COHERENT_SHARE = 0.05
+#: Power beyond the scene's strongest counts not at all below the first coherence, and fully above the second.
+_GATE = (3.0, 6.0)
+
+
+def coherence(found: Measurement, dimension: int) -> Array:
+    """−(N − 1)·ln(1 − ACE), which is nearly a unit exponential without a target. Untested cells get 0."""
+    with np.errstate(invalid="ignore", divide="ignore"):
+        rest = 1 - found.signal / found.total
+    np.log(np.fmax(np.fmin(rest, 1), 1e-7, out=rest), out=rest)
+    rest *= 1 - dimension
+    return np.asarray(rest)
+
+
+def ace_power(found: Measurement, reference: Measurement, dimension: int) -> Array:
+    """S for every test of `found`, with power ranked among the cells of `reference` in the same bank.
+
+    Targets would crowd the top ranks, so coherent cells are left out of the ranking. That leaves the ranks
+    of the others unbiased, as coherence says nothing about power. A rank cannot pass the number of cells,
+    which would hide a target between two steering vectors however strong it is. So above the strongest cell
+    the rank continues as a Pareto tail, for tests that are coherent enough not to be sidelobes or impulses.
+    """
+    statistic = coherence(found, dimension)
+    best = (statistic if reference is found else coherence(reference, dimension)).max(axis=1)
+    ranked = reference.valid[:, 0] & (best < np.log(statistic.shape[1] / _COHERENT_SHARE))
+    powers = np.sort(np.where(ranked, reference.total[:, 0], 0), axis=1)
+    counts = ranked.sum(axis=1, keepdims=True)
+    own = np.fmax(found.total[:, 0], 0)
+    rarity = np.log((counts + 1) / (1 + _count_above(powers, own))).astype(np.float32)
+
+    bank, cell = np.nonzero((own > powers[:, -1:]) & (powers[:, -1:] > 0))
+    beyond = _pareto_exponent(powers, dimension)[bank] * np.log(own[bank, cell] / powers[bank, -1])
+    gate = np.clip((statistic[bank, :, cell] - _GATE[0]) / (_GATE[1] - _GATE[0]), 0, 1)
+    statistic[bank, :, cell] += gate * np.minimum(beyond, 1e4)[:, None]
+    statistic += rarity[:, None]
+    return statistic
+
+
+def _count_above(ascending: Array, values: Array) -> Array:
+    """For each row, how many of `ascending` exceed each of `values`."""
+    counts = np.empty(values.shape, np.int32)
+    for row, order in enumerate(np.argsort(values, axis=1)):  # searching in order stays in the cache
+        counts[row, order] = ascending.shape[1] - np.searchsorted(ascending[row], values[row, order], "right")
+    return counts
+
+
+def _pareto_exponent(ascending: Array, dimension: int) -> Array:
+    """Hill's estimate from each row's top √n values, held below what Gaussian noise reaches.
+
+    A large target can fill the top of a short row, so each row goes halfway to the median of all.
+    """
+    top = np.log(np.maximum(ascending[:, -int(np.sqrt(ascending.shape[1])) - 1 :], 1e-30))
+    own = 1 / np.maximum(np.mean(top[:, 1:] - top[:, :1], axis=1), 1 / (1.5 * dimension))
+    return np.asarray(np.sqrt(own * np.median(own)))

@@ -1,0 +1,124 @@
+"""Fit each steering vector's tail to the scene.
+
+Where a law holds, the *evidence* z = −ln p is a unit exponential. Spiky clutter over receiver noise changes
+the covariance's shape from cell to cell, which stretches that exponential at the clutter's Doppler. The tail
+stays nearly straight, so a line through two quantiles mends it far beyond them.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from rfsense.core.types import Array
+
+#: The shares of tests above the two quantiles. Early rounds stay below the targets, so as to find them.
+_ROUNDS = ((0.2, 0.02), (0.1, 0.01), (0.05, 0.005))
+_LEAST_ABOVE = 8
+_CELLS_FOR_OWN_FIT = 512
+#: Clutter's tail falls at most this much more slowly than its fitted line; what lies above that is targets.
+_ENVELOPE = 1.4
+_SLOPES = (0.5, 3.0)
+_MOST_SHIFT = 3.0
+#: Adjacent steering vectors overlap, so about this many make one independent test.
+_OVERLAP = 6
+
+
+@dataclass(frozen=True)
+class Tail:
+    """For each steering vector, the evidence `level` that −ln p = `anchor` has, and the `slope` beyond it."""
+
+    anchor: float
+    level: Array
+    slope: Array
+
+    def correct(self, evidence: Array) -> Array:
+        """Map ``(banks, steering vectors, cells)`` evidence to a unit exponential."""
+        level, slope = self.level.astype(np.float32), self.slope.astype(np.float32)
+        corrected = np.minimum(evidence, level)
+        beyond = evidence - corrected
+        beyond /= slope
+        corrected *= self.anchor / level
+        corrected += beyond
+        return np.asarray(corrected)
+
+
+def fit_tail(evidence: Array, cells: int) -> Tail:
+    """Fit ``(banks, steering vectors, cells)`` evidence, of which `cells` a row were tested.
+
+    With few cells, one large target could pass for a row's whole tail, so all rows share one fit.
+    """
+    rows = evidence.shape[0] * evidence.shape[1]
+    if cells >= _CELLS_FOR_OWN_FIT:
+        return _fit_rows(evidence, cells, 1.0)
+    if cells * rows < _CELLS_FOR_OWN_FIT:
+        return Tail(1.0, np.ones(1), np.ones(1))
+    return _fit_rows(evidence.reshape(1, 1, -1), cells * rows, np.sqrt(min(rows, _OVERLAP)))
+
+
+def _fit_rows(evidence: Array, cells: int, doubt: float) -> Tail:
+    """Fit each row, whose quantiles are `doubt` times as uncertain as those of independent cells."""
+    count = _ranks(_ROUNDS[0], cells)[0] + cells // 20
+    top, where = _largest(evidence, count)
+    bank = np.arange(len(top))[:, None, None]
+    tail = _fit_line(top, _ROUNDS[0], cells, doubt)
+    for shares in _ROUNDS[1:]:
+        targets = _excess(top, tail, cells)
+        occupied = np.zeros((len(top), evidence.shape[-1]), bool)
+        occupied[np.nonzero(targets)[0], where[targets]] = True
+        clear = -np.sort(np.where(occupied[bank, where], -top[..., -1:], -top), axis=-1)
+        tail = _fit_line(clear, shares, cells, doubt)
+    return tail
+
+
+def _ranks(shares: tuple[float, float], cells: int) -> tuple[int, int]:
+    """How many tests lie above each quantile. A small scene gets shallower ones."""
+    outer = max(round(shares[1] * cells), _LEAST_ABOVE)
+    return round(outer * shares[0] / shares[1]), outer
+
+
+def _largest(evidence: Array, count: int) -> tuple[Array, Array]:
+    """Each row's `count` largest values, descending, and their cells."""
+    rows = evidence.reshape(-1, evidence.shape[-1])
+    where = np.empty((len(rows), count), np.int32)
+    step = max(1, (1 << 18) // rows.shape[1])
+    for start in range(0, len(rows), step):
+        part = rows[start : start + step]
+        chosen = np.argpartition(part, -count, axis=1)[:, -count:]
+        order = np.argsort(-np.take_along_axis(part, chosen, axis=1), axis=1)
+        where[start : start + step] = np.take_along_axis(chosen, order, axis=1)
+    where = where.reshape(*evidence.shape[:2], count)
+    return np.take_along_axis(evidence, where, axis=2), where
+
+
+def _excess(top: Array, tail: Tail, cells: int) -> Array:
+    """Mark the strongest tests of each row that even a heavy clutter tail cannot account for."""
+    rank = np.arange(1, top.shape[-1] + 1, dtype=np.float32)
+    beyond = np.maximum(top - tail.level, 0) / (_ENVELOPE * tail.slope)
+    allowed = cells * np.exp(-tail.anchor - beyond)
+    surplus = np.where(beyond > 1, rank - allowed - 2 * np.sqrt(allowed), 0).max(axis=-1, keepdims=True)
+    return np.asarray(rank <= 1.2 * surplus)
+
+
+def _fit_line(top: Array, shares: tuple[float, float], cells: int, doubt: float) -> Tail:
+    inner, outer = _ranks(shares, cells)
+    # The i-th largest of n unit exponentials has mean ln((n + ½) / (i − ½)) and variance 1/(i − ½) − 1/n.
+    anchor, span = np.log((cells + 0.5) / (inner - 0.5)), np.log((inner - 0.5) / (outer - 0.5))
+    level = top[..., inner - 1 : inner].astype(float)
+    slope = (top[..., outer - 1 : outer] - level) / span
+    level = _settle(level, anchor, doubt * np.sqrt(1 / (inner - 0.5) - 1 / cells))
+    slope = _settle(slope, 1.0, doubt * np.sqrt(1 / (outer - 0.5) - 1 / (inner - 0.5)) / span)
+    return Tail(float(anchor), np.clip(level, anchor / 4, anchor + _MOST_SHIFT), np.clip(slope, *_SLOPES))
+
+
+def _settle(estimates: Array, nominal: float, error: float) -> Array:
+    """Move from the law to the scene's mean, and from that to each row's own, as far as the data supports."""
+    common = nominal + _significant(
+        estimates.mean() - nominal, error / np.sqrt(1 + estimates.size / _OVERLAP)
+    )
+    return np.asarray(common + _significant(estimates - common, error * common / nominal))
+
+
+def _significant(deviation: Array, error: float | Array) -> Array:
+    """Breiman's garrote, which zeroes what noise explains. Lowering a threshold takes stronger proof."""
+    bar = np.where(deviation > 0, 1.5, 2.0) * error
+    return np.asarray(deviation * np.maximum(1 - bar**2 / np.maximum(deviation**2, 1e-30), 0))

@@ -1,0 +1,54 @@
+"""A cube cut into segments that fit in memory. Each is a scene of its own for windows, ranks and tails."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from rfsense.core.types import Array
+from rfsense.radar.pipeline.cube import Cube
+
+_SEGMENT_SAMPLES = 1 << 21
+_LEAST_LENGTH = 192
+
+
+@dataclass(frozen=True)
+class Segment:
+    """Lines of cells that train each other: range cells of one block, or `along_time` blocks of one range."""
+
+    ranges: range
+    blocks: range
+    along_time: bool
+
+    @property
+    def length(self) -> int:
+        return len(self.blocks if self.along_time else self.ranges)
+
+    def read(self, cube: Cube) -> tuple[Array, Array]:
+        """``(lines, cells, pulses, antennas)`` without the cells that are blank in all lines, and those kept."""
+        samples = cube.read(self.ranges, self.blocks)
+        samples = samples if self.along_time else samples.swapaxes(0, 1)
+        kept = np.flatnonzero(samples.any(axis=(0, 2, 3)))
+        return np.ascontiguousarray(samples if len(kept) == self.length else samples[:, kept]), kept
+
+    def locate(self, cell: Array, kept: Array) -> tuple[Array, Array]:
+        """The range and block of cells that are counted through what `read` gave."""
+        line, position = np.divmod(cell, len(kept))
+        ranges, blocks = (line, kept[position]) if self.along_time else (kept[position], line)
+        return self.ranges.start + ranges, self.blocks.start + blocks
+
+
+def split(cube: Cube, along_time: bool) -> list[Segment]:
+    """Segments of nearly equal size, which depend on the cube's shape alone."""
+    length, lines = (cube.blocks, cube.ranges) if along_time else (cube.ranges, cube.blocks)
+    cells = max(_LEAST_LENGTH, _SEGMENT_SAMPLES // (cube.pulses * cube.antennas))
+    runs = _even_runs(length, cells)
+    bundles = _even_runs(lines, max(1, cells // len(runs[-1])))
+    if along_time:
+        return [Segment(bundle, run, True) for run in runs for bundle in bundles]
+    return [Segment(run, bundle, False) for bundle in bundles for run in runs]
+
+
+def _even_runs(total: int, most: int) -> list[range]:
+    count = -(-total // most)
+    return [range(*ends) for ends in pairwise(total * step // count for step in range(count + 1))]

@@ -1,0 +1,116 @@
+"""What a caller can say about the radar, a known interferer and the processing."""
+
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+from rfsense.core.checks import check_choice, check_positive
+from rfsense.core.errors import InputError
+
+LIGHT_SPEED = 299_792_458.0
+MOST_TRAINING_CELLS = 4096
+
+
+def _option(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Radar:
+    """The radar's own parameters. All are optional: each adds a step or a physical unit.
+
+    Attributes:
+        waveform: The transmitted pulse at the sample rate (an array or a recording). The range axis is
+            then fast time, and is compressed with it.
+        fmcw: The range axis holds the beat samples of FMCW chirps, which an FFT turns into range.
+        chirp_slope: FMCW slope in hertz per second. Implies ``fmcw``; with the sample rate it gives metres.
+        transmitters: How many transmitters take turns within a pulse interval. The antenna axis then holds
+            all receivers of the first, then all of the second, and so on.
+        prf: Pulses a second, per transmitter.
+        carrier: Carrier frequency in hertz; with ``prf`` it gives velocities.
+        element_spacing: Antenna spacing in wavelengths; gives angles.
+        bin_length: Metres per range cell, if not what the sample rate implies.
+        range_start: Metres to range cell 0.
+
+    >>> Radar(carrier=10e9, prf=1e3).carrier
+    10000000000.0
+    """
+
+    waveform: Any = field(default=None, repr=False, compare=False)
+    fmcw: bool = False
+    chirp_slope: float | None = None
+    transmitters: int = 1
+    prf: float | None = None
+    carrier: float | None = None
+    element_spacing: float | None = None
+    bin_length: float | None = None
+    range_start: float = 0.0
+
+    def __post_init__(self) -> None:
+        for name in ("chirp_slope", "transmitters", "prf", "carrier", "element_spacing", "bin_length"):
+            if getattr(self, name) is not None:
+                check_positive(getattr(self, name), _option(name))
+        if self.chirp_slope is not None:
+            object.__setattr__(self, "fmcw", True)
+        if self.fmcw and self.waveform is not None:
+            raise InputError("--waveform and --fmcw are two ways to get range; give only one")
+
+
+@dataclass(frozen=True)
+class Interferer:
+    """A known source to ignore. Leave a coordinate out if the source fills it, as a noise jammer does Doppler.
+
+    >>> Interferer(spatial_frequency=0.2)
+    Interferer(doppler=None, spatial_frequency=0.2)
+    """
+
+    doppler: float | None = None
+    spatial_frequency: float | None = None
+
+    def __post_init__(self) -> None:
+        given = [value for value in (self.doppler, self.spatial_frequency) if value is not None]
+        if not given or not all(abs(value) <= 0.5 for value in given):
+            raise InputError(
+                "an interferer needs a Doppler, a spatial frequency or both, in cycles per pulse or element "
+                "from -0.5 to 0.5, such as --interferer 0.1,-0.2"
+            )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Processing:
+    """Overrides of what `detect` would choose itself.
+
+    Attributes:
+        training_cells: Training vectors for each covariance, both sides together.
+        guard_cells: Cells left out on each side of the cell under test.
+        spacing: The step from one training cell to the next.
+        shared_cells: Adjacent cells that are tested against one training window.
+        train_along: Take training cells from other ranges, or from the same range at other times.
+        doppler_bins: Reduce each test to this many Doppler bins around its steering vector.
+        beams: Reduce each test to this many beams around its steering vector.
+        estimator: A covariance estimator of `rfsense.stats.estimate_covariance`.
+        recalibrate: Fit each steering vector's tail to the scene. On for the default method only.
+
+    >>> Processing(training_cells=32, guard_cells=2).spacing is None
+    True
+    """
+
+    training_cells: int | None = None
+    guard_cells: int | None = None
+    spacing: int | None = None
+    shared_cells: int | None = None
+    train_along: str | None = None
+    doppler_bins: int | None = None
+    beams: int | None = None
+    estimator: str | None = None
+    recalibrate: bool | None = None
+
+    def __post_init__(self) -> None:
+        for name, value in ((each.name, getattr(self, each.name)) for each in fields(self)):
+            least = 0 if name == "guard_cells" else 1
+            is_count = value is not None and not isinstance(value, (str, bool))
+            if is_count and (value % 1 or not least <= value <= MOST_TRAINING_CELLS):
+                raise InputError(
+                    f"{_option(name)} must be a whole number from {least} to {MOST_TRAINING_CELLS}, not {value}"
+                )
+        if self.train_along is not None:
+            check_choice(self.train_along, ("range", "time"), "--train-along")
