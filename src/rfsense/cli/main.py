@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from rfsense.cli import info, presence, radar, ris, sense, spectrum, study, threshold
+from rfsense.cli import emitters, info, presence, radar, ris, sense, spectrum, study, threshold
 from rfsense.cli.options import group
 from rfsense.cli.output import BAD_INPUT, say, tell
 from rfsense.cli.status import status
@@ -25,6 +25,8 @@ app.add_typer(ris.app, name="ris")
 simulate.command("ris")(ris.simulate)
 app.add_typer(presence.app, name="presence")
 simulate.command("presence")(presence.simulate)
+app.add_typer(emitters.app, name="emitters")
+simulate.command("emitters")(emitters.simulate)
 app.command()(threshold.threshold)
 app.command()(study.study)
 app.add_typer(simulate, name="simulate")

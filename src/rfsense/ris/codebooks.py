@@ -110,7 +110,8 @@ def _nearest(arrays: Any, name: str, wanted: float | None, length: int, warnings
     step = float(np.median(np.diff(np.sort(angles)))) if length > 1 else 0.0
     if wanted is None or not angles.min() - step / 2 <= wanted <= angles.max() + step / 2:
         raise InputError(
-            f"the codebook was measured from {angles.min():g}° to {angles.max():g}°; give {option} in that range"
+            f"the codebook was measured from {angles.min():g}° to {angles.max():g}°; "
+            f"give {option} in that range"
         )
     index = int(np.abs(angles - wanted).argmin())
     if abs(angles[index] - wanted) > 2:

@@ -34,7 +34,7 @@ class Design(Result):
     """A setting and what it is expected to deliver.
 
     Attributes:
-        method: where the channel came from: `known-channel`, `group-wise`, `joint`, `power-only` or `codebook`.
+        method: `known-channel`, `group-wise`, `joint`, `power-only` or `codebook`.
         gain_db: 10·log₁₀‖d + G·Φ·h‖². With `noise`, G and d are whitened first, so that this is an SNR.
         improvement_db: over the mean of random settings, or of the codebook's entries.
         direction: d + G·Φ·h at unit length, as [real, imaginary] pairs in JSON; `sense` takes it.
@@ -106,8 +106,9 @@ def design(
     known = as_noise(1.0 if noise is None else noise, len(matrix))
     white = known.whitener @ matrix
     path = None if direct is None else known.whitener @ read_vector(direct, "--direct", matrix, 0)
+    warnings: list[str] = []
     if phase1 is None:
-        method, field, warnings = "known-channel", read_vector(incident, "--incident", matrix, 1), []
+        method, field = "known-channel", read_vector(incident, "--incident", matrix, 1)
     elif direct is not None:
         raise InputError("recordings do not fix the phase of h against --direct; leave --direct out")
     else:
@@ -158,10 +159,12 @@ def design_from_powers(
     link = cascade[None], np.ones(elements), np.array([path])
     found = _describe("power-only", chosen, optimal_setting(link[0], link[1], chosen, link[2]), *link)
     doubt = (
-        f"the fit explains {max(explained, 0):.0%} of the variance of readings it had not seen, so the setting "
-        f"and its gain are doubtful; measure longer, or more patterns (eight for each element, {8 * elements})"
+        f"the fit explains {max(explained, 0):.0%} of the variance of readings it had not seen, "
+        "so the setting "
+        "and its gain are doubtful; measure longer, or more patterns (eight for each element, "
+        f"{8 * elements})"
     )
-    return replace(found, direction=None, warnings=(doubt,) * (explained < _GOOD_FIT))
+    return replace(found, direction=None, weights=None, warnings=(doubt,) * (explained < _GOOD_FIT))
 
 
 def _from_recordings(
@@ -172,7 +175,8 @@ def _from_recordings(
     antennas, elements = white.shape
     if recording.ndim not in (2, 3) or recording.shape[-2] != antennas:
         raise InputError(
-            f"--phase1 has shape {recording.shape}; give (settings, {antennas} antennas, snapshots) to match G"
+            f"--phase1 has shape {recording.shape}; give (settings, {antennas} antennas, "
+            "snapshots) to match G"
         )
     count = recording.shape[-1]
     covariances = np.concatenate(list(stream_scatters(recording, noise.scatter, count)))[:, 0] / count
@@ -186,7 +190,8 @@ def _from_recordings(
         tried = read_patterns(patterns, "--patterns", surface)
         if tried.shape != (len(covariances), elements):
             raise InputError(
-                f"--patterns has shape {tried.shape}; give ({len(covariances)}, {elements}), a row for each recording"
+                f"--patterns has shape {tried.shape}; give ({len(covariances)}, {elements}), "
+                "a row for each recording"
             )
         return "joint", *estimate_jointly(white, tried, covariances, count), warnings
     size = equal_share(elements, len(covariances), "the number of --phase1 groups:")
@@ -228,7 +233,8 @@ def _best_entry(
 ) -> Design:
     if entries.shape[1] != len(incident):
         raise InputError(
-            f"--codebook has {entries.shape[1]} values an entry; give one for each of the {len(incident)} elements"
+            f"--codebook has {entries.shape[1]} values an entry; "
+            f"give one for each of the {len(incident)} elements"
         )
     gains = energy((entries * incident) @ channel.T + (0 if direct is None else direct))
     entry = int(gains.argmax())

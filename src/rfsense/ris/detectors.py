@@ -139,7 +139,9 @@ def _any_direction(seen: Observation, share: float) -> Evidence:
     count = max(round(seen.independent), min(seen.antennas, seen.groups * seen.snapshots))
     if (reference := seen.noise.snapshots) is None:
         return Evidence(statistic, law("scaled-max-eigenvalue", n=seen.antennas, m=count), share)
-    return Evidence(statistic, law("whitened-eigenvalue", n=seen.antennas, m=count, k=round(reference)), share)
+    return Evidence(
+        statistic, law("whitened-eigenvalue", n=seen.antennas, m=count, k=round(reference)), share
+    )
 
 
 DETECTORS: dict[str, Callable[[Observation], list[Evidence]]] = {

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Protocol
 
@@ -17,6 +17,7 @@ from rfsense.ris.detectors import Observation
 from rfsense.ris.estimation import GroupEstimate, estimate_groups, group_channels
 from rfsense.ris.inputs import read_channel, read_patterns
 from rfsense.ris.noise import Noise, as_noise
+from rfsense.ris.optimisation import element_weights
 from rfsense.ris.scenarios import switched_group_size
 from rfsense.ris.search import BeamSearch, beam_grid, plane_waves, round_sizes
 from rfsense.ris.sensing import DEFAULT_PFA, SenseResult, decide
@@ -112,8 +113,8 @@ def listen(
         raise InputError(f"two phases need two snapshots or more, not {snapshots}")
     known = as_noise(noise, None if matrix is None else len(matrix))
     outcome = scheme(_Bench(hardware, known, chosen, elements, snapshots, matrix, groups, entries))
-    found = decide([outcome.seen], outcome.detector, pfa) | {"method": method}
-    return SenseResult(source=None, setting=outcome.setting, beam_snr=outcome.beam_snr, **found)
+    found = decide([outcome.seen], outcome.detector, pfa)
+    return replace(found, method=method, setting=outcome.setting, beam_snr=outcome.beam_snr)
 
 
 def tune(
@@ -218,7 +219,7 @@ def _group_wise(bench: _Bench, detector: str) -> _Outcome:
     size = estimate.directions.shape[-1]
     assert bench.channel is not None
     combiners = bench.noise.combiner(group_channels(bench.channel, size))
-    weights = joined(np.vecdot(combiners[..., None], group_channels(white, size), axis=-2), bench.elements)
+    weights = joined(element_weights(combiners, group_channels(white, size)), bench.elements)
     best = bench.surface.steer(weights, joined(estimate.directions, bench.elements), size)
     scatters = [
         bench.measure(Setting(best.coefficients * on, best.mirrors, best.codes), count) for on in masks

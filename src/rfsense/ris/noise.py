@@ -15,10 +15,9 @@ from rfsense.recordings.recording import Recording
 from rfsense.ris.inputs import antennas_of, read_snapshots
 from rfsense.ris.optimisation import dominant_mode
 from rfsense.ris.settings import energy, unit
-from rfsense.spectrum.sensing.blocks import Blocks
+from rfsense.spectrum.sensing.blocks import Blocks, reference_pieces
 from rfsense.spectrum.sensing.colour import Colour
 from rfsense.spectrum.sensing.noise import learn_noise
-from rfsense.spectrum.sensing.pipeline import _pieces as reference_pieces
 from rfsense.stats.gram import coherence, congruence
 from rfsense.stats.whitening import inverse_root
 
@@ -56,7 +55,9 @@ class Noise:
 
 
 def _scatter(snapshots: Array, colour: Colour) -> Array:
-    white = colour.whiten(snapshots.reshape(-1, *snapshots.shape[-2:]).astype(complex)).reshape(snapshots.shape)
+    white = colour.whiten(snapshots.reshape(-1, *snapshots.shape[-2:]).astype(complex)).reshape(
+        snapshots.shape
+    )
     return np.asarray(white @ white.conj().mT)
 
 
@@ -115,7 +116,9 @@ def _from_reference(reference: Recording, block: int) -> Noise:
     covariance, count = learnt.covariance / np.outer(lead, lead), learnt.snapshots
     if learnt.kept.mean() > 0.99 and (whole := blocks.count(length) or 0) > len(pieces):
         count = whole * length  # the part that was studied is clean, so the rest can be used too
-        covariance = np.asarray(sum(_scatter(part, colour).sum(axis=0) for part in blocks.chunks(length))) / count
+        covariance = (
+            np.asarray(sum(_scatter(part, colour).sum(axis=0) for part in blocks.chunks(length))) / count
+        )
 
     snapshots = max(count / learnt.widening, 4 * blocks.antennas)
     warnings = (*reference.warnings, *_doubts(covariance))

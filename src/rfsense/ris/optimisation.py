@@ -18,6 +18,11 @@ def dominant_mode(channel: Array) -> Array:
     return np.asarray(np.linalg.eigh(channel @ channel.conj().mT)[1][..., -1])
 
 
+def element_weights(combiner: Array, channel: Array) -> Array:
+    """uᴴ·G: how much the combined antennas hear of each element. Leading axes are batches."""
+    return np.asarray((combiner.conj()[..., None, :] @ channel)[..., 0, :])
+
+
 def optimal_setting(
     channel: Array, incident: Array, surface: Surface, direct: Array | None = None
 ) -> Setting:

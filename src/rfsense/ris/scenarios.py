@@ -90,6 +90,11 @@ class Scenario:
         return switched_group_size(self.antennas, self.elements, self.groups)
 
     @property
+    def group_count(self) -> int:
+        """G."""
+        return -(-self.elements // self.group_size)
+
+    @property
     def noise_covariance(self) -> Array:
         """The paper's Rn."""
         lags = np.arange(self.antennas)
@@ -191,4 +196,5 @@ class SimulatedLink:
 
     def __call__(self, setting: Setting, snapshots: int) -> Array:
         """Eq. 1, as (antennas, snapshots)."""
-        return np.outer(self.response(setting), complex_noise(self._rng, snapshots)) + self.noise(snapshots)
+        signal = np.outer(self.response(setting), complex_noise(self._rng, snapshots))
+        return np.asarray(signal + self.noise(snapshots))

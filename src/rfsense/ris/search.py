@@ -51,7 +51,7 @@ class BeamSearch:
     ) -> None:
         self._shape = (trials, *grid)
         self._axes = [axis for axis in (1, 2) if overlapping and self._shape[axis] > 1]
-        self._counts = np.zeros((trials, math.prod(grid)), np.float32)
+        self._counts: Array = np.zeros((trials, math.prod(grid)), np.float32)
         self._energies = np.zeros_like(self._counts)
         self._scores = np.zeros_like(self._counts)
         self._round = 0

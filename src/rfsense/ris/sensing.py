@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -73,7 +73,7 @@ def sense(
             snapshots). These must not be the snapshots that the setting or `direction` was estimated from.
         noise: a recording with the transmitter silent, the noise covariance, or each antenna's noise power.
         channel: G, (antennas, elements), which tells where the surface's signal arrives from.
-        direction: or that response itself, (antennas,) or (groups, antennas). With neither, the test is blind.
+        direction: or that response itself, (antennas,) or (groups, antennas). Else the test is blind.
         block: the snapshots of one group in one test; by default a capture is one test.
         method: `scaled-glrt`, the default, which is blind to the receiver's gain; or the paper's `glrt`,
             `blind-glrt` and `energy`.
@@ -115,18 +115,17 @@ def sense(
                 progress(done := done + len(scatters), tests)
 
     found = decide(observations(), method, pfa, blocks=length // block)
-    found["warnings"] = (*recording.warnings, *found["warnings"])
-    return SenseResult(source=recording.source, **found)
+    return replace(found, source=recording.source, warnings=(*recording.warnings, *found.warnings))
 
 
 def decide(
     observations: Iterable[Observation], method: str | None, pfa: float, blocks: int = 1
-) -> dict[str, Any]:
-    """Run a detector over batches of tests, `blocks` to a capture; returns the fields of a `SenseResult`."""
+) -> SenseResult:
+    """Run a detector over batches of tests, `blocks` to a capture."""
     statistics, logs = [], []
     for seen in observations:
-        method = method or default_detector(seen.antennas)
-        evidence = choose(method, DETECTORS, "method")(seen)
+        chosen = method or default_detector(seen.antennas)
+        evidence = choose(chosen, DETECTORS, "method")(seen)
         statistics.append(np.array([part.statistic for part in evidence]))
         logs.append(log_p_values(evidence))
     statistic, log_p = np.concatenate(statistics, axis=1), np.concatenate(logs, axis=1)
@@ -140,21 +139,22 @@ def decide(
         )
 
     detections = [describe(test) for test in np.flatnonzero(least < math.log(pfa)).tolist()]
-    return {
-        "method": method,
-        "basis": basis_of(evidence, seen),
-        "pfa": pfa,
-        "tests": len(least),
-        "detections": detections,
-        "detected": bool(detections),
-        "strongest": describe(int(least.argmin())),
-        "antennas": seen.antennas,
-        "groups": seen.groups,
-        "snapshots": seen.groups * seen.snapshots,
-        "directed": seen.combiners is not None and method in ("glrt", "scaled-glrt"),
-        "log_p_values": least,
-        "warnings": _warnings(seen, len(least)),
-    }
+    return SenseResult(
+        source=None,
+        method=chosen,
+        basis=basis_of(evidence, seen),
+        pfa=pfa,
+        tests=len(least),
+        detections=detections,
+        detected=bool(detections),
+        strongest=describe(int(least.argmin())),
+        antennas=seen.antennas,
+        groups=seen.groups,
+        snapshots=seen.groups * seen.snapshots,
+        directed=seen.combiners is not None and chosen in ("glrt", "scaled-glrt"),
+        log_p_values=least,
+        warnings=_warnings(seen, len(least)),
+    )
 
 
 def _warnings(seen: Observation, tests: int) -> tuple[str, ...]:

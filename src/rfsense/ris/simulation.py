@@ -13,6 +13,7 @@ from rfsense.ris.inputs import MOST_VALUES
 from rfsense.ris.scenarios import Scenario, SimulatedLink
 from rfsense.ris.settings import Setting, energy
 
+DEFAULT_SNR_DB = -20.0
 #: Phase 1 is a calibration, at which the transmitter is strong enough to be heard at once.
 _CALIBRATION_SNR_DB = 10.0
 _PATTERN_SNAPSHOTS = 8
@@ -41,7 +42,7 @@ class Scene:
 def simulate(
     scenario: Scenario | None = None,
     *,
-    snr_db: float | None = -20.0,
+    snr_db: float | None = DEFAULT_SNR_DB,
     snapshots: int = 1024,
     seed: Seed = None,
 ) -> Scene:
@@ -59,7 +60,10 @@ def simulate(
             f"give 1 to {most:,} --snapshots, and up to {MOST_VALUES // _MOST_PATTERNS:,} --elements"
         )
     link = SimulatedLink(scenario, _CALIBRATION_SNR_DB, rng)
-    known = {"noise": link.noise_covariance, "direct": None if scenario.direct_db is None else link.direct}
+    known: dict[str, Any] = {
+        "noise": link.noise_covariance,
+        "direct": None if scenario.direct_db is None else link.direct,
+    }
     setting = design(link.channel, link.incident, surface=scenario.surface, **known).setting
     assert setting is not None
     tried = scenario.surface.random_settings(

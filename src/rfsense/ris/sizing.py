@@ -1,7 +1,6 @@
 """How many elements, how many snapshots or how much SNR a detection probability takes."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,17 +9,18 @@ from scipy import special
 from rfsense.core.checks import check_pfa, choose
 from rfsense.core.errors import InputError
 from rfsense.core.result import Result, detail
-from rfsense.core.types import Progress, Seed
+from rfsense.core.types import Seed
 from rfsense.core.units import from_db, to_db
 from rfsense.ris.detectors import detects
 from rfsense.ris.scenarios import MOST_DECIBELS, Scenario
 from rfsense.ris.sensing import DEFAULT_PFA
-from rfsense.ris.trials import TRIALS, trials_at_once
+from rfsense.ris.trials import SWITCHING, TRIALS, trials_at_once
 
 MOST_ELEMENTS, MOST_QUANTISED_ELEMENTS, MOST_SNAPSHOTS = 1 << 14, 1 << 11, 10**8
 _HIGHEST_PD = 0.999
 #: The Pd is interpolated between two points this many decibels either side of the first guess.
 _HALF_SPAN = 0.5
+_CURVE_STEP, _MOST_CURVE_STEPS = 2.5, 24
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,6 +74,22 @@ def detection_probability(
     )
 
 
+def pd_curve(
+    scenario: Scenario, snapshots: int, method: str, pfa: float, start_db: float
+) -> tuple[list[float], list[float]]:
+    """Pd at SNRs 2.5 dB apart, outwards from `start_db` until it levels off at each end; good for a plot."""
+    trials = _trials(scenario, method, pd=0.5, effort=0.25)
+    curve: dict[float, float] = {}
+    for step in (-_CURVE_STEP, _CURVE_STEP):
+        for level in np.arange(_MOST_CURVE_STEPS) * step + start_db + max(step, 0):
+            pd = curve[level] = detection_probability(
+                scenario, level, snapshots, method=method, pfa=pfa, trials=trials
+            )
+            if pd > 0.99 if step > 0 else pd < pfa + 0.02:
+                break
+    return sorted(curve), [curve[level] for level in sorted(curve)]
+
+
 def size(
     scenario: Scenario | None = None,
     *,
@@ -86,7 +102,6 @@ def size(
     pfa: float = DEFAULT_PFA,
     method: str = "beam-search",
     seed: Seed = 0,
-    progress: Progress | None = None,
 ) -> Size:
     """Solve for whichever of `elements`, `snapshots` (of both phases) and the SNR is left out.
 
@@ -99,49 +114,16 @@ def size(
     """
     base = scenario or Scenario()
     base = base if antennas is None else replace(base, antennas=antennas)
-    unknown = _check_request(elements, snapshots, snr_db, element_snr_db, pd, check_pfa(pfa))
     choose(method, TRIALS, "method")
-    multiple = math.lcm(base.surface.rows, base.surface.groups or 1, base.groups or 1)
-    largest = MOST_ELEMENTS if base.surface.levels is None else MOST_QUANTISED_ELEMENTS
-    if elements is not None and elements > largest:
-        raise InputError(f"sizing simulates up to {largest:,} elements of this surface, not {elements:,}")
-
-    def system(value: float) -> tuple[Scenario, float, int]:
-        """The scenario, the SNR and the snapshots when the unknown is `value` decibels."""
-        count = math.ceil(from_db(value) / (multiple if elements is None else 1) - 1e-9)
-        chosen = replace(base, elements=count * multiple if elements is None else elements)
-        level = snr_db if element_snr_db is None else element_snr_db - chosen.element_snr_db(0)
-        return chosen, value if level is None else level, count if snapshots is None else snapshots
-
     entropy = int(np.random.default_rng(seed).integers(1 << 62))
-
-    def measure(value: float, effort: float) -> tuple[float, int]:
-        chosen, level, count = system(value)
-        trials = _trials(chosen, method, pd, effort)
-        if (
-            method.startswith(("group", "stacked"))
-            and unknown != "snr_db"
-            and count < 2 * -(-chosen.elements // chosen.group_size)
-        ):
-            return 0.0, trials  # too few snapshots to switch every group on
-        if progress:
-            progress(0, None)
-        return detection_probability(
-            chosen, level, count, method=method, pfa=pfa, trials=trials, seed=entropy
-        ), trials
-
-    start, *limits = {
-        "snr_db": (-15.0, -MOST_DECIBELS, MOST_DECIBELS / 2),
-        "snapshots": (30.0, to_db(2), to_db(MOST_SNAPSHOTS)),
-        "elements": (to_db(multiple) + 6, to_db(multiple), to_db(largest // multiple * multiple)),
-    }[unknown]
-    value, error = _solve(measure, pd, start, (limits[0], limits[1]), unknown)
-    chosen, level, count = system(value)
-    ends = [system(float(np.clip(value + side * 1.96 * error, *limits))) for side in (-1, 1)]
-    low, high = (
-        {"elements": end[0].elements, "snr_db": end[1], "snapshots": end[2]}[unknown] for end in ends
+    question = _Question(
+        base, elements, snapshots, snr_db, element_snr_db, pd, check_pfa(pfa), method, entropy
     )
-    grows = unknown == "elements" and snr_db is not None
+    unknown, limits = question.unknown, question.limits
+    value, error = _refine(question, _bracket(question))
+    chosen, level, count = question.system(value)
+    low, high = (question.answer(float(np.clip(value + side * 1.96 * error, *limits))) for side in (-1, 1))
+    caution = "--snr-db counts the elements of a group; --element-snr-db or a link budget does not"
     return Size(
         method=method,
         solved_for=unknown,
@@ -158,32 +140,93 @@ def size(
         pd=pd,
         pfa=pfa,
         scenario=chosen,
-        warnings=("--snr-db counts the elements of a group; --element-snr-db or a link budget does not",)
-        * grows,
+        warnings=(caution,) if unknown == "elements" and snr_db is not None else (),
     )
 
 
-def _check_request(
-    elements: int | None,
-    snapshots: int | None,
-    snr_db: float | None,
-    element_snr_db: float | None,
-    pd: float,
-    pfa: float,
-) -> str:
-    """The name of the unknown."""
-    levels = [level for level in (snr_db, element_snr_db) if level is not None]
-    if len(levels) > 1 or not all(abs(level) <= MOST_DECIBELS for level in levels):
-        raise InputError(
-            f"give one of --snr-db, --element-snr-db and a link budget, within ±{MOST_DECIBELS} dB"
+@dataclass(frozen=True)
+class _Question:
+    """A system with one figure left out. Candidates for it are in decibels, whichever it is."""
+
+    base: Scenario
+    elements: int | None
+    snapshots: int | None
+    snr_db: float | None
+    element_snr_db: float | None
+    pd: float
+    pfa: float
+    method: str
+    seed: int
+
+    def __post_init__(self) -> None:
+        levels = [level for level in (self.snr_db, self.element_snr_db) if level is not None]
+        if len(levels) > 1 or not all(abs(level) <= MOST_DECIBELS / 2 for level in levels):
+            raise InputError(f"give one SNR or a link budget, within ±{MOST_DECIBELS // 2} dB")
+        if not (least := max(self.pfa, 0.01)) < self.pd <= _HIGHEST_PD:
+            raise InputError(f"--pd is {self.pd:g}; give a probability above {least:g}, up to {_HIGHEST_PD}")
+        if (self.elements is not None) + (self.snapshots is not None) + len(levels) != 2:
+            raise InputError(
+                "give exactly two of --elements, --snapshots and the SNR; the third is solved for"
+            )
+        if max(self.elements or 0, self._multiple) > self._most_elements:
+            raise InputError(
+                f"sizing simulates up to {self._most_elements:,} elements of this surface; give fewer"
+            )
+
+    @property
+    def unknown(self) -> str:
+        return "elements" if self.elements is None else "snapshots" if self.snapshots is None else "snr_db"
+
+    @property
+    def _multiple(self) -> int:
+        return math.lcm(self.base.surface.rows, self.base.surface.groups or 1, self.base.groups or 1)
+
+    @property
+    def _most_elements(self) -> int:
+        return MOST_ELEMENTS if self.base.surface.levels is None else MOST_QUANTISED_ELEMENTS
+
+    @property
+    def limits(self) -> tuple[float, float]:
+        if self.unknown == "elements":
+            return to_db(self._multiple), to_db(self._most_elements // self._multiple * self._multiple)
+        return (
+            (to_db(2), to_db(MOST_SNAPSHOTS))
+            if self.snapshots is None
+            else (-MOST_DECIBELS, MOST_DECIBELS / 2)
         )
-    if not max(pfa, 0.01) < pd <= _HIGHEST_PD:
-        raise InputError(f"--pd is {pd:g}; give a probability above {max(pfa, 0.01):g}, up to {_HIGHEST_PD}")
-    given = {"elements": elements is not None, "snapshots": snapshots is not None, "snr_db": bool(levels)}
-    missing = [name for name, present in given.items() if not present]
-    if len(missing) != 1:
-        raise InputError("give exactly two of --elements, --snapshots and the SNR; the third is solved for")
-    return missing[0]
+
+    def answer(self, value: float) -> float:
+        """The unknown in its own unit, rounded up to what can be built."""
+        if self.unknown == "snr_db":
+            return value
+        step = self._multiple if self.elements is None else 1
+        return step * math.ceil(from_db(value) / step * (1 - 1e-12))
+
+    def system(self, value: float) -> tuple[Scenario, float, int]:
+        """The scenario, the SNR and the snapshots."""
+        answer = self.answer(value)
+        chosen = replace(self.base, elements=int(answer) if self.elements is None else self.elements)
+        level = self.snr_db if self.element_snr_db is None else self.element_snr_db - chosen.element_snr_db(0)
+        return (
+            chosen,
+            answer if level is None else level,
+            int(answer) if self.snapshots is None else self.snapshots,
+        )
+
+    def measure(self, value: float, effort: float) -> tuple[float, int]:
+        """Pd, and the trials behind it."""
+        chosen, level, count = self.system(value)
+        trials = _trials(chosen, self.method, self.pd, effort)
+        if self.method in SWITCHING and self.unknown != "snr_db" and count < 2 * chosen.group_count:
+            return 0.0, trials  # too few snapshots to switch every group on
+        pd = detection_probability(
+            chosen, level, count, method=self.method, pfa=self.pfa, trials=trials, seed=self.seed
+        )
+        return pd, trials
+
+    def out_of_reach(self) -> InputError:
+        most = f"{self.unknown} up to {self.answer(self.limits[1]):,.0f}"
+        return InputError(f"no {most} reaches this Pd; give more of the other two, or a lower --pd")
 
 
 def _trials(scenario: Scenario, method: str, pd: float, effort: float) -> int:
@@ -193,45 +236,40 @@ def _trials(scenario: Scenario, method: str, pd: float, effort: float) -> int:
     return math.ceil(effort * misses / min(pd, 1 - pd))
 
 
-def _solve(
-    measure: Callable[[float, float], tuple[float, int]],
-    pd: float,
-    start: float,
-    limits: tuple[float, float],
-    unknown: str,
-) -> tuple[float, float]:
-    """Where a noisy, rising probability reaches `pd`, and the standard error of that place."""
+def _bracket(question: _Question) -> float:
+    """A first guess: step outwards and then bisect, on few trials."""
+    least, most = question.limits
+    place = {"snr_db": -15.0, "snapshots": 30.0, "elements": least + 6}[question.unknown]
     low, high, step = -math.inf, math.inf, 6.0
-    while high - low > 2 * _HALF_SPAN:  # bracket, then bisect, on few trials
-        start = min(max(start, limits[0]), limits[1])
-        if measure(start, 0.1)[0] >= pd:
-            high, low = start, start if start == limits[0] else low
-        elif start == limits[1]:
-            raise _out_of_reach(unknown, limits[1])
+    while high - low > 2 * _HALF_SPAN:
+        place = min(max(place, least), most)
+        if question.measure(place, 0.1)[0] >= question.pd:
+            low, high = place if place == least else low, place
+        elif place == most:
+            raise question.out_of_reach()
         else:
-            low = start
-        start = high - step if math.isinf(low) else low + step if math.isinf(high) else (low + high) / 2
-        step *= 1 if unknown == "elements" else 1.5
+            low = place
+        place = high - step if math.isinf(low) else low + step if math.isinf(high) else (low + high) / 2
+        step *= 1 if question.unknown == "elements" else 1.5  # a large surface is slow to try
+    return place
+
+
+def _refine(question: _Question, place: float) -> tuple[float, float]:
+    """Where the line through the probits of two points either side reaches Pd, and its standard error."""
+    pd, (least, most) = question.pd, question.limits
     points: list[tuple[float, float, int]] = []
-    place = start
-    while not any(rate < pd for _, rate, _ in points) or not any(rate >= pd for _, rate, _ in points):
-        place = min(max(place, limits[0]), limits[1])
-        points.append((place, *measure(place, 1)))
-        reached = points[-1][1] >= pd
-        if place == limits[not reached] and all((rate >= pd) == reached for _, rate, _ in points):
-            if not reached:
-                raise _out_of_reach(unknown, limits[1])
-            return place, 0.0
-        place += (-2 if reached else 2) * _HALF_SPAN * len(points)
+    while len({rate >= pd for _, rate, _ in points}) < 2:
+        if points:
+            reached = points[-1][1] >= pd
+            if place == (least if reached else most):
+                if reached:
+                    return place, 0.0
+                raise question.out_of_reach()
+            place = min(max(place + (-2 if reached else 2) * _HALF_SPAN * len(points), least), most)
+        built = place if question.unknown == "snr_db" else to_db(question.answer(place))
+        points.append((built, *question.measure(place, 1)))
     (left, below, trials), (right, above, _) = sorted(points[-2:])
     lower, upper, target = special.ndtri(np.clip([below, above, pd], 0.5 / trials, 1 - 0.5 / trials))
     slope = (upper - lower) / (right - left)
     noise = math.sqrt(pd * (1 - pd) / trials * 2 * math.pi) * math.exp(target**2 / 2)
     return float(left + (target - lower) / slope), float(noise / slope)
-
-
-def _out_of_reach(unknown: str, limit: float) -> InputError:
-    most = f"an SNR of {limit:g} dB" if unknown == "snr_db" else f"{from_db(limit):,.0f} {unknown}"
-    return InputError(
-        f"this Pd is out of reach even with {most}; give more of the other two, or a lower --pd"
-    )

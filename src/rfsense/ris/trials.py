@@ -12,7 +12,7 @@ from rfsense.ris.detectors import DETECTORS, Evidence, Observation, default_dete
 from rfsense.ris.estimation import GroupEstimate, estimate_groups, group_channels
 from rfsense.ris.listening import snapshots_per_group
 from rfsense.ris.noise import Noise
-from rfsense.ris.optimisation import dominant_mode
+from rfsense.ris.optimisation import dominant_mode, element_weights
 from rfsense.ris.scenarios import Channels, Scenario
 from rfsense.ris.search import BeamSearch, beam_grid, plane_waves, round_sizes
 from rfsense.ris.settings import energy, grouped, joined, unit
@@ -58,7 +58,7 @@ def _colour(root: Array, signal: Array) -> Array:
 
 @dataclass(frozen=True)
 class PhaseOne:
-    """The paper's phase 1 for a batch of trials. `signal` is what each group delivered, with Φ = I or random."""
+    """The paper's phase 1 for a batch of trials. `signal` is what each group delivered."""
 
     drawn: Channels
     groups: Array
@@ -94,7 +94,7 @@ def phase_two(
     """
     estimate, elements, size = first.estimate, scenario.elements, scenario.group_size
     if optimise:
-        weights = joined(np.vecdot(estimate.modes[..., None], first.groups, axis=-2), elements)
+        weights = joined(element_weights(estimate.modes, first.groups), elements)
         setting = scenario.surface.steer(weights, joined(estimate.directions, elements), size)
         reflected = grouped(setting.apply(first.drawn.incident), size)
         signal = (first.groups @ reflected[..., None])[..., 0] + first.drawn.direct[:, None]
@@ -114,23 +114,19 @@ def phase_two(
     }
 
 
-def _group_count(scenario: Scenario) -> int:
-    return -(-scenario.elements // scenario.group_size)
-
-
 def _group_wise(
     scenario: Scenario, snr_db: float, snapshots: int, rng: np.random.Generator, count: int, detector: str
 ) -> list[Evidence]:
-    each = snapshots_per_group(snapshots, _group_count(scenario))
+    each = snapshots_per_group(snapshots, scenario.group_count)
     return [phase_two(scenario, phase_one(scenario, snr_db, each, rng, count), each, rng)[detector]]
 
 
 def _stacked(
     scenario: Scenario, snr_db: float, snapshots: int, rng: np.random.Generator, count: int
 ) -> list[Evidence]:
-    each = snapshots_per_group(snapshots, _group_count(scenario))
+    each = snapshots_per_group(snapshots, scenario.group_count)
     first = phase_one(scenario, snr_db, each, rng, count)
-    rest = snapshots - each * _group_count(scenario)
+    rest = snapshots - each * scenario.group_count
     return _dwell(scenario, first.drawn, first.estimate.stacked(scenario.elements), rest, rng, aligned=False)
 
 
@@ -148,7 +144,7 @@ def _dwell(
     combiner = dominant_mode(drawn.channel)
     if aligned:
         combiner = combiner * np.exp(1j * np.angle(np.vecdot(combiner, drawn.direct)))[:, None]
-    setting = scenario.surface.steer(np.vecdot(combiner[..., None], drawn.channel, axis=-2), aim)
+    setting = scenario.surface.steer(element_weights(combiner, drawn.channel), aim)
     signal = drawn.direct + (drawn.channel @ setting.apply(drawn.incident)[..., None])[..., 0]
     snr = energy(signal) if aligned else abs(np.vecdot(combiner, signal)) ** 2
     return [Evidence(rng.standard_gamma(snapshots, len(snr)) * (1 + snr), law("ris-glrt", g=1, m=snapshots))]
@@ -161,8 +157,8 @@ def _beam_search(
     channels = max(1, count // (_SHARING * (1 + tabulated * scenario.elements // 32)))
     drawn, owner = whitened_draw(scenario, snr_db, rng, count, channels), np.arange(count) % channels
     strengths, modes = np.linalg.eigh(drawn.channel @ drawn.channel.conj().mT)
-    weights = np.vecdot(modes[..., -1:], drawn.channel, axis=-2)
-    direct = np.vecdot(modes[owner], drawn.direct[..., None], axis=-2)
+    weights = element_weights(modes[..., -1], drawn.channel)
+    direct = np.vecdot(modes[owner].mT, drawn.direct[:, None])
     gains = 1 + abs(_beam_responses(scenario, weights, drawn.incident) + direct[:, -1:]) ** 2
     search = BeamSearch(beam_grid(scenario.surface.shape(scenario.elements)), snapshots, count)
     along, sizes = np.zeros(count), round_sizes(snapshots)
@@ -217,9 +213,11 @@ TRIALS: dict[str, Trials] = {
     "stacked": _stacked,
     "known-channel": _known_channel,
 }
+#: The schemes that switch each group on in turn.
+SWITCHING = ("group-wise", "group-wise-energy", "stacked")
 
 
 def trials_at_once(scenario: Scenario) -> int:
     """A batch of trials that takes some tens of megabytes."""
-    cells = scenario.antennas * max(scenario.elements, scenario.antennas * _group_count(scenario))
+    cells = scenario.antennas * max(scenario.elements, scenario.antennas * scenario.group_count)
     return max(1, _CELLS_AT_ONCE // 2 // cells)

@@ -1,0 +1,323 @@
+"""`rfsense ris design`, `sense` and `size`, and `rfsense simulate ris`."""
+
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from rfsense.cli.bundles import bundled
+from rfsense.cli.options import (
+    FalseAlarmsPerHour,
+    Files,
+    Format,
+    Json,
+    Output,
+    Pfa,
+    Rate,
+    Report,
+    Seed,
+    Var,
+    group,
+)
+from rfsense.cli.output import emit, run_each, save_scene, say, show_summary, show_table, tell, write_report
+from rfsense.cli.ris_options import (
+    Channel,
+    LevelOptions,
+    NoiseOptions,
+    SceneOptions,
+    SurfaceOptions,
+    array_option,
+    file_of,
+    opened,
+)
+from rfsense.cli.status import status
+from rfsense.core.checks import check_choice
+from rfsense.core.errors import InputError
+from rfsense.core.files import check_output
+
+if TYPE_CHECKING:
+    from rfsense.ris.designing import Design
+    from rfsense.ris.sensing import SenseResult
+    from rfsense.ris.sizing import Size
+    from rfsense.ris.surfaces import Surface
+
+app = group("Set a reconfigurable surface to hear a weak transmitter, test for one, or size the system.")
+
+
+@dataclass(frozen=True)
+class Measurements:
+    """The files that a setting can be designed from."""
+
+    channel: Channel = None
+    incident: Annotated[str | None, array_option("--incident", "h, from transmitter to surface.")] = None
+    direct: Annotated[str | None, array_option("--direct", "d, from transmitter straight to receiver.")] = (
+        None
+    )
+    phase1: Annotated[
+        str | None, array_option("--phase1", "Recordings in place of h: (settings, antennas, snapshots).")
+    ] = None
+    patterns: Annotated[
+        str | None, array_option("--patterns", "The settings of --phase1 or --powers: (settings, elements).")
+    ] = None
+    powers: Annotated[str | None, array_option("--powers", "Without G: the power with each pattern.")] = None
+    powers_db: Annotated[str | None, array_option("--powers-db", "The same in decibels.")] = None
+    codebook: Annotated[
+        str | None,
+        array_option("--codebook", "Entries to pick from: measured gains in dB, or with G settings."),
+    ] = None
+
+
+@app.command()
+@bundled
+def design(
+    *,
+    given: Measurements,
+    surface: SurfaceOptions,
+    noise: NoiseOptions,
+    tx_deg: Annotated[
+        float | None, typer.Option(help="The transmitter's angle in a measured codebook.")
+    ] = None,
+    rx_deg: Annotated[float | None, typer.Option(help="The receiver's angle in a measured codebook.")] = None,
+    output: Annotated[
+        Path | None,
+        typer.Option(
+            "--output", "-o", help="The setting: .npy, compact .npz or .mat, or a .csv or .txt grid."
+        ),
+    ] = None,
+    var: Var = None,
+    as_json: Json = False,
+    report: Report = None,
+) -> None:
+    """Find the best setting from channels, phase-1 recordings, power readings or a codebook.
+
+    The surface is diagonal unless --surface says otherwise. FILE:NAME picks one of a file's arrays.
+    """
+    from rfsense.recordings.opening import input_paths
+    from rfsense.ris.export import FORMATS
+
+    files = [
+        file for text in (*asdict(given).values(), noise.noise, surface.states) if (file := file_of(text))
+    ]
+    inputs = tuple(path for file in files for path in input_paths(file))
+    for path in filter(None, (output, report)):
+        check_output(path, inputs)
+    if output:
+        check_choice(output.suffix.lower(), FORMATS, "kind of output file")
+    if surface.groups is not None and surface.surface not in (None, "group"):
+        raise InputError("--groups are those of --surface group; phase-1 groups are counted in the recording")
+    chosen = surface.load("diagonal" if surface.groups is None else "group")
+    result = _design(given, chosen, noise.load(), (tx_deg, rx_deg), var)
+    if output:
+        result.save(output, inputs)
+    emit(result, as_json, _show_design)
+    write_report(report, "ris", [result], inputs)
+
+
+def _design(
+    given: Measurements,
+    surface: "Surface",
+    noise: Any,
+    angles: tuple[float | None, float | None],
+    var: str | None,
+) -> "Design":
+    from rfsense import ris
+    from rfsense.core.units import from_db
+    from rfsense.ris.inputs import read_values
+
+    named = {name for name, text in asdict(given).items() if text is not None}
+    if named == {"codebook"}:
+        gains = opened(given.codebook, var or _gains_in(given.codebook))
+        return ris.design_from_codebook(gains, tx_deg=angles[0], rx_deg=angles[1], surface=surface)
+    if angles != (None, None):
+        raise InputError("--tx-deg and --rx-deg belong to a measured --codebook given by itself")
+    arrays = {name: opened(getattr(given, name), var if name == "phase1" else None) for name in sorted(named)}
+    if named == {"patterns", "powers"}:
+        return ris.design_from_powers(**arrays, surface=surface)
+    if named == {"patterns", "powers_db"}:
+        powers = from_db(read_values(arrays["powers_db"], "--powers-db").real)
+        return ris.design_from_powers(arrays["patterns"], powers, surface=surface)
+    if "channel" not in named or named & {"powers", "powers_db"}:
+        raise InputError(
+            "give --channel with --incident or --phase1; or --patterns with --powers; "
+            "or a measured --codebook"
+        )
+    if "incident" in named and "phase1" not in named and arrays["incident"].ndim == 3:
+        arrays["phase1"] = arrays.pop("incident")
+    return ris.design(**arrays, surface=surface, noise=noise)
+
+
+def _gains_in(codebook: str | None) -> str | None:
+    """Files that name their arrays hold a codebook's gains as gain_db."""
+    return "gain_db" if Path(codebook or "").suffix.lower() in (".npz", ".mat", ".h5", ".hdf5") else None
+
+
+def _show_design(result: "Design") -> None:
+    baseline = "a random setting" if result.entry is None else "the codebook's mean"
+    label = "" if result.beam_deg is None else f" (beam {result.beam_deg:g}°)"
+    what = (
+        f"{result.surface} surface of {result.elements:,} elements"
+        if result.entry is None
+        else f"entry {result.entry}{label}"
+    )
+    say(
+        f"{what}: gain {result.gain_db:.2f} dB, "
+        f"{result.improvement_db:.1f} dB over {baseline} ({result.method})"
+    )
+
+
+@app.command()
+@bundled
+def sense(
+    *,
+    files: Files,
+    noise: NoiseOptions,
+    channel: Channel = None,
+    direction: Annotated[
+        str | None,
+        array_option("--direction", "Or the antennas' response from phase 1, a row for each group."),
+    ] = None,
+    groups: Annotated[int | None, typer.Option(help="The recording has an axis of this many groups.")] = None,
+    block: Annotated[
+        int | None, typer.Option(help="Snapshots in one test; by default a whole capture.")
+    ] = None,
+    method: Annotated[
+        str | None, typer.Option(help="scaled-glrt (the default), glrt, blind-glrt or energy.")
+    ] = None,
+    pfa: Pfa = None,
+    false_alarms_per_hour: FalseAlarmsPerHour = None,
+    rate: Rate = None,
+    format: Format = None,
+    var: Var = None,
+    as_json: Json = False,
+    report: Report = None,
+) -> None:
+    """Test phase-2 recordings, ([captures,] [groups,] antennas, snapshots), for a transmitter.
+
+    NAME.noise.npy and NAME.channel.npy beside a recording stand for --noise and --channel.
+    """
+    import rfsense
+
+    known = {"noise": noise.load(), "channel": opened(channel), "direction": opened(direction)}
+
+    def work(file: str) -> "SenseResult":
+        return rfsense.ris.sense(
+            rfsense.open(file, format=format, sample_rate=rate, var=var),
+            **known,
+            groups=groups,
+            block=block,
+            method=method,
+            pfa=pfa,
+            false_alarms_per_hour=false_alarms_per_hour,
+            progress=status.progress,
+        )
+
+    others = [file_of(text) for text in (noise.noise, channel, direction)]
+    run_each(files, work, _show_sense, as_json, report=report, job="ris", other_inputs=others)
+
+
+def _show_sense(result: "SenseResult") -> None:
+    found = f"{len(result.detections):,} detections" if result.tests > 1 else "transmitter detected"
+    show_summary(result, found if result.detected else "nothing detected")
+    rows = [asdict(each) for each in result.detections[:100] or [result.strongest]]
+    show_table(list(rows[0]), (list(row.values()) for row in rows), len(result.detections))
+
+
+@app.command()
+@bundled
+def size(
+    *,
+    elements: Annotated[int | None, typer.Option(help="Elements of the surface, L.")] = None,
+    snapshots: Annotated[int | None, typer.Option(help="Snapshots of both phases together.")] = None,
+    pd: Annotated[float, typer.Option(help="The detection probability to reach.")] = 0.9,
+    pfa: Pfa = None,
+    method: Annotated[
+        str,
+        typer.Option(
+            help="beam-search, the paper's group-wise or group-wise-energy, stacked, known-channel."
+        ),
+    ] = "beam-search",
+    level: LevelOptions,
+    surface: SurfaceOptions,
+    scene: SceneOptions,
+    seed: Seed = 0,
+    as_json: Json = False,
+    report: Report = None,
+) -> None:
+    """Solve for whichever of elements, snapshots and SNR is left out.
+
+    The surface is fully connected, like the paper's, unless --surface or --bits says otherwise.
+    """
+    from rfsense.ris import sizing
+    from rfsense.ris.sensing import DEFAULT_PFA
+
+    if report:
+        check_output(report, [file_of(surface.states)])
+    result = sizing.size(
+        scene.load(surface, elements),
+        elements=elements,
+        snapshots=snapshots,
+        snr_db=level.snr_db,
+        element_snr_db=level.element_level(),
+        pd=pd,
+        pfa=DEFAULT_PFA if pfa is None else pfa,
+        method=method,
+        seed=seed,
+    )
+    result = replace(result, warnings=result.warnings + level.warnings)
+    emit(result, as_json, _show_size)
+    write_report(report, "ris", [result])
+
+
+def _show_size(result: "Size") -> None:
+    from rfsense.core.units import readable
+
+    low, high = map(readable, result.interval)
+    say(
+        f"Pd {result.pd:g} at pfa {result.pfa:g} with {result.method} takes {result.solved_for} = "
+        f"{readable(getattr(result, result.solved_for))} (95% interval {low} to {high})"
+    )
+    names = (
+        "antennas",
+        "elements",
+        "snapshots",
+        "snr_db",
+        "element_snr_db",
+        "surface",
+        "bits",
+        "transmitter",
+    )
+    show_table(names, [[getattr(result, name) for name in names]])
+
+
+@bundled
+def simulate(
+    *,
+    output: Output,
+    elements: Annotated[int, typer.Option(help="Elements of the surface, L.")] = 64,
+    snapshots: Annotated[int, typer.Option(help="Snapshots in the recording.")] = 1024,
+    absent: Annotated[bool, typer.Option("--absent", help="Keep the transmitter silent.")] = False,
+    level: LevelOptions,
+    surface: SurfaceOptions,
+    scene: SceneOptions,
+    rate: Rate = None,
+    seed: Seed = 0,
+    as_json: Json = False,
+) -> None:
+    """A phase-2 recording through a surface, at an SNR of -20 dB unless told otherwise.
+
+    Beside it go NAME.noise.npy, .channel.npy, .incident.npy, .direct.npy, .phase1.npy and .patterns.npy.
+    """
+    from rfsense.recordings.writing import write_recording
+    from rfsense.ris import simulation
+    from rfsense.ris.sensing import companion
+
+    scenario, element = scene.load(surface, elements), level.element_level()
+    snr_db = level.snr_db if element is None else element - scenario.element_snr_db(0)
+    snr_db = simulation.DEFAULT_SNR_DB if snr_db is None else snr_db
+    made = simulation.simulate(scenario, snr_db=None if absent else snr_db, snapshots=snapshots, seed=seed)
+    save_scene(output, made.samples, made.truth, as_json, sample_rate=rate)
+    for role in ("noise", "channel", "incident", "direct", "phase1", "patterns"):
+        write_recording(companion(output, role), getattr(made, role))
+    for warning in level.warnings:
+        tell(f"warning: {warning}")
