@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import bisect
+import heapq
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -54,8 +56,8 @@ def annotate(recording: Recording, annotations: Iterable[Annotation], out: PathL
     """
     check_annotatable(recording, out)
     document = _document(recording)
-    entries = [*document["annotations"], *_entries(recording, annotations, sigmf.first_index(document))]
-    document["annotations"] = sorted(entries, key=_start)
+    added = _entries(recording, sorted(annotations, key=attrgetter("start")), sigmf.first_index(document))
+    document["annotations"] = heapq.merge(sorted(document["annotations"], key=_start), added, key=_start)
     sigmf_output.write(Path(out), document, _stored_blocks(recording), recording.paths)
 
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 @dataclass(frozen=True)
 class Coding:
-    """Integer storage: a code stands for ``(code - zero) * scale`` and clips at ``lowest`` and ``highest``."""
+    """Integer storage: a code means ``(code - zero) * scale`` and clips at ``lowest`` and ``highest``."""
 
     zero: float
     scale: float

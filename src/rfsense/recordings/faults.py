@@ -8,17 +8,18 @@ from rfsense.core.errors import InputError
 
 @contextlib.contextmanager
 def reading(name: str) -> Iterator[None]:
-    """Put ``name`` in front of input errors, and turn failures of the system into input errors."""
+    """Put a file's ``name`` in front of input errors, and turn failures of the system into input errors."""
+    prefix = "" if name in ("-", "<array>") else f"{name}: "
     try:
         yield
     except InputError as error:
-        raise InputError(f"{name}: {error}") from error
+        raise InputError(f"{prefix}{error}") from error
     except MemoryError as error:
         raise InputError(
-            f"{name}: too large for this machine's memory; cut it, or save it as SigMF, .npy or HDF5"
+            f"{prefix}too large for this machine's memory; cut it, or save it as SigMF, .npy or HDF5"
         ) from error
     except OSError as error:
-        raise InputError(f"{name}: cannot be read ({error.strerror or error}); check the file") from error
+        raise InputError(f"{prefix}cannot be read ({error.strerror or error}); check the file") from error
 
 
 @contextlib.contextmanager

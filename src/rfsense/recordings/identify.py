@@ -23,11 +23,26 @@ _MAGIC = {
     "hdf5": rb"(.{512})?\x89HDF\r\n\x1a\n",
     "sigmf": rb".{257}ustar(\x0000|  \x00)",
 }
+_FOREIGN = {
+    rb"\x28\xb5\x2f\xfd": "Zstandard data; unpack it with unzstd",
+    rb"7z\xbc\xaf\x27\x1c": "a 7-Zip archive; unpack it",
+    rb"fLaC[\x00\x80]": "FLAC audio; convert it to WAV",
+    rb"\xd0\xcf\x11\xe0\xa1\xb1": "an Excel workbook; save the sheet as CSV",
+}
 
 
 def container_format(head: bytes) -> str | None:
-    """The format whose signature ``head`` starts with."""
+    """The format whose signature ``head`` starts with. One that we know but do not read is refused."""
+    for magic, advice in _FOREIGN.items():
+        if re.match(magic, head):
+            raise InputError(f"it is {advice}")
     return next((name for name, magic in _MAGIC.items() if re.match(magic, head, re.DOTALL)), None)
+
+
+def check_agreement(given: str | None, evident: str | None) -> None:
+    """Refuse a ``--format`` that the contents contradict. MATLAB 7.3 is both of its formats."""
+    if given and evident and given != evident and {given, evident} != {"mat", "hdf5"}:
+        raise InputError(f"--format says {given} but the contents are {evident}; leave --format out")
 
 
 def is_text(head: bytes) -> bool:
@@ -77,7 +92,7 @@ def _judge(window: bytes) -> str | None:
         return "cf32"
     if _are_floats(groups.view("<u8").ravel(), 52, 1023):
         return "cf64"
-    return "cs16" if _is_uniform(low) and _is_hump(high.view(np.int8), least_spread=0.3) else None
+    return "cs16" if _is_uniform(low) and _is_hump(high.view(np.int8)) else None
 
 
 def _is_sign_extension(low: NDArray[Any], high: NDArray[Any]) -> bool:
@@ -87,19 +102,23 @@ def _is_sign_extension(low: NDArray[Any], high: NDArray[Any]) -> bool:
     return bool(0.2 < negative.mean() < 0.8 and agrees.mean() > 0.8 and low.view(np.int8).std() > 1)
 
 
-def _is_hump(values: NDArray[Any], least_spread: float) -> bool:
-    """Whether signed bytes cluster around zero, leaving no gaps as the levels of a clean modulation do."""
-    spread = float(values.std())
+def _is_hump(values: NDArray[Any]) -> bool:
+    """Whether signed bytes lie near zero in one smooth heap, as noise does.
+
+    Clipping read in the wrong format gives a spike instead, and a clean modulation gives separate levels.
+    """
+    centre, spread = float(values.mean()), float(values.std())
+    if not (0.3 < spread < 48 and abs(centre) < 32):
+        return False
     levels = np.count_nonzero(np.bincount(values.view(np.uint8)))
-    return least_spread < spread < 48 and abs(values.mean()) < 32 and levels > min(2.5 * spread, 40)
+    central = np.mean(np.abs(values - centre) < spread / 2)  # 0.38 for Gaussian noise
+    return bool(levels > np.clip(2.5 * spread, 2, 40) and (spread < 2 or 0.2 < central < 0.6))
 
 
 def _are_centred_bytes(first: NDArray[Any], second: NDArray[Any]) -> bool:
     """Whether two series of signed bytes could be the I and Q of one receiver."""
     i, q = first.view(np.int8), second.view(np.int8)
-    return (
-        _is_hump(i, 0.3) and _is_hump(q, 0.3) and 2 / 3 < i.std() / q.std() < 3 / 2 and np.mean(i == q) < 0.8
-    )
+    return bool(_is_hump(i) and _is_hump(q) and 2 / 3 < i.std() / q.std() < 3 / 2 and np.mean(i == q) < 0.8)
 
 
 def _is_uniform(codes: NDArray[Any]) -> bool:
@@ -109,12 +128,19 @@ def _is_uniform(codes: NDArray[Any]) -> bool:
 
 
 def _are_floats(words: NDArray[Any], fraction_bits: int, bias: int) -> bool:
-    """Whether words, read as floats, have both signs and sizes within a few octaves in both I and Q."""
+    """Whether words, read as floats, take many values of both signs within a few octaves, in I and in Q."""
     exponents = ((words >> fraction_bits) & (2 * bias + 1)).astype(np.int64) - bias
     is_zero = exponents == -bias
-    if max(is_zero[::2].mean(), is_zero[1::2].mean()) > 0.7:
+    if max(is_zero[::2].mean(), is_zero[1::2].mean()) > 0.7 or len(set(words.tolist())) < 8:
         return False
     sizes = np.sort(exponents[~is_zero])
     small, large = sizes[sizes.size // 10], sizes[-1 - sizes.size // 10]
     negative = np.mean(words >> (8 * words.itemsize - 1))
-    return bool(large - small <= 8 and small > -70 and sizes[-1] < 70 and 0.1 < negative < 0.9)
+    is_plausible = large - small <= 8 and small > -70 and sizes[-1] < 70 and 0.05 < negative < 0.95
+    return bool(is_plausible) and not _repeats_narrower_numbers(words)
+
+
+def _repeats_narrower_numbers(words: NDArray[Any]) -> bool:
+    """Whether another byte of each word stays as near to its top byte as the digits of a float never do."""
+    lanes = (words.view(np.uint8).reshape(len(words), -1) & 0x7F).astype(np.int16)
+    return bool(np.mean(np.abs(lanes[:, :-1] - lanes[:, -1:]) <= 8, axis=0).max() > 0.8)

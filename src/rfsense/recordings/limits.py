@@ -4,7 +4,8 @@ from rfsense.core.errors import InputError
 
 MAX_DIMENSIONS = 8
 MAX_CHANNELS = 65_536
-MAX_COLUMNS = 1 << 24
+MAX_COLUMNS = 1 << 22
+MAX_LINE_CHARACTERS = 1 << 26
 MAX_VARIABLES = 100_000
 MAX_CHUNKS = 10_000
 MAX_ARRAY_HEADER_BYTES = 10_000
@@ -18,7 +19,7 @@ ALWAYS_UNPACKED_BYTES = 64 << 20
 def check_limit(what: str, value: int, limit: int, fix: str) -> None:
     """Refuse a file whose ``what`` (a plural noun) number more than ``limit``."""
     if value > limit:
-        raise InputError(f"{value:,} {what} are over the limit of {limit:,}; {fix}")
+        raise InputError(f"too many {what}: {value:,}, over the limit of {limit:,}; {fix}")
 
 
 def check_dimensions(count: int) -> None:

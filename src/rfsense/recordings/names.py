@@ -29,11 +29,11 @@ _FORMATS = {
     f".{extension}": name for name, extensions in _EXTENSIONS.items() for extension in extensions.split()
 }
 _PREFIXES = {"": "", "k": "e3", "m": "e6", "g": "e9"}
-_GQRX = re.compile(r"gqrx_(\d{8})_(\d{6})_(\d+)_(\d+)_fc", re.IGNORECASE)
+_GQRX = re.compile(r"gqrx_(\d{8})_(\d{6})_(\d{1,12})_(\d{1,12})_fc", re.IGNORECASE)
 _UTC_STAMP = re.compile(r"(?<!\d)(\d{8})[T_](\d{6})Z")
-_KIWI = re.compile(r"^\d{8}T\d{6}Z_(\d+)_")
+_KIWI = re.compile(r"^\d{8}T\d{6}Z_(\d{1,12})_")
 _QUANTITY = re.compile(
-    r"(?<![^\s_(\[-])(\d+(?:[.,]\d+)?)([kmg]?)(hz|sps|s-s|s)?(?![^\s_)\].-])", re.IGNORECASE | re.ASCII
+    r"(?<![^\s_(\[-])(\d{1,12}(?:[.,]\d+)?)([kmg]?)(hz|sps|s-s|s)?(?![^\s_)\].-])", re.IGNORECASE | re.ASCII
 )
 # Universal Radio Hacker writes 433.92 MHz as "433_920MHz" and 2.5 MS/s as "2_500MSps".
 _URH_DECIMAL = re.compile(r"(?<=-)(\d+)_(\d+)(?=[KMG](?:Hz|Sps))")
@@ -89,7 +89,7 @@ def hints_in_name(path: Path, is_raw: bool = True) -> NameHints:
 
 
 def _quantities(stem: str) -> tuple[list[float], list[float], list[tuple[float, str]]]:
-    """The rates, the frequencies, and the numbers that have a prefix but no unit."""
+    """The rates, the frequencies, and the numbers that have a prefix but no unit (``2m`` is metres)."""
     rates, frequencies, bare = [], [], []
     for digits, prefix, unit in _QUANTITY.findall(stem):
         value = float(digits.replace(",", ".") + _PREFIXES[prefix.lower()])
@@ -97,7 +97,9 @@ def _quantities(stem: str) -> tuple[list[float], list[float], list[tuple[float, 
             frequencies.append(value)
         elif unit.lower() in ("sps", "s-s") or (unit == "S" and prefix):
             rates.append(value)
-        elif not unit and prefix in ("k", "K", "M", "G"):  # a small m is metres
+        elif not unit and (
+            prefix in ("k", "K", "M", "G") or (prefix == "m" and "." in digits and value > 24e6)
+        ):
             bare.append((value, prefix.lower()))
     return rates, frequencies, bare
 

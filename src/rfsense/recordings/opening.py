@@ -80,7 +80,7 @@ def open(
         ((1000,), 250000.0, 433920000.0)
     """
     name = os.fspath(path)
-    with reading("standard input" if name == "-" else name):
+    with reading(name):
         if format is not None:
             format = _known_format(format)
         if name == "-":
@@ -140,7 +140,7 @@ def _open_path(path: Path, format: str | None, var: str | None) -> Recording:
             )
         path = found
     if not path.is_file():
-        return _open_stream(path.open("rb", buffering=0), path, format, var)
+        return _open_stream(path.open("rb", buffering=0), path, format or format_of_name(path), var)
     if _is_half_of_pair(path) and (format not in raw.DTYPES or sigmf.find_part(path, sigmf.META)):
         return _open_pair(path, format)
     warnings: list[str] = []
@@ -163,12 +163,9 @@ def _open_source(source: Source, format: str | None, var: str | None) -> Recordi
     head = source.read(0, identify.HEAD_BYTES)
     named = format_of_name(source.path)
     evident = identify.container_format(head)
-    if evident is None and named not in READERS and identify.is_text(head):
+    if evident is None and named in (None, "csv", *raw.DTYPES) and identify.is_text(head):
         evident = "csv"
-    if format and evident and format != evident and {format, evident} != {"mat", "hdf5"}:
-        raise InputError(f"--format says {format} but the contents are {evident}; leave --format out")
-    if format in raw.DTYPES and named == "csv" and identify.is_text(head):
-        raise InputError(f"--format says {format} but it is a text table; leave --format out")
+    identify.check_agreement(format, evident)
     chosen = evident or format or named
     if chosen is None:
         raise _unknown_format(source)
@@ -183,7 +180,7 @@ def _open_source(source: Source, format: str | None, var: str | None) -> Recordi
 
 def _open_stream(stream: Any, path: Path, format: str | None, var: str | None) -> Recording:
     """Raw samples stream. Any other format is collected to its end first."""
-    inflow = Inflow(stream)
+    inflow = Inflow(stream, closes=path.name != "-")
     if stream.isatty():
         raise InputError("it is a terminal; pipe a recording into the command, or give a file")
     if format in raw.DTYPES:
@@ -191,7 +188,12 @@ def _open_stream(stream: Any, path: Path, format: str | None, var: str | None) -
         coding = full_scale_coding(dtype)
         store = np.empty((0, 2), dtype)
         return PipeRecording(
-            format=format, store=store, is_iq=True, coding=coding, full_scale=coding and 1.0, inflow=inflow
+            format=format,
+            store=store,
+            is_iq=True,
+            coding=coding,
+            full_scale=1.0 if coding else None,
+            inflow=inflow,
         )
     warnings: list[str] = []
     if format is None:
@@ -207,7 +209,7 @@ def _unknown_format(source: Source) -> InputError:
     votes = identify.likely_raw_formats(source.read(0, _SAMPLED_WINDOWS * identify.WINDOW_BYTES))
     hint = f" (the samples look like {votes.most_common(1)[0][0]})" if votes else ""
     return InputError(
-        f"neither the name nor the contents tell the format; give --format {', '.join(raw.DTYPES)} or csv{hint}"
+        f"neither name nor contents tell the format; give --format {', '.join(raw.DTYPES)} or csv{hint}"
     )
 
 

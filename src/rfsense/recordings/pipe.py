@@ -15,22 +15,24 @@ from numpy.typing import NDArray
 
 from rfsense.core.errors import InputError
 from rfsense.recordings.faults import reading
-from rfsense.recordings.identify import check_raw_format
+from rfsense.recordings.identify import check_agreement, check_raw_format, container_format
 from rfsense.recordings.recording import Recording
+from rfsense.recordings.source import compression_of
 from rfsense.recordings.stores import cut_warning
 
 #: How long samples that have arrived wait for their block to fill.
 PATIENCE_S = 0.05
 _READ_BYTES = 64 << 10
 _QUEUED_READS = 1024
-_CHECKED_BYTES = 256 << 10
+_CHECKED_BYTES = 32 << 10
 
 
 class Inflow:
     """Drains a stream on a thread of its own, so that a receiver loses nothing while its reader is busy."""
 
-    def __init__(self, stream: Any) -> None:
+    def __init__(self, stream: Any, closes: bool) -> None:
         self._stream = stream
+        self._closes = closes
         self._pending = b""
         self._ended = False
 
@@ -49,10 +51,12 @@ class Inflow:
                     arrivals.put(data)
         except OSError as error:
             arrivals.put(error)
+        if self._closes:
+            self._stream.close()
         arrivals.put(b"")
 
     def take(self, least: int, most: int) -> bytearray:
-        """Wait for ``least`` bytes, then briefly for ``most``. Return a multiple of ``least`` until the end."""
+        """Wait for ``least`` bytes, then briefly for ``most``. Return whole ``least``s, or the rest."""
         data, deadline = bytearray(self._pending), None
         while len(data) < most and not self._ended:
             if deadline is None and len(data) >= least:
@@ -88,6 +92,7 @@ class PipeRecording(Recording):
 
     inflow: Inflow
     position: int = 0
+    head: bytes = b""
 
     @property
     def samples(self) -> None:
@@ -101,8 +106,7 @@ class PipeRecording(Recording):
                 if len(data) < pair_bytes:
                     self.warnings.append(cut_warning(len(data)))
                     break
-                if self.position * pair_bytes < _CHECKED_BYTES:
-                    check_raw_format(bytes(data[:_CHECKED_BYTES]), self.format, "--format")
+                self._check_format(data)
                 stored = np.frombuffer(data, self.store.dtype).reshape(-1, 2)
                 start, self.position = self.position, self.position + len(stored)
                 yield self._deliver(stored, [range(start, self.position)], raw)
@@ -118,5 +122,17 @@ class PipeRecording(Recording):
     def __getitem__(self, index: Any) -> NDArray[Any]:
         raise self._not_seekable()
 
+    def _check_format(self, data: bytearray) -> None:
+        """Judge the format by the first bytes, as soon as there are enough of them."""
+        if len(self.head) < _CHECKED_BYTES:
+            self.head += data[: _CHECKED_BYTES - len(self.head)]
+            check_agreement(self.format, container_format(self.head))
+            if compression_of(self.head):
+                raise InputError(
+                    "the samples in the pipe are compressed; pipe them through zcat, bzcat or xzcat"
+                )
+            if len(self.head) == _CHECKED_BYTES:
+                check_raw_format(self.head, self.format, "--format")
+
     def _not_seekable(self) -> InputError:
-        return InputError(f"{self.source}: a pipe can be read only once, from the front; save it to a file")
+        return InputError("a pipe can be read only once, from the front; save it to a file")

@@ -111,10 +111,10 @@ class Recording:
     def require_sample_rate(self) -> float:
         """Return the sample rate, or raise the error that says how to give it."""
         if self.sample_rate is None:
-            raise InputError(
-                f"{self.source}: the sample rate is unknown; give it with --rate, such as --rate 2.4M "
-                "(sample_rate= in Python)"
-            )
+            with reading(self.source):
+                raise InputError(
+                    "the sample rate is unknown; give --rate, such as 2.4M (sample_rate= in Python)"
+                )
         return self.sample_rate
 
     def read(self, start: int = 0, stop: int | None = None, raw: bool = False) -> NDArray[Any]:

@@ -17,8 +17,8 @@ from rfsense.recordings.names import iq_pairs
 from rfsense.recordings.recording import Capture, Recording
 from rfsense.recordings.stores import Store, paired, paired_fields, whole, without_axis
 
-SMALL_ARRAY_VALUES = 65_536
-_METADATA_ENTRIES = 1_000
+_SMALL_ARRAY_BYTES = 1 << 20
+_METADATA_ARRAYS = 200
 _DOMINANCE = 10
 _LISTED = 20
 _SYNONYMS = {
@@ -43,6 +43,9 @@ class Candidate:
     def is_complex(self) -> bool:
         return self.is_iq or self.store.dtype.kind == "c"
 
+    def __str__(self) -> str:
+        return (" x ".join(map(str, self.shape)) or "scalar") + ", complex" * self.is_complex
+
 
 def from_array(store: Store, format: str, drop_single_column: bool = True) -> Recording:
     """Make a recording of one array. A last axis of two real numbers is I and Q."""
@@ -63,10 +66,7 @@ def from_variables(variables: Mapping[str, Store], var: str | None, format: str)
     parts = [name] if name in candidates else name.split(",")
     recording = _recording(candidates.get(name) or _joined(candidates, *parts), format)
     recording.variable = name
-    others = [other for other in variables if other not in parts][:_METADATA_ENTRIES]
-    recording.metadata = {
-        other: value for other in others if (value := _small_value(variables[other])) is not None
-    }
+    recording.metadata = _metadata({other: store for other, store in variables.items() if other not in parts})
     _apply_metadata(recording)
     return recording
 
@@ -74,7 +74,7 @@ def from_variables(variables: Mapping[str, Store], var: str | None, format: str)
 def _candidate(store: Store) -> Candidate | None:
     if store.dtype.names:
         numeric = [name for name in store.dtype.names if store.dtype[name].kind in "iuf"]
-        pairs = iq_pairs(numeric)
+        pairs = [("f0", "f1")] if numeric == ["f0", "f1"] else iq_pairs(numeric)
         return Candidate(paired_fields(store, *pairs[0]), True) if len(pairs) == 1 else None
     return Candidate(store, False) if store.dtype.kind in "iufc" else None
 
@@ -140,17 +140,23 @@ def _obvious(arrays: Mapping[str, Candidate]) -> str:
 
 def _listing(arrays: Mapping[str, Candidate]) -> str:
     names = sorted(arrays, key=lambda name: -math.prod(arrays[name].shape))
-    entries = [
-        f"{name} ({' x '.join(map(str, arrays[name].shape)) or 'scalar'}{', complex' * arrays[name].is_complex})"
-        for name in names[:_LISTED]
-    ]
+    entries = [f"{name} ({arrays[name]})" for name in names[:_LISTED]]
     return ", ".join(entries) + (f" and {len(names) - _LISTED} more" if len(names) > _LISTED else "")
 
 
-def _small_value(store: Store) -> Any:
-    """A Python scalar or text, or a small array; None for anything else."""
-    if not 0 < math.prod(store.shape) * store.dtype.itemsize <= 16 * SMALL_ARRAY_VALUES:
-        return None
+def _metadata(variables: Mapping[str, Store]) -> dict[str, Any]:
+    """Every scalar and text, and the first small arrays."""
+    metadata, arrays = {}, 0
+    for name, store in variables.items():
+        size = math.prod(store.shape)
+        if 0 < size * store.dtype.itemsize <= _SMALL_ARRAY_BYTES and (size == 1 or arrays < _METADATA_ARRAYS):
+            arrays += size > 1
+            metadata[name] = _value(store)
+    return {name: value for name, value in metadata.items() if value is not None}
+
+
+def _value(store: Store) -> Any:
+    """A Python scalar or text, or an array; None for anything else."""
     candidate = _candidate(store)
     values = decode(whole(candidate.store), True, None) if candidate and candidate.is_iq else whole(store)
     if values.size > 1:
@@ -173,14 +179,20 @@ def _apply_metadata(recording: Recording) -> None:
 
 def _setting(recording: Recording, quantity: str) -> float | None:
     """The value of the scalar nearest to the recording whose name means ``quantity``."""
-    group = re.sub(r"[^./]*$", "", (recording.variable or "").split(",")[0])
+    own = re.split(r"[./]", (recording.variable or "").split(",")[0])
+
+    def nearness(name: str) -> int:
+        place = re.split(r"[./]", name)[:-1]
+        return len(place) if place == own[: len(place)] else -1
+
     found = {
         name: float(value)
         for name, value in recording.metadata.items()
         if isinstance(value, int | float)
         and re.fullmatch(_SYNONYMS[quantity], re.sub(r".*[./:]|[^a-z0-9]", "", name.lower()))
     }
-    found = {name: value for name, value in found.items() if name.startswith(group)} or found
+    nearest = max(map(nearness, found), default=0)
+    found = {name: value for name, value in found.items() if nearness(name) == nearest}
     usable = {value for value in found.values() if 0 < value < math.inf}
     if len(usable) == 1:
         return usable.pop()

@@ -25,7 +25,7 @@ def is_session(variables: Mapping[str, Store]) -> bool:
 
 
 def from_session(variables: Mapping[str, Store], var: str | None) -> Recording:
-    """Return ``(frames, sweeps, points)``, with ``frame_rate``, ``range_m`` and ``frame_time_s`` as metadata."""
+    """Return ``(frames, sweeps, points)``, with metadata ``frame_rate``, ``frame_time_s``, ``range_m``."""
     recording = from_variables(variables, var, "hdf5")
     found = _FRAMES.fullmatch(recording.variable or "")
     if found is None:
@@ -57,7 +57,7 @@ def _ranges(sensor: Any, metadata: Any, points: int) -> NDArray[Any]:
         part["start_point"] + part["step_length"] * np.arange(part["num_points"])
         for part in sensor["subsweeps"]
     ]
-    return np.concatenate(steps) * float(metadata.get("base_step_length_m") or _NOMINAL_STEP_M)
+    return np.asarray(np.concatenate(steps) * (metadata.get("base_step_length_m") or _NOMINAL_STEP_M), float)
 
 
 def _frame_rate(configured: float | None, times: NDArray[Any], warnings: list[str]) -> float | None:

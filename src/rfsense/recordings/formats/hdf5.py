@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import functools
+import math
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import IO, Any
 
 import numpy as np
@@ -15,21 +15,29 @@ from rfsense.recordings.formats import acconeer
 from rfsense.recordings.recording import Recording
 from rfsense.recordings.source import Source
 from rfsense.recordings.stores import Derived, Key, Store, transposed, whole, without_axis
-from rfsense.recordings.variables import SMALL_ARRAY_VALUES, from_variables
+from rfsense.recordings.variables import from_variables
 
 MAGIC = b"\x89HDF\r\n\x1a\n"
 MATLAB_USER_BLOCK = 512
+_CLASS = "MATLAB_class"
+_EAGER_BYTES = 1024
 
 
 def read(source: Source, var: str | None) -> Recording:
     """Open an HDF5 file. Datasets and attributes are named by their path, such as ``run1/iq``."""
-    is_matlab = source.read(0, 6) == b"MATLAB"
     with parsing("HDF5"):
         with _opened(source) as file:
-            variables = dict(_variables(source, file, is_matlab))
+            items = _items(file)
+            is_matlab = source.read(0, 6) == b"MATLAB" or any(_CLASS in item.attrs for item in items.values())
+            variables = dict((_matlab_variables if is_matlab else _variables)(source, items))
         if acconeer.is_session(variables):
-            return acconeer.from_session(variables, var)
-        return from_variables(variables, var, "mat" if is_matlab else "hdf5")
+            recording = acconeer.from_session(variables, var)
+        else:
+            recording = from_variables(variables, var, "mat" if is_matlab else "hdf5")
+        recording.store[
+            (slice(0),) * len(recording.store.shape)
+        ]  # meets the limits now, not on the first read
+    return recording
 
 
 @contextmanager
@@ -40,57 +48,59 @@ def _opened(source: Source) -> Iterator[Any]:
         yield file
 
 
-def _variables(source: Source, file: Any, is_matlab: bool) -> Iterator[tuple[str, Store]]:
-    import h5py
-
+def _items(file: Any) -> dict[str, Any]:
+    """Every group and dataset by its path. Links that leave the file are not followed."""
     names: list[str] = []
 
     def collect(name: str) -> None:
         names.append(name)
         limits.check_limit("objects", len(names), limits.MAX_VARIABLES, "save the recording by itself")
 
-    file.visit(collect)  # follows no link that leaves the file
-    for name in ["", *names]:
-        item = file[name or "/"]
-        if (
-            isinstance(item, h5py.Dataset)
-            and item.shape is not None
-            and not (item.external or item.is_virtual)
-        ):
-            store = _dataset(source, item)
-            if not is_matlab:
-                yield name, store
-            elif not name.startswith("#") and not item.attrs.get("MATLAB_empty"):
-                yield name.replace("/", "."), _as_in_matlab(store, item.attrs.get("MATLAB_class"))
-        if not is_matlab:
-            yield from _attributes(name, item)
+    file.visit(collect)
+    return {"": file["/"]} | {name: file[name] for name in names}
 
 
-def _attributes(name: str, item: Any) -> Iterator[tuple[str, Store]]:
-    for key in item.attrs:
-        value = np.asarray(item.attrs[key])
-        if value.size == 1:
-            yield f"{name}/{key}".lstrip("/"), value.reshape(())
+def _holds_data(item: Any) -> bool:
+    """Whether ``item`` is a dataset whose values are in this file."""
+    return getattr(item, "shape", None) is not None and not (item.external or item.is_virtual)
+
+
+def _variables(source: Source, items: Mapping[str, Any]) -> Iterator[tuple[str, Store]]:
+    for name, item in items.items():
+        if _holds_data(item):
+            yield name, _dataset(source, item)
+        for key in item.attrs:
+            with suppress(OSError, TypeError):  # a type that NumPy lacks is no setting of ours
+                if (value := np.asarray(item.attrs[key])).size == 1:
+                    yield f"{name}/{key}".lstrip("/"), value.reshape(())
+
+
+def _matlab_variables(source: Source, items: Mapping[str, Any]) -> Iterator[tuple[str, Store]]:
+    for name, item in items.items():
+        if _holds_data(item) and not name.startswith("#") and not item.attrs.get("MATLAB_empty"):
+            yield name.replace("/", "."), _as_in_matlab(_dataset(source, item), item.attrs.get(_CLASS))
 
 
 def _dataset(source: Source, dataset: Any) -> Store:
     """A store that opens the file for each read, so that holding a recording holds no file."""
-    name, dtype = dataset.name, dataset.dtype
-    limits.check_expansion(dataset.id.get_storage_size(), dataset.nbytes)
-    if dataset.size <= 1 and dataset.nbytes <= SMALL_ARRAY_VALUES:
+    name, dtype, axes = dataset.name, dataset.dtype, dataset.ndim
+    packed = min(dataset.id.get_storage_size(), source.size)
+    unpacked = max(dataset.nbytes, math.prod(dataset.chunks or ()) * dtype.itemsize)
+    if unpacked <= _EAGER_BYTES:
         return np.asarray(dataset[()])
-    return Derived(dataset.shape + dtype.shape, dtype.base, functools.partial(_read, source, name))
+
+    def read(key: Key) -> Any:
+        if unpacked > packed:
+            limits.check_expansion(packed, unpacked)
+        with parsing("HDF5"), _opened(source) as file:
+            return file[name][key[:axes]][(slice(None),) * axes + key[axes:]]
+
+    return Derived(dataset.shape + dtype.shape, dtype.base, read)
 
 
-def _read(source: Source, name: str, key: Key) -> Any:
-    with parsing("HDF5"), _opened(source) as file:
-        dataset = file[name]
-        return dataset[key[: dataset.ndim]][(slice(None),) * dataset.ndim + key[dataset.ndim :]]
-
-
-def _as_in_matlab(store: Store, matlab_class: bytes | None) -> Store:
+def _as_in_matlab(store: Store, matlab_class: bytes | str | None) -> Store:
     """Undo the transposition of column-major arrays, and give vectors one axis."""
-    if matlab_class == b"char":
+    if matlab_class in (b"char", "char"):
         return np.array(whole(store).astype("<u2").tobytes().decode("utf-16-le", errors="replace"))
     store = transposed(store)
     return without_axis(store, store.shape.index(1)) if len(store.shape) == 2 and 1 in store.shape else store

@@ -35,8 +35,8 @@ def read_npy(source: Source, var: str | None) -> Recording:
     stated, present = math.prod(shape) * dtype.itemsize, source.size - start
     if present < stated:
         cause = f"the header promises {stated:,} bytes of shape {shape} but {present:,} follow"
-        if is_fortran or not shape or shape[1:] not in ((), (2,)) or stated > limits.MAX_UNPACKED_BYTES:
-            raise InputError(f"{cause}: the file is cut short; copy it again")
+        if is_fortran or not shape or shape[1:] not in ((), (2,)) or stated > 100 * present:
+            raise InputError(f"{cause}: the header is wrong or the file is cut short; copy it again")
         shape = (present // (stated // shape[0]), *shape[1:])
         warnings.append(f"{cause}; read up to the cut")
     recording = from_array(_array(Extents(source, [(start, present)]), shape, is_fortran, dtype), "npy")
@@ -50,6 +50,10 @@ def read_npz(source: Source, var: str | None) -> Recording:
 
     with source.open() as file, parsing(".npz"), zipfile.ZipFile(file) as archive:
         members = [member for member in archive.infolist() if member.filename.endswith(".npy")]
+        if not members:
+            raise InputError(
+                "it is a zip archive without NumPy arrays; unpack it, or save a spreadsheet as CSV"
+            )
         limits.check_limit("arrays", len(members), limits.MAX_VARIABLES, "save the recording by itself")
         limits.check_expansion(source.size, sum(member.file_size for member in members))
         variables = {}
@@ -132,4 +136,4 @@ def write_npy(file: IO[bytes], blocks: Iterator[NDArray[Any]]) -> None:
 
 def write_npz(file: IO[bytes], variables: Mapping[str, Any]) -> None:
     """Write each variable as an uncompressed array."""
-    np.savez(file, allow_pickle=False, **variables)
+    np.savez(file, **variables)

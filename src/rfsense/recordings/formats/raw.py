@@ -29,7 +29,12 @@ def read(source: Source, format: str) -> Recording:
     store = interleaved(Extents(source, [(0, source.size)]), DTYPES[format], 1, True, warnings)
     coding = full_scale_coding(DTYPES[format])
     return Recording(
-        format=format, store=store, is_iq=True, coding=coding, full_scale=coding and 1.0, warnings=warnings
+        format=format,
+        store=store,
+        is_iq=True,
+        coding=coding,
+        full_scale=1.0 if coding else None,
+        warnings=warnings,
     )
 
 

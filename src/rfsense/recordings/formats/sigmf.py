@@ -151,7 +151,7 @@ def _recording(
         store=interleaved(extents, dtype, channels, is_iq, warnings),
         is_iq=is_iq,
         coding=coding,
-        full_scale=coding and 1.0,
+        full_scale=1.0 if coding else None,
         sample_rate=_number(settings, "core:sample_rate", positive=True),
         captures=_captures(document["captures"], starts, warnings),
         metadata={key.removeprefix(f"{EXTENSION}:"): value for key, value in settings.items()},
@@ -206,7 +206,7 @@ def _count(fields: dict[str, Any], key: str, default: int, least: int = 0) -> in
     if number is None:
         return default
     if number < least or not number.is_integer():
-        raise InputError(f"{key} is {number:g}; set it to a whole number of at least {least} in the metadata")
+        raise InputError(f"{key} is {number:g}; set it to a whole number of at least {least}")
     return fields[key] if isinstance(fields[key], int) else int(number)
 
 
@@ -223,7 +223,7 @@ def _extents(
         done += length // frame_bytes
     if position > end:
         raise InputError(
-            f"the metadata's captures, header and trailing bytes need more than the {span[1]:,} bytes of data; "
+            f"the captures, header and trailing bytes need more than the {span[1]:,} bytes of data; "
             "check core:datatype, and that the two files belong together"
         )
     return Extents(data, [*stretches, (position, end - position)])
@@ -247,10 +247,10 @@ def _captures(
 
 
 def _check_against_data(recording: Recording, document: dict[str, Any], dataset: Extents) -> None:
-    samples = recording.shape[-1]
-    if samples and recording.captures[-1].sample_start > samples:
+    samples, last_start = recording.shape[-1], recording.captures[-1].sample_start
+    if samples and last_start > samples:
         raise InputError(
-            f"a capture starts at sample {recording.captures[-1].sample_start:,} but the data hold {samples:,}; "
+            f"a capture starts at sample {last_start:,} but the data hold {samples:,}; "
             "check core:datatype, and that the two files belong together"
         )
     last = document["annotations"][-1].get("core:sample_start") if document["annotations"] else None

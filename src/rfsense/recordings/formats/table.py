@@ -1,9 +1,11 @@
-"""Text tables: a row per sample or frame, with whatever titles, headers and indices people put around them."""
+"""Text tables: a row per sample or frame, with the titles, headers and indices that people add."""
 
 from __future__ import annotations
 
+import cmath
+import io
+import itertools
 import json
-import re
 from collections.abc import Iterable, Iterator
 from typing import IO, Any
 
@@ -13,6 +15,7 @@ from numpy.typing import NDArray
 from rfsense.core.errors import InputError
 from rfsense.recordings import limits
 from rfsense.recordings.formats.table_cells import Number, is_number, number
+from rfsense.recordings.formats.table_index import index_columns, row_rate
 from rfsense.recordings.formats.table_layout import Layout, find_layout, is_blank, split
 from rfsense.recordings.names import iq_pairs
 from rfsense.recordings.recording import Recording
@@ -20,69 +23,81 @@ from rfsense.recordings.source import CHUNK_BYTES, Source
 from rfsense.recordings.variables import from_array
 
 # Below this size, importing Arrow takes longer than reading cell by cell.
-_ARROW_WORTH_CHARACTERS = 256 << 10
+_ARROW_WORTH_BYTES = 256 << 10
 _FOOTER_LINES = 10
-_INDEX_NAME = re.compile(
-    r"(|#|t|n|no|nr|id|idx|index|row|frame|pulse|sample|time|timestamp|unnamed: 0)"
-    r"([ _]?(no|nr|number|index|id))?[ _]*[(\[/]?(?P<unit>s|sec|seconds|ms|us|µs|ns)?[)\]]?",
-    re.IGNORECASE,
-)
-_SECONDS = {"ms": 1e-3, "us": 1e-6, "µs": 1e-6, "ns": 1e-9}
-
-
-def decoded(data: bytes) -> str:
-    """The text of a table."""
-    return data.decode(json.detect_encoding(data), errors="replace")
+_LEAST_LINES = 8
 
 
 def read(source: Source, var: str | None) -> Recording:
     """Open a table as ``(rows, columns)``. One column or row is a vector, and two columns are I and Q."""
     limits.check_loadable(source.size)
-    text = decoded(source.read(0, source.size))
-    if "\r" in text:
-        text = text.replace("\r\n", "\n").replace("\r", "\n")
-    if not text.endswith("\n"):
-        text += "\n"
-    layout = find_layout(text)
     warnings: list[str] = []
-    parts = list(_parts(text, layout, warnings))
-    values = parts[0] if len(parts) == 1 else np.concatenate(parts)
-    recording = _recording(values, layout.names, var)
+    encoding = json.detect_encoding(source.read(0, 4))
+    with source.open() as file:
+        text = io.TextIOWrapper(file, encoding, errors="replace")
+        try:
+            layout, parts = _parse(_pieces(text), source.size > _ARROW_WORTH_BYTES, warnings)
+        finally:
+            text.detach()
+    recording = _recording(parts[0] if len(parts) == 1 else np.concatenate(parts), layout.names, var)
+    if gaps := sorted(set(range(layout.columns[0], layout.columns[-1])) - set(layout.columns)):
+        warnings.append(
+            f"left out {len(gaps)} column(s) without numbers, the first being column {gaps[0] + 1}"
+        )
     recording.warnings += warnings
     return recording
 
 
-def _parts(text: str, layout: Layout, warnings: list[str]) -> Iterator[NDArray[Any]]:
-    """Parse the rows a few megabytes at a time."""
-    start, line, end = layout.start, layout.line, _end_of_rows(text, layout, warnings)
-    while start < end:
-        stop = text.index("\n", min(start + CHUNK_BYTES, end - 1)) + 1
-        piece = text[start:stop]
-        values = _parse_plain(piece, layout) if len(text) > _ARROW_WORTH_CHARACTERS else None
-        yield _parse_cells(piece, layout, line) if values is None else values
-        start, line = stop, line + (piece.count("\n") if values is None else len(values))
+def _pieces(text: IO[str]) -> Iterator[tuple[str, bool]]:
+    """Yield a few megabytes of whole lines at a time, and whether they are the last."""
+
+    def read_piece() -> str:
+        parts = [text.read(CHUNK_BYTES)]
+        for _ in range(_LEAST_LINES):
+            parts.append(text.readline(limits.MAX_LINE_CHARACTERS + 1))
+            limits.check_limit(
+                "characters in a line", len(parts[-1]), limits.MAX_LINE_CHARACTERS, "save it as .npy"
+            )
+        piece = "".join(filter(None, parts))
+        return piece + "\n" if piece and not piece.endswith("\n") else piece
+
+    piece = read_piece()
+    while len(following := read_piece()) >= CHUNK_BYTES:
+        yield piece, False
+        piece = following
+    yield piece + following, True
 
 
-def _end_of_rows(text: str, layout: Layout, warnings: list[str]) -> int:
-    """Where the rows end: before any closing notes, totals, or a last row that was cut short."""
-    end, skipped = len(text), []
-    while len(skipped) < _FOOTER_LINES:
-        start = text.rfind("\n", 0, end - 1) + 1
-        line = text[start : end - 1]
-        if start <= layout.start:
-            break
+def _parse(
+    pieces: Iterator[tuple[str, bool]], use_arrow: bool, warnings: list[str]
+) -> tuple[Layout, list[NDArray[Any]]]:
+    first, is_only = next(pieces)
+    layout = find_layout(first)
+    parts, line = [], layout.line
+    for piece, is_last in itertools.chain([(first[layout.start :], is_only)], pieces):
+        rows = _without_footer(piece, layout, warnings) if is_last else piece
+        values = _parse_plain(rows, layout) if use_arrow else None
+        parts.append(_parse_cells(rows, layout, line) if values is None else values)
+        line += rows.count("\n") if values is None else len(values)
+    return layout, parts
+
+
+def _without_footer(piece: str, layout: Layout, warnings: list[str]) -> str:
+    """Drop closing notes, totals, or a last row that was cut short."""
+    end, skipped = len(piece), list[str]()
+    while len(skipped) < _FOOTER_LINES and (start := piece.rfind("\n", 0, end - 1) + 1):
+        line = piece[start : end - 1]
         if not is_blank(line):
             cells = split(line, layout.delimiter)
-            has_label = cells[layout.columns[0] :][:1] and re.search(r"[^\W\d_]{4}", cells[layout.columns[0]])
-            if len(cells) > layout.columns[-1] and not has_label and is_number(cells[layout.columns[-1]]):
+            if len(cells) > layout.columns[-1] and all(is_number(cells[layout.columns[i]]) for i in (0, -1)):
                 break
             skipped.append(line)
         end = start
     if skipped:
         warnings.append(
-            f"ignored the last {len(skipped)} line(s), cut short or not samples: {skipped[-1][:40]!r}"
+            f"ignored {len(skipped)} last line(s), cut short or not samples: {skipped[-1][:40]!r}"
         )
-    return end
+    return piece[:end]
 
 
 def _parse_plain(piece: str, layout: Layout) -> NDArray[Any] | None:
@@ -95,7 +110,7 @@ def _parse_plain(piece: str, layout: Layout) -> NDArray[Any] | None:
 
     data = piece.encode()
     if layout.decimal == ",":
-        if layout.delimiter == "," or (b"." in data and len(layout.columns) == layout.width):
+        if layout.delimiter == "," or b"." in data:
             return None
         data = data.replace(b",", b".")
     codes = np.frombuffer(data, np.uint8)
@@ -118,7 +133,8 @@ def _parse_plain(piece: str, layout: Layout) -> NDArray[Any] | None:
     except pa.ArrowInvalid:
         return None
     values = np.frombuffer(parsed.buffers()[1], np.float64, 2 * ends.size)
-    return values.reshape(-1, 2 * layout.width).compress(wanted, axis=1)
+    values = values.reshape(-1, 2 * layout.width).compress(wanted, axis=1)
+    return values if np.isfinite(values).all() else None
 
 
 def _parse_cells(piece: str, layout: Layout, first_line: int) -> NDArray[Any]:
@@ -135,26 +151,34 @@ def _parse_cells(piece: str, layout: Layout, first_line: int) -> NDArray[Any]:
             )
         for column in layout.columns:
             value = number(cells[column], layout.decimal)
-            if value is None:
-                found = f"holds {cells[column][:40]!r}" if cells[column].strip() else "is empty"
-                raise InputError(f"line {line_number}, column {column + 1} {found}; put a number there")
+            if value is None or not cmath.isfinite(value):
+                found = (
+                    f"holds {cells[column][:40]!r}{' (NaN or infinite)' * (value is not None)}"
+                    if cells[column].strip()
+                    else "is empty"
+                )
+                raise InputError(
+                    f"line {line_number}, column {column + 1} {found}; put a finite number there"
+                )
             values.append(value)
     return np.array(values).reshape(-1, len(layout.columns))
 
 
 def _recording(values: NDArray[Any], names: list[str] | None, var: str | None) -> Recording:
-    indices = _index_columns(values, names)
-    row_rate = _row_rate(values[:, :indices].real, names)
+    indices = index_columns(values, names)
+    rate = row_rate(values, names, indices)
     if var is not None:
         values = values[:, [_column(name, names) for name in var.split(",", 1)]]
     else:
-        values, names = values[:, indices:], names and names[indices:]
+        if indices:
+            values = np.delete(values, indices, axis=1)
+            names = names and [name for column, name in enumerate(names) if column not in indices]
         if names and len(names) <= limits.MAX_CHANNELS and values.dtype.kind != "c":
             values = _with_pairs_joined(values, names)
     recording = from_array(values[0] if len(values) == 1 and values.shape[1] > 2 else values, "csv")
-    if row_rate is not None:
-        recording.metadata["frame_rate"] = row_rate
-        recording.sample_rate = row_rate if recording.ndim == 1 else None
+    if rate is not None:
+        recording.metadata["frame_rate"] = rate
+        recording.sample_rate = rate if recording.ndim == 1 else None
     return recording
 
 
@@ -177,41 +201,8 @@ def _with_pairs_joined(values: NDArray[Any], names: list[str]) -> NDArray[Any]:
     return joined[:, 0] if len(pairs) == 1 else joined
 
 
-def _index_columns(values: NDArray[Any], names: list[str] | None) -> int:
-    """How many leading columns count rows or tell the time. Measurements never rise that steadily."""
-
-    def counts_up(column: int) -> bool:
-        series = values[:, column].real
-        steps = np.diff(series)
-        if not steps.size or not steps.min() >= 0:
-            return False
-        if names and _INDEX_NAME.fullmatch(names[column]):
-            return True
-        if steps.size < 8:
-            return steps.size > 1 and series[0] in (0, 1) and bool(np.all(steps == 1))
-        return bool(np.mean(np.abs(steps - np.median(steps)) < 0.5 * np.median(steps)) > 0.9)
-
-    with np.errstate(all="ignore"):
-        count = 0
-        while count < min(3, values.shape[1] - 1) and counts_up(count):
-            count += 1
-        is_ramp = count and counts_up(count) and not (names and _INDEX_NAME.fullmatch(names[0]))
-    return 0 if is_ramp else count
-
-
-def _row_rate(indices: NDArray[Any], names: list[str] | None) -> float | None:
-    """Rows per second, from a time column that states its unit and has no gaps."""
-    for times, name in zip(indices.T, names or (), strict=False):
-        found = _INDEX_NAME.fullmatch(name)
-        if found and found["unit"] and name.lower().startswith("t") and np.isfinite(times).all():
-            period = (times[-1] - times[0]) / (len(times) - 1)
-            if period > 0 and np.abs(np.diff(times) - period).max() < 0.5 * period:
-                return float(f"{1 / (period * _SECONDS.get(found['unit'].lower(), 1)):.9g}")
-    return None
-
-
 def write(file: IO[bytes], blocks: Iterable[NDArray[Any]]) -> None:
-    """Write a vector as a column, with I and Q side by side, and a matrix as it is; complex cells as ``1+2i``."""
+    """Write a vector as a column, or as I and Q side by side, and a matrix with cells such as ``1+2i``."""
     samples = np.concatenate(list(blocks), axis=-1)
     if samples.ndim > 2:
         raise InputError(f"a table has two axes, not {samples.ndim}; write .npz or .mat")

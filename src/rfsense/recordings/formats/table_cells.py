@@ -10,17 +10,18 @@ from rfsense.core.errors import InputError
 Number = float | complex
 
 _SPELLINGS = str.maketrans({"−": "-", "–": "-", "٫": ",", "\u200e": None, "\u200f": None})
+_THOUSANDS = {".": "[,'’ \u00a0\u202f]", ",": "[.'’ \u00a0\u202f]"}
 _GROUPED = {
-    decimal: re.compile(
-        rf"[+-]?[1-9]\d{{0,2}}([{mark}'’ \u00a0\u202f]\d{{2,3}})*[{mark}'’ \u00a0\u202f]\d{{3}}(\{decimal}\d*)?"
-    )
-    for decimal, mark in ((".", ","), (",", "."))
+    decimal: re.compile(rf"[+-]?[1-9]\d{{0,2}}({mark}\d{{2,3}})*{mark}\d{{3}}(\{decimal}\d*)?")
+    for decimal, mark in _THOUSANDS.items()
 }
 _EITHER = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 
 
 def number(cell: str, decimal: str) -> Number | None:
-    """Read ``1.5``, ``1.234,5``, ``1+2i`` or ``(1+2j)``, whose decimal mark is ``decimal``; None if it is text."""
+    """Read ``1.5``, ``1.234,5``, ``1+2i`` or ``(1+2j)`` with the given decimal mark; None if it is text."""
+    if "_" in cell:  # Python alone reads 1_2 as twelve
+        return None
     if decimal == "." or "." not in cell:
         try:
             return float(cell if decimal == "." else cell.replace(",", "."))
@@ -36,12 +37,20 @@ def number(cell: str, decimal: str) -> Number | None:
         value = complex(re.sub(r"\*?[iIjJ](?=\)?$)", "j", text))
     except ValueError:
         return None
-    return value if text.rstrip(")")[-1] in "iIjJ" else None if text[0] == "(" else value.real
+    if text.rstrip(")")[-1] in "iIjJ":
+        return value
+    return None if text.startswith("(") else value.real  # brackets may be an accountant's minus sign
+
+
+def either_number(cell: str) -> Number | None:
+    """Read ``cell`` with whichever decimal mark makes it a number."""
+    value = number(cell, ".")
+    return number(cell, ",") if value is None else value
 
 
 def is_number(cell: str) -> bool:
     """Whether ``cell`` is a number with either decimal mark."""
-    return number(cell, ".") is not None or number(cell, ",") is not None
+    return either_number(cell) is not None
 
 
 def decimal_mark(cells: Iterable[str], delimiter: str) -> str | None:

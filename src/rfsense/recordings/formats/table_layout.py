@@ -12,12 +12,14 @@ import numpy as np
 
 from rfsense.core.errors import InputError
 from rfsense.recordings import limits
-from rfsense.recordings.formats.table_cells import decimal_mark, is_number, number
+from rfsense.recordings.formats.table_cells import decimal_mark, either_number, is_number, number
 
 HEAD_LINES = 200
 _PROBE_LINES = 7
 _PROBE_CHARACTERS = 300
 _COMMENT_MARKS = ("#", "%", "//")
+_SPREADSHEET_ERROR = re.compile(r"#(N/?[ADV]\b|\w[\w/]*[!?]|#+[,;\t])")
+_JUDGED_COLUMNS = 32
 _DELIMITERS = "\t;|, "
 
 
@@ -55,10 +57,8 @@ def split(line: str, delimiter: str) -> list[str]:
 
 def is_blank(line: str) -> bool:
     """Whether a line is empty, a row of empty cells, or a comment."""
-    text = line.lstrip(_DELIMITERS + '"')
-    return not text or (
-        line.lstrip(" ").startswith(_COMMENT_MARKS) and not re.match(r"#[A-Z/]+[!?,;\t]", text)
-    )
+    is_comment = line.lstrip(" ").startswith(_COMMENT_MARKS) and not _SPREADSHEET_ERROR.match(line)
+    return is_comment or not line.lstrip(_DELIMITERS + '"')
 
 
 def find_layout(text: str) -> Layout:
@@ -69,9 +69,8 @@ def find_layout(text: str) -> Layout:
     later = head[len(head) // 2 :]
     probes = [line.text for line in later[:: -(-len(later) // _PROBE_LINES)]]
     delimiter = _delimiter(probes, [line.text for line in head])
-    limits.check_limit(
-        "columns", max(p.count(delimiter) for p in probes), limits.MAX_COLUMNS, "save it as .npy"
-    )
+    widest = max(line.text.count(delimiter) for line in head)
+    limits.check_limit("columns", widest, limits.MAX_COLUMNS, "save it as .npy")
     rows = [split(probe, delimiter) for probe in probes]
     width = Counter(map(len, rows)).most_common(1)[0][0]
     rows = [row for row in rows if len(row) == width]
@@ -80,7 +79,7 @@ def find_layout(text: str) -> Layout:
         raise InputError(
             f"found no columns of numbers in its first {HEAD_LINES} lines; save the samples as a table"
         )
-    first = _first_row(head, delimiter, width, columns)
+    first = _first_row(head, delimiter, columns)
     decimal = _decimal(text, head[first:], delimiter, columns)
     if first + 2 < len(head) and _is_numbered_header(head[first : first + 2], delimiter, decimal, columns):
         first += 1
@@ -89,7 +88,8 @@ def find_layout(text: str) -> Layout:
 
 
 def _head(text: str) -> list[_Line]:
-    lines, start, count = [], 0, 0
+    lines: list[_Line] = []
+    start, count = 0, 0
     while start < len(text) and len(lines) < HEAD_LINES and count < limits.MAX_CHUNKS:
         end, count = text.index("\n", start), count + 1
         if not is_blank(line := text[start:end]):
@@ -102,7 +102,7 @@ def _delimiter(probes: list[str], lines: list[str]) -> str:
     """The delimiter under which the largest share of the cells are numbers."""
 
     def share_of_numbers(delimiter: str) -> float:
-        cells = []
+        cells: list[str] = []
         for probe in probes:
             row = split(probe[:_PROBE_CHARACTERS], delimiter)
             cells += filter(str.strip, row[:-1] if len(probe) > _PROBE_CHARACTERS else row)
@@ -125,14 +125,19 @@ def _is_one_column_with_decimal_commas(probes: list[str], lines: list[str]) -> b
     return whole_numbers > 1 or (len(numeric) == len(lines) - 1 and "," not in lines[0] and len(numeric) < 30)
 
 
-def _first_row(head: list[_Line], delimiter: str, width: int, columns: list[int]) -> int:
-    """The first line that is a row of numbers. A row with a few bad cells counts, so that it is reported."""
+def _first_row(head: list[_Line], delimiter: str, columns: list[int]) -> int:
+    """The first line that is a row of samples. One with a few bad cells counts, so that it is reported.
+
+    A label followed by ordered numbers, such as the range of each column, is a header.
+    """
     for index, line in enumerate(head):
         cells = split(line.text, delimiter)
-        if len(cells) > columns[-1] and is_number(cells[columns[0]]):
-            if 2 * sum(is_number(cells[column]) for column in columns[:40]) > len(columns[:40]):
-                return index
-        elif width > 8 and 2 * len(cells) > width and all(map(is_number, cells[:8])):
+        if len(cells) <= columns[-1] and 2 * len(cells) <= max(columns[-1], _JUDGED_COLUMNS // 2):
+            continue
+        judged = [cells[column] for column in columns[:_JUDGED_COLUMNS] if column < len(cells)]
+        numbers = [value.real for cell in judged if (value := either_number(cell)) is not None]
+        is_header = not is_number(judged[0] if judged else "") and numbers == sorted(set(numbers))
+        if 2 * len(numbers) > len(judged) and not is_header:
             return index
     raise InputError("found no complete row of numbers; check that every row has the same columns")
 
@@ -153,11 +158,11 @@ def _is_numbered_header(lines: list[_Line], delimiter: str, decimal: str, column
     first, second = (split(line.text, delimiter) for line in lines)
     if min(len(first), len(second)) <= columns[-1]:
         return False
-    if first == ["0", "1"]:
+    if first == ["0", "1"]:  # what pandas calls two unnamed columns
         return not all(cell.strip().lstrip("-").isdigit() for cell in second)
 
     def is_axis(cells: list[str]) -> bool:
-        values = np.array([number(cells[column], decimal) for column in columns[:32]], complex)
+        values = np.array([number(cells[column], decimal) for column in columns[:_JUDGED_COLUMNS]], complex)
         with np.errstate(all="ignore"):
             steps = np.diff(values.real)
             if steps.size >= 7:
@@ -168,7 +173,7 @@ def _is_numbered_header(lines: list[_Line], delimiter: str, decimal: str, column
 
 
 def _names(above: list[_Line], delimiter: str, width: int, columns: list[int]) -> list[str] | None:
-    """The column names: the first of the full rows just above the numbers, which a row of units may follow."""
+    """The column names, in the row above the numbers, or above a row of units."""
     names = None
     for line in above[:-3:-1]:
         cells = [cell.strip() for cell in split(line.text, delimiter)]

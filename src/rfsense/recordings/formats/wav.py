@@ -28,6 +28,8 @@ _PCM, _FLOAT, _EXTENSIBLE = 1, 3, 0xFFFE
 _WRAP = 1 << 32
 _CHUNK_NAME = re.compile(rb"[A-Za-z_][A-Za-z0-9_ ]{3}")
 _USUAL_CHUNKS = re.compile(rb"fmt |data|LIST|JUNK|junk|auxi|kiwi|fact|bext|cue |id3 |ID3 |PEAK|iXML")
+_PADDING_BYTES = 4096
+_TRAILER = re.compile(rb"TAG|ID3|\x00{1,%d}\Z" % _PADDING_BYTES)
 _TAIL_BYTES = 64 << 10
 _TYPES = {
     (_PCM, 1): "u1",
@@ -85,8 +87,9 @@ class _Chunks:
         if left < 8:
             return left >= -1
         chunk = self._header(position)
-        is_tag = left < _TAIL_BYTES and self._read(position, 3) in (b"TAG", b"ID3")
-        return is_tag or (chunk is not None and (chunk[1] <= left - 8 or bool(_USUAL_CHUNKS.match(chunk[0]))))
+        if left < _TAIL_BYTES and _TRAILER.match(self._read(position, min(left, _PADDING_BYTES + 1))):
+            return True
+        return chunk is not None and (chunk[1] <= left - 8 or bool(_USUAL_CHUNKS.match(chunk[0])))
 
     def _data_size(self, start: int, stated: int) -> int:
         """The true length of a data chunk, whose field may be zero, stale, or wrapped past 4 GB."""

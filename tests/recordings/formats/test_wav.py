@@ -1,0 +1,106 @@
+import struct
+from datetime import UTC, datetime
+
+import numpy as np
+import pytest
+import soundfile
+
+import rfsense
+
+CODES = np.random.default_rng(1).integers(-3000, 3000, (2048, 2), dtype="<i2")
+DATA, EXPECTED = CODES.tobytes(), CODES @ [1, 1j] / 32768
+
+
+@pytest.fixture
+def opened(tmp_path):
+    def open_bytes(content):
+        (tmp_path / "x.wav").write_bytes(content)
+        return rfsense.open(tmp_path / "x.wav")
+
+    return open_bytes
+
+
+@pytest.mark.parametrize("subtype", ["PCM_U8", "PCM_16", "PCM_24", "PCM_32", "FLOAT", "DOUBLE"])
+@pytest.mark.parametrize(
+    ("format", "endian"), [("WAV", "FILE"), ("WAV", "BIG"), ("WAVEX", "FILE"), ("RF64", "FILE")]
+)
+@pytest.mark.parametrize("channels", [1, 2, 4])
+def test_agrees_with_libsndfile(tmp_path, rng, subtype, format, endian, channels):
+    soundfile.write(
+        path := tmp_path / "x.wav", rng.uniform(-1, 1, (333, channels)), 96000, subtype, endian, format
+    )
+    frames = soundfile.read(path)[0]
+    expected = frames if channels == 1 else (frames.reshape(333, -1, 2) @ [1, 1j]).T.squeeze()
+    recording = rfsense.open(path)
+    np.testing.assert_allclose(recording.read(), expected, atol=1e-9)
+    assert (recording.sample_rate, recording.warnings) == (96000, [])
+
+
+@pytest.mark.parametrize("pad", [True, False])
+def test_other_chunks_around_the_data(riff, opened, pad):
+    before = riff.chunk(b"JUNK", b"odd", pad=pad) + riff.fmt() + riff.chunk(b"Xtra", b"data!", pad=pad)
+    after = riff.chunk(b"LIST", b"INFOdata!") + riff.chunk(b"mine", b"12")
+    recording = opened(riff.file(before, riff.chunk(b"data", DATA), after))
+    np.testing.assert_array_equal(recording, EXPECTED)
+    assert recording.warnings == []
+
+
+@pytest.mark.parametrize("trailer", [b"TAG" + bytes(125), bytes(468)])
+def test_tags_and_padding_after_the_file(riff, opened, trailer):
+    np.testing.assert_array_equal(
+        opened(riff.file(riff.fmt(), riff.chunk(b"data", DATA)) + trailer), EXPECTED
+    )
+
+
+@pytest.mark.parametrize("size", [0, 400, 0x7FFFFFFF, 0xFFFFFFFF])
+@pytest.mark.parametrize("has_list", [False, True])
+def test_a_wrong_length_field(riff, opened, size, has_list):
+    after = riff.chunk(b"LIST", b"INFO") * has_list
+    recording = opened(riff.file(riff.fmt(), riff.chunk(b"data", DATA, size), after, size=size))
+    np.testing.assert_array_equal(recording, EXPECTED)
+    assert "header gives" in recording.warnings[0]
+
+
+@pytest.mark.parametrize("is_rf64", [False, True])
+def test_past_four_gigabytes(riff, tmp_path, is_rf64):
+    size = 2**32 + 2 * len(DATA)
+    sizes = riff.chunk(b"ds64", struct.pack("<QQQI", 0, size, size // 4, 0)) * is_rf64
+    header = riff.file(sizes, riff.fmt(), riff.chunk(b"data", b"", 2**32 - 1 if is_rf64 else size % 2**32))
+    with (tmp_path / "x.wav").open("wb") as file:
+        file.write(header.replace(b"RIFF", b"RF64") if is_rf64 else header)
+        file.seek(size - len(DATA), 1)
+        file.write(DATA + riff.chunk(b"LIST", b"INFO"))
+    recording = rfsense.open(tmp_path / "x.wav")
+    assert recording.samples == size // 4
+    np.testing.assert_array_equal(recording[-len(EXPECTED) :], EXPECTED)
+
+
+def test_kiwisdr_chunks_are_joined_even_if_the_last_is_cut(riff, opened):
+    chunks = [
+        riff.chunk(b"kiwi", bytes(10)) + riff.chunk(b"data", DATA[i : i + 2048]) for i in range(0, 8192, 2048)
+    ]
+    np.testing.assert_array_equal(opened(riff.file(riff.fmt(), *chunks))[500:1500], EXPECTED[500:1500])
+    np.testing.assert_array_equal(opened(riff.file(riff.fmt(), *chunks)[:-401]), EXPECTED[:-101])
+
+
+def test_tuning_and_time_from_sdr_programs(riff, opened):
+    auxi = struct.pack("<8H16xI128x", 2020, 9, 1, 7, 18, 40, 33, 250, 88_110_000)
+    recording = opened(riff.file(riff.fmt(), riff.chunk(b"auxi", auxi), riff.chunk(b"data", DATA)))
+    assert recording.center_frequency == 88.11e6
+    assert recording.start_time == datetime(2020, 9, 7, 18, 40, 33, 250_000, UTC)
+    xml = '<?xml version="1.0"?><Definition RadioCenterFreq="7100000"/>'.encode("utf-16-le")
+    recording = opened(riff.file(riff.fmt(), riff.chunk(b"data", DATA), riff.chunk(b"auxi", xml)))
+    assert recording.center_frequency == 7.1e6
+
+
+def test_refusals(riff, opened):
+    data = riff.chunk(b"data", DATA)
+    for chunks, cause in [
+        (riff.fmt(), "no data chunk"),
+        (data, "no format chunk"),
+        (riff.fmt(code=6, bits=8) + data, "not plain PCM"),
+        (riff.fmt(channels=0) + data, "contradicts"),
+        (riff.fmt() + riff.chunk(b"data", b"") + riff.chunk(b"LIST", b"INFO"), "empty"),
+    ]:
+        with pytest.raises(rfsense.InputError, match=cause):
+            opened(riff.file(chunks))

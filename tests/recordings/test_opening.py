@@ -1,0 +1,146 @@
+import bz2
+import gzip
+import lzma
+from datetime import UTC, datetime
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import rfsense
+from rfsense.recordings import input_paths, is_recording, write_recording
+from rfsense.recordings.names import hints_in_name
+
+EXTENSIONS = ["cf32", "cf64", "sigmf", "wav", "npy", "npz", "mat", "h5", "csv"]
+
+
+@pytest.mark.parametrize(
+    ("extension", "dtype", "zero", "scale"),
+    [
+        *[(name, "u1", 127.5, 127.5) for name in ("cu8", "complex16u")],
+        *[(name, "i1", 0, 128) for name in ("cs8", "complex16s")],
+        *[(name, "<i2", 0, 32768) for name in ("cs16", "complex32s", "sc16")],
+        *[(name, "<f4", 0, 1) for name in ("cf32", "cfile", "complex", "fc32")],
+        ("cf64", "<f8", 0, 1),
+    ],
+)
+def test_raw_extensions(tmp_path, pairs, extension, dtype, zero, scale):
+    stored = (pairs * scale + zero).astype(dtype)
+    stored.tofile(tmp_path / f"x.{extension}")
+    expected = (stored.astype(float) - zero) / scale @ [1, 1j]
+    np.testing.assert_allclose(rfsense.open(tmp_path / f"x.{extension}"), expected, atol=1e-7)
+
+
+@pytest.mark.parametrize("extension", EXTENSIONS)
+@pytest.mark.parametrize("scale", [1e-12, 1e12])
+def test_any_name_case_and_scale(tmp_path, iq, extension, scale):
+    write_recording(tmp_path / f"x.{extension}", iq * scale, sample_rate=1e3)
+    path = (tmp_path / f"x.{extension}").rename(tmp_path / f"Mesure été (2).{extension.upper()}")
+    np.testing.assert_allclose(rfsense.open(path), iq * scale, rtol=1e-7)
+
+
+@pytest.mark.parametrize("extension", EXTENSIONS)
+@pytest.mark.parametrize(("suffix", "module"), [("gz", gzip), ("BZ2", bz2), ("xz", lzma)])
+def test_any_format_may_be_compressed(tmp_path, iq, extension, suffix, module):
+    write_recording(tmp_path / f"x.{extension}", iq, sample_rate=1e3)
+    packed = tmp_path / f"y_433M_1k.{extension}.{suffix}"
+    packed.write_bytes(module.compress((tmp_path / f"x.{extension}").read_bytes()))
+    recording = rfsense.open(packed)
+    np.testing.assert_allclose(recording, iq, rtol=1e-7)
+    assert (recording.sample_rate, recording.center_frequency, recording.warnings) == (1e3, 433e6, [])
+
+
+@pytest.mark.parametrize("extension", ["sigmf", "wav", "npy", "npz", "mat", "h5", "csv"])
+def test_contents_tell_the_format_and_contradict_a_wrong_option(tmp_path, iq, refusal, extension):
+    write_recording(tmp_path / f"x.{extension}", iq, sample_rate=1e3)
+    assert "leave --format out" in refusal(tmp_path / f"x.{extension}", format="cu8")
+    np.testing.assert_allclose(
+        rfsense.open((tmp_path / f"x.{extension}").rename(tmp_path / "x.dat")), iq, 1e-7
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "rate", "frequency"),
+    [
+        ("g001_433.92M_250k.cu8", 250e3, 433.92e6),
+        ("G001_868.3M_1024K.CU8.GZ", 1024e3, 868.3e6),
+        ("g001_433.92m_250k copy.cu8", 250e3, 433.92e6),
+        ("adsb_1090M_2.4M.cu8", 2.4e6, 1090e6),
+        ("x_2.4Msps_1.09GHz.cs16", 2.4e6, 1.09e9),
+        ("x_433.92M.cu8", None, 433.92e6),
+        ("x_250k.cu8", 250e3, None),
+        ("gqrx_20210304_050607_145800000_1800000_fc.raw", 1.8e6, 145.8e6),
+        ("SDRSharp_20200101_120000Z_433920000Hz_IQ.wav", None, 433.92e6),
+        ("SDRuno_20200907_184033Z_88110kHz.wav", None, 88.11e6),
+        ("HackRF-20170101_120000-433_920MHz-2MSps-2MHz.complex16s", 2e6, 433.92e6),
+        ("wall_2m_5ms_60cm_run12.cf32", None, None),
+        ("x_250k_500k.cu8", None, None),
+    ],
+)
+def test_names(name, rate, frequency):
+    hints = hints_in_name(Path(name))
+    assert (hints.sample_rate, hints.center_frequency) == (rate, frequency)
+
+
+def test_the_file_beats_its_name_and_an_option_beats_both(tmp_path, iq):
+    path = tmp_path / "x_433M_250k.npz"
+    write_recording(path, iq, sample_rate=1e6)
+    assert (rfsense.open(path).sample_rate, rfsense.open(path).center_frequency) == (1e6, 433e6)
+    given = rfsense.open(path, sample_rate=5, center_frequency=7)
+    assert (given.sample_rate, given.center_frequency) == (5, 7)
+
+
+def test_a_count_in_the_name_of_an_array_is_no_rate(tmp_path, iq):
+    np.save(tmp_path / "noise_100k.npy", iq)
+    assert rfsense.open(tmp_path / "noise_100k.npy").sample_rate is None
+
+
+def test_gqrx_names_tell_the_format_and_time(tmp_path, iq):
+    iq.tofile(path := tmp_path / "gqrx_20210304_050607_145800000_1800000_fc.raw")
+    recording = rfsense.open(path)
+    assert (recording.format, recording.start_time) == ("cf32", datetime(2021, 3, 4, 5, 6, 7, tzinfo=UTC))
+
+
+@pytest.mark.parametrize("extension", ["cs16", "cf32", "npy", "wav", "cf32.gz", "sigmf-data"])
+def test_a_file_cut_inside_a_sample_is_read_up_to_the_cut(tmp_path, iq, extension):
+    write_recording(path := tmp_path / f"x.{extension}", iq, sample_rate=1e3)
+    path.write_bytes(path.read_bytes()[:-801])
+    recording = rfsense.open(path)
+    assert 2000 < recording.samples < len(iq)
+    assert any("cut" in warning for warning in recording.warnings)
+    np.testing.assert_allclose(recording, iq[: recording.samples], atol=3e-5)
+
+
+@pytest.mark.parametrize("extension", [*EXTENSIONS, "cu8", "cu8.gz"])
+def test_empty_files(tmp_path, refusal, extension):
+    (tmp_path / f"x.{extension}").touch()
+    assert "empty" in refusal(tmp_path / f"x.{extension}")
+
+
+def test_other_refusals(tmp_path, iq, refusal):
+    iq.tofile(tmp_path / "x.bin")
+    iq.tofile(tmp_path / "x.wav")
+    (tmp_path / "half.cs16").write_bytes(b"\x01\x02")
+    (tmp_path / "x.cu8.zst").write_bytes(b"\x28\xb5\x2f\xfd" + bytes(100))
+    (tmp_path / "x.cu8.gz").write_bytes(gzip.compress(iq.tobytes())[:20] + bytes(500))
+    assert "no such file" in refusal(tmp_path / "missing.cu8")
+    assert "folder" in refusal(tmp_path)
+    assert "look like cf32" in refusal(tmp_path / "x.bin")
+    assert "unknown --format 'cf23'" in refusal(tmp_path / "x.bin", format="cf23")
+    assert "does not start as a wav" in refusal(tmp_path / "x.wav")
+    assert "empty" in refusal(tmp_path / "half.cs16")
+    assert "unzstd" in refusal(tmp_path / "x.cu8.zst", format="cu8")
+    assert "damaged" in refusal(tmp_path / "x.cu8.gz")
+    for rate in (0, -1, np.nan):
+        with pytest.raises(rfsense.InputError, match="--rate"):
+            rfsense.open(tmp_path / "x.bin", format="cf32", sample_rate=rate)
+
+
+def test_the_files_that_an_input_stands_for(tmp_path, iq):
+    write_recording(tmp_path / "x", iq)
+    (tmp_path / "README.txt").touch()
+    halves = {tmp_path / "x.sigmf-meta", tmp_path / "x.sigmf-data"}
+    assert all(halves <= set(input_paths(path)) for path in (tmp_path / "x", *halves))
+    assert set(rfsense.open(tmp_path / "x").paths) == halves
+    assert input_paths("-") == [Path("-")]
+    assert [path.name for path in tmp_path.iterdir() if is_recording(path)] == ["x.sigmf-meta"]
