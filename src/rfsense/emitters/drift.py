@@ -1,0 +1,166 @@
+"""The default classifier: it weighs each feature by how well it holds from one recording to the next."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+from scipy import special
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.covariance import ledoit_wolf_shrinkage
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from rfsense.core.types import Array
+from rfsense.emitters.scatter import TAIL, difference, fit_scatter, pool, spread, sum_by
+
+#: Features in which the known transmitters do not differ share this much weight, for a stranger may.
+_SPARE_WEIGHT = 1.0
+_QUANTILES = (np.arange(256) + 0.5) / 512 + 0.5
+_CHUNK_VALUES = 1 << 20
+
+
+class DriftClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """A feature is the transmitter's own value, plus a drift per recording, plus noise per record.
+
+    All three are learnt, so a feature that only tells recordings apart, as the channel does, gets no weight.
+    Residuals follow a Student law, so that one failed estimate does not decide. NaN marks a missing feature.
+    `typicality` tests H0, the record is from the likeliest known transmitter, against H1, it is a stranger's.
+
+    Args:
+        angles: The columns that are angles, in turns.
+        with_errors: The second half of each row holds the standard errors of the first half.
+        decorrelate: First rotate to uncorrelated discriminants; for many correlated features, as of CSI.
+
+    >>> x = [[0.0, 1.0], [0.1, 1.2], [0.1, 7.0], [0.2, 7.1], [5.0, 6.0], [5.1, 6.2], [5.1, 0.0], [5.2, 0.1]]
+    >>> model = DriftClassifier().fit(x, list("aaaabbbb"), groups=[0, 0, 1, 1, 2, 2, 3, 3])
+    >>> model.predict([[0.1, -9.0]]).tolist(), bool(model.typicality([[2.5, 3.0]]) < np.log(0.01))
+    (['a'], True)
+    """
+
+    def __init__(
+        self, angles: Sequence[int] = (), with_errors: bool = False, decorrelate: bool = False
+    ) -> None:
+        self.angles = angles
+        self.with_errors = with_errors
+        self.decorrelate = decorrelate
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+        """``groups`` names each row's recording; without it, each transmitter counts as recorded once."""
+        table, y = validate_data(self, X, y, dtype=float, ensure_all_finite="allow-nan")
+        check_classification_targets(y)
+        self.classes_, label = np.unique(y, return_inverse=True)
+        group = np.zeros_like(label) if groups is None else np.unique(groups, return_inverse=True)[1]
+        pairs, recording = np.unique(label * len(label) + group, return_inverse=True)
+        if self.decorrelate:
+            self.origin_, self.axes_ = discriminants(table, label)
+        values, errors = self._split(table)
+        self.is_angle_ = np.isin(np.arange(values.shape[1]), self.angles)
+        self.scatter_, means, mean_variance = fit_scatter(
+            values, errors, recording, pairs // len(label), self.is_angle_
+        )
+        middle, variance = spread(means, self.is_angle_)
+        known = np.maximum(np.isfinite(means).sum(axis=0), 1)
+        self.between_ = np.maximum(variance - np.nansum(mean_variance, axis=0) / known, 0)
+        # Where the centres differ by no more than their own error, they are drawn together.
+        trust = np.where(self.is_angle_, 1.0, self.between_ / (self.between_ + mean_variance))
+        self.means_ = middle + trust * difference(means, middle, self.is_angle_)
+        self.mean_variance_ = mean_variance
+        return self
+
+    def predict(self, X: Any) -> Array:
+        """The likeliest known transmitter for each row."""
+        best = self.assess(X)[0].argmax(axis=1)
+        return self.classes_[best]  # type: ignore[no-any-return]
+
+    def predict_proba(self, X: Any) -> Array:
+        """Each transmitter's probability, given that the row is from a known one."""
+        return special.softmax(self.assess(X)[0], axis=1)  # type: ignore[no-any-return]
+
+    def typicality(self, X: Any, groups: Any = None) -> Array:
+        """The logarithm of the p-value of each row, or of each group, under its likeliest transmitter."""
+        likelihood, log_p = self.assess(X, groups)
+        return log_p[np.arange(len(log_p)), likelihood.argmax(axis=1)]
+
+    def assess(self, X: Any, groups: Any = None) -> tuple[Array, Array]:
+        """Log-likelihoods and log p-values, each ``(rows, classes)``; or of whole recordings, by ``groups``."""
+        check_is_fitted(self)
+        table = validate_data(self, X, reset=False, dtype=float, ensure_all_finite="allow-nan")
+        values, errors = self._split(table)
+        variance = self.scatter_.record_variance(errors)
+        if groups is not None:
+            names, group = np.unique(groups, return_inverse=True)
+            values, variance = pool(values, variance, group, len(names), self.is_angle_)
+        step = max(_CHUNK_VALUES // self.means_.size, 1)
+        parts = [
+            self._assess(values[i : i + step], variance[i : i + step]) for i in range(0, len(values), step)
+        ]
+        return np.concatenate([part[0] for part in parts]), np.concatenate([part[1] for part in parts])
+
+    @property
+    def separation_(self) -> Array:
+        """Per feature, the deviation between transmitters over that between records of one of them."""
+        usual = self.scatter_.record_variance(self.scatter_.usual_error)
+        return np.sqrt(self.between_ / (self.scatter_.drift + usual))  # type: ignore[no-any-return]
+
+    def _split(self, table: Array) -> tuple[Array, Array]:
+        if self.decorrelate:
+            table = np.nan_to_num(table - self.origin_) @ self.axes_
+        if self.with_errors:
+            values, errors = np.split(table, 2, axis=1)
+            return values, errors
+        return table, np.zeros_like(table)
+
+    def _assess(self, values: Array, noise: Array) -> tuple[Array, Array]:
+        scatter = self.scatter_
+        own = (scatter.drift + noise)[:, None]
+        total = own + self.mean_variance_
+        squares = difference(values[:, None], self.means_, self.is_angle_) ** 2 / total
+        # A record that shows what a transmitter's own records never did counts a little against it.
+        unmatched = np.sum(np.isfinite(values)[:, None] & np.isnan(self.means_), axis=2)
+        costs = np.minimum(_cost(squares), 3 - np.log(np.maximum(scatter.outliers, 1e-300)))
+        likelihood = -np.nansum(costs + 0.5 * np.log(total / own), axis=2) - 2 * unmatched
+
+        spare = min(_SPARE_WEIGHT / values.shape[1] * (1 if self.decorrelate else 4), 1)
+        weights = np.where(np.isnan(costs), 0, np.maximum(self.between_ / (self.between_ + total), spare))
+        # Satterthwaite: a variance that is mostly drift is known only as well as the drift is.
+        dof = scatter.drift_dof / np.maximum(np.nan_to_num(scatter.drift / own), 1e-3) ** 2
+        null_mean, null_variance = (np.interp(np.log(dof), _LOG_DOF, moment) for moment in _NULL_MOMENTS)
+        mean = np.maximum(np.sum(weights * null_mean, axis=2), 1e-12)
+        scale = np.maximum(np.sum(weights**2 * null_variance, axis=2), 1e-24) / mean
+        p_value = special.gammaincc(mean / scale, np.nansum(weights * costs, axis=2) / scale)
+        return likelihood, np.log(np.where(weights.any(axis=2), np.maximum(p_value, 1e-300), 1e-300))
+
+
+def _cost(squares: Array) -> Array:
+    """Minus the log-density of a Student law, from squared standard residuals, up to a constant."""
+    return (TAIL + 1) / 2 * np.log1p(squares / TAIL)  # type: ignore[no-any-return]
+
+
+def _null_moments(dof: Array) -> tuple[Array, Array]:
+    """Mean and variance of the cost of a Gaussian residual whose variance is known with ``dof``."""
+    costs = _cost(special.stdtrit(dof[:, None], _QUANTILES) ** 2)
+    return costs.mean(axis=1), costs.var(axis=1)
+
+
+_LOG_DOF = np.linspace(0, 6, 13)
+_NULL_MOMENTS = _null_moments(np.exp(_LOG_DOF))
+
+
+def discriminants(table: Array, label: Array) -> tuple[Array, Array]:
+    """An origin, and axes along which each class scatters alike, the most discriminating first."""
+    one = np.zeros(len(table), int)
+    origin = sum_by(table, one, 1)[0] / np.maximum(np.isfinite(table).sum(axis=0), 1)
+    centred = np.nan_to_num(table - origin)
+    means = sum_by(centred, label, int(label.max()) + 1) / np.bincount(label)[:, None]
+    within = centred - means[label]
+    scale = np.maximum(within.std(axis=0), 1e-6 * centred.std(axis=0)) + 1e-150
+    within /= scale
+    shrinkage = max(ledoit_wolf_shrinkage(within, assume_centered=True), 1e-3) if len(table) > 1 else 1.0
+    variances, axes = np.linalg.eigh(within.T @ within / len(within))
+    whitening = axes / np.sqrt((1 - shrinkage) * np.maximum(variances, 0) + shrinkage) / scale[:, None]
+    return origin, whitening @ np.linalg.svd(means @ whitening)[2].T

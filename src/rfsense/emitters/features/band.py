@@ -1,0 +1,76 @@
+"""Where in the sampled band a record's signal lies, and how far it stands above the noise."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import fft
+
+from rfsense.core.types import Array
+from rfsense.emitters.features.estimates import power, tone
+
+#: The band reaches down to this share of the strongest part of the spectrum.
+_SKIRT = 3e-3
+
+
+@dataclass(frozen=True)
+class Band:
+    """Frequencies in cycles per sample, and powers per sample.
+
+    ``center`` and ``spread`` are the middle and the standard deviation of the signal's spectrum. ``noise`` is the
+    power over the whole sampled band, and is too high for a signal that leaves none of it empty.
+    """
+
+    low: float
+    high: float
+    center: float
+    spread: float
+    signal: float
+    noise: float
+
+    @property
+    def width(self) -> float:
+        """From edge to edge."""
+        return self.high - self.low
+
+
+def welch(samples: Array, size: int) -> Array:
+    """The mean periodogram of half-overlapping Hann segments, ascending in frequency, as power per sample."""
+    window = np.hanning(size + 2)[1:-1].astype(np.float32)
+    segments = np.lib.stride_tricks.sliding_window_view(samples, size)[:: size // 2]
+    spectrum: Array = fft.fftshift(power(fft.fft(segments * window)).mean(axis=0)) / (window @ window)
+    return spectrum.astype(float)
+
+
+def find_band(samples: Array) -> Band:
+    """Measure the band of a complex record of at least 32 samples."""
+    size = int(np.clip(2 ** int(np.log2(len(samples) / 24)), 16, 4096))
+    spectrum = welch(samples, size)
+    scatter = (size / len(samples) / 1.8) ** 0.5  # relative, of one bin
+    lowest = np.partition(spectrum, size // 10)[size // 10]
+    noise = max(float(spectrum[spectrum <= lowest * (1 + 5 * scatter)].mean()), 1e-12 * spectrum.max())
+    excess = np.where(spectrum > max(noise * (1 + 4 * scatter), _SKIRT * spectrum.max()), spectrum - noise, 0)
+    if excess.sum() < 0.02 * spectrum.sum():  # flat: all signal or all noise
+        return Band(-0.5, 0.5, 0.0, 12**-0.5, float(spectrum.mean()) / 2, float(spectrum.mean()) / 2)
+    frequency = (np.arange(size) - size // 2) / size
+    shares = excess / excess.sum()
+    low, high = frequency[np.searchsorted(np.cumsum(shares), [0.004, 0.996])]
+    shares = np.where((frequency >= low) & (frequency <= high), shares, 0)
+    center = np.average(frequency, weights=shares**0.5)  # compressed, so that a tilted channel pulls it less
+    spread = np.sqrt(np.average((frequency - center) ** 2, weights=shares))
+    signal = max(spectrum.mean() - noise, excess.mean())
+    return Band(low - 1 / size, high + 1 / size, float(center), float(spread), float(signal), noise)
+
+
+def isolate(samples: Array, band: Band) -> tuple[Array, float]:
+    """Filter to the band and a margin, and shift its centre to zero; also give the share of the band kept."""
+    size = fft.next_fast_len(len(samples))
+    centred = fft.fft(samples * tone(-band.center, len(samples)), size)
+    reach = 1.25 * max(band.high - band.center, band.center - band.low)
+    kept = abs(fft.fftfreq(size)) <= reach
+    return fft.ifft(centred * kept)[: len(samples)], float(kept.mean())
+
+
+def kurtosis(samples: Array, signal_share: float) -> float:
+    """E|s|⁴ / (E|s|²)² of the signal within noise: 1 for a constant envelope, 2 for a Gaussian one."""
+    envelope = power(samples)
+    return float(2 + (np.mean(envelope**2) / np.mean(envelope) ** 2 - 2) / signal_share**2)

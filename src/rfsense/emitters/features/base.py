@@ -1,0 +1,69 @@
+"""What the feature extractors share: records in, one row each out, and what is known about the columns."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import fft
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils.validation import check_array, validate_data
+
+from rfsense.core.errors import InputError
+from rfsense.core.types import Array
+
+
+@dataclass(frozen=True)
+class Column:
+    """A feature. An ``angle`` is in turns; ``crystal`` marks what follows the carrier or the clock."""
+
+    name: str
+    angle: bool = False
+    crystal: bool = False
+
+
+class RecordTransformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
+    """A transformer of ``(records, samples)``, real or complex, or of a list of records of any lengths."""
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = []
+        return tags
+
+    def _records(self, X: Any, reset: bool) -> Sequence[Array]:
+        """Check the input. scikit-learn's own checks refuse complex and ragged data, so those bypass them."""
+        if isinstance(X, (list, tuple)) and X and all(isinstance(x, np.ndarray) and x.ndim == 1 for x in X):
+            records = X
+        elif getattr(getattr(X, "dtype", None), "kind", None) == "c" and X.ndim == 2:
+            records = X
+        elif reset or not hasattr(self, "n_features_in_"):
+            table = validate_data(self, X) if reset else check_array(X)
+            return table  # type: ignore[no-any-return]
+        else:
+            return validate_data(self, X, reset=False)  # type: ignore[no-any-return]
+        if not all(np.isfinite(record).all() for record in records):
+            raise InputError("a record holds NaN or infinity; remove it")
+        return records
+
+
+def unit_power(record: Array) -> Array:
+    """A record as complex single-precision samples of unit power. A real one becomes its analytic signal."""
+    samples = np.asarray(record, np.result_type(record.dtype, np.float32))
+    samples = samples / (float(abs(samples).max()) or 1.0)
+    if not np.iscomplexobj(samples):
+        size = fft.next_fast_len(len(samples), real=True)
+        samples = fft.ifft(fft.rfft(samples - samples.mean(), size), size)[: len(samples)]
+    samples = samples.astype(np.complex64)
+    scaled: Array = samples / (float(np.sqrt(np.vdot(samples, samples).real / len(samples))) or 1.0)
+    return scaled
+
+
+def at_least(record: Array, length: int) -> Array:
+    """The record, padded with zeros if it is shorter than ``length``."""
+    return record if len(record) >= length else np.pad(record, (0, length - len(record)))
+
+
+def evenly(items: Iterable[Any], most: int) -> list[Any]:
+    """At most ``most`` of ``items``, evenly spaced."""
+    listed = list(items)
+    return [listed[index] for index in np.linspace(0, len(listed), min(most, len(listed)), False, dtype=int)]

@@ -1,0 +1,72 @@
+"""Features of Wi-Fi channel state information (CSI): the shape that the transmitter's filters give it."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from rfsense.core.errors import InputError
+from rfsense.core.types import Array
+from rfsense.emitters.features.base import RecordTransformer
+
+#: Counts of the subcarriers that 802.11 extractors report, without and with the empty ones.
+_USED_SUBCARRIERS = {30, 52, 53, 56, 57, 114, 117, 234, 242, 245, 484, 996}
+_MOST_WITH_EMPTY = 512
+
+
+def looks_like_csi(rows: Array) -> bool:
+    """Whether ``(rows, columns)`` is packets by subcarriers, not short records of IQ samples.
+
+    A channel changes little between neighbouring subcarriers, and its changes repeat from packet to packet.
+    """
+    if not np.iscomplexobj(rows) or rows.shape[1] < 8:
+        return False
+    if rows.shape[1] in _USED_SUBCARRIERS:
+        return True
+    if rows.shape[1] > _MOST_WITH_EMPTY:
+        return False
+    rows = rows / (abs(rows).max() or 1)
+    steps = rows[:, 1:] * rows[:, :-1].conj()
+    smooth = np.median(abs(steps.sum(axis=1)) / (abs(steps).sum(axis=1) + 1e-30)) > 0.85
+    gains = abs(rows) - abs(rows).mean(axis=1, keepdims=True)
+    return bool(smooth and np.sum(gains[1:] * gains[:-1]) > 0.4 * np.sum(gains[1:] ** 2))
+
+
+class CsiFeatures(RecordTransformer):
+    """Amplitude over its mean and phase less its straight line, per packet of ``(packets, subcarriers)``.
+
+    That removes each packet's gain, phase and timing. Subcarriers that are empty in `fit` are left out.
+
+    >>> packets = np.exp(1j * np.outer([0.1, -0.3], np.arange(53))) * [[1], [5]]
+    >>> first, second = CsiFeatures().fit_transform(packets)
+    >>> bool(np.allclose(first, second))
+    True
+    """
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Find the subcarriers in use."""
+        gains = np.median(abs(self._packets(X, reset=True)), axis=0)
+        self.used_ = gains >= 0.05 * np.median(gains)
+        return self
+
+    def transform(self, X: Any) -> Array:
+        """``(packets, 2 × subcarriers in use)``."""
+        check_is_fitted(self)
+        packets = self._packets(X, reset=False)
+        if packets.shape[1] != len(self.used_):
+            raise InputError(f"it has {packets.shape[1]} subcarriers, but the model has {len(self.used_)}")
+        place = np.arange(len(self.used_), dtype=float)
+        if self.used_.all() and len(place) % 2 == 0:  # the empty centre subcarrier has been dropped
+            place[len(place) // 2 :] += 1
+        place, packets = place[self.used_], packets[:, self.used_].astype(complex)
+        packets /= abs(packets).mean(axis=1, keepdims=True) + 1e-300
+        slope = np.angle(np.sum(packets[:, 1:] * packets[:, :-1].conj(), axis=1))
+        phase = np.unwrap(np.angle(packets * np.exp(-1j * np.outer(slope, place))))
+        line = np.linalg.qr(np.column_stack([np.ones_like(place), place]))[0]
+        return np.hstack([abs(packets), phase - phase @ line @ line.T])
+
+    def _packets(self, X: Any, reset: bool) -> Array:
+        packets = self._records(X, reset)
+        if len(widths := {len(packet) for packet in packets}) > 1:
+            raise InputError(f"packets have {sorted(widths)} subcarriers; use one bandwidth throughout")
+        return np.asarray(packets)

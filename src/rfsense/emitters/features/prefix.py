@@ -1,0 +1,150 @@
+"""The cyclic prefix: finding an OFDM numerology blindly, and a record's symbol timing and carrier offset."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy import fft, ndimage, special
+
+from rfsense.core.types import Array
+from rfsense.emitters.features.base import evenly
+from rfsense.emitters.features.estimates import power, turns
+
+SMALLEST_FFT, LARGEST_FFT = 16, 8192
+_CANDIDATES = 6
+#: Standard deviations by which a prefix must stand out of one record.
+SURE = 4.0
+
+
+@dataclass(frozen=True)
+class Numerology:
+    """Samples in the useful part of an OFDM symbol, and from the start of one symbol to the next."""
+
+    fft_size: int
+    period: float
+
+    @property
+    def prefix(self) -> int:
+        """Samples in the cyclic prefix."""
+        return max(round(self.period - self.fft_size), 1)
+
+    def fits(self, length: int) -> bool:
+        """Whether a record of ``length`` samples holds two whole symbols wherever it starts."""
+        return length >= 3 * self.period
+
+
+@dataclass(frozen=True)
+class Timing:
+    """What the prefixes of one record show.
+
+    ``fraction`` is the carrier offset in subcarrier spacings, of which whole ones cannot be seen.
+    ``correlation`` between a prefix and its copy is the share of the power that is signal.
+    """
+
+    start: int
+    fraction: float
+    fraction_error: float
+    correlation: float
+    significance: float
+
+
+def find_timing(samples: Array, numerology: Numerology) -> Timing:
+    """Fold x[n + N]·conj(x[n]) at the symbol period, and find the stretch where it adds up."""
+    lag, prefix, bins = numerology.fft_size, numerology.prefix, int(np.ceil(numerology.period))
+    products, envelope = samples[lag:] * samples[:-lag].conj(), power(samples)
+    place = (np.arange(len(products)) % numerology.period).astype(np.intp)
+
+    def in_window(values: Array) -> Array:
+        folded = np.bincount(place, values, bins)
+        running = np.cumsum(np.concatenate([[0], folded, folded[: prefix - 1]]))
+        sums: Array = running[prefix:] - running[:-prefix]
+        return sums
+
+    sums = in_window(products.real) + 1j * in_window(products.imag)
+    energies = in_window(envelope[lag:] + envelope[:-lag]) / 2
+    start = int(np.argmax(abs(sums) - 0.5 * abs(sums).max() / energies.mean() * energies))
+    count = len(products) * prefix / numerology.period
+    correlation = float(np.clip(abs(sums[start]) / max(energies[start], 1e-30), 1e-3, 0.9999))
+    error = np.sqrt((1 / correlation**2 - 1) / (2 * count)) / (2 * np.pi)
+    elsewhere = np.roll(sums, -start)[prefix : max(bins - prefix, prefix + 1)]
+    scatter = max(float(np.std(elsewhere)), energies.mean() / count**0.5, 1e-30)
+    significance = abs(sums[start] - elsewhere.mean()) / scatter
+    return Timing(start, turns(sums[start]), float(error), correlation, float(significance))
+
+
+def find_numerology(records: Sequence[Array]) -> Numerology | None:
+    """The numerology that many of the unit-power ``records`` share, or None if they show no cyclic prefix.
+
+    A prefix makes a peak in the autocorrelation at the FFT size. So do pilots and preambles, but only a prefix
+    switches the correlation on and off with a period a little longer than the lag.
+    """
+    rhythms = _rhythms(records)
+    return _sharpen(records, max(rhythms)) if rhythms else None
+
+
+def has_prefix(records: Sequence[Array]) -> bool:
+    """Whether `find_numerology` would find one."""
+    return bool(_rhythms(records))
+
+
+class _Rhythm(NamedTuple):
+    strength: float
+    lag: int
+    period: float
+    resolution: float
+
+
+def _rhythms(records: Sequence[Array]) -> list[_Rhythm]:
+    return [rhythm for lag in _correlated_lags(records) if (rhythm := _find_period(records, lag))]
+
+
+def _beyond_chance(count: int) -> float:
+    """What the mean of ``count`` periodogram values exceeds, over its level, too rarely for a search to find."""
+    return 1.3 * float(special.gammainccinv(count, 1e-5)) / count
+
+
+def _correlated_lags(records: Sequence[Array]) -> list[int]:
+    reach = min(int(np.quantile([len(record) for record in records], 0.75)) // 3, LARGEST_FFT)
+    if reach <= SMALLEST_FFT:
+        return []
+    strength = np.zeros(reach + 1)
+    for record in records:
+        spectrum = power(fft.fft(record, fft.next_fast_len(len(record) + reach)))
+        spectrum = np.minimum(spectrum, 12 * np.quantile(spectrum, 0.98))  # a tone correlates at every lag
+        strength += power(fft.ifft(spectrum)[: reach + 1]) / len(record)
+    lobe = int(np.argmax(strength < strength[0] / 4)) + 1
+    contrast = strength / (ndimage.median_filter(strength, min(24 * lobe + 1, 401)) + 1e-30)
+    peaks = np.flatnonzero(strength == ndimage.maximum_filter1d(strength, 2 * lobe + 1))
+    peaks = peaks[(peaks >= max(SMALLEST_FFT, 4 * lobe)) & (contrast[peaks] > _beyond_chance(len(records)))]
+    return [int(lag) for lag in peaks[np.argsort(-contrast[peaks])][:_CANDIDATES]]
+
+
+def _find_period(records: Sequence[Array], lag: int) -> _Rhythm | None:
+    """The strongest rhythm in the products at ``lag``, if it is that of a prefix."""
+    usable = [record[: 256 * lag] for record in records if len(record) >= 3 * lag]
+    size = fft.next_fast_len(8 * max(map(len, usable)))
+    products = (record[lag:] * record[:-lag].conj() for record in usable)
+    spectrum = sum(power(fft.fft(product, size)) / len(product) for product in products)
+    assert isinstance(spectrum, np.ndarray)
+    bins = np.arange(int(size / (1.55 * lag)), int(size / (1.015 * lag)) + 1)
+    floor = np.median(spectrum[1 : 4 * bins[-1]])
+    fundamental = spectrum[bins] + spectrum[-bins] - 2 * floor
+    comb = fundamental + sum(spectrum[order * bins] + spectrum[-order * bins] for order in (2, 3))
+    best = int(np.argmax(comb))
+    line, mean = fundamental[best] / 2, spectrum[0] - floor
+    if line + floor < floor * _beyond_chance(2 * len(usable)) or not 0.3 * mean < line < 2 * mean:
+        return None
+    return _Rhythm(float(line), lag, size / bins[best], size / bins[best] ** 2)
+
+
+def _sharpen(records: Sequence[Array], rhythm: _Rhythm) -> Numerology:
+    """Refine the period by folding. A whole number of samples is kept unless it is clearly worse."""
+    _, lag, period, step = rhythm
+    reach = max(3 * step, 0.51)
+    periods = [round(period), *np.linspace(max(period - reach, lag + 1), period + reach, 13)]
+    periods += [*np.linspace(max(period - step, lag + 1), period + step, 7)]
+    few = evenly((record for record in records if len(record) >= 3 * lag), 24)
+    fits = np.array([np.mean([find_timing(r, Numerology(lag, p)).correlation for r in few]) for p in periods])
+    fits[0] *= 1.01
+    return Numerology(lag, float(periods[int(np.argmax(fits))]))

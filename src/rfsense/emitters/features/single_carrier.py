@@ -1,0 +1,164 @@
+"""Flaws of any single-carrier signal: OOK, FSK, GMSK, PSK or QAM, without being told which.
+
+Raising a signal to the first, second or fourth power strips its modulation and leaves a spectral line, or a
+pair of them around the carrier. Where none appears, the carrier is the middle of the two tones or of the band.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import fft, ndimage
+
+from rfsense.core.types import Array
+from rfsense.emitters.features.band import Band, isolate, kurtosis
+from rfsense.emitters.features.estimates import Estimates, Phasor, Score, modulator_flaws, power, tone
+
+#: For each power of the signal, the least share of the energy that makes a line.
+_LEAST_LINE = {1: 0.12, 2: 0.002, 4: 0.002}
+_CONTINUUM_BINS = 64
+
+
+@dataclass(frozen=True)
+class _Carrier:
+    """``phase`` is known up to quarter turns, if at all; ``spacing`` lies between a pair of lines."""
+
+    frequency: float
+    error: float
+    phase: float | None = None
+    spacing: float | None = None
+
+
+def measure_single_carrier(samples: Array, band: Band) -> Estimates:
+    """The flaws of one record of unit power."""
+    signal, kept = isolate(samples, band)
+    level = float(power(signal).mean())
+    signal /= level**0.5
+    share = float(np.clip(1 - band.noise * kept / level, 0.05, 1))
+    vague = (len(signal) * kept) ** -0.5 / share
+    tones = _two_tones(signal, kept) if kurtosis(signal, share) < 1.5 else None
+    rough = _Carrier(sum(tones) / 2 if tones else 0.0, band.spread * vague + 0.1 / len(signal))
+    carrier = _carrier_from_lines(signal, rough, band.spread * (0.15 if tones else 0.75) + 2 / len(signal))
+    carrier = carrier or _carrier_from_flaws(signal, rough)
+    signal *= tone(-carrier.frequency, len(signal)) * complex(np.exp(-1j * (carrier.phase or 0)))
+    estimates = {"carrier_offset": (band.center + carrier.frequency, carrier.error)}
+    if tones:
+        estimates["deviation"] = (float(np.log(tones[1] - tones[0])), vague / 4)
+    if carrier.spacing:
+        estimates["line_spacing"] = (float(np.log(carrier.spacing)), carrier.error / carrier.spacing)
+    if abs(signal.mean()) < 0.35:  # otherwise the carrier is sent on purpose, and hides its leakage
+        estimates |= _modulator(signal, share, kept, locked=carrier.phase is not None)
+    return estimates | _symbol_rate(signal, kept) | _keying(samples, band)
+
+
+def find_lines(signal: Array, least_share: float) -> list[float]:
+    """The frequencies of the strongest spectral line, and of the next if it is comparable."""
+    size = _CONTINUUM_BINS * fft.next_fast_len(-(-2 * len(signal) // _CONTINUUM_BINS))
+    spectrum = power(fft.fft(signal, size)) + 1e-30
+    continuum = np.median(spectrum.reshape(-1, _CONTINUUM_BINS), axis=1)
+    continuum = np.repeat(ndimage.maximum_filter1d(continuum, 3, mode="wrap"), _CONTINUUM_BINS)
+    least = np.maximum((np.log(size) + 9) * continuum, least_share * spectrum.sum() * len(signal) / size)
+    remaining = np.where(spectrum > least, spectrum, 0)
+    lines, weakest = [], 0.015 * remaining.max()
+    while len(lines) < 2 and remaining.max() > weakest:
+        peak = int(np.argmax(remaining))
+        before, at, after = np.sqrt(spectrum[np.arange(peak - 1, peak + 2) % size])
+        between = np.clip(0.5 * (before - after) / min(before - 2 * at + after, -1e-30), -0.5, 0.5)
+        lines.append(float(((peak + between) / size + 0.5) % 1 - 0.5))
+        remaining[np.arange(peak - 12, peak + 13) % size] = 0
+    return lines
+
+
+def _carrier_from_lines(signal: Array, rough: _Carrier, tolerance: float) -> _Carrier | None:
+    length, raised = len(signal), signal
+    for order, least_share in _LEAST_LINE.items():
+        lines = find_lines(raised, least_share)
+        choices = [lines[:count] for count in range(1, len(lines) + 1)]
+        misses = [abs(np.mean(choice) / order - rough.frequency) for choice in choices]
+        if misses and min(misses) < tolerance:
+            chosen = choices[int(np.argmin(misses))]
+            phasors = np.array([np.vdot(tone(line, length), raised) for line in chosen])
+            snr = power(phasors).min() / power(raised).sum()
+            # The angles of a pair are known to a turn each, so their sum holds 2·order times the phase.
+            phase = float(np.angle(phasors).mean()) / order if order * len(chosen) <= 4 else None
+            spacing = abs(chosen[0] - chosen[-1]) / order
+            return _Carrier(float(np.mean(chosen)) / order, 0.4 / (order * length * snr**0.5), phase, spacing)
+        raised = raised * raised
+    return None
+
+
+def _carrier_from_flaws(signal: Array, rough: _Carrier) -> _Carrier:
+    """Near the rough carrier, look for the line of the leakage and that of the image at twice its offset."""
+    scores, size = Score.fit(signal)(signal), fft.next_fast_len(4 * len(signal))
+    reach = min(int(4 * rough.error * size) + 1, size // 4)
+    bins = round(rough.frequency * size) + np.arange(-reach, reach + 1)
+    evidence = np.zeros(len(bins))
+    for order, series in ((1, scores), (2, scores * signal)):
+        spectrum = power(fft.fft(series, size))
+        around = np.median(spectrum[(order * bins[reach] + np.arange(-reach - 64, reach + 64)) % size])
+        evidence += spectrum[order * bins % size] * np.log(2) / (around + 1e-30)
+    found = evidence.max() > np.log(len(bins)) + 7
+    return _Carrier(float(bins[np.argmax(evidence)]) / size, 1 / size) if found else rough
+
+
+def _two_tones(signal: Array, kept: float) -> tuple[float, float] | None:
+    """The two frequencies that an FSK signal dwells on, if it clearly has two."""
+    steps = ndimage.uniform_filter1d(signal[1:] * signal[:-1].conj(), max(round(1 / kept), 1))
+    frequency = np.angle(steps[abs(steps) >= 0.4 * np.median(abs(steps))]) / (2 * np.pi)
+    low, high = np.quantile(frequency, [0.05, 0.95])
+    for _ in range(3):
+        above = frequency > (low + high) / 2
+        if not 0.08 < above.mean() < 0.92:
+            return None
+        low, high = np.median(frequency[~above]), np.median(frequency[above])
+    scatter = np.median(abs(frequency - np.where(above, high, low)))
+    return (float(low), float(high)) if high - low > 8 * scatter else None
+
+
+def _modulator(signal: Array, share: float, kept: float, locked: bool) -> Estimates:
+    score = Score.fit(signal)
+    scores, (linear, cubic, _) = score(signal), score.weights.real
+    # How the mean of ψ·z answers to an image: E[ψ'·z·conj(data)] + E[ψ·conj(data)].
+    response = linear * share + 2 * cubic * (np.mean(power(signal) ** 2) - 2 * (1 - share))
+    response = max(float(response) + share * score.data_share(share), 0.5 * share)
+    leakage = _steady_part(scores, kept, share**0.5)
+    return modulator_flaws(leakage, _steady_part(scores * signal, kept, response), locked)
+
+
+def _steady_part(series: Array, kept: float, response: float) -> Phasor:
+    """The mean, with an error from the means of stretches long enough to be independent."""
+    count = int(np.clip(len(series) * kept / 8, 4, 64))
+    means = series[: len(series) // count * count].reshape(count, -1).mean(axis=1)
+    return Phasor(complex(series.mean()) / response, float(means.std(ddof=1) / count**0.5 + 1e-6) / response)
+
+
+def _symbol_rate(signal: Array, kept: float) -> Estimates:
+    """The rhythm of the changes in amplitude or frequency, which follows the transmitter's clock."""
+    lag = max(round(0.5 / kept), 1)
+    if len(signal) < 64 * lag:
+        return {}
+    steps = signal[lag:] * signal[:-lag].conj()
+    changes = power(steps[lag:] - steps[:-lag])
+    changes = (changes - changes.mean()) * np.hanning(len(changes)).astype(np.float32)
+    lines = find_lines(changes, 0.002)
+    cycles = abs(lines[0]) * len(signal) if lines else 0
+    return {"symbol_rate": (float(np.log(abs(lines[0]))), 0.1 / cycles)} if cycles >= 8 else {}
+
+
+def _keying(samples: Array, band: Band) -> Estimates:
+    """For a signal switched on and off: how long an edge takes, and how far the carrier is pulled after one."""
+    if band.signal < 30 * band.noise:
+        return {}
+    amplitude = abs(samples)
+    top = float(np.quantile(amplitude, 0.9))
+    on, off = amplitude > 0.75 * top, amplitude < 0.25 * top
+    if off.mean() < 0.05 or on.mean() + off.mean() < 0.8:
+        return {}
+    edges = max(int(np.count_nonzero(np.diff(on[on | off]))), 1)
+    between = len(samples) - int(on.sum() + off.sum())
+    estimates = {"edge_time": (float(np.log(between / edges + 1)), 0.2 / edges**0.5)}
+    age = np.arange(len(on)) - np.maximum.accumulate(np.where(off, np.arange(len(on)), 0))
+    steps, ages = (samples[1:] * samples[:-1].conj())[on[1:] & on[:-1]], age[1:][on[1:] & on[:-1]]
+    if len(steps) >= 16 and (young := ages < np.median(ages)).any():
+        pull = np.angle(steps[young].sum() * steps[~young].sum().conj()) / (2 * np.pi)
+        estimates["pulling"] = (float(pull), (band.noise / band.signal * edges) ** 0.5 / len(steps))
+    return estimates

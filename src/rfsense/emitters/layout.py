@@ -1,0 +1,211 @@
+"""Where a recording's records are: its bursts, its rows, or equal cuts of a signal that fills it."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from rfsense.core.errors import InputError
+from rfsense.core.types import Array
+from rfsense.emitters.features.band import find_band, kurtosis
+from rfsense.emitters.features.base import evenly, unit_power
+from rfsense.emitters.features.csi import looks_like_csi
+from rfsense.emitters.features.estimates import power
+from rfsense.emitters.features.hardware import SHORTEST_RECORD
+from rfsense.emitters.features.prefix import has_prefix
+from rfsense.recordings.recording import Recording
+
+DEFAULT_RECORD_LENGTH = 5000
+#: Of a longer burst or row, only this many samples are measured.
+LONGEST_RECORD = 1 << 17
+SHORTEST_SILENCE = 256
+_GATE_BLOCK = 16
+_ROW_BLOCK_SAMPLES = 1 << 21
+#: The scanner sets its time scales by the rate; without one, they are those of this rate.
+_NOMINAL_RATE = 1e6
+
+
+@dataclass(frozen=True, slots=True)
+class Span:
+    """Samples ``start`` to ``stop`` of ``row``. Bands are in cycles per sample.
+
+    ``others`` are the bands of what else is on meanwhile, to be filtered out.
+    """
+
+    row: int
+    start: int
+    stop: int
+    band: tuple[float, float] | None = None
+    others: tuple[tuple[float, float], ...] = ()
+
+
+@dataclass
+class Layout:
+    """``kind`` is ``iq``, ``real``, ``csi`` or ``given``. ``offset`` is the receiver's DC, seen in silence."""
+
+    kind: str
+    records: list[Span] = field(default_factory=list)
+    silences: list[Span] = field(default_factory=list)
+    offset: complex = 0
+
+
+class Rows:
+    """A recording as rows, whatever its leading axes. Short rows are read many at a time."""
+
+    def __init__(self, recording: Recording) -> None:
+        if recording.samples is None:
+            raise InputError("raw samples from a pipe cannot be read twice; save them to a file first")
+        self.recording, self.count, self.length = (
+            recording,
+            math.prod(recording.shape[:-1]),
+            recording.samples,
+        )
+        self._first, self._block = 0, np.empty((0, 0))
+
+    def read(self, span: Span) -> Array:
+        """The samples of ``span``, up to `LONGEST_RECORD` of them."""
+        stop, shape = min(span.stop, span.start + LONGEST_RECORD), self.recording.shape
+        place = [int(index) for index in np.unravel_index(span.row, shape[:-1])] if len(shape) > 1 else []
+        if not place or self.length > LONGEST_RECORD:
+            return self.recording[(*place, slice(span.start, stop))]
+        if not 0 <= span.row - self._first < len(self._block):
+            rows = slice(place[-1], place[-1] + _ROW_BLOCK_SAMPLES // self.length)
+            self._first, self._block = span.row, self.recording[(*place[:-1], rows)]
+        return self._block[span.row - self._first, span.start : stop].copy()
+
+
+def find_layout(rows: Rows, method: str, record_length: int) -> Layout:
+    """Find the records and the silence. No record is found where there is only noise."""
+    whole = [Span(row, 0, rows.length) for row in range(rows.count)]
+    is_table = rows.recording.ndim > 1
+    if method in ("given", "csi"):
+        return Layout(method, whole)
+    if (
+        is_table
+        and rows.length <= 1024
+        and looks_like_csi(np.array([rows.read(span) for span in whole[:64]]))
+    ):
+        return Layout("csi", [span for span in whole if rows.read(span).any()])
+    if rows.length < SHORTEST_RECORD:
+        raise InputError(
+            f"records of {rows.length} samples are too short; give at least {SHORTEST_RECORD} along the last axis"
+        )
+    layout = Layout("iq" if rows.recording.dtype.kind == "c" else "real")
+    if rows.count > 1 and rows.length <= LONGEST_RECORD:
+        _add_trimmed(layout, rows, whole)
+    else:
+        for row in whole:
+            _add_capture(layout, rows, row, record_length)
+    if layout.silences:
+        quiet = [rows.read(span) for span in evenly(layout.silences, 32)]
+        layout.offset = complex(np.mean(np.concatenate(quiet), dtype=complex))
+    return layout
+
+
+def _add_capture(layout: Layout, rows: Rows, row: Span, record_length: int) -> None:
+    bursts, clear = _scan(rows, row)
+    gaps = list(_gaps(row, bursts))
+    longest = max(gaps, key=lambda gap: gap.stop - gap.start, default=None)
+    # A signal that fills its file can waver enough to set the scanner off; then the gaps hold it too.
+    if bursts and (clear or longest is None or not _holds_signal(rows.read(longest))):
+        _add_trimmed(layout, rows, bursts, keep_silence=False)
+        layout.silences += gaps
+    elif _holds_signal(rows.read(row)):
+        starts = range(0, max(rows.length - record_length, 0) + 1, record_length)
+        _add_trimmed(layout, rows, [Span(row.row, s, min(s + record_length, rows.length)) for s in starts])
+
+
+def _scan(rows: Rows, row: Span) -> tuple[list[Span], bool]:
+    """The scanner's bursts, and whether they stand well above the rest."""
+    from rfsense.spectrum.scanning.grid import Grid
+    from rfsense.spectrum.scanning.scanner import MOST_CHANNELS, scan
+
+    recording, rate = rows.recording, rows.recording.sample_rate or _NOMINAL_RATE
+    if rows.length < 2 * Grid(rate, is_real=recording.dtype.kind != "c").row_samples:
+        return [], False
+    if rows.count > MOST_CHANNELS:
+        raise InputError(
+            f"{rows.count} captures in one array are too many; save at most {MOST_CHANNELS} per file"
+        )
+    found = scan(recording, rate, bridge_s=0.0, channel=row.row, jobs=1)
+
+    def span(event: Any) -> Span:
+        stop = min(round(event.end_s * rate), rows.length)
+        return Span(row.row, round(event.start_s * rate), stop, (event.low_hz / rate, event.high_hz / rate))
+
+    events = [event for event in found.detections if (event.end_s - event.start_s) * rate >= SHORTEST_RECORD]
+    clear = bool(events) and np.median([np.inf if e.snr_db is None else e.snr_db for e in events]) >= 6
+    return _with_others([span(event) for event in events], [span(event) for event in found.carriers]), bool(
+        clear
+    )
+
+
+def _with_others(bursts: Sequence[Span], carriers: Sequence[Span]) -> list[Span]:
+    """Note for each burst what overlaps it in time but lies clear of it in frequency."""
+    marked, ongoing = [], list(carriers)
+    for index, burst in enumerate(bursts):
+        ongoing = [other for other in ongoing if other.stop > burst.start]
+        later = [other for other in bursts[index + 1 : index + 17] if other.start < burst.stop]
+        assert burst.band
+        low, high = burst.band
+        margin = (high - low) / 4
+        bands = [
+            o.band
+            for o in ongoing + later
+            if o.band and (o.band[0] > high + margin or o.band[1] < low - margin)
+        ]
+        marked.append(replace(burst, others=tuple(bands)))
+        ongoing.append(burst)
+    return marked
+
+
+def _gaps(row: Span, bursts: Sequence[Span]) -> Iterator[Span]:
+    """What lies between the bursts, less a margin for their tails."""
+    quiet_from = row.start
+    for start, stop in [*((burst.start, burst.stop) for burst in bursts), (row.stop, row.stop)]:
+        margin = max((start - quiet_from) // 8, SHORTEST_SILENCE // 2)
+        if start - quiet_from - 2 * margin >= SHORTEST_SILENCE:
+            yield Span(row.row, quiet_from + margin, start - margin)
+        quiet_from = max(quiet_from, stop)
+
+
+def _add_trimmed(layout: Layout, rows: Rows, spans: Sequence[Span], keep_silence: bool = True) -> None:
+    """Add each span without the silence at its ends, such as a capture has before its trigger."""
+    for span in spans:
+        samples = rows.read(span)
+        if not samples.any():
+            continue
+        first, last = _loud_part(samples)
+        stop = span.stop if last == len(samples) else span.start + last
+        layout.records.append(replace(span, start=span.start + first, stop=stop))
+        if keep_silence and max(first, len(samples) - last) > len(samples) // 16:
+            layout.silences += _gaps(replace(span, stop=span.start + len(samples)), layout.records[-1:])
+
+
+def _loud_part(samples: Array) -> tuple[int, int]:
+    block = max(_GATE_BLOCK, len(samples) // 256)
+    count = len(samples) // block
+    if count < 8:
+        return 0, len(samples)
+    levels = power(samples[: count * block] / abs(samples).max()).reshape(count, block).mean(axis=1)
+    quiet, loud = np.sort(levels)[[count // 16, count - 1 - count // 50]]
+    if loud < 12 * quiet:
+        return 0, len(samples)
+    on = np.flatnonzero(levels > max(4 * quiet, loud / 100))
+    first, last = max(int(on[0]) - 1, 0) * block, (int(on[-1]) + 2) * block
+    return first, len(samples) if last >= count * block else last
+
+
+def _holds_signal(samples: Array) -> bool:
+    """Whether the samples show a band, a steady envelope or a cyclic prefix, as a receiver's noise does not."""
+    samples = unit_power(samples - samples.mean())
+    if not samples.any():
+        return False
+    band = find_band(samples)
+    if band.signal > 0.15 * band.noise and band.width < 0.7 and samples.imag.any():
+        return True
+    if kurtosis(samples, 1) < 1.9 - 8 / (len(samples) * band.width) ** 0.5:
+        return True
+    return has_prefix(np.array_split(samples, max(len(samples) // 16384, 1)))

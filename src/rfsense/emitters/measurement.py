@@ -1,0 +1,238 @@
+"""From a set of labelled recordings to a table of features, a few records at a time."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rfsense.core.errors import InputError
+from rfsense.core.parallel import worker_count
+from rfsense.core.types import Array
+from rfsense.emitters.controls import describe_silences
+from rfsense.emitters.features.base import evenly
+from rfsense.emitters.features.hardware import SINGLE_CARRIER
+from rfsense.emitters.layout import DEFAULT_RECORD_LENGTH, LONGEST_RECORD, Layout, Rows, Span, find_layout
+from rfsense.emitters.methods import Options, Recipe
+from rfsense.emitters.sources import Source, open_data
+from rfsense.emitters.table import Table
+from rfsense.emitters.tuning import Tuning, read_records
+
+#: A recording's records resemble one another, so more than this many teach nothing new.
+MOST_RECORDS = 1000
+NO_SIGNAL = "no burst and no steady signal was found in it"
+_EXAMPLES, _EXAMPLE_SAMPLES = 420, 1 << 15
+_BATCH_SAMPLES, _WORTH_PROCESSES = 1 << 20, 30_000_000
+_KINDS = {"iq": "IQ samples", "real": "real samples", "csi": "CSI", "given": "feature vectors"}
+
+
+@dataclass(frozen=True)
+class Instrument:
+    """How recordings are cut and measured. ``extractor`` is fitted, and ``kind`` is that of a `Layout`."""
+
+    recipe: Recipe
+    kind: str
+    tuning: Tuning
+    record_length: int
+    extractor: Any = None
+
+    def locate(self, rows: Rows) -> Layout:
+        """Find a recording's records, or refuse it if it is not of this instrument's kind."""
+        ratio = 1.0 if self.kind in ("csi", "given") else self.tuning.oversampling(rows.recording)
+        method = self.recipe.method
+        fits_csi = self.kind == "csi" and rows.length <= 4096 and rows.recording.dtype.kind == "c"
+        layout = find_layout(rows, "csi" if fits_csi else method, round(self.record_length * ratio))
+        if method == "csi" and not fits_csi:
+            raise InputError(
+                "it is not CSI, which is complex (packets, subcarriers); the model or --method is for CSI"
+            )
+        if self.kind and layout.kind != self.kind:
+            raise InputError(
+                f"it holds {_KINDS[layout.kind]}, but the model or the other recordings hold {_KINDS[self.kind]}; "
+                "use recordings of one kind"
+            )
+        return layout
+
+    def batches(self, rows: Rows, layout: Layout) -> Iterator[list[Array]]:
+        """The records, about a million samples at a time."""
+        batch_of = np.cumsum([_length(span) for span in layout.records]) // _BATCH_SAMPLES
+        ends = [*(np.flatnonzero(np.diff(batch_of)) + 1), len(batch_of)]
+        for start, stop in zip([0, *ends], ends, strict=False):
+            yield read_records(rows, layout, layout.records[start:stop], self.tuning)
+
+    def measure(self, batches: Iterable[list[Array]], spans: Sequence[Span], options: Options) -> Array:
+        """The features of all ``spans``, whose records come in ``batches``."""
+        workers, progress = worker_count(options.get("jobs")), options.get("progress")
+        parts: Iterable[Any] = map(self.extractor.transform, batches)
+        if workers > 1 and self.recipe.method == "hardware" and sum(map(_length, spans)) > _WORTH_PROCESSES:
+            from joblib import Parallel, delayed
+
+            run = Parallel(min(workers, 8), return_as="generator", max_nbytes=None, batch_size=1)
+            parts = run(delayed(self.extractor.transform)(batch) for batch in batches)
+        tables: list[Array] = []
+        done = 0
+        for part in parts:
+            tables.append(np.asarray(part, float))
+            done += len(part)
+            if tables[-1].shape[1] != tables[0].shape[1]:
+                raise InputError(
+                    f"records have {tables[0].shape[1]} and {tables[-1].shape[1]} features; use one set"
+                )
+            if progress:
+                progress(done, len(spans))
+        return np.concatenate(tables)
+
+
+@dataclass
+class Measurements:
+    """A set of recordings, measured. ``examples`` are some of the records, by their row in ``table``."""
+
+    instrument: Instrument
+    table: Table
+    silence: Table | None = None
+    examples: dict[int, Array] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+    paths: list[Path] = field(default_factory=list)
+
+
+def _length(span: Span) -> int:
+    return min(span.stop - span.start, LONGEST_RECORD)
+
+
+def measure_sources(
+    sources: Sequence[Source], options: Options, base: Instrument | None = None
+) -> Measurements:
+    """Read the recordings twice: to find their records and waveforms, then to measure every record.
+
+    With ``base``, they are measured as that instrument measures, so that its features stay comparable.
+    """
+    survey = _Survey(sources, options, base)
+    instrument = _fitted(survey.instrument, list(survey.examples.values()), options)
+    spans = [span for _, layout in survey.found for span in layout.records]
+    batches = (
+        batch
+        for source, layout in survey.found
+        for batch in instrument.batches(Rows(source.open(options)), layout)
+    )
+    table = Table.of(
+        instrument.measure(batches, spans, options),
+        [(source, len(layout.records)) for source, layout in survey.found],
+    )
+    quiet = [(source, rows) for source, rows in survey.silences if len(rows)]
+    silence = (
+        Table.of(np.vstack([rows for _, rows in quiet]), [(s, len(rows)) for s, rows in quiet])
+        if quiet
+        else None
+    )
+    return Measurements(instrument, table, silence, survey.examples, survey.warnings, survey.paths)
+
+
+class _Survey:
+    """The first pass. A recording that cannot be used is left out with a warning, if others stand in for it."""
+
+    def __init__(self, sources: Sequence[Source], options: Options, base: Instrument | None) -> None:
+        self.found: list[tuple[Source, Layout]] = []
+        self.silences: list[tuple[Source, Array]] = []
+        self.examples: dict[int, Array] = {}
+        self.warnings: list[str] = []
+        self.paths: list[Path] = []
+        self._faults: dict[str, str] = {}
+        self._rows = 0
+        recipe = base.recipe if base else Recipe.of(options)
+        length = options.get("record_length")
+        if length is not None and not 128 <= length <= LONGEST_RECORD:
+            raise InputError(
+                f"--record-length must lie between 128 and {LONGEST_RECORD:,} samples, not {length}"
+            )
+        tunings = {source.name: tuning for source in sources if (tuning := self._tuning(source, options))}
+        self.instrument = base or Instrument(
+            recipe,
+            "csi" * (recipe.method == "csi"),
+            Tuning.shared(list(tunings.values())),
+            length or DEFAULT_RECORD_LENGTH,
+        )
+        sampled = {source.name for source in evenly(sources, _EXAMPLES)}
+        for source in sources:
+            if source.name in tunings:
+                self._add(source, options, max(_EXAMPLES // len(sources), 1) * (source.name in sampled))
+        if lost := set(self._faults) - {source.transmitter for source, _ in self.found}:
+            raise InputError(f"{self._faults[min(lost)]}; that leaves no recording of {min(lost)}")
+
+    def _leave_out(self, source: Source, cause: str) -> None:
+        fault = cause if Path(source.name).name in cause else f"{source.name}: {cause}"
+        self._faults.setdefault(source.transmitter, fault)
+        self.warnings.append(f"left out {fault}")
+
+    def _tuning(self, source: Source, options: Options) -> Tuning | None:
+        try:
+            recording = source.open(options)
+        except InputError as error:
+            self._leave_out(source, str(error))
+            return None
+        self.paths += recording.paths
+        return Tuning.of(recording)
+
+    def _add(self, source: Source, options: Options, examples: int) -> None:
+        try:
+            rows = Rows(source.open(options))
+            layout = self.instrument.locate(rows)
+            layout.records = evenly(layout.records, MOST_RECORDS)
+            picked = evenly(range(len(layout.records)), max(examples, 1))
+            records = read_records(rows, layout, [layout.records[i] for i in picked], self.instrument.tuning)
+        except InputError as error:
+            raise InputError(f"{source.name}: {error}") from error
+        if not records:
+            self._leave_out(source, NO_SIGNAL)
+            return
+        if examples or not self.examples:
+            self.examples |= {
+                self._rows + i: r[:_EXAMPLE_SAMPLES].copy() for i, r in zip(picked, records, strict=True)
+            }
+        remarks = [] if layout.kind in ("csi", "given") else self.instrument.tuning.remarks(rows.recording)
+        self.warnings += [f"{source.name}: {remark}" for remark in (*rows.recording.warnings, *remarks)]
+        self.instrument = replace(self.instrument, kind=layout.kind)
+        self.found.append((source, layout))
+        self.silences.append((source, describe_silences(rows, layout.silences)))
+        self._rows += len(layout.records)
+
+
+def _fitted(instrument: Instrument, examples: list[Array], options: Options) -> Instrument:
+    """Give the instrument its extractor. One that has it already only learns of new waveforms."""
+    recipe, old = instrument.recipe, instrument.extractor
+    if old is not None and recipe.method != "hardware":
+        return instrument
+    if instrument.kind == "csi" and recipe.method == "hardware":
+        recipe = replace(recipe, method="csi")
+    extractor = recipe.extractor(options.get("features"))
+    if recipe.method == "hardware":
+        extractor.set_params(
+            **(old.get_params() if old else _waveform(options.get("waveform"), instrument.tuning))
+        )
+    extractor.fit(examples)
+    if old is not None:
+        sizes = {name.split(":")[1] for name in old.waveforms_ if name != SINGLE_CARRIER}
+        new = [
+            name for name in extractor.waveforms_ if name == SINGLE_CARRIER or name.split(":")[1] not in sizes
+        ]
+        extractor.waveforms_ = list(dict.fromkeys([*old.waveforms_, *new]))
+    return replace(instrument, recipe=recipe, extractor=extractor)
+
+
+def _waveform(given: Any, tuning: Tuning) -> dict[str, Any]:
+    if (
+        given is None
+        or (isinstance(given, str) and (given == SINGLE_CARRIER or given.startswith("ofdm")))
+        and not Path(given).is_file()
+    ):
+        return {"waveform": given}
+    recording = open_data(given, {})
+    if recording.ndim != 1 or recording.samples is None or recording.samples > 1 << 20:
+        raise InputError(
+            f"{recording.source}: the known waveform must be one run of at most {1 << 20:,} samples"
+        )
+    if recording.sample_rate and tuning.sample_rate not in (None, recording.sample_rate):
+        raise InputError(
+            f"{recording.source}: give the known waveform at a sample rate of {tuning.sample_rate:,.0f}"
+        )
+    return {"reference": recording.read()}

@@ -1,0 +1,125 @@
+"""The enrolled transmitters, and their file."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from rfsense.core.errors import InputError
+from rfsense.core.types import Array, PathLike
+from rfsense.emitters.drift import DriftClassifier
+from rfsense.emitters.measurement import Instrument
+from rfsense.emitters.methods import CUSTOM, Recipe
+from rfsense.emitters.strangers import Calibration, calibrate, fit_gate
+from rfsense.emitters.table import Table
+from rfsense.emitters.tuning import Tuning
+from rfsense.learning.models import load_model, save_model
+
+_KIND = "emitters"
+#: What each method's extractor has been told or has learnt.
+_EXTRACTOR_STATE = {"hardware": ("waveform", "reference", "waveforms_"), "csi": ("used_",)}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model:
+    """Known transmitters. It keeps each record's features, not its samples, so that more can be added later."""
+
+    instrument: Instrument
+    table: Table
+    record_calibration: Calibration
+    recording_calibration: Calibration
+
+    @classmethod
+    def learn(cls, instrument: Instrument, table: Table) -> "Model":
+        """Calibrate the test for strangers on ``table``, with its recordings held out in turn."""
+        return cls(instrument, table, *calibrate(instrument.recipe.gate(), table))
+
+    @property
+    def transmitters(self) -> list[str]:
+        """The names, in the order of every table of scores."""
+        return [str(name) for name in np.unique(self.table.labels)]
+
+    @cached_property
+    def gate(self) -> DriftClassifier:
+        """The fitted model of each transmitter's features."""
+        return fit_gate(self.instrument.recipe.gate(), self.table)
+
+    @cached_property
+    def namer(self) -> Any:
+        """The fitted classifier, if another than the gate was asked for."""
+        if self.instrument.recipe.classifier == "drift" or len(self.transmitters) < 2:
+            return None
+        with explaining(self.instrument.recipe):
+            return self.instrument.recipe.namer().fit(self.table.features, self.table.labels)
+
+    def __repr__(self) -> str:
+        return f"Model({self.instrument.recipe.method}, {self.transmitters})"
+
+    def check_width(self, features: Array) -> None:
+        """Refuse rows that are not as wide as the model's own."""
+        if features.shape[1] != self.table.features.shape[1]:
+            raise InputError(
+                f"its records have {features.shape[1]} features, but the model's have "
+                f"{self.table.features.shape[1]}; give the same features as were enrolled"
+            )
+
+    def save(self, path: PathLike, inputs: Iterable[PathLike | None] = ()) -> None:
+        """Write the model as plain arrays and settings, which any later release can open."""
+        instrument, recipe = self.instrument, self.instrument.recipe
+        if recipe.method == CUSTOM or not isinstance(recipe.classifier, str):
+            raise InputError(
+                "a model file holds no code, so your own features or classifier cannot go in it; "
+                "save your feature vectors and enroll those with the method given"
+            )
+        state = {
+            **vars(recipe),
+            **vars(instrument.tuning),
+            **vars(self.table),
+            "kind": instrument.kind,
+            "record_length": instrument.record_length,
+            "extractor": {
+                name: getattr(instrument.extractor, name) for name in _EXTRACTOR_STATE.get(recipe.method, ())
+            },
+            "record_calibration": vars(self.record_calibration),
+            "recording_calibration": vars(self.recording_calibration),
+        }
+        save_model(path, _KIND, state, inputs=inputs)
+
+    @classmethod
+    def load(cls, path: PathLike) -> "Model":
+        """Read what `save` wrote. No code in the file is run."""
+        return load_model(path, _KIND, cls._build)
+
+    @classmethod
+    def _build(cls, state: dict[str, Any]) -> "Model":
+        recipe = Recipe.of({"method": str(state["method"]), "classifier": str(state["classifier"])})
+        extractor = recipe.extractor().fit([np.ones(1)])
+        for name in _EXTRACTOR_STATE.get(recipe.method, ()):
+            setattr(extractor, name, state["extractor"][name])
+        tuning = Tuning(state["sample_rate"], state["center_frequency"])
+        model = cls(
+            Instrument(recipe, state["kind"], tuning, int(state["record_length"]), extractor),
+            Table(state["features"], state["labels"], state["recordings"]),
+            Calibration(**state["record_calibration"]),
+            Calibration(**state["recording_calibration"]),
+        )
+        model.gate.predict(model.table.features[:1])  # a damaged table fails here, and is reported as such
+        return model
+
+
+@contextmanager
+def explaining(recipe: Recipe) -> Iterator[None]:
+    """Turn a classifier's refusal, usually of too few records, into an input error."""
+    try:
+        yield
+    except InputError:
+        raise
+    except ValueError as error:
+        cause = str(error).strip().splitlines()[0]
+        raise InputError(
+            f"{recipe.method} with {recipe.classifier_name} cannot learn from these records ({cause}); "
+            "add records, lower --record-length, or use the default method and classifier"
+        ) from error

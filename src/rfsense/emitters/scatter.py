@@ -1,0 +1,152 @@
+"""How features scatter: between records, between recordings and between transmitters.
+
+Everything here tolerates outliers, NaN (a feature that a record did not show) and angles (in turns).
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from rfsense.core.types import Array
+
+#: Degrees of freedom of the Student law that residuals are taken to follow.
+TAIL = 4.0
+#: However many records a recording has, this share of one record's variance is left in their centre.
+LEAST_DRIFT = 0.1
+#: Without two recordings of any transmitter, drift is guessed as this share of the variance between them.
+_GUESSED_DRIFT = 0.01
+
+
+def difference(first: Array, second: Array, angles: Array) -> Array:
+    """``first − second``, the short way round in the columns that are ``angles``."""
+    change: Array = first - second
+    change[..., angles] -= np.round(change[..., angles])
+    return change
+
+
+def sum_by(values: Array, group: Array, count: int) -> Array:
+    """Sum the rows of each of ``count`` groups, skipping NaN."""
+    return np.column_stack([np.bincount(group, column, count) for column in np.nan_to_num(values).T])
+
+
+def median_by(values: Array, group: Array, count: int, quantile: float = 0.5) -> Array:
+    """A quantile of the rows of each group, skipping NaN."""
+    order = np.lexsort((values, np.broadcast_to(group[:, None], values.shape)), axis=0)
+    ordered, sizes = np.take_along_axis(values, order, axis=0), np.bincount(group, minlength=count)
+    place = np.maximum(sum_by(np.isfinite(values), group, count) - 1, 0) * quantile
+    place += (np.cumsum(sizes) - sizes)[:, None]
+    below, above = (np.take_along_axis(ordered, f(place).astype(int), axis=0) for f in (np.floor, np.ceil))
+    middle: Array = (below + above) / 2
+    return middle
+
+
+def centre_by(values: Array, group: Array, count: int, angles: Array, variance: Array | None = None) -> Array:
+    """Each group's median; with each value's ``variance``, moved on to the Student estimate of the centre."""
+    phasors = 2 * np.pi * values[:, angles]
+    rough = np.zeros((count, values.shape[1]))
+    if angles.any():
+        rough[:, angles] = np.arctan2(*(sum_by(f(phasors), group, count) for f in (np.sin, np.cos))) / (
+            2 * np.pi
+        )
+    centre = rough + median_by(difference(values, rough[group], angles), group, count)
+    for _ in range(0 if variance is None else 2):
+        residual = difference(values, centre[group], angles)
+        weight = 1 / (TAIL * variance + residual**2)
+        centre += sum_by(weight * residual, group, count) / np.maximum(sum_by(weight, group, count), 1e-300)
+    return centre
+
+
+def _column_quantile(values: Array, quantile: float) -> Array:
+    return np.nan_to_num(median_by(values, np.zeros(len(values), int), 1, quantile)[0])
+
+
+@dataclass(frozen=True)
+class Scatter:
+    """Per feature. ``noise`` is the variance of a record whose stated error is ``usual_error``.
+
+    ``drift`` is the variance between recordings of one transmitter, known with ``drift_dof`` degrees of freedom.
+    ``outliers`` is the share of records that lie far from their recording's centre.
+    """
+
+    noise: Array
+    usual_error: Array
+    drift: Array
+    drift_dof: Array
+    outliers: Array
+
+    def record_variance(self, errors: Array) -> Array:
+        """The variance of records with these stated standard errors, which is never less than stated."""
+        return _record_variance(self.noise, self.usual_error, errors)
+
+
+def _relative_variance(usual_error: Array, errors: Array) -> Array:
+    """Stated errors are rough, so they only lead the variance."""
+    return 0.3 + 0.7 * np.divide(errors, usual_error, out=np.ones_like(errors), where=usual_error > 0) ** 2
+
+
+def _record_variance(noise: Array, usual_error: Array, errors: Array) -> Array:
+    variance: Array = np.maximum(noise * _relative_variance(usual_error, errors), errors**2)
+    return variance
+
+
+def pool(values: Array, variance: Array, group: Array, count: int, angles: Array) -> tuple[Array, Array]:
+    """Each recording's centre and its variance. A feature that few of its records show is left out."""
+    shown = sum_by(np.isfinite(values), group, count)
+    centres = centre_by(values, group, count, angles, variance)
+    centres[shown < 0.3 * np.bincount(group, minlength=count)[:, None]] = np.nan
+    typical = median_by(np.where(np.isfinite(values), variance, np.nan), group, count)
+    return centres, typical * (1 / np.maximum(shown, 1) + LEAST_DRIFT)
+
+
+def fit_scatter(
+    values: Array, errors: Array, recording: Array, owner: Array, angles: Array
+) -> tuple[Scatter, Array, Array]:
+    """Return the scatter, and each transmitter's centre and the variance of that centre.
+
+    ``recording`` numbers each row's recording, and ``owner`` each recording's transmitter.
+    """
+    recordings, classes = len(owner), int(owner.max()) + 1
+    shown = sum_by(np.isfinite(values), recording, recordings)[recording]
+    residual = difference(values, centre_by(values, recording, recordings, angles)[recording], angles)
+    residual *= np.sqrt(np.divide(shown, shown - 1, out=np.full_like(shown, np.nan), where=shown > 1))
+    usual_error = _column_quantile(errors, 0.5)
+    relative = _relative_variance(usual_error, errors)
+    size = _column_quantile(abs(values - _column_quantile(values, 0.5)), 1.0)
+    # 80% of Gaussian values lie within 1.28 deviations. The floor keeps a constant feature usable.
+    noise = (
+        (_column_quantile(abs(residual) / np.sqrt(relative), 0.8) / 1.28) ** 2 + (1e-7 * size) ** 2 + 1e-150
+    )
+    variance = _record_variance(noise, usual_error, errors)
+    outliers = np.sum(residual**2 > 64 * variance, axis=0) / np.maximum(np.isfinite(residual).sum(axis=0), 1)
+
+    centres, centre_variance = pool(values, variance, recording, recordings, angles)
+    seen = sum_by(np.isfinite(centres), owner, classes)
+    medians = centre_by(centres, owner, classes, angles)
+    drift, dof = _drift(difference(centres, medians[owner], angles), owner, centre_variance)
+    drift = np.where(dof > 0, drift, _GUESSED_DRIFT * spread(medians, angles)[1])
+    means = centre_by(centres, owner, classes, angles, drift + centre_variance)
+    mean_variance = (drift + median_by(centre_variance, owner, classes)) / np.maximum(seen, 1)
+    return Scatter(noise, usual_error, drift, np.maximum(dof, 2), outliers), means, mean_variance
+
+
+def _drift(offsets: Array, owner: Array, centre_variance: Array) -> tuple[Array, Array]:
+    """The variance between recordings beyond what their records' noise explains, and its degrees of freedom.
+
+    ``offsets`` are from each transmitter's median. Recordings in which an estimate failed are left out.
+    """
+    classes = int(owner.max()) + 1
+    usual = _column_quantile(np.where(offsets == 0, np.nan, offsets**2), 0.6)
+    offsets = np.where(offsets**2 > 64 * (usual + centre_variance), np.nan, offsets)
+    seen = np.maximum(sum_by(np.isfinite(offsets), owner, classes), 1)
+    residual = offsets - (sum_by(offsets, owner, classes) / seen)[owner]
+    dof = np.sum(seen - 1, axis=0)
+    excess = np.nansum(residual**2 - centre_variance * (1 - 1 / seen)[owner], axis=0) / np.maximum(dof, 1)
+    return np.maximum(excess, 0), dof
+
+
+def spread(means: Array, angles: Array) -> tuple[Array, Array]:
+    """The middle of the transmitters' centres, and their variance about it."""
+    middle = centre_by(means, np.zeros(len(means), int), 1, angles)
+    offsets, count = difference(means, middle, angles), np.isfinite(means).sum(axis=0)
+    shift = np.nansum(offsets, axis=0) / np.maximum(count, 1)
+    return middle[0] + shift, np.nansum((offsets - shift) ** 2, axis=0) / np.maximum(count - 1, 1)
