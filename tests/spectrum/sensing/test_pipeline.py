@@ -207,3 +207,18 @@ def test_a_rate_of_1e_15_and_a_rate_per_hour():
 def test_bad_input_names_its_cause(rng, call, message):
     with pytest.raises(InputError, match=message):
         call(complex_noise(rng, (3, 4096)))
+
+
+@pytest.mark.parametrize("antennas", [1, 4])
+def test_the_gaps_of_a_nearly_constant_signal_are_not_flagged(antennas):
+    scene = simulate_sensing(antennas, 64, 300, snr_db=20, occupancy=0.96, seed=3)
+    result = sense(scene.samples, 64, pfa=1e-5)
+    assert (result.status, result.detections) == ("cannot-tell", [])
+    assert warned(result, "looks like a signal")
+
+
+def test_a_strong_signal_in_every_direction_does_not_hide_a_weak_one(rng):
+    samples, noise = complex_noise(rng, (2, 2, 256 * 100))
+    samples[:, : 256 * 70] += np.array([[1, 0.1], [1, -0.1]]) @ complex_noise(rng, (2, 256 * 70), 1e4)
+    samples[:, 256 * 90 :] += complex_noise(rng, 256 * 10, 2)
+    assert flagged(sense(samples, noise=noise, pfa=1e-6)) == [*range(70), *range(90, 100)]

@@ -56,8 +56,8 @@ def about_gain(setting: Setting, status: str) -> Iterator[str]:
 
 
 def about_skipped(skipped: int, tests: int) -> Iterator[str]:
-    """Blocks that were neither flagged nor cleared."""
-    if skipped:
+    """Blocks that were neither flagged nor cleared, if they are more than steady noise gives."""
+    if skipped > 0.01 * tests:
         yield (
             f"{skipped:,} of {tests:,} blocks were not judged: they are zero or well below the recording's "
             "noise, as after dropped samples or a fall in gain"

@@ -144,8 +144,6 @@ def check_alive(blocks: Array) -> None:
     """Refuse blocks that are zero throughout at some antenna."""
     dead = np.flatnonzero(~blocks.any(axis=(0, 2))).tolist()
     if len(dead) == blocks.shape[1]:
-        raise InputError(
-            "the samples are all zero; give a recording that holds at least the receiver's noise"
-        )
+        raise InputError("the samples are all zero or constant; give a recording that holds noise")
     if dead:
         raise InputError(f"antennas {dead} (counted from 0) are all zero; leave the dead antennas out")

@@ -50,7 +50,13 @@ def fit_floor(power: Array, terms: int, widening: float | None = None) -> Floor:
 
 
 def significant(widening: float, error: float) -> float:
-    """A measured widening, or 1 if it is within the standard `error` that ideal noise would show."""
+    """A measured widening, or 1 if ideal noise could show it, given its standard `error`.
+
+    Spurs have a steady envelope and can take it a little below 1. That lowers the threshold, so it needs
+    more evidence.
+    """
+    if widening < 1 - 2 * error and error < 0.05:
+        return max(widening, 0.9)
     return widening if widening > 1 + error else 1.0
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 
 import numpy as np
+from scipy import special
 
 from rfsense.core.errors import InputError
 from rfsense.core.types import Array
@@ -85,16 +86,12 @@ def _whitened_eigenvalue(setting: Setting) -> Detector:
     _need_antennas(setting)
     setting.prewhiten, setting.exact = True, False
     noise, n = setting.noise, setting.antennas
-    weakest = weakest_level(eigenvalues(noise.whitened_gram(setting.sample)))
-    if setting.reference is not None and weakest > 0:
-        setting.gain = weakest / (
-            weakest_level(eigenvalues(noise.whitened_gram(setting.reference))) or weakest
-        )
-    setting.louder = setting.gain > from_db(GAIN_TOLERANCE_DB)
+    least_top, least_total = _quiet_limits(setting)
 
     def statistic(blocks: Array) -> Array:
         values = eigenvalues(noise.whitened_gram(blocks))
-        return np.where(values[:, -1] < weakest, np.nan, values[:, -1] / values.sum(axis=1))
+        top, total = values[:, -1], values.sum(axis=1)
+        return np.where((top < least_top) & (total < least_total), np.nan, top / total)
 
     m, k = setting.length / noise.widening, noise.snapshots / noise.widening
     least = min(n, setting.length)
@@ -103,6 +100,24 @@ def _whitened_eigenvalue(setting: Setting) -> Detector:
     return Detector(
         statistic, law("whitened-eigenvalue", n=n, m=max(round(m), least), k=max(round(k), 4 * n))
     )
+
+
+def _quiet_limits(setting: Setting) -> tuple[float, float]:
+    """The largest eigenvalue and the trace under which a block has lost power, which no signal causes."""
+    noise = setting.noise
+    values = eigenvalues(noise.whitened_gram(setting.sample))
+    if setting.reference is None:
+        terms = setting.antennas * setting.length / noise.widening
+        lowest = special.gammaincinv(terms, 1e-4) * noise.widening
+        return float(np.median(values[noise.kept, -1])), float(lowest)
+    # With a reference most blocks may hold a signal, so only their weakest direction shows the gain.
+    ours = weakest_level(values)
+    if ours and setting.reference.shape[-1] == setting.length >= setting.antennas:
+        setting.gain = ours / weakest_level(eigenvalues(noise.whitened_gram(setting.reference[noise.kept])))
+    elif ours:
+        setting.gain = ours / setting.length
+    setting.louder = setting.gain > from_db(GAIN_TOLERANCE_DB)
+    return min(ours, float(from_db(GAIN_TOLERANCE_DB)) * setting.length), math.inf
 
 
 def _whitened_energy(setting: Setting) -> Detector:

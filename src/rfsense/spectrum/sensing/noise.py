@@ -19,6 +19,7 @@ _OUTLIER = 3e-4
 _CORE_SHARE = 0.08
 _CORE_BLOCKS = 8
 _ROUNDS = 4
+_STEADY_LENGTH = 16  # noise does not make a block of this many snapshots 10 dB quieter than the rest
 _SINGLE_PRECISION_CONDITION = 1e3
 
 
@@ -59,6 +60,7 @@ def learn_noise(blocks: Array, *, in_time: bool) -> Noise:
     kept = quiet_blocks(total, length)
     colour = Colour(np.ones((antennas, 1, 1)))
     for _ in range(1 + in_time):  # the filter is fitted again without the signals that it brought out
+        before = kept
         if in_time:
             check_alive(blocks[kept])
             colour = learn_colour(blocks[kept])
@@ -68,6 +70,8 @@ def learn_noise(blocks: Array, *, in_time: bool) -> Noise:
             kept, widening = floor.kept, floor.widening
         else:
             kept, widening = _fit_shape(matrices, length)
+        if np.mean(kept != before) < _OUTLIER * 10:
+            break
     return Noise(colour, matrices[kept].mean(axis=0), int(kept.sum()) * length, widening, kept)
 
 
@@ -137,6 +141,11 @@ def signs_of_signal(blocks: Array, noise: Noise, most_lead: float) -> str | None
         lead = float(np.max(values[:, -1] / (values[:, :-1].mean(axis=1) + 1e-16)))
         if lead > max(most_lead, chance):
             return f"it is coherent across the antennas, with one direction {to_db(lead):.0f} dB stronger"
+    levels = powers(gram(blocks)).sum(axis=1)
+    typical = np.median(levels[noise.kept])
+    gaps = levels[(levels > 0) & (levels < typical / 10)]
+    if gaps.size > 1 and kept.shape[-1] >= _STEADY_LENGTH:
+        return f"it has gaps that are {to_db(typical / np.median(gaps)):.0f} dB quieter"
     spectrum = noise.colour.spectrum()
     if np.mean(np.quantile(spectrum, 0.8, axis=1) / spectrum.mean(axis=1)) < 0.15:
         return "most of its power lies in a narrow band"
