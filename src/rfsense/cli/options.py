@@ -1,5 +1,6 @@
 """The options that mean the same in every command."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -28,12 +29,22 @@ def _quantity(text: str) -> float:
         raise typer.BadParameter(str(error)) from error
 
 
-def interval(text: str | None, option: str) -> tuple[float, float] | None:
+def seconds(text: str) -> float:
+    """Read a time such as 0.01, 10ms or 2s."""
+    for unit, factor in (("us", 1e-6), ("ms", 1e-3), ("s", 1.0)):
+        if str(text).endswith(unit):
+            return _quantity(text.removesuffix(unit)) * factor
+    return _quantity(text)
+
+
+def interval(
+    text: str | None, option: str, parse: Callable[[str], float] = parse_quantity
+) -> tuple[float, float] | None:
     """Read MIN:MAX, of which either end may be left out."""
     if text is None:
         return None
     low, colon, high = text.partition(":")
-    ends = parse_quantity(low) if low else -float("inf"), parse_quantity(high) if high else float("inf")
+    ends = parse(low) if low else -float("inf"), parse(high) if high else float("inf")
     if not colon or ends[0] >= ends[1]:
         raise InputError(f"{option} takes MIN:MAX with MIN below MAX, not {text!r}")
     return ends

@@ -10,3 +10,5 @@ from .scenes.cfar_window import CfarWindow as CfarWindow
 from .scenes.radar_cell import RadarCell as RadarCell
 from .scenes.sensing_block import SensingBlock as SensingBlock
 from .study_file import load_design as load_design
+from .false_alarms.check import FalseAlarmCheck as FalseAlarmCheck
+from .false_alarms.jobs import Reading as Reading

@@ -1,0 +1,130 @@
+"""The page of a scan: the spectrogram with its events, the noise floor, occupancy, and the lists."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.collections import PolyCollection
+from matplotlib.figure import Figure
+
+from rfsense.core.types import Array
+from rfsense.report import page
+from rfsense.report.page import Facts, Picture, Section, Table
+from rfsense.spectrum.scanning.result import Event, ScanResult, event_table
+
+#: More boxes than this would hide the picture; the strongest are drawn.
+_MOST_BOXES = 5000
+
+
+def section(result: ScanResult) -> Section:
+    """Draw a scan."""
+    facts = {
+        "Transmissions": len(result.detections),
+        "Length (s)": result.duration_s,
+        "Sample rate (S/s)": result.sample_rate,
+        "Centre (Hz)": result.center_frequency,
+        "Noise (dBFS)": result.noise_dbfs,
+        **page.detection_facts(result),
+    }
+    impulses = [
+        (f"{i.start_s:.6f}", 1e6 * (i.end_s - i.start_s), i.snr_db) for i in result.impulses[: page.MOST_ROWS]
+    ]
+    blocks: list[str | Facts | Table | Picture] = [
+        Facts(facts),
+        Picture(
+            "Transmissions are boxed in white; what was folded into one is dashed. "
+            "Triangles mark steady carriers (right) and impulses (top).",
+            spectrogram(result),
+        ),
+        Picture(
+            "What is there when nothing transmits, and how much of the time each band is in use.",
+            _bands(result),
+        ),
+        _table("Transmissions", result.detections),
+        _table("Carriers, on throughout", result.carriers, times=False),
+        _table("Folded into a stronger event", result.folded),
+        Table("Impulses", ("start s", "length µs", "SNR dB"), impulses, len(result.impulses)),
+    ]
+    return Section("Spectrum", blocks, result.source, result.warnings)
+
+
+def spectrogram(result: ScanResult) -> Figure:
+    """The spectrogram with the events boxed."""
+    view, figure = result.overview, page.new_figure(10, 4.6)
+    axes = figure.subplots()
+    low, high = view.edges_hz[[0, -1]] / 1e3
+    power = np.nan_to_num(view.spectrogram_db, neginf=-400)
+    top = float(power.max())
+    bottom = max(float(np.quantile(power, 0.15)), top - 70)
+    image = axes.imshow(
+        power.T,
+        origin="lower",
+        aspect="auto",
+        extent=(0, result.duration_s, low, high),
+        vmin=bottom,
+        vmax=top + 1e-3,
+    )
+    margins = (result.duration_s / 400, (high - low) / 100)
+    axes.add_collection(
+        _boxes(result.folded, margins, edgecolors="#dddddd", linestyles="dashed", linewidths=0.5)
+    )
+    axes.add_collection(_boxes(result.detections, margins, edgecolors="white", linewidths=1.2))
+    centres = [(carrier.low_hz + carrier.high_hz) / 2e3 for carrier in result.carriers]
+    times = [impulse.start_s for impulse in result.impulses[:_MOST_BOXES]]
+    axes.plot([result.duration_s] * len(centres), centres, "<", color=page.ORANGE, ms=5, clip_on=False)
+    axes.plot(times, [high] * len(times), "v", color=page.ORANGE, ms=5, clip_on=False)
+    axes.set(
+        xlim=(0, result.duration_s), ylim=(low, high), xlabel="Time (s)", ylabel=_frequency_label(result)
+    )
+    figure.colorbar(image, label=_power_label(result), pad=0.015)
+    return figure
+
+
+def occupancy(result: ScanResult) -> Array:
+    """The fraction of the time for which a transmission or a carrier covers each bin."""
+    edges = result.overview.edges_hz
+    covered, until = np.zeros((2, len(edges) - 1))
+    for event in sorted([*result.detections, *result.carriers], key=lambda e: e.start_s):
+        band = slice(
+            max(int(edges.searchsorted(event.low_hz)) - 1, 0), int(edges.searchsorted(event.high_hz))
+        )
+        covered[band] += np.maximum(event.end_s - np.maximum(until[band], event.start_s), 0)
+        until[band] = np.maximum(until[band], event.end_s)
+    return np.asarray(covered / result.duration_s)
+
+
+def _bands(result: ScanResult) -> Figure:
+    view, figure = result.overview, page.new_figure(10, 3.2)
+    left, right = figure.subplots(1, 2, sharex=True)
+    edges = view.edges_hz / 1e3
+    centres = (edges[1:] + edges[:-1]) / 2
+    left.plot(centres, view.steady_db, color=page.ORANGE, lw=1, label="steady spectrum")
+    left.plot(centres, view.floor_db, color=page.BLUE, label="noise floor")
+    left.set(xlabel=_frequency_label(result), ylabel=_power_label(result), xlim=edges[[0, -1]])
+    left.legend(loc="upper left", fontsize="small")
+    right.stairs(100 * occupancy(result), edges, fill=True, color=page.BLUE)
+    right.set(xlabel=_frequency_label(result), ylabel="Occupancy (%)", ylim=(0, None))
+    return figure
+
+
+def _boxes(events: Sequence[Event], margins: tuple[float, float], **style: object) -> PolyCollection:
+    corners = []
+    for event in sorted(events, key=lambda e: -(e.snr_db or 0))[:_MOST_BOXES]:
+        left, right = event.start_s - margins[0], event.end_s + margins[0]
+        low, high = event.low_hz / 1e3 - margins[1], event.high_hz / 1e3 + margins[1]
+        corners.append([(left, low), (right, low), (right, high), (left, high)])
+    boxes = PolyCollection(corners, facecolors="none")
+    boxes.set(**style)
+    return boxes
+
+
+def _table(caption: str, events: Sequence[Event], times: bool = True) -> Table:
+    return Table(caption, *event_table(events[: page.MOST_ROWS], times), total=len(events))
+
+
+def _frequency_label(result: ScanResult) -> str:
+    centre = result.center_frequency
+    return "Frequency (kHz)" if centre is None else f"Offset from {centre / 1e6:.9g} MHz (kHz)"
+
+
+def _power_label(result: ScanResult) -> str:
+    return f"Power per bin ({'dBFS' if result.overview.is_dbfs else 'dB'})"

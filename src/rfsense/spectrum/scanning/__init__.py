@@ -1,0 +1,1 @@
+"""Finding each transmission in a capture: spectrogram, noise model, box tests, events."""

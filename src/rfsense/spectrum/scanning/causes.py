@@ -1,0 +1,86 @@
+"""Which tracks are by-products of another: its second tone, its image, its splatter or its tail."""
+
+import numpy as np
+
+from rfsense.spectrum.scanning.grid import BINS, Grid
+from rfsense.spectrum.scanning.tracks import Track, band_gap, is_dc, time_gap
+
+
+def same_timing(a: Track, b: Track, slack: float) -> bool:
+    """Whether two tracks start and stop together, give or take `slack` frames or a twentieth of their length."""
+    slack = max(min(slack, a.length / 2, b.length / 2), 3, min(a.length, b.length) / 20)
+    return abs(a.start - b.start) <= slack and abs(a.stop - b.stop) <= slack
+
+
+def are_one_signal(a: Track, b: Track, bridge: float, grid: Grid) -> bool:
+    """Whether two tracks are the tones of one frequency-keyed signal, or one band with a notch in it."""
+    if not (1 / 20 < a.power / b.power < 20 and same_timing(a, b, bridge)):
+        return False
+    notch = band_gap(a, b) <= 2 or is_dc(min(a.high, b.high), max(a.low, b.low), grid)
+    if notch and same_timing(a, b, 0):
+        return True
+    return _correlation(a, b) < -0.3
+
+
+def cause(child: Track, parent: Track, bridge: float, grid: Grid) -> str | None:
+    """How `parent` gave rise to `child`, or None if `child` is a signal of its own."""
+    ratio = parent.power / child.power
+    if ratio <= 1:
+        return None
+    slack = max(min(bridge, parent.length / 4), 8)
+    if parent.start - slack <= child.start and child.stop <= parent.stop + slack:
+        return _cause_within(child, parent, ratio, bridge, grid)
+    if ratio < 30 or time_gap(child, parent) > max(bridge, 8):
+        return None
+    if is_dc(child.low, child.high, grid) and parent.start - slack <= child.start:
+        return "tail"
+    return "tail" if band_gap(child, parent) < 0 and child.length <= 1.5 * parent.length + 16 else None
+
+
+def _cause_within(child: Track, parent: Track, ratio: float, bridge: float, grid: Grid) -> str | None:
+    if parent.clipped and (ratio > 10 or child.width > BINS // 2):
+        return "clipping"
+    if ratio < 4:
+        return None
+    if child.over_skirt < 3 or child.is_spiky or (ratio > 10 and child.width > BINS // 2):
+        return "splatter"
+    if ratio > 25:
+        together, apart = same_timing(child, parent, bridge), band_gap(child, parent)
+        if apart <= 1 or (together and child.over_skirt < np.inf):
+            return "splatter"
+        if not grid.is_real and _is_multiple(child, parent, -1, grid):
+            return "image"
+        if together and any(_is_multiple(child, parent, factor, grid) for factor in (0, -2, 2, -3, 3, 5)):
+            return "harmonic"
+        # The fainter it is against the parent, the less else it takes to blame the parent.
+        if (
+            (ratio > 200 and same_timing(child, parent, 0))
+            or (ratio > 1e3 and (together or apart < 3 * parent.width))
+            or ratio > 2e4
+        ):
+            return "splatter"
+    return "splatter" if _correlation(child, parent) > 0.4 else None
+
+
+def _is_multiple(child: Track, parent: Track, factor: int, grid: Grid) -> bool:
+    """Whether the child's centre lies within the parent's band times `factor`, after aliasing."""
+    child_centre, parent_centre = ((t.low + t.high - 1) / 2 - grid.zero_bin for t in (child, parent))
+    period = 2 * grid.hop
+    distance = abs((child_centre - factor * parent_centre + period / 2) % period - period / 2)
+    return distance <= abs(factor) * parent.width / 2 + 1.5
+
+
+def _correlation(a: Track, b: Track) -> float:
+    """The correlation of two tracks' envelopes while both are on; 0 if too little of that is in view."""
+    if a.window is None or band_gap(a, b) < 0:
+        return 0.0
+    origin = a.window.first_frame
+    first, last = max(int(max(a.start, b.start)) - origin + 3, 0), int(min(a.stop, b.stop)) - origin - 2
+    frames = a.window.frames[first : max(last, 0)][-1024:]
+    if len(frames) < 24:
+        return 0.0
+    envelopes = np.array([np.abs(frames[:, t.low : t.high]).sum(axis=1, dtype=float) for t in (a, b)])
+    envelopes -= envelopes.mean(axis=1, keepdims=True)
+    products = envelopes @ envelopes.T
+    correlation = float(products[0, 1] / max(np.sqrt(products[0, 0] * products[1, 1]), 1e-300))
+    return correlation if abs(correlation) > 4 / np.sqrt(len(frames)) else 0.0

@@ -1,0 +1,84 @@
+"""Splitting a steady spectrum into the receiver's noise floor and the carriers that stand on it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from rfsense.core.types import Array
+from rfsense.core.units import from_db, to_db
+from rfsense.spectrum.scanning.grid import BINS
+
+#: Bins at each end of the band where a receiver's filter is expected to fall away.
+_EDGE = 36
+_FLAT_BINS = 12
+
+
+@dataclass(frozen=True)
+class Floor:
+    """The noise under every bin, its level in the passband, and the bins of each steady carrier."""
+
+    power: Array
+    level: float
+    carriers: list[slice]
+
+
+def find_floor(spectrum: Array, error: Array) -> Floor:
+    """Find the floor under `spectrum`, whose bins have the relative standard error `error`.
+
+    A receiver's response changes gently, or falls towards the band's ends. A signal, however wide, rises
+    steeply from a flat stretch of noise. So the floor follows the spectrum outwards from its lowest flat
+    stretch, and passes level under whatever rises steeply.
+    """
+    # A running median calms the noise, and an opening (least, then greatest) shaves off narrow carriers.
+    smooth = to_db(_around(_around(np.median(_around(spectrum, 3), axis=1), 7).min(axis=1), 7).max(axis=1))
+    slack = 1.0 + 10 * float(np.median(error))
+    start = _lowest_shelf(smooth, slack)
+    power = from_db(
+        np.concatenate([_follow(smooth[start::-1], slack)[:0:-1], _follow(smooth[start:], slack)])
+    )
+    level = float(np.quantile(power, 0.75))
+    excess = (spectrum - power) / np.maximum(power, level / 10)
+    bands = [band for band in runs(excess > 0.15 + 2 * error) if np.any(excess[band] > 0.4 + 5 * error[band])]
+    return Floor(power, level, bands)
+
+
+def runs(flags: Array) -> list[slice]:
+    """The stretches where `flags` is true."""
+    edges = np.flatnonzero(np.diff(flags, prepend=False, append=False)).tolist()
+    return [slice(start, stop) for start, stop in zip(edges[::2], edges[1::2], strict=True)]
+
+
+def _around(values: Array, reach: int) -> Array:
+    return sliding_window_view(np.pad(values, reach, "edge"), 2 * reach + 1)
+
+
+def _lowest_shelf(decibels: Array, slack: float) -> int:
+    """The middle of the lowest flat stretch that is not a filter's stop band."""
+    stretches = sliding_window_view(decibels, _FLAT_BINS)
+    centres = np.arange(len(stretches)) + _FLAT_BINS // 2
+    spread, height = np.ptp(stretches, axis=1), stretches.mean(axis=1)
+    inner = (centres >= _EDGE) & (centres < BINS - _EDGE)
+    flat = inner & (spread <= max(slack, spread[inner].min()))
+    best = int(centres[flat][np.argmin(height[flat])])
+    # A shelf at the band's end is noise too if a cliff, too sharp for a receiver's filter, rises from it.
+    for end, inward in ((0, decibels), (BINS - 1, decibels[::-1])):
+        shelf, top = float(np.median(inward[:6])), decibels[best]
+        foot, brow = np.argmax(inward > shelf + slack), np.argmax(inward > top - slack)
+        if top - shelf > 4 and foot >= 5 and brow - foot <= 3 and np.ptp(inward[: foot - 1]) <= slack:
+            return end
+    return best
+
+
+def _follow(decibels: Array, slack: float) -> Array:
+    floor, held, under_signal = [], float(decibels[0]), False
+    ahead = sliding_window_view(np.pad(decibels, (0, 12), "edge"), 13).max(axis=1)
+    for value, peak in zip(decibels.tolist(), ahead.tolist(), strict=True):
+        if peak > held + 1 + slack:
+            under_signal = True
+        elif value < held + slack / 2:
+            under_signal = False
+        if not under_signal or value < held - slack / 2:
+            held = value
+        floor.append(held)
+    return np.array(floor)

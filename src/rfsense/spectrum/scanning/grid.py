@@ -1,0 +1,122 @@
+"""The time-frequency grid of a scan, and the overlapping windows in which it walks a recording."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from rfsense.core.types import Array
+
+BINS = 256
+#: Spectrogram frames averaged into one row. Boxes are tested on rows; edges are found on frames.
+FRAMES = 8
+#: The samples that count as one test of the false-alarm promise.
+TEST_SAMPLES = 1024
+#: The independent values that the mean of a row's frames is worth, in one bin.
+ROW_WORTH = 7.6
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Half-overlapping frames of `BINS` bins. Real samples fill them with their positive frequencies."""
+
+    sample_rate: float
+    is_real: bool = False
+
+    @property
+    def hop(self) -> int:
+        """Samples from one frame to the next."""
+        return BINS if self.is_real else BINS // 2
+
+    @property
+    def row_samples(self) -> int:
+        """Samples from one row to the next."""
+        return FRAMES * self.hop
+
+    @property
+    def frame_s(self) -> float:
+        """Seconds from one frame to the next."""
+        return self.hop / self.sample_rate
+
+    @property
+    def bin_hz(self) -> float:
+        """The width of a bin."""
+        return self.sample_rate / (2 * self.hop)
+
+    @property
+    def zero_bin(self) -> int:
+        """The bin of 0 Hz."""
+        return 0 if self.is_real else BINS // 2
+
+    @property
+    def dc_bins(self) -> slice:
+        """The bins over which the window spreads 0 Hz."""
+        return slice(max(self.zero_bin - 1, 0), self.zero_bin + 2)
+
+    @property
+    def step_rows(self) -> int:
+        """Rows from one window to the next: about half a second, which is how late a live event can be."""
+        return int(np.clip(2 ** round(math.log2(0.4 * self.sample_rate / self.row_samples)), 64, 512))
+
+    @property
+    def context_rows(self) -> int:
+        """Rows that a window shares with each neighbour."""
+        return 32 if self.step_rows > 128 else 16
+
+    def seconds(self, frame: float) -> float:
+        """The time of a frame boundary. Frame f stands for the hop around its centre."""
+        return (frame + 0.5) * self.frame_s
+
+    def hertz(self, edge: float) -> float:
+        """The offset from the centre frequency of a bin boundary; bin b spans b to b + 1."""
+        return max(edge - 0.5 - self.zero_bin, -self.zero_bin) * self.bin_hz
+
+
+@dataclass(frozen=True)
+class Excerpt:
+    """The samples of one window, `(channels, samples, components)`, and the rows it answers for."""
+
+    samples: Array
+    first_row: int
+    core_start: int
+    #: None in the last window, which answers for all that is left.
+    core_stop: int | None
+
+
+class Cutter:
+    """Cuts blocks of any size into windows at fixed positions, so that block size cannot change a result."""
+
+    def __init__(self, grid: Grid) -> None:
+        self._grid = grid
+        self._blocks: list[Array] = []
+        self._first_row = 0
+        self._core_row = 0
+        self.samples = 0
+
+    def push(self, block: Array) -> Iterator[Excerpt]:
+        """Take the next block and yield the windows that it completes."""
+        grid = self._grid
+        self._blocks.append(block)
+        self.samples += block.shape[1]
+        while self.samples >= (stop := self._window_stop()):
+            held = self._joined()
+            start = self._core_row - self._first_row
+            size = stop - self._first_row * grid.row_samples
+            excerpt = Excerpt(held[:, :size], self._first_row, start, start + grid.step_rows)
+            self._core_row += grid.step_rows
+            dropped = self._core_row - grid.context_rows - self._first_row
+            self._blocks = [held[:, dropped * grid.row_samples :]]
+            self._first_row += dropped
+            yield excerpt
+
+    def rest(self) -> Excerpt:
+        """The last window."""
+        return Excerpt(self._joined(), self._first_row, self._core_row - self._first_row, None)
+
+    def _window_stop(self) -> int:
+        grid = self._grid
+        return (self._core_row + grid.step_rows + grid.context_rows) * grid.row_samples + grid.hop
+
+    def _joined(self) -> Array:
+        return self._blocks[0] if len(self._blocks) == 1 else np.concatenate(self._blocks, axis=1)

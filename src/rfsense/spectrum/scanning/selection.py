@@ -1,0 +1,51 @@
+"""Which events the caller wants."""
+
+import math
+from dataclasses import dataclass
+
+from rfsense.core.errors import InputError
+from rfsense.spectrum.scanning.result import Event
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Keep events that touch `band_hz` and whose length lies within `duration_s`; None keeps all.
+
+    A band is read as offsets from the centre frequency, or as frequencies on the air if the centre frequency
+    is known and only that reading touches the recording.
+    """
+
+    band_hz: tuple[float, float] | None = None
+    duration_s: tuple[float, float] | None = None
+
+    def __post_init__(self) -> None:
+        for name, ends in (("--band", self.band_hz), ("--duration", self.duration_s)):
+            if ends is not None and not ends[0] < ends[1]:
+                raise InputError(f"{name} takes a lower and then a higher limit, not {ends}")
+
+    def is_absolute(self, sample_rate: float, centres: list[float | None]) -> bool:
+        """Whether the band is given on the air. A band that misses the recording either way is refused."""
+        low, high = self.band_hz or (-math.inf, math.inf)
+        half = sample_rate / 2
+        offsets_fit = low < half and high > -half
+        on_air = any(c is not None and low < c + half and high > c - half for c in centres)
+        if not offsets_fit and not on_air:
+            raise InputError(
+                f"--band {low:g}:{high:g} lies outside the recording, which spans ±{half:g} Hz; give offsets from "
+                "the centre, or frequencies on the air together with the right --frequency"
+            )
+        return on_air and (not offsets_fit or half < high < math.inf)
+
+    def in_band(self, event: Event, is_absolute: bool) -> bool:
+        """Whether the event touches the band."""
+        low, high = (
+            (event.absolute_low_hz, event.absolute_high_hz) if is_absolute else (event.low_hz, event.high_hz)
+        )
+        if self.band_hz is None or low is None or high is None:
+            return True
+        return low < self.band_hz[1] and high > self.band_hz[0]
+
+    def lasts(self, event: Event) -> bool:
+        """Whether the event's length is within the limits."""
+        shortest, longest = self.duration_s or (0, math.inf)
+        return shortest <= event.end_s - event.start_s <= longest
