@@ -1,4 +1,4 @@
-"""One window's spectrogram, with its imclicks taken out. Nothing here depends on any other window."""
+"""One window's spectrogram, with its impulses taken out. Nothing here depends on any other window."""
 
 from dataclasses import dataclass
 
@@ -7,7 +7,7 @@ import numpy as np
 from rfsense.core.jit import kernel
 from rfsense.core.types import Array
 from rfsense.spectrum.scanning.grid import BINS, FRAMES, Excerpt, Grid
-from rfsense.spectrum.scanning.imclicks import Clicks, remove_imclicks
+from rfsense.spectrum.scanning.impulses import Clicks, remove_impulses
 
 #: Frames transformed at a time; they stay in the processor's cache.
 _BATCH = 192
@@ -84,7 +84,7 @@ def measure(excerpt: Excerpt, grid: Grid, levels: Levels) -> Window:
 
     stop = count if excerpt.core_stop is None else excerpt.core_stop * FRAMES
     core = range(excerpt.core_start * FRAMES, stop)
-    clicks, octants = remove_imclicks(excerpt, grid, core, frames, rows)
+    clicks, octants = remove_impulses(excerpt, grid, core, frames, rows)
     rows[-1] = frames[-FRAMES:].mean(
         axis=0
     )  # a last row that is cut short borrows frames from the one before
