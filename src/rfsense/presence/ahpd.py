@@ -54,7 +54,7 @@ def double_centre(frames: Array) -> Array:
 
 
 def ahpd_filter(frames: Array, noise_threshold: float = _NOISE_THRESHOLD) -> Array:
-    """Steps 8 and 9: centre the matrix, then subtract the median from columns that peak under the threshold."""
+    """Steps 8 and 9: centre it, then take the median from columns that peak under the threshold."""
     centred = double_centre(np.abs(frames) if frames.dtype.kind == "c" else frames)
     return np.asarray(centred - np.median(centred, axis=0) * (centred.max(axis=0) < noise_threshold))
 
@@ -63,7 +63,7 @@ def ahpd_peak(frames: Array, frame_rate: float, corrected: bool) -> Peak:
     """Steps 8 to 12.2.
 
     As printed, bin i of a 1,024-point transform is said to lie at (i - 1) / (frames · dt), and the search
-    includes the mirrored half. Corrected, it lies at i / (1,024 · dt), and longer recordings are not cut short.
+    includes the mirrored half. Corrected, it lies at i / (1,024 · dt), and no recording is cut short.
     """
     length = max(_TRANSFORM_LENGTH, len(frames)) if corrected else _TRANSFORM_LENGTH
     # The mirrored half repeats the first, so the first largest value is never in it but for rounding.

@@ -1,12 +1,20 @@
 """One stretch of frames, from cells to people: the three tests, and what they are not allowed to count."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from rfsense.core.types import Array
 from rfsense.presence.bands import find_bumps, find_movement, rigid_movement
-from rfsense.presence.breathing import Rate, displacement, estimate_rate
+from rfsense.presence.breathing import (
+    FEWEST_BREATHS,
+    Rate,
+    displacement,
+    estimate_rate,
+    fundamental,
+    regularity,
+)
 from rfsense.presence.cells import (
     Cells,
     Spectrum,
@@ -18,12 +26,12 @@ from rfsense.presence.cells import (
 )
 from rfsense.presence.echoes import nearby_maximum
 from rfsense.presence.evidence import Evidence
-from rfsense.presence.lines import find_lines, weakest_line
+from rfsense.presence.lines import find_lines, find_wide_lines, weakest_line
 from rfsense.presence.machines import Vibration, remove_vibrations
 from rfsense.presence.motion import Steadied, steady
 
-#: How the false-alarm probability is shared out. The two band tests seldom use their part.
-_SHARES = {"line": 0.9, "bump": 0.05, "movement": 0.05}
+#: How the false-alarm probability is shared out. The tests overlap, and the last two seldom use their part.
+_SHARES = {"line": 0.85, "wide line": 0.15, "bump": 0.05, "movement": 0.05}
 #: The weakest breathing is stated for 15 breaths a minute.
 _TYPICAL_HZ = 0.25
 _MOST_PEOPLE = 16
@@ -68,13 +76,17 @@ def analyse(frames: Array, frame_rate: float, pfa: float, columns: tuple[float, 
     outside = np.maximum(columns[0] - cells.columns, cells.columns - columns[1])
     searched = outside <= max(outside.min(), 0)
     rigid = 0.0 if scene.echoes else rigid_movement(spectrum)
-    evidence = [
-        *find_lines(spectrum, searched & ~scene.blind),
-        *find_bumps(spectrum, searched & ~scene.blind),
-        *find_movement(scene, searched, 0.05 * shaking + rigid),
-    ]
-    evidence = [
-        e for e in evidence if _p_value(e) <= pfa and not _is_artefact(e, scene, vibrations, frame_rate)
+    movement = [e for e in find_movement(scene, searched, 0.05 * shaking + rigid) if _p_value(e) <= pfa]
+    seen = searched & ~scene.blind
+    # Once someone is found, a line adds something only if it has enough cycles to give a sound rate.
+    fewest_cycles = 3 if movement and spectrum.duration_s < _SHORTEST_FOR_RATE_S else 0
+    rhythms = find_lines(spectrum, seen, pfa, fewest_cycles) + find_bumps(spectrum, seen)
+    if len(cells.columns) == frames.shape[1]:
+        rhythms += find_wide_lines(spectrum, seen & ~scene.suspect, pfa)
+    evidence = movement + [
+        item
+        for item in rhythms
+        if _p_value(item) <= pfa and not _is_artefact(item, scene, vibrations, frame_rate)
     ]
     findings = _people(evidence, cells, spectrum, searched)
     weakest = None if findings else _weakest(spectrum, searched, pfa, cells.unit)
@@ -83,8 +95,7 @@ def analyse(frames: Array, frame_rate: float, pfa: float, columns: tuple[float, 
 
 def _p_value(evidence: Evidence) -> float:
     """The chance that an empty recording gives evidence this strong, from any test."""
-    count = np.exp(max(evidence.log_count, -690)) / _SHARES[evidence.test]
-    return float(-np.expm1(-count))
+    return -math.expm1(-math.exp(max(evidence.log_count, -690)) / _SHARES[evidence.test])
 
 
 def _band(evidence: Evidence, spectrum: Spectrum) -> slice:
@@ -93,12 +104,10 @@ def _band(evidence: Evidence, spectrum: Spectrum) -> slice:
 
 def _is_artefact(evidence: Evidence, scene: Steadied, vibrations: list[Vibration], frame_rate: float) -> bool:
     """Whether a rhythm is what cancelling the radar's motion left behind, or a machine's folded harmonic."""
-    if evidence.test == "movement":
-        return False
     cell, band = evidence.cell, _band(evidence, scene.spectrum)
     power = scene.spectrum.power[band, cell].sum()
     if scene.suspect[cell]:
-        return evidence.hz * scene.spectrum.duration_s < 1.6
+        return evidence.hz * scene.spectrum.duration_s < FEWEST_BREATHS
     removed = scene.removed[:, max(cell - 1, 0) : cell + 2].max(axis=1)
     around = removed[max(band.start - 8, 1) : band.stop + 8]
     if power < 0.03 * removed[band].sum() and removed[band].max() > 20 * middle(around):
@@ -170,17 +179,27 @@ def _is_echo_of(person: Finding, slow: Array, cell: int, power: float, rhythm: E
 def _describe(
     cells: Cells, spectrum: Spectrum, cell: int, profile: Array, p_value: float, rhythm: Evidence | None
 ) -> Finding:
-    waveform = displacement(spectrum, cell)
-    rate: Rate | None = None
-    if rhythm is not None or spectrum.duration_s >= _SHORTEST_FOR_RATE_S:
-        rate = estimate_rate(waveform, spectrum.duration_s, rhythm.hz if rhythm else None)
+    countable = rhythm is not None or spectrum.duration_s >= _SHORTEST_FOR_RATE_S
+    waveform = displacement(spectrum, cell, follow_phase=countable)
+    rate = estimate_rate(waveform, spectrum.duration_s, rhythm.hz if rhythm else None) if countable else None
+    if rate is not None:
+        rate = fundamental(spectrum, cell, rate)
     place = float(cell)
     if 0 < cell < len(profile) - 1:
         before, at, after = np.log(profile[cell - 1 : cell + 2] + 1e-6 * profile[cell])
         place += np.clip((after - before) / max(4 * at - 2 * before - 2 * after, 1e-9), -0.49, 0.49)
     column = float(np.interp(place, np.arange(len(profile)), cells.columns))
     snr = float(profile[cell] / (spectrum.floor[cell] * spectrum.frames))
-    return Finding(cell, column, p_value, float(profile[cell]), snr, rate, waveform, rhythm is not None)
+    return Finding(
+        cell,
+        column,
+        p_value,
+        float(profile[cell]),
+        snr,
+        rate,
+        waveform,
+        rhythm is not None or (rate is not None and regularity(waveform, spectrum.duration_s) > 0.6),
+    )
 
 
 def _weakest(spectrum: Spectrum, searched: Array, pfa: float, unit: float) -> tuple[float, float]:

@@ -57,20 +57,34 @@ def find_bumps(spectrum: Spectrum, searched: Array) -> list[Evidence]:
 
 
 def find_movement(scene: Steadied, searched: Array, vibration: Array) -> list[Evidence]:
-    """H0: slow movement in a cell is no more than `_noise_bound` allows. H1: a living body adds to it."""
+    """H0: flicker, drift, machines and the radar's own motion explain a cell's slow movement. H1: not so.
+
+    `vibration` is the power in each cell that machines, or a scene that moves as one, may leave in the band.
+    """
     spectrum = scene.spectrum
     searched = searched & ~scene.suspect & ~scene.blind
     bands = [band for band in _MOVEMENT_BANDS_HZ if spectrum.index(2 * band[1]) < len(spectrum.power)]
-    if not bands or not searched.any():
+    stirs = spectrum.power[2 : spectrum.index(HIGHEST_HZ) + 1].max(axis=0) > _FAINT_HZ * middle(
+        spectrum.floor
+    )
+    if not bands or not (searched & stirs).any():
         return []
     hz = np.arange(len(spectrum.power)) / (2 * spectrum.duration_s)
     above = slice(min(spectrum.index(1.5), len(hz) * 3 // 4), spectrum.index(6))
     power = _without_ramp(spectrum)
-    allowed = _LEFT_BEHIND_SHARE * nearby_maximum(scene.removed[2:].sum(axis=0)) + vibration
+    allowed = _LEFT_BEHIND_SHARE * nearby_maximum(scene.removed[2:].sum(axis=0)) + vibration + 1e-30
+    reference = hz[above, None] * power[above]
+    # Clipping keeps a weak machine out of the reference.
+    reference = np.minimum(reference, 12 * middle(reference))
     ratios, counts = [], []
     for low, high in bands:
         band = slice(max(spectrum.index(low), 2), spectrum.index(high) + 1)
-        ratios.append(_movement_ratio(scene, power, hz, band, above, allowed))
+        ratios.append(
+            np.minimum(
+                _movement_ratio(scene, power[band], hz[band], reference, hz[above]),
+                power[band].sum(axis=0) / allowed,
+            )
+        )
         counts.append([min(band.stop - band.start, 20)])
     log_count = _log_f_tail(np.array(ratios), np.array(counts), min(above.stop - above.start, 100))
     log_count += np.log(len(bands) * searched.sum())
@@ -97,31 +111,25 @@ def rigid_movement(spectrum: Spectrum) -> float:
     return float(total[strongest]) if left.max() < _RIGID_SHARE * total[strongest] else 0.0
 
 
-def _movement_ratio(
-    scene: Steadied, power: Array, hz: Array, band: slice, above: slice, allowed: Array
-) -> Array:
-    """Each cell's power in the band over the most that anything but a person accounts for."""
+def _movement_ratio(scene: Steadied, power: Array, hz: Array, above: Array, above_hz: Array) -> Array:
+    """Each cell's `power` in a band, over the most that flicker and drift account for.
+
+    `above` holds the faster coefficients' power times their frequency, which is level for flicker (1/f).
+    """
     spectrum = scene.spectrum
-    count, profile = band.stop - band.start, nearby_maximum(spectrum.profile)
-    flicker = hz[band] @ power[band] / count
-    walk = hz[band] ** 2 @ power[band] / count
-    excess = power[band].sum(axis=0)
-    # Clipping keeps a weak machine out of the reference.
-    reference = hz[above, None] * power[above]
-    reference = np.minimum(reference, 12 * middle(reference))
-    walk_above = hz[above] @ reference / len(reference)
-    # Flicker is seldom exactly 1/f, and the upper band is where it steepens.
-    flicker_above = reference.mean(axis=0) * (1 if hz[band.start] < 0.5 else 2)
+    flicker = hz @ power / len(hz)
     elsewhere = 4 * np.sort(flicker)[len(flicker) // 4] if len(flicker) >= 8 else 0
+    # Flicker is seldom exactly 1/f, and the upper band is where it steepens.
+    flicker_above = above.sum(axis=0) * ((1 if hz[0] < 0.5 else 2) / len(above))
     ratio = flicker / np.maximum(flicker_above, max(_FAINT_HZ * middle(spectrum.floor), elsewhere))
+    if ratio.max() < 2:
+        return np.asarray(ratio)
     # Movement that is small beside its echo must also beat a random walk, and the other solid echoes.
-    beside_echo = excess / (_DRIFT_SHARE * profile + 1e-30) if elsewhere else 0
-    unrest = [max(excess[e.peak] - count * spectrum.floor[e.peak], 0) / e.power for e in scene.echoes]
-    typical = sorted(unrest)[(len(unrest) - 1) // 2] if unrest else 0
-    beside_drift = np.minimum(walk / (walk_above + 1e-30), excess / (4 * typical * profile + 1e-30))
-    return np.asarray(
-        np.minimum(np.minimum(ratio, excess / (allowed + 1e-30)), np.maximum(beside_echo, beside_drift))
-    )
+    share = power.sum(axis=0) / (nearby_maximum(spectrum.profile) + 1e-30)
+    walk = hz**2 @ power / len(hz) / (above_hz @ above / len(above) + 1e-30)
+    unrest = sorted(max((power[:, e.peak] - spectrum.floor[e.peak]).sum(), 0) / e.power for e in scene.echoes)
+    beside_drift = np.minimum(walk, share / (4 * unrest[(len(unrest) - 1) // 2] + 1e-30)) if unrest else walk
+    return np.asarray(np.minimum(ratio, np.maximum(share / _DRIFT_SHARE if elsewhere else 0, beside_drift)))
 
 
 def _without_ramp(spectrum: Spectrum) -> Array:
@@ -146,10 +154,7 @@ def _log_f_tail(ratio: Array, numerator: Array, denominator: Array | int) -> Arr
 def _best_in_each_cell(
     test: str, log_count: Array, searched: Array, low: Array, high: Array
 ) -> list[Evidence]:
-    best, least = log_count.argmin(axis=0), log_count.min(axis=0)
-    return [
-        Evidence(
-            test, cell, max(float(low[best[cell]]), LOWEST_HZ), float(high[best[cell]]), float(least[cell])
-        )
-        for cell in np.flatnonzero(searched & (least < 0)).tolist()
-    ]
+    best, least = log_count.argmin(axis=0).tolist(), log_count.min(axis=0)
+    lows, highs = np.maximum(low, LOWEST_HZ).tolist(), high.tolist()
+    cells = np.flatnonzero(searched & (least < 0)).tolist()
+    return [Evidence(test, cell, lows[best[cell]], highs[best[cell]], float(least[cell])) for cell in cells]

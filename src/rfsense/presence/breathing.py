@@ -17,7 +17,7 @@ from rfsense.presence.cells import (
 )
 
 _SEGMENT_S = 30.0
-_FEWEST_BREATHS = 1.6
+FEWEST_BREATHS = 1.6
 
 
 @dataclass(frozen=True)
@@ -28,11 +28,11 @@ class Rate:
     margin_hz: float
 
 
-def displacement(spectrum: Spectrum, cell: int) -> Array:
+def displacement(spectrum: Spectrum, cell: int, follow_phase: bool = True) -> Array:
     """The chest's movement, in arbitrary units and of either sign, without what is slower than breathing.
 
-    A small movement draws a short arc in the IQ plane, and is read along it. One that nears a wavelength draws
-    circles, whose coordinates hold mostly harmonics, and is read as the angle.
+    A small movement draws a short arc in the IQ plane, and is read along it. One that nears a wavelength
+    draws circles, whose coordinates hold mostly harmonics, and is read as the angle if `follow_phase`.
     """
     coefficients = spectrum.coefficients[:, cell].astype(complex)
     band = coefficients[max(spectrum.index(0.7 * LOWEST_HZ), 1) : spectrum.index(2 * HIGHEST_HZ)]
@@ -40,10 +40,12 @@ def displacement(spectrum: Spectrum, cell: int) -> Array:
     along = _breathing_part((coefficients * np.exp(-0.5j * np.angle(axis))).real, spectrum)
     noise = len(band) * spectrum.floor.min()
     across = (squared(band).sum() - abs(axis) - noise) / 2
-    if not spectrum.is_complex or across < max(0.1 * abs(axis), noise * len(coefficients) / len(band)):
+    if not (follow_phase and spectrum.is_complex) or across < max(
+        0.1 * abs(axis), noise * len(coefficients) / len(band)
+    ):
         return along
     series = to_series(coefficients)
-    turns = [_angle_about(series, centre, spectrum) for centre in (0, _circle_centre(series))]
+    turns = [_angle_about(series, centre, spectrum) for centre in (0, circle_centre(series))]
     rhythms = [regularity(turn, spectrum.duration_s) for turn in turns]
     return (
         turns[int(np.argmax(rhythms))]
@@ -81,9 +83,26 @@ def estimate_rate(waveform: Array, duration_s: float, line_hz: float | None = No
     spread = np.average((hz[near] - centre) ** 2, weights=weights)
     # The Cramér-Rao bound for a sinusoid's frequency, at two standard deviations.
     scatter = 4 * 6 / (2 * np.pi * duration_s) ** 2 * noise / (power[near].max() + 1e-300)
-    if centre * duration_s < _FEWEST_BREATHS or centre < 0.95 * LOWEST_HZ:
+    if centre * duration_s < FEWEST_BREATHS or centre < 0.95 * LOWEST_HZ or not (typical or line_hz):
         return None
     return Rate(float(centre), float(np.sqrt(spread + scatter)))
+
+
+def fundamental(spectrum: Spectrum, cell: int, rate: Rate) -> Rate:
+    """A half or a third of the rate, if that also has a line: deep breaths make a harmonic the strongest."""
+
+    def power_at(hz: float) -> float:
+        first = int(2 * hz * spectrum.duration_s)
+        return float(spectrum.power[first - 1 : first + 3, cell].sum())
+
+    for order in (3, 2):
+        hz = rate.hz / order
+        if hz > 0.95 * LOWEST_HZ and hz * spectrum.duration_s >= 2.5:
+            around = spectrum.power[spectrum.index(0.3 * hz) : spectrum.index(1.7 * hz), cell]
+            noise = max(float(middle(around)) / 0.6, spectrum.floor[cell])
+            if power_at(hz) > max(16 * noise, 0.3 * power_at(rate.hz)):
+                return Rate(hz, rate.margin_hz)
+    return rate
 
 
 def _is_related(peak_hz: float, line_hz: float, duration_s: float) -> bool:
@@ -131,7 +150,7 @@ def _angle_about(series: Array, centre: complex, spectrum: Spectrum) -> Array:
     return _breathing_part(to_coefficients(np.concatenate([[0], angle])), spectrum)
 
 
-def _circle_centre(series: Array) -> complex:
+def circle_centre(series: Array) -> complex:
     """The centre of the least-squares circle through complex points (Kåsa's linear fit)."""
     mean = series.mean()
     points = series - mean

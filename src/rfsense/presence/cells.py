@@ -79,8 +79,8 @@ class Spectrum:
 
 
 def squared(values: Array) -> Array:
-    """Squared magnitudes, without a square root."""
-    return np.asarray(values.real**2 + values.imag**2 if values.dtype.kind == "c" else values**2)
+    """Squared magnitudes."""
+    return np.asarray(np.square(np.abs(values) if values.dtype.kind == "c" else values))
 
 
 def middle(values: Array) -> Array:
@@ -109,7 +109,7 @@ def slow_spectrum(moving: Array, still: Array, frame_rate: float) -> Spectrum:
 
 
 def range_cells(frames: Array, frame_rate: float) -> Cells:
-    """Turn (frames, range bins) into cells. Real samples of a carrier become complex; others stay as given."""
+    """Turn (frames, range bins) into cells. Real samples of a carrier become complex; others stay."""
     still = frames.mean(axis=0)
     if not 1e-20 < (size := float(np.abs(frames[-1]).max()) or 1.0) < 1e20:
         cells = range_cells(frames / size, frame_rate)
@@ -155,12 +155,16 @@ def _pulse_band(moving: Array, still: Array, frame_rate: float) -> slice | None:
     if bins < 32:
         return None
     group = min(max(round(frame_rate / 2), 1), frames)
-    slow_rows = moving[: frames - frames % group].reshape(-1, group, bins).mean(axis=1)
-    pairs = np.linspace(0, frames - 2, 32).astype(int)
+    slow_rows = np.full(group, 1 / group, np.float32) @ moving[: frames - frames % group].reshape(
+        -1, group, bins
+    )
+    pairs = np.arange(0, frames - 1, max(frames // 16, 1))
+    rows = np.vstack([still.astype(np.float32), slow_rows, moving[pairs + 1] - moving[pairs]])
+    power = squared(fft.rfft(rows)[:, 1:]).astype(float)
     width = bins // 64 * 2 + 3
-    slow, fast, echo = (
-        np.convolve(squared(fft.rfft(rows)).mean(axis=0)[1:], np.ones(width) / width, "same")
-        for rows in (slow_rows, moving[pairs + 1] - moving[pairs], still[None])
+    echo, slow, fast = (
+        np.convolve(part.sum(axis=0), np.full(width, 1 / (width * len(part))), "same")
+        for part in (power[:1], power[1 : -len(pairs)], power[-len(pairs) :])
     )
     noise = fast / (2 * group) + 1e-12 * fast.max() + 1e-30
     # Receiver noise is often strongest at low fast-time frequencies, so the ratio to it is tried first.
@@ -169,12 +173,12 @@ def _pulse_band(moving: Array, still: Array, frame_rate: float) -> slice | None:
 
 def _pass_band(score: Array, smoothing: int) -> slice | None:
     """The run within 13 dB of the peak, if it stands clear of zero frequency and holds most of the score."""
-    rises = score > 4 * np.minimum.accumulate(score)
+    rises = score > 8 * np.minimum.accumulate(score)
     peak = int(np.argmax(score * rises))
     background = np.sort(score)[len(score) // 4]
-    outside = np.flatnonzero(score < max(score[peak] / 20, min(2 * background, score[peak] / 3)))
+    outside = np.flatnonzero(score < max(score[peak] / 20, 2 * background))
     below, above = outside[outside < peak], outside[outside > peak]
-    if not (rises[peak] and below.size):
+    if not (rises[peak] and below.size and score[peak] > 16 * background):
         return None
     start, stop = int(below[-1]) + 1, int(above[0]) if above.size else len(score)
     excess = np.maximum(score - 2 * background, 0)

@@ -32,7 +32,7 @@ def find_labelled(folder: PathLike, labels: PathLike | None = None) -> tuple[lis
     """Every labelled recording under `folder`, and warnings about the rest.
 
     Labels come from the table `labels` or the folder's ``labels.csv`` (file, label and optionally obstacle);
-    without one, from ``_yes`` or ``_no`` in a file's name, or a folder named like ``yes``, ``no`` or ``empty``.
+    without one, from ``_yes`` or ``_no`` in a file's name, or from a folder named so.
     """
     root = Path(folder)
     if not root.is_dir():

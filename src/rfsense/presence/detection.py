@@ -59,7 +59,8 @@ def detect(
     Example:
         >>> from rfsense import presence
         >>> scene = presence.simulate([presence.Person(range_m=2.4, breaths_per_minute=12)], seed=1)
-        >>> result = presence.detect(scene.samples, scene.frame_rate, layout=presence.Layout(bin_length=0.012))
+        >>> layout = presence.Layout(bin_length=scene.bin_length)
+        >>> result = presence.detect(scene.samples, scene.frame_rate, layout=layout)
         >>> result.status, [(round(d.range_m, 1), round(d.breaths_per_minute)) for d in result.detections]
         ('detected', [(2.4, 12)])
     """

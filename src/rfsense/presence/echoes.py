@@ -41,33 +41,41 @@ def nearby_maximum(profile: Array) -> Array:
 
 def solid_echoes(cells: Cells, spectrum: Spectrum) -> list[Echo]:
     """The strongest echoes of constant magnitude, nearest first. Background subtraction leaves none."""
-    profile = spectrum.profile
+    profile, noise = spectrum.profile, middle(spectrum.floor)
     peaks = profile_peaks(profile)
-    peaks = peaks[profile[peaks] > 10 * len(spectrum.power) * middle(spectrum.floor)]
+    peaks = peaks[profile[peaks] > 10 * len(spectrum.power) * noise]
     peaks = np.sort(peaks[np.argsort(-profile[peaks])[:_MOST_ECHOES]])
     if not len(peaks):
         return []
+    rows = cells.moving[:: max(len(cells.moving) // 64, 1)]
     # Noise disturbs the full-rate history most, and fast motion the low-passed one.
-    variation = np.minimum(
-        _variation(np.abs(cells.moving[:, peaks] + cells.still[peaks])),
-        _variation(np.abs(spectrum.series(peaks))),
+    full_rate, low_passed = rows[:, peaks] + cells.still[peaks], spectrum.series(peaks)
+    variation = np.minimum(_variation(np.abs(full_rate)), _variation(np.abs(low_passed)))
+    steady = variation < _STEADY_VARIATION
+    strong = profile[peaks] > 100 * spectrum.frames * noise
+    # An echo that slides from cell to cell varies at its peak, but not over its lobe.
+    slides = (
+        strong
+        & (variation > _STEADY_VARIATION / 6)
+        & (profile[peaks] > profile[peaks[1:]].max(initial=0) / 3)
     )
-    unrest = spectrum.power[1 : spectrum.index(HIGHEST_HZ), peaks].sum(axis=0) / profile[peaks]
     echoes = []
-    for peak, changes, moves in zip(peaks.tolist(), variation, unrest.tolist(), strict=True):
-        steady = changes < _STEADY_VARIATION
-        if steady or profile[peak] > 0.1 * profile[peaks[1:]].max(initial=0):
-            lobe = _lobe(profile, peak)
-            if steady or _keeps_energy(cells, lobe, profile[peak] / spectrum.floor.min() / spectrum.frames):
-                echoes.append(Echo(peak, lobe, float(profile[peak]), moves, not steady))
+    for index in np.flatnonzero(steady | slides):
+        peak = int(peaks[index])
+        lobe, wandering = _lobe(profile, peak), False
+        if slides[index]:
+            over_lobe = _variation(np.sqrt(squared(rows[:, lobe] + cells.still[lobe]).sum(axis=1)))
+            wandering = bool(over_lobe < min(variation[index] / 4, _STEADY_VARIATION / 4))
+        if steady[index] or wandering:
+            echoes.append(
+                Echo(peak, lobe, profile[peak], slow_power(spectrum, peak) / profile[peak], wandering)
+            )
     return echoes
 
 
-def _keeps_energy(cells: Cells, lobe: slice, snr: float) -> bool:
-    if snr < 30:
-        return False
-    rows = cells.moving[:: max(len(cells.moving) // 64, 1), lobe] + cells.still[lobe]
-    return bool(_variation(np.sqrt(squared(rows).sum(axis=1))) < _STEADY_VARIATION / 4)
+def slow_power(spectrum: Spectrum, cell: int) -> float:
+    """The power of a cell's movement up to the fastest breathing."""
+    return float(spectrum.power[1 : spectrum.index(HIGHEST_HZ), cell].sum())
 
 
 def _variation(magnitudes: Array) -> Array:

@@ -20,6 +20,11 @@ MOST_VALUES_PER_SECOND = 4_000_000
 FRAME_RATES_HZ = 1.0, 100_000.0
 
 _AXES = {"frame,range": False, "range,frame": True}
+_ORIENTATION_NOTES = {
+    False: (),
+    True: ("the matrix is transposed, and its columns were read as the frames",),
+    None: ("the rows were read as the frames; if the matrix is transposed, give --axes range,frame",),
+}
 
 
 @dataclass(frozen=True)
@@ -64,7 +69,7 @@ class Frames:
         rate = _scalar(self.recording.metadata, "frame_rate") if given is None else given
         if rate is None:
             raise InputError(
-                "the frame rate is unknown; give the frames a second with --frame-rate (frame_rate= in Python)"
+                "the frame rate is unknown; give it in hertz with --frame-rate (frame_rate= in Python)"
             )
         return check_frame_rate(rate, int(np.prod(self.recording.shape)) // self.count)
 
@@ -82,9 +87,11 @@ def open_frames(data: Any, axes: str | None = None) -> Frames:
         )
     if axes is not None and (axes.replace(" ", "") not in _AXES or recording.ndim != 2):
         raise InputError(f"--axes must be frame,range or range,frame, for a matrix; not {axes!r}")
-    transposed = _AXES[axes.replace(" ", "")] if axes else recording.ndim == 2 and _is_transposed(recording)
-    note = ("the frames were found to run along the rows, and are read so; --axes settles it",)
-    frames = Frames(recording, transposed, (*recording.warnings, *(note if transposed and not axes else ())))
+    if axes is not None:
+        frames = Frames(recording, _AXES[axes.replace(" ", "")], tuple(recording.warnings))
+    else:
+        transposed = recording.ndim == 2 and _is_transposed(recording)
+        frames = Frames(recording, bool(transposed), (*recording.warnings, *_ORIENTATION_NOTES[transposed]))
     if frames.bins > MOST_BINS:
         raise InputError(
             f"{frames.bins:,} range bins are more than {MOST_BINS:,}; crop them, or check --axes"
@@ -102,7 +109,7 @@ def check_frame_rate(rate: float, values_per_frame: int) -> float:
         )
     if rate * values_per_frame > MOST_VALUES_PER_SECOND:
         raise InputError(
-            f"a second holds more than {MOST_VALUES_PER_SECOND:,} values; average frames, or check --frame-rate"
+            f"a second holds more than {MOST_VALUES_PER_SECOND:,} values; thin them or check --frame-rate"
         )
     return float(rate)
 
@@ -128,8 +135,8 @@ def range_axis(bins: int, layout: Layout, metadata: Mapping[str, Any]) -> Array 
     return (start or 0.0) + length * np.arange(bins)
 
 
-def _is_transposed(recording: Recording) -> bool:
-    """Whether each row is one range bin's history.
+def _is_transposed(recording: Recording) -> bool | None:
+    """Whether each row is one range bin's history, or None if it may be and nothing shows it.
 
     Echoes are confined in range and last through time: they make the power uneven from bin to bin, and
     neighbouring frames more alike than neighbouring bins.
@@ -140,18 +147,18 @@ def _is_transposed(recording: Recording) -> bool:
         return len(stored) == rows
     if min(rows, columns) < 8:
         return rows < columns and rows < 8 and columns > 1024
-    corner = recording[:1024, :1024]
-    corner = corner / (np.abs(corner[:: len(corner) // 8]).max() or 1)
-    some_rows, some_columns = (slice(0, -1, max(size // 32, 1)) for size in corner.shape)
-    down = squared(corner[1:, some_columns] - corner[:-1, some_columns]).mean()
-    along = squared(corner[some_rows, 1:] - corner[some_rows, :-1]).mean()
-    if down <= 1.3 * along:
-        return False
-    power = squared(corner)
-    by_row, by_column = _unevenness(power.mean(axis=1)), _unevenness(power.mean(axis=0))
+    # Both directions are compared at the same places: every row, in a few columns.
+    step, width = max(min(columns, 1024) // 12, 1), min(columns, 1024)
+    here, beside = (recording[:1024, first : width - 1 + first : step] for first in (0, 1))
+    here = here.astype(np.result_type(here, float))
+    down, along = squared(here[1:] - here[:-1]).mean(), squared(beside - here).mean()
+    undecided = None if rows < columns and along < 1.3 * down else False
+    if down <= 1.3 * along or (by_row := _unevenness(squared(here).sum(axis=1))) < 0.3:
+        return undecided
+    by_column = _unevenness(squared(recording[:1024, :1024] / np.abs(here).max()).sum(axis=0))
     if by_row < 2 * by_column + 0.3:
-        return False
-    if rows < columns and down > 3 * along:
+        return undecided
+    if down > (3 if rows < columns else 30) * along:
         return True
     raise InputError(
         f"its {rows} rows look like range bins rather than frames; give --axes range,frame if they are, "
@@ -161,7 +168,7 @@ def _is_transposed(recording: Recording) -> bool:
 
 def _unevenness(power: Array) -> float:
     """The log of the arithmetic over the geometric mean: 0 for an even profile."""
-    power = power + 1e-9 * power.mean() + 1e-30
+    power = power / power.mean() + 1e-9
     return float(np.log(power.mean()) - np.log(power).mean())
 
 

@@ -8,7 +8,8 @@ weighted by how well each spectrum explains what is left once the sinusoid is ta
 costs next to nothing, and a sinusoid is not believed where drift could as well have made it.
 """
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
@@ -21,9 +22,11 @@ from rfsense.presence.evidence import Evidence
 #: The coefficients around a line that judge it.
 _WINDOW = 128
 _OVERSAMPLING = 4
-_WHITE_PRIOR = 0.97
+_WHITE_PRIOR = 0.98
 #: The noise above the floor is taken to be this much stronger than fitted, since the spectra form a grid.
 _GRID_MARGIN = 1.3
+_POOLING = np.exp(-0.5 * (np.arange(-4, 5) / 2) ** 2).astype(np.float32)
+_POWERS_OVER_FLOOR = np.geomspace(4, 4e7, 12)
 
 
 @dataclass(frozen=True)
@@ -43,10 +46,13 @@ class _Fit:
         return _log_sum(tails)
 
 
-def find_lines(spectrum: Spectrum, searched: Array) -> list[Evidence]:
-    """The likeliest lines in the `searched` cells, with p-values that allow for the whole search."""
-    cells, indices, directions, noise = _screen(spectrum, searched)
-    if not len(cells):
+def find_lines(spectrum: Spectrum, searched: Array, pfa: float, fewest_cycles: float) -> list[Evidence]:
+    """The likeliest lines in the `searched` cells, with p-values that allow for the whole search.
+
+    Nothing is returned if no line of at least `fewest_cycles` has a chance of reaching `pfa`.
+    """
+    cells, indices, directions, noise = _screen(spectrum, searched, pfa)
+    if not (indices >= 2 * fewest_cycles).any():
         return []
     window = _window(spectrum, indices)
     values = (spectrum.coefficients[window, cells[:, None]] * directions.conj()[:, None]).real.astype(float)
@@ -65,6 +71,24 @@ def find_lines(spectrum: Spectrum, searched: Array) -> list[Evidence]:
     ]
 
 
+def find_wide_lines(spectrum: Spectrum, searched: Array, pfa: float) -> list[Evidence]:
+    """`find_lines` on weighted sums of neighbouring cells, for pulses that are many bins long."""
+    reach = len(_POOLING) // 2
+    centres = np.arange(reach, len(searched) - reach, 3)
+    neighbours = centres + np.arange(-reach, reach + 1)[:, None]
+    if len(centres) < 2:
+        return []
+    pooled = spectrum.holding(_POOLING @ spectrum.coefficients[:, neighbours])
+    found = []
+    for line in find_lines(pooled, searched[neighbours].all(axis=0), pfa, 0):
+        near = neighbours[2:-2, line.cell]
+        power = spectrum.power[spectrum.index(line.low_hz) : spectrum.index(line.high_hz) + 1, near].sum(
+            axis=0
+        )
+        found.append(replace(line, test="wide line", cell=int(near[power.argmax()])))
+    return found
+
+
 def weakest_line(spectrum: Spectrum, cell: int, hz: float, cells: int, pfa: float) -> float:
     """The power of a sinusoid in `cell` that a search of `cells` cells would find nine times in ten."""
     indices = np.array([2 * hz * spectrum.duration_s + 1e-6])
@@ -72,7 +96,7 @@ def weakest_line(spectrum: Spectrum, cell: int, hz: float, cells: int, pfa: floa
     fit = _fit(
         spectrum.coefficients[window, cell].real.astype(float), window, indices, spectrum, np.array([cell])
     )
-    powers = spectrum.floor[cell] * np.geomspace(3, 3e7, 15)
+    powers = spectrum.floor[cell] * _POWERS_OVER_FLOOR
     log_p = _over_search(fit.log_p(powers[:, None] * fit.unit_energy), spectrum, cells)
     on_threshold = np.exp(np.interp(-np.log(pfa), -log_p, np.log(powers)))
     # Noise shifts the amplitude by a standard deviation near a fifth of the threshold; 1.28 of them is 90%.
@@ -85,7 +109,7 @@ def _search_band(spectrum: Spectrum) -> tuple[float, float]:
     return max(LOWEST_HZ * per_hz, 1.25), min(HIGHEST_HZ * per_hz, 0.95 * spectrum.frames)
 
 
-def _screen(spectrum: Spectrum, searched: Array) -> tuple[Array, Array, Array, Array]:
+def _screen(spectrum: Spectrum, searched: Array, pfa: float) -> tuple[Array, Array, Array, Array]:
     """Cells and frequencies worth the full test, each with its direction in the IQ plane, and the noise."""
     low, high = _search_band(spectrum)
     count = min(round(1.5 * high) + 8, len(spectrum.coefficients))
@@ -102,14 +126,15 @@ def _screen(spectrum: Spectrum, searched: Array) -> tuple[Array, Array, Array, A
     else:
         transform = fft.rfft(to_series(whitened), length, axis=0)
         score = np.abs(transform[grid])
-    cells = np.arange(score.shape[1])
-    best = score.argmax(axis=0)
-    rows = np.minimum(np.rint(grid[best] * step).astype(int), count - 1)
-    sides = np.clip(cells + np.array([[0], [-1], [1]]), 0, cells[-1])
-    strength = score[best, sides] ** 2 * noise[rows, sides] * searched[sides]
-    peaks = cells[searched & (strength[0] >= strength.max(axis=0))]
-    cells = peaks[np.argsort(-score[best[peaks], peaks])[: 4 + min(int(spectrum.duration_s) // 4, 28)]]
-    at = grid[best[cells]]
+    # In white noise, a line's height is about minus the log of its p-value in a search of one.
+    height = max(math.log(len(grid) * max(searched.sum(), 1) / pfa) - 2, 0)
+    least = count * math.sqrt(height * (2 if spectrum.is_complex else 1))
+    plain = score * np.sqrt(noise[np.minimum(np.rint(grid * step).astype(int), count - 1)] / spectrum.floor)
+    most = 3 + min(int(spectrum.duration_s) // 4, 28)
+    # Whitening finds a weak line beside drift; the plain spectrum a strong one, whose skirts look like drift.
+    peaks = _peaks(score, plain, searched, least, most) | _peaks(plain, plain, searched, 3 * least, most - 2)
+    rows, cells = np.array(sorted(peaks), dtype=int).reshape(-1, 2).T
+    at = grid[rows]
     if spectrum.is_complex:
         directions = np.exp(0.5j * np.angle(transform[at, cells] * transform[-at, cells]))
     else:
@@ -117,13 +142,24 @@ def _screen(spectrum: Spectrum, searched: Array) -> tuple[Array, Array, Array, A
     return cells, at * step, directions, noise
 
 
+def _peaks(score: Array, plain: Array, searched: Array, least: float, most: int) -> set[tuple[int, int]]:
+    """The frequency and cell of the highest peaks of `score`, one a cell, where `plain` peaks in range."""
+    cells = np.flatnonzero(searched & (score.max(axis=0) > least))
+    if not len(cells):
+        return set()
+    rows = score[:, cells].argmax(axis=0)
+    sides = np.array([np.maximum(cells - 1, 0), np.minimum(cells + 1, len(searched) - 1)])
+    heights = score[rows, cells] * (plain[rows, cells] >= (plain[rows, sides] * searched[sides]).max(axis=0))
+    return {(rows[i], cells[i]) for i in np.argsort(-heights)[:most] if heights[i]}
+
+
 def _smooth_noise(power: Array, floor: Array) -> Array:
-    """A rough noise spectrum that ignores lines: the running geometric mean, where it is well over the floor."""
+    """A rough noise spectrum that ignores lines: the running geometric mean, or else the floor."""
     logs = np.log(power / floor + np.float32(0.1))
     logs[0] = 0
     sums = np.cumsum(logs, axis=0)
     k = np.arange(len(power))
-    reach = np.clip(k // 2, 3, _WINDOW // 2)
+    reach = np.minimum(np.maximum(k // 2, 3), _WINDOW // 2)
     first, last = np.maximum(k - reach - 1, 0), np.minimum(k + reach, len(power) - 1)
     level = np.exp((sums[last] - sums[first]) / (last - first)[:, None].astype(np.float32))
     return np.asarray(floor * np.maximum(1.4 * level - 1, 1))
@@ -200,7 +236,7 @@ def _noise_spectra(size: int) -> tuple[Array, Array]:
     """The inverse spectra as (2, pairs, spectra), and their log priors less half their log determinants."""
     k = np.arange(1, size + 1)
     coarse, fine = np.r_[4:36:4, 40, 48, 58, 70], np.r_[2:62:2, 70]
-    families = [(1, 1, coarse), (2, 1, fine), (4, 1, np.r_[4:84:5])]
+    families: list[tuple[int, float, Array]] = [(1, 1, coarse), (2, 1, fine), (4, 1, np.r_[4:84:5])]
     families += [(2, knee, coarse) for knee in (4, 12, 36)] + [(4, knee, coarse) for knee in (3, 7, 16)]
     families += [(8, knee, coarse) for knee in (2, 3, 4.5, 6.5, 9, 13, 19, 28, 40, 58, 84)]
     families += [(-8, knee, coarse[:6]) for knee in (20, 40, 58)]
@@ -208,7 +244,11 @@ def _noise_spectra(size: int) -> tuple[Array, Array]:
         1 + 10 ** (levels_db[:, None] / 10) / (1 + (k / knee) ** slope) for slope, knee, levels_db in families
     ]
     table = np.vstack(spectra)
-    prior = np.r_[_WHITE_PRIOR, np.full(len(table) - 1, (1 - _WHITE_PRIOR) / (len(table) - 1))]
+    # Drift is common; sway that ends as abruptly as the steepest spectra do is rare.
+    odds = np.concatenate(
+        [np.full(len(levels), 1 if abs(slope) < 8 else 0.1) for slope, _, levels in families]
+    )
+    prior = np.r_[_WHITE_PRIOR, (1 - _WHITE_PRIOR) * odds / odds.sum()]
     inverse = (1 / table).reshape(len(table), -1, 2).transpose(2, 1, 0).copy()
     return inverse, np.log(prior) - 0.5 * np.log(table).sum(axis=1)
 
@@ -216,7 +256,8 @@ def _noise_spectra(size: int) -> tuple[Array, Array]:
 def _over_search(log_p: Array, spectrum: Spectrum, cells: int) -> Array:
     """Allow for the search over cells, frequency and direction: the expected number of peaks this high."""
     low, high = _search_band(spectrum)
-    length = np.pi * (high - low) / 12**0.5
+    # The slowest few cycles are so easily put down to drift that they raise almost no false alarms.
+    length = np.pi * max(high - low - 6.5, 0.4 * (high - low)) / 12**0.5
     height = np.maximum(-log_p, 1)
     # The Euler characteristic densities of a chi-square field with two degrees of freedom.
     along_one_axis = np.sqrt(height / np.pi)

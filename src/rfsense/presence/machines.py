@@ -6,6 +6,7 @@ import numpy as np
 from scipy import fft
 
 from rfsense.core.types import Array
+from rfsense.presence.breathing import circle_centre, regularity
 from rfsense.presence.cells import HIGHEST_HZ, LOWEST_HZ, middle, squared, to_coefficients, to_series
 
 _MOST_LINES = 8
@@ -36,7 +37,7 @@ def remove_vibrations(coefficients: Array, frame_rate: float) -> tuple[Array, li
         return coefficients, vibrations
     searched = np.ones(len(coefficients), dtype=bool)
     searched[:first] = False
-    while len(vibrations) < _MOST_LINES:
+    for _ in range(_MOST_LINES):
         power = squared(coefficients)
         line = _strongest_line(power, searched, block, slice(max(round(LOWEST_HZ * per_hz), 2), first - 2))
         if line is None:
@@ -45,8 +46,12 @@ def remove_vibrations(coefficients: Array, frame_rate: float) -> tuple[Array, li
         reach = max(3, round(0.1 * per_hz))
         near = slice(max(index - reach, first), index + reach + 1)
         searched[near] = False
-        hz = _peak_hz(to_series(coefficients[:, cell]), index / per_hz, frame_rate)
-        if hz > HIGHEST_HZ:
+        series = to_series(coefficients[:, cell])
+        if (unwound := _unwound(series, per_hz / 2)) is not None:
+            change, recorded = to_coefficients(unwound - series), coefficients[:, cell]
+            shares = recorded.conj() @ coefficients / squared(recorded).sum()
+            coefficients = coefficients + np.outer(change, shares).astype(coefficients.dtype)
+        elif (hz := _peak_hz(series, index / per_hz, frame_rate)) > HIGHEST_HZ:
             vibrations.append(Vibration(hz, power[near].sum(axis=0)))
             coefficients = _without_line(coefficients, hz / frame_rate)
     return coefficients, vibrations
@@ -56,14 +61,31 @@ def _strongest_line(power: Array, searched: Array, block: int, slow: slice) -> t
     """The coefficient and the cell of the strongest line, if there is one."""
     peaks = power.max(axis=0, where=searched[:, None], initial=0)
     slow_peaks = power[slow].max(axis=0, initial=0)
-    # A peak that is not far above the cell's mean power cannot be far above a local median either.
-    for cell in sorted(np.flatnonzero((peaks > slow_peaks) & (peaks > 25 * middle(power[-block:]))),
-                       key=lambda cell: -peaks[cell])[:4]:  # fmt: skip
+    # A peak that is not far above the cell's floor cannot be far above its surroundings either.
+    cells = np.flatnonzero((peaks > slow_peaks) & (peaks > _PROMINENCE / 2 * middle(power[-block:])))
+    for cell in cells[np.argsort(-peaks[cells])[:4]]:
         index = int(np.argmax(power[:, cell] * searched))
         start = min(max(index - block // 2, 1), len(power) - block)
         if peaks[cell] > _PROMINENCE * middle(power[start : start + block, cell]):
             return index, int(cell)
     return None
+
+
+def _unwound(series: Array, duration_s: float) -> Array | None:
+    """A history that winds round a circle at a breathing rate, laid out straight; None for any other.
+
+    At millimetre wavelengths a breath turns the phase many times, and most of its power lies in harmonics
+    that would pass for machines.
+    """
+    if series.dtype.kind != "c":
+        return None
+    arm = series - circle_centre(series.astype(complex))
+    angle = np.unwrap(np.angle(arm))
+    power = to_coefficients(angle) ** 2
+    slow, fast = np.split(power[max(int(LOWEST_HZ * duration_s), 1) :], [int(2 * HIGHEST_HZ * duration_s)])
+    if slow.sum() < max(1, 3 * fast.sum()) or regularity(angle, duration_s) < 0.8:
+        return None
+    return np.asarray(np.abs(arm).mean() * (angle - angle.mean()))
 
 
 def _peak_hz(series: Array, near_hz: float, frame_rate: float) -> float:

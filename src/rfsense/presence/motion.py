@@ -10,8 +10,8 @@ import numpy as np
 
 from rfsense.core.types import Array
 from rfsense.presence.breathing import displacement, regularity
-from rfsense.presence.cells import HIGHEST_HZ, Cells, Spectrum, squared, to_coefficients, to_series
-from rfsense.presence.echoes import Echo, nearby_maximum, solid_echoes
+from rfsense.presence.cells import HIGHEST_HZ, LOWEST_HZ, Cells, Spectrum, squared, to_coefficients, to_series
+from rfsense.presence.echoes import Echo, nearby_maximum, slow_power, solid_echoes
 
 #: An echo this near the start of the range axis may be leakage between the antennas, which does not shake.
 _LEAKAGE_ZONE = 0.08
@@ -31,7 +31,7 @@ UNCLEAR_MOTION = (
 class Steadied:
     """A spectrum without the radar's own motion.
 
-    `removed` is the power taken from each coefficient. `blind` marks the cells of the reference, and `suspect`
+    `removed` is the power taken from each coefficient. `blind` marks the reference's cells, and `suspect`
     those whose motion may be the radar's or a person's. `doubt` is why finding nothing would prove nothing.
     """
 
@@ -69,7 +69,7 @@ def steady(cells: Cells, spectrum: Spectrum, vibration: Array) -> Steadied:
     first = _regress(scene, [leakage])
     # What still moves is either the wall of a hand-held radar, or a person behind a very near wall.
     wall = _calmest(
-        [replace(echo, unrest=_slow_power(first.spectrum, echo.peak) / echo.power) for echo in behind]
+        [replace(echo, unrest=slow_power(first.spectrum, echo.peak) / echo.power) for echo in behind]
     )
     if not _histories(first.spectrum, wall):
         return _turn_back(first, spectrum, leakage)
@@ -79,13 +79,16 @@ def steady(cells: Cells, spectrum: Spectrum, vibration: Array) -> Steadied:
 def _compensate(
     scene: Steadied, seen: Steadied, reference: Echo, witnesses: list[Echo], other: Echo | None = None
 ) -> Steadied:
-    """Cancel the reference's motion, unless it could be breathing. `seen` is the scene without the leakage."""
+    """Cancel the reference's motion, unless it could be breathing. `seen` has had the leakage removed."""
     cancelled = _regress(scene, [other, reference] if other else [reference])
     if cancelled is scene:
         return scene
     spectrum = seen.spectrum
     followers = _followers(spectrum, reference, witnesses)
-    rhythm = regularity(displacement(spectrum, reference.peak), spectrum.duration_s)
+    liveliest = max(
+        range(reference.cells.start, reference.cells.stop), key=lambda cell: slow_power(spectrum, cell)
+    )
+    rhythm = regularity(displacement(spectrum, liveliest), spectrum.duration_s)
     # One follower may be the person's own multipath, if the radar itself is seen to stand still.
     alone = followers == 0 or (followers == 1 and seen is not scene and spectrum.duration_s > 15)
     if alone and rhythm > _BREATHING_REGULARITY:
@@ -101,7 +104,7 @@ def _compensate(
     else:
         cancelled = _turn_back(cancelled, scene.spectrum, reference)
     lifelike = rhythm > (0.5 if alone else 0.95) and (alone or spectrum.duration_s > 15)
-    if lifelike and _slow_power(spectrum, reference.peak) > 0.02 * reference.power:
+    if lifelike and slow_power(spectrum, reference.peak) > 0.02 * reference.power:
         return replace(cancelled, doubt=UNCLEAR_MOTION)
     return cancelled
 
@@ -114,12 +117,8 @@ def _calmest(echoes: list[Echo]) -> Echo:
     return next(echo for echo in calm if echo.power >= strongest / 8)
 
 
-def _slow_power(spectrum: Spectrum, cell: int) -> float:
-    return float(spectrum.power[1 : spectrum.index(HIGHEST_HZ), cell].sum())
-
-
 def _histories(spectrum: Spectrum, echo: Echo) -> list[Array]:
-    """The coefficients of an echo's gain, phase and change of shape, kept only where they exceed the noise."""
+    """The coefficients of an echo's gain, phase and change of shape, kept where they exceed the noise."""
     lobe = spectrum.coefficients[:, echo.cells].astype(complex if spectrum.is_complex else float)
     slow = lobe[: spectrum.index(2 * HIGHEST_HZ)]
     main = np.linalg.eigh(slow.conj().T @ slow)[1][:, -1]
@@ -197,13 +196,15 @@ def _regress(scene: Steadied, references: list[Echo]) -> Steadied:
 
 def _turn_back(scene: Steadied, original: Spectrum, reference: Echo) -> Steadied:
     """Undo the reference's phase in what is left, since shake also smears a person's own echo."""
-    if reference.wandering:
+    if any(echo.wandering for echo in scene.echoes):
         scene = replace(scene, doubt=TOO_MUCH_MOTION)
     if not original.is_complex or original.power[0, reference.peak] > 0.98 * reference.power:
         return scene
     left = scene.spectrum.coefficients.copy()
-    still, left[0] = left[0].copy(), 0
+    # Drift stays as it is: turned, it would take on the rhythm of the shake.
+    slowest = original.index(0.7 * LOWEST_HZ)
+    drift, left[:slowest] = left[:slowest].copy(), 0
     turn = np.exp(-1j * np.angle(original.series(reference.peak))).astype(left.dtype)
     left = to_coefficients(to_series(left) * turn[:, None])
-    left[0] = still
+    left[:slowest] = drift
     return replace(scene, spectrum=original.holding(left))

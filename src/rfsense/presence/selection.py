@@ -86,7 +86,7 @@ class GeneticSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
 
     def _get_support_mask(self) -> Array:
         check_is_fitted(self)
-        return self.support_
+        return np.asarray(self.support_)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

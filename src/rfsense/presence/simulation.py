@@ -80,7 +80,7 @@ def simulate(
     baseband: bool = False,
     seed: Seed = None,
 ) -> Scene:
-    """Simulate real samples of the carrier every 12 mm of range or, with `baseband`, complex ones every 48 mm.
+    """Simulate real samples of the carrier every 12 mm or, with `baseband`, complex ones every 48 mm.
 
     >>> scene = simulate([Person(range_m=1.5)], duration_s=10, seed=1)
     >>> scene.samples.shape, scene.truth["people"][0]["range_bin"]
@@ -100,9 +100,9 @@ def simulate(
     drift = 1e-3 * flaws.drift_mm * _random_walk(rng, len(time))
     shake = 1e-3 * flaws.shake_mm * _hand_shake(rng, len(time), frame_rate)
     _add_echo(echoes, bin_length, 0.08 + drift, 45)
-    for range_m, snr_db in _reflectors(rng, time, people, room, fan):
+    for path_m, snr_db in _reflectors(rng, time, people, room, fan):
         # A reflector off to one side sees a little less of the shake.
-        _add_echo(echoes, bin_length, range_m + drift + rng.uniform(0.9, 1) * shake, snr_db)
+        _add_echo(echoes, bin_length, path_m + drift + rng.uniform(0.9, 1) * shake, snr_db)
     echoes *= (1 + flaws.gain_wander * _random_walk(rng, len(time)))[:, None]
     if baseband:
         samples = echoes + complex_noise(rng, echoes.shape, dtype=np.complex64)

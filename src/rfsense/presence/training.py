@@ -44,7 +44,7 @@ def train(
     seed: Seed = 0,
     progress: Progress | None = None,
 ) -> Model:
-    """Fit one of `PIPELINES` to every labelled recording under `folder`; see `find_labelled` for the labels."""
+    """Fit one of `PIPELINES` to every labelled recording under `folder`, as `find_labelled` finds them."""
     if method in METHODS:
         raise InputError(f"{method} needs no training; use presence detect --method {method}")
     pipeline = make_pipeline(method, int(np.random.default_rng(seed).integers(2**31)))

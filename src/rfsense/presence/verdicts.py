@@ -23,7 +23,7 @@ _RIGID = (
 
 @dataclass(frozen=True)
 class Search:
-    """Where to look and how. `ranges` is each bin's range in metres, and `bins` the first and last searched."""
+    """Where to look. `ranges` has each bin's range in metres, and `bins` the first and last searched."""
 
     frame_rate: float
     ranges: Array | None

@@ -35,7 +35,7 @@ def section(result: Presence | Evaluation) -> Section:
     blocks += tables[:1]
     if result.view:
         caption = (
-            "Left: everything that moves, as recorded. Right: its spectrum over each range's noise, once the "
+            "Left: everything that moves, as recorded. Right: its spectrum, once the "
             "radar's own motion is cancelled. Marks show the people found."
         )
         blocks.append(Picture(caption, _maps(result, result.view)))
@@ -63,7 +63,7 @@ def _maps(result: Presence, view: View) -> Figure:
     duration_s = view.recorded.duration_s
     _draw_map(over_time, view, _movement(view.recorded), (view.start_s, view.start_s + duration_s))
     count = view.steadied.index(_SHOWN_HZ)
-    spectrum = view.steadied.power[1:count] / view.steadied.floor
+    spectrum = view.steadied.power[1:count] / np.median(view.steadied.floor)
     _draw_map(over_rate, view, spectrum, (15 / duration_s, 30 * (count - 0.5) / duration_s))
     over_time.set(
         title="Range and time", xlabel="Time (s)", ylabel="Range (m)" if view.in_metres else "Range bin"
@@ -81,7 +81,7 @@ def _maps(result: Presence, view: View) -> Figure:
 
 def _movement(spectrum: Spectrum) -> Array:
     series = spectrum.series()
-    return squared(series - series.mean(axis=0)) / (np.median(spectrum.floor) * len(series))
+    return squared(series - series.mean(axis=0)) / float(np.median(spectrum.floor) * len(series))
 
 
 def _draw_map(axes: Axes, view: View, power: Array, span: tuple[float, float]) -> None:
@@ -136,5 +136,5 @@ def _timeline(result: Presence) -> Figure:
     if result.view:
         ranges.set_ylim(result.view.places.min(), result.view.places.max() + 1e-6)
     ranges.legend(loc="upper right", ncols=3, fontsize="small")
-    rates.set(xlabel="Time (s)", ylabel="Breaths a minute", ylim=(0, None))
+    rates.set(xlabel="Time (s)", ylabel="Breaths a minute", ylim=(0, 1.15 * max(rates.get_ylim()[1], 20)))
     return figure

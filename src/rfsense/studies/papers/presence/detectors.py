@@ -1,0 +1,122 @@
+"""The untrained detectors: AHPD and the default on real recordings, and the default in empty scenes."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rfsense.learning.metrics import Confusion, confusion
+from rfsense.presence.dataset import Labelled
+from rfsense.presence.detection import DEFAULT_METHOD, METHODS, detect
+from rfsense.presence.result import CLASSES
+from rfsense.presence.simulation import Flaws, simulate
+from rfsense.recordings.opening import as_recording
+from rfsense.report.learning import draw_confusion
+from rfsense.report.page import new_figure
+from rfsense.signals.noise import complex_noise
+from rfsense.stats.montecarlo.engine import Runner
+from rfsense.studies.estimates import rate_columns, ratio_columns
+from rfsense.studies.findings import Claim, Experiment, Row
+
+#: The paper's, for files that state none.
+_FRAME_RATE = 1 / 0.014
+_PFA = 0.05
+#: Empty scenes: their length in seconds, and how many of each kind.
+_EMPTY_SCENES = {7: 2000, 30: 1000, 120: 400, 600: 200}
+
+
+def part_of(item: Labelled) -> str:
+    """The part of the public set that a recording belongs to, or ``all`` in other folders."""
+    return next((name for name in reversed(item.path.parts) if name in ("static", "dynamic")), "all")
+
+
+def on_recordings(runner: Runner, items: Sequence[Labelled], warnings: Sequence[str]) -> Experiment:
+    """Algorithm 1 as printed and corrected, beside the default."""
+    statuses = runner.map("detectors on recordings", _statuses, [item.path for item in items])
+    truth, parts = np.array([item.present for item in items]), np.array([part_of(item) for item in items])
+    figure = new_figure(height=3.4)
+    scores: list[Row] = []
+    right = {}
+    for axes, method in zip(figure.subplots(1, len(METHODS)), METHODS, strict=True):
+        said = np.array([status[method] for status in statuses])
+        called = np.where(said == "cannot-tell", ~truth, said == "detected")
+        draw_confusion(axes, Confusion(CLASSES, confusion(truth, called, (False, True)).counts))
+        axes.set_title(method)
+        right[method] = f"{(called == truth).sum()} of {len(truth)}"
+        for part in np.unique(parts).tolist():
+            hits = (called == truth)[parts == part]
+            scores.append(
+                {
+                    "method": method,
+                    "part": part,
+                    "recordings": len(hits),
+                    **rate_columns("accuracy", hits.sum(), len(hits)),
+                }
+            )
+    listed = [
+        {"recording": item.path.name, "part": part_of(item), "present": item.present, **status}
+        for item, status in zip(items, statuses, strict=True)
+    ]
+    claim = Claim(
+        "Recordings that the detector gets right",
+        "not reported",
+        f"{right['ahpd']} as printed, {right['ahpd-corrected']} corrected",
+        right[DEFAULT_METHOD],
+    )
+    text = (
+        "Algorithm 1 takes bin i of a 1,024-point transform to lie at (i - 1) / (512 dt), about twice its "
+        'frequency. The corrected form uses i / (1,024 dt). Nothing is trained, and "cannot tell" counts as wrong.'
+    )
+    tables = {"detector-accuracy": scores, "detector-answers": listed}
+    return Experiment("Algorithm 1: AHPD", text, tables, {"detector-confusion": figure}, [claim], warnings)
+
+
+def in_empty_scenes(runner: Runner) -> Experiment:
+    """The default's achieved false-alarm rate over the requested one."""
+    rows = []
+    for scene in ("white noise", "drift, gain wander and hand shake"):
+        for duration_s, count in _EMPTY_SCENES.items():
+            trials = count // 50 if runner.quick else count
+            work = partial(_empty_scenes, scene == "white noise", duration_s)
+            said = runner.trials(f"{scene}, {duration_s} s", work, trials, chunk=count // 20)["status"]
+            achieved = rate_columns("achieved", np.sum(said == "detected"), trials)
+            undecided = float(np.mean(said == "cannot-tell"))
+            rows.append(
+                {
+                    "scene": scene,
+                    "duration_s": duration_s,
+                    "trials": trials,
+                    **achieved,
+                    **ratio_columns(achieved, _PFA),
+                    "cannot_tell": undecided,
+                }
+            )
+    text = (
+        f"The paper sets no false-alarm rate. These are simulated empty scenes, judged by the default at {_PFA}. "
+        "Drift is up to 1 mm, gain wander up to 5% and shake up to 5 mm, drawn anew for each scene."
+    )
+    return Experiment("False alarms of the default", text, {"empty-scenes": rows})
+
+
+def _statuses(rng: np.random.Generator, path: Path) -> dict[str, Any]:
+    recording = as_recording(path)
+    frame_rate = recording.metadata.get("frame_rate", _FRAME_RATE)
+    return {method: detect(recording, frame_rate, method=method).status for method in METHODS}
+
+
+def _empty_scenes(white: bool, duration_s: int, rng: np.random.Generator, count: int) -> dict[str, Any]:
+    frame_rate = 20 if duration_s <= 30 else 8
+    statuses = []
+    for baseband in (np.arange(count) % 2).astype(bool).tolist():
+        if white:
+            noise = complex_noise(rng, (duration_s * frame_rate, 64), dtype=np.complex64)
+            frames = noise if baseband else noise.real
+        else:
+            flaws = Flaws(*(rng.random(3) * [1, 0.05, 5]))
+            frames = simulate(
+                [], duration_s=duration_s, frame_rate=frame_rate, flaws=flaws, baseband=baseband, seed=rng
+            ).samples
+        statuses.append(detect(frames, frame_rate, pfa=_PFA).status)
+    return {"status": np.array(statuses)}
