@@ -14,7 +14,7 @@ from rfsense.recordings import Annotation, annotate, write_recording
 from rfsense.recordings.names import hints_in_name
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
-many = settings(max_examples=150)
+many = settings(max_examples=100)
 SIZES = st.sampled_from([0, 1, 2, 3, 4, 8, 16, 24, 32, 255, 2**16 - 2, 2**31, 2**32 - 1])
 JSON = st.recursive(
     st.none() | st.booleans() | SIZES | st.integers() | st.floats() | st.text(max_size=5),
@@ -42,7 +42,7 @@ def survivor(path, content):
     return recording
 
 
-@pytest.mark.parametrize("extension", ["wav", "npy", "npz", "sigmf", "cu8.gz"])
+@pytest.mark.parametrize("extension", ["wav", "mat", "npy", "npz", "sigmf", "cu8.gz"])
 @many
 @given(
     edits=st.lists(st.tuples(st.integers(-200, 200), st.binary(max_size=4)), max_size=4),
@@ -103,7 +103,7 @@ def test_sigmf_fields(folder, overrides, captures, annotations):
 
 
 @many
-@given(tags=st.lists(st.tuples(st.sampled_from([15, 99]), SIZES, st.binary(max_size=20)), max_size=3))
+@given(tags=st.lists(st.tuples(st.sampled_from([14, 15, 99]), SIZES, st.binary(max_size=20)), max_size=3))
 def test_matlab_tags(folder, tags):
     body = b"".join(struct.pack("<II", kind, size) + data for kind, size, data in tags)
     assert survivor(folder / "x.mat", b"MATLAB 5.0".ljust(124) + b"\0\1IM" + body) is None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from rfsense.core.errors import InputError
 HEAD_BYTES = 1024
 WINDOW_BYTES = 4096
 _LEAST_BYTES = 1024
-_MOST_WINDOWS = 16
+_FLOATS = {"cf32": ("<u4", 23, 127), "cf64": ("<u8", 52, 1023)}
 _MAGIC = {
     "wav": rb"(RIFF|RIFX|RF64|BW64)....WAVE",
     "npy": rb"\x93NUMPY",
@@ -54,21 +55,23 @@ def is_text(head: bytes) -> bool:
     )
 
 
-def likely_raw_formats(data: bytes) -> Counter[str]:
-    """For each raw format, the windows of ``data`` that look like a receiver's output in that format only."""
-    step = max(WINDOW_BYTES, len(data) // _MOST_WINDOWS // 16 * 16)
-    windows = (data[start : start + WINDOW_BYTES] for start in range(0, len(data), step))
-    verdicts = (_judge(window) for window in windows if len(window) >= _LEAST_BYTES)
-    return Counter(verdict for verdict in verdicts if verdict)
+def raw_verdicts(data: bytes) -> Iterator[str]:
+    """The raw format of each window of ``data`` that looks like a receiver's output in one format only."""
+    windows = (data[start : start + WINDOW_BYTES] for start in range(0, len(data), WINDOW_BYTES))
+    return filter(None, map(_judge, windows))
 
 
 def check_raw_format(data: bytes, format: str, origin: str) -> None:
-    """Refuse data of which no part looks like ``format`` while several parts look like another."""
-    votes = likely_raw_formats(data)
-    if not votes or format in votes:
+    """Refuse data of which no part looks like ``format`` while a quarter or more looks like another."""
+    votes = Counter[str]()
+    for verdict in raw_verdicts(data):
+        if verdict == format:
+            return
+        votes[verdict] += 1
+    if not votes:
         return
     likely, count = votes.most_common(1)[0]
-    if 4 * count >= min(_MOST_WINDOWS, len(data) // WINDOW_BYTES):
+    if 4 * count >= len(data) // WINDOW_BYTES:
         insist = f" (or --format {format} if you are sure)" if origin != "--format" else ""
         raise InputError(
             f"{origin} says {format} but the samples look like {likely}; give --format {likely}{insist}"
@@ -79,7 +82,7 @@ def _judge(window: bytes) -> str | None:
     """The raw format in which ``window`` is plainly noise or a signal; None if that is not plain."""
     groups = np.frombuffer(window, np.uint8, len(window) // 16 * 16).reshape(-1, 16)
     groups = groups[groups.any(axis=1)]  # digital silence is the same in most formats
-    if groups.size < _LEAST_BYTES // 2:
+    if groups.size < _LEAST_BYTES:
         return None
     low, high = groups.reshape(-1, 2).T
     if _is_sign_extension(low, high):
@@ -88,10 +91,9 @@ def _judge(window: bytes) -> str | None:
         return "cs8"
     if _are_centred_bytes(low ^ 0x80, high ^ 0x80):
         return "cu8"
-    if _are_floats(groups.view("<u4").ravel(), 23, 127):
-        return "cf32"
-    if _are_floats(groups.view("<u8").ravel(), 52, 1023):
-        return "cf64"
+    for format, (word, fraction_bits, bias) in _FLOATS.items():
+        if _are_floats(words := groups.view(word).ravel(), fraction_bits, bias):
+            return format if _vary_as_floats(words) else None
     return "cs16" if _is_uniform(low) and _is_hump(high.view(np.int8)) else None
 
 
@@ -123,24 +125,34 @@ def _are_centred_bytes(first: NDArray[Any], second: NDArray[Any]) -> bool:
 
 def _is_uniform(codes: NDArray[Any]) -> bool:
     """Whether bytes spread evenly around the circle, as the low bytes of large numbers do."""
-    turns = np.exp(2j * np.pi / 256 * codes)
-    return bool(max(abs(turns.mean()), abs((turns**2).mean())) < 0.15)
+    return max(_concentration(codes), _concentration(2 * codes)) < 0.15
+
+
+def _concentration(codes: NDArray[Any]) -> float:
+    """From 0 for bytes spread around the circle to 1 for bytes that are all the same."""
+    return float(abs(np.exp(2j * np.pi / 256 * codes).mean()))
 
 
 def _are_floats(words: NDArray[Any], fraction_bits: int, bias: int) -> bool:
-    """Whether words, read as floats, take many values of both signs within a few octaves, in I and in Q."""
+    """Whether words, read as floats, have sizes within a few octaves of one another."""
     exponents = ((words >> fraction_bits) & (2 * bias + 1)).astype(np.int64) - bias
     is_zero = exponents == -bias
-    if max(is_zero[::2].mean(), is_zero[1::2].mean()) > 0.7 or len(set(words.tolist())) < 8:
+    if is_zero[::2].mean() > 0.7:  # the lower halves of wider numbers
         return False
     sizes = np.sort(exponents[~is_zero])
     small, large = sizes[sizes.size // 10], sizes[-1 - sizes.size // 10]
-    negative = np.mean(words >> (8 * words.itemsize - 1))
-    is_plausible = large - small <= 8 and small > -70 and sizes[-1] < 70 and 0.05 < negative < 0.95
-    return bool(is_plausible) and not _repeats_narrower_numbers(words)
+    return bool(large - small <= 8 and small > -70 and sizes[-1] < 70)
 
 
-def _repeats_narrower_numbers(words: NDArray[Any]) -> bool:
-    """Whether another byte of each word stays as near to its top byte as the digits of a float never do."""
-    lanes = (words.view(np.uint8).reshape(len(words), -1) & 0x7F).astype(np.int16)
-    return bool(np.mean(np.abs(lanes[:, :-1] - lanes[:, -1:]) <= 8, axis=0).max() > 0.8)
+def _vary_as_floats(words: NDArray[Any]) -> bool:
+    """Whether words vary in size and sign, and are not narrower numbers side by side.
+
+    Integers of one size would make the top bytes of a word's two halves alike.
+    """
+    lanes = words.view(np.uint8).reshape(len(words), -1)
+    top, middle = (lanes[:, lane].astype(np.int16) for lane in (-1, words.itemsize // 2 - 1))
+    are_alike = np.mean(np.abs(top % 128 - middle % 128) <= 8) > 0.8
+    is_steady = min(_concentration(lanes[part::2, -2]) for part in (0, 1)) > 0.98
+    return bool(
+        len(set(words.tolist())) > 4 and not is_steady and 0.05 < np.mean(top >= 128) < 0.95 and not are_alike
+    )

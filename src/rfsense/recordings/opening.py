@@ -206,8 +206,8 @@ def _open_stream(stream: Any, path: Path, format: str | None, var: str | None) -
 
 
 def _unknown_format(source: Source) -> InputError:
-    votes = identify.likely_raw_formats(source.read(0, _SAMPLED_WINDOWS * identify.WINDOW_BYTES))
-    hint = f" (the samples look like {votes.most_common(1)[0][0]})" if votes else ""
+    likely = set(identify.raw_verdicts(source.read(0, _SAMPLED_WINDOWS * identify.WINDOW_BYTES)))
+    hint = f" (the samples look like {likely.pop()})" if len(likely) == 1 else ""
     return InputError(
         f"neither name nor contents tell the format; give --format {', '.join(raw.DTYPES)} or csv{hint}"
     )

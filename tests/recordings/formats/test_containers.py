@@ -1,4 +1,5 @@
 import zipfile
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -6,6 +7,9 @@ import pytest
 import scipy.io
 
 import rfsense
+from rfsense.recordings.formats import matlab5
+from rfsense.recordings.source import file_source
+from rfsense.recordings.stores import whole
 
 
 @pytest.mark.parametrize("dtype", [">c8", ">c16", ">f4", "<f2", ">i2", "u1"])
@@ -84,6 +88,37 @@ def test_matlab_structs_and_cells(tmp_path, iq):
     assert (recording.variable, recording.sample_rate) == ("rec.rx.data", 2e6)
     assert recording.metadata["rec.note"] == "roof"
     np.testing.assert_array_equal(rfsense.open(tmp_path / "x.mat", var="c{2}"), np.arange(4))
+
+
+def arrays_in(name, value):
+    """The numeric arrays in what SciPy loaded, under MATLAB's names."""
+    if type(value) is not np.ndarray:
+        return
+    if value.dtype.kind in "iufc":
+        yield name, value.ravel() if value.ndim == 2 and 1 in value.shape else value
+    elif value.dtype.hasobject:
+        for index, item in enumerate(value.ravel(order="F"), 1):
+            for field in value.dtype.names or ():
+                yield from arrays_in(f"{name}{f'({index})' * (value.size > 1)}.{field}", item[field])
+            if not value.dtype.names:
+                yield from arrays_in(f"{name}{{{index}}}", item)
+
+
+def test_files_written_by_matlab_read_as_scipy_reads_them():
+    paths = list(Path(scipy.io.__file__).parent.glob("matlab/tests/data/test*_[567].[1345]*.mat"))
+    if not paths:
+        pytest.skip("this SciPy was installed without its sample files")
+    compared = 0
+    for path in paths:
+        order = matlab5.BYTE_ORDERS[path.read_bytes()[126:128]]
+        if "hdf5" not in path.name:
+            ours = matlab5.variables(file_source(path, []), order)
+            loaded = {name: value for name, value in scipy.io.loadmat(path).items() if name[0] != "_"}
+            for name, array in (pair for item in loaded.items() for pair in arrays_in(*item)):
+                if array.size:
+                    np.testing.assert_array_equal(whole(ours[name]), array, strict=False)
+                    compared += 1
+    assert compared > 50
 
 
 def test_matlab_version_4(tmp_path, iq):

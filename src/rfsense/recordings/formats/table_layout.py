@@ -69,7 +69,7 @@ def find_layout(text: str) -> Layout:
     later = head[len(head) // 2 :]
     probes = [line.text for line in later[:: -(-len(later) // _PROBE_LINES)]]
     delimiter = _delimiter(probes, [line.text for line in head])
-    widest = max(line.text.count(delimiter) for line in head)
+    widest = max(head, key=lambda line: len(line.text)).text.count(delimiter)
     limits.check_limit("columns", widest, limits.MAX_COLUMNS, "save it as .npy")
     rows = [split(probe, delimiter) for probe in probes]
     width = Counter(map(len, rows)).most_common(1)[0][0]
