@@ -90,9 +90,9 @@ def _contents(codebook: Any) -> tuple[Array, Any]:
         if "gain_db" in arrays:  # the file's largest array was not the gains
             source, arrays = (
                 arrays["gain_db"],
-                arrays | {source.variable: read_values(source, "--codebook", gaps=True)},
+                arrays | {source.variable: read_values(source, "--codebook", gains=True)},
             )
-    gains = np.atleast_1d(np.squeeze(read_values(source, "--codebook", gaps=True)))
+    gains = np.atleast_1d(np.squeeze(read_values(source, "--codebook", gains=True)))
     if np.iscomplexobj(gains) or gains.ndim > 3:
         raise InputError(
             "a measured codebook holds gains in dB, ([transmitter angles,] entries[, receiver angles]); "

@@ -7,6 +7,7 @@ surface's setting, so the laws hold for any settings that were chosen from earli
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -48,6 +49,11 @@ class Observation:
     def total(self) -> Array:
         """Σ‖y‖²."""
         return np.asarray(np.einsum("...gii->...", self.scatters).real)
+
+    @cached_property
+    def eigenvalues(self) -> Array:
+        """Those of all groups' scatter together, ascending."""
+        return np.asarray(np.linalg.eigvalsh(self.scatters.sum(axis=-3)))
 
     @property
     def along(self) -> Array:
@@ -135,7 +141,7 @@ def _one_direction(seen: Observation, share: float) -> Evidence:
 def _any_direction(seen: Observation, share: float) -> Evidence:
     if seen.groups * seen.snapshots < 2:
         raise InputError("a test without a direction needs two snapshots or more; give a longer --block")
-    statistic = np.linalg.eigvalsh(seen.scatters.sum(axis=-3))[..., -1] / (seen.total + _TINY)
+    statistic = seen.eigenvalues[..., -1] / (seen.total + _TINY)
     count = max(round(seen.independent), min(seen.antennas, seen.groups * seen.snapshots))
     if (reference := seen.noise.snapshots) is None:
         return Evidence(statistic, law("scaled-max-eigenvalue", n=seen.antennas, m=count), share)

@@ -20,17 +20,17 @@ MOST_VALUES = 1 << 25
 _VALUES_AT_ONCE = 1 << 19
 
 
-def read_values(source: Any, option: str, *, gaps: bool = False) -> Array:
-    """An array, or the numbers in a file exactly as stored. `gaps` lets NaN through."""
+def read_values(source: Any, option: str, *, gains: bool = False) -> Array:
+    """An array, or the numbers in a file as stored. `gains` may have gaps (NaN), and are never I/Q pairs."""
     if isinstance(source, str | os.PathLike | Recording):
         recording = as_recording(source)
         if not 0 < math.prod(recording.shape) <= MOST_VALUES:
             raise InputError(f"{recording.source}: {option} must be a file of 1 to {MOST_VALUES:,} numbers")
-        source = recording.read() if recording.is_iq else whole(recording.store)
+        source = recording.read() if recording.is_iq and not gains else whole(recording.store)
     values = np.asarray(source)
     if values.dtype.kind not in "biufc" or not values.size:
         raise InputError(f"{option} holds no numbers; give a numeric array")
-    if not (gaps or np.isfinite(values).all()):
+    if not (gains or np.isfinite(values).all()):
         raise InputError(f"{option} holds NaN or infinity; repair or remove those values")
     return values
 

@@ -12,7 +12,8 @@ from rfsense.core.errors import InputError
 from rfsense.core.types import Array
 from rfsense.recordings.opening import as_recording
 from rfsense.recordings.recording import Recording
-from rfsense.ris.inputs import antennas_of, read_snapshots
+from rfsense.recordings.stores import whole
+from rfsense.ris.inputs import antennas_of, read_snapshots, read_values
 from rfsense.ris.optimisation import dominant_mode
 from rfsense.ris.settings import energy, unit
 from rfsense.spectrum.sensing.blocks import Blocks, reference_pieces
@@ -70,10 +71,12 @@ def as_noise(noise: Any, antennas: int | None, block: int = _LONGEST_PIECE) -> N
         check_positive(float(noise), "--noise-power")
         return Noise(np.eye(antennas or 1) / complex(math.sqrt(noise)))
     if isinstance(noise, np.ndarray) and noise.ndim == 2 and len(noise) == noise.shape[1]:
-        return _from_square(noise, antennas)
+        return _from_square(read_values(noise, "--noise"), antennas)
     recording = as_recording(noise)
+    if recording.store.shape == (2, 2):  # a real covariance, which looks like two I/Q pairs
+        return _from_square(whole(recording.store), antennas)
     if recording.ndim == 2 and recording.shape[0] == recording.shape[1]:
-        return _from_square(recording.read(), antennas)
+        return _from_square(read_values(recording, "--noise"), antennas)
     reference = read_snapshots(recording, "--noise")
     _check_antennas(antennas_of(reference), antennas)
     return _from_reference(reference, min(max(block, 32), _LONGEST_PIECE))
@@ -114,8 +117,8 @@ def _from_reference(reference: Recording, block: int) -> Noise:
     lead = learnt.colour.filters[:, -1, -1].real if learnt.colour.order else np.ones(blocks.antennas)
     colour = Colour(learnt.colour.filters / lead[:, None, None])
     covariance, count = learnt.covariance / np.outer(lead, lead), learnt.snapshots
-    if learnt.kept.mean() > 0.99 and (whole := blocks.count(length) or 0) > len(pieces):
-        count = whole * length  # the part that was studied is clean, so the rest can be used too
+    if learnt.kept.mean() > 0.99 and (available := blocks.count(length) or 0) > len(pieces):
+        count = available * length  # the part that was studied is clean, so the rest can be used too
         covariance = (
             np.asarray(sum(_scatter(part, colour).sum(axis=0) for part in blocks.chunks(length))) / count
         )

@@ -19,6 +19,7 @@ from rfsense.ris.inputs import antennas_of, read_channel, read_snapshots, read_v
 from rfsense.ris.noise import Noise, as_noise
 from rfsense.ris.settings import Setting, unit
 from rfsense.ris.surfaces import equal_share
+from rfsense.spectrum.sensing.noise import weakest_level
 
 DEFAULT_PFA = 1e-3
 
@@ -122,13 +123,20 @@ def decide(
     observations: Iterable[Observation], method: str | None, pfa: float, blocks: int = 1
 ) -> SenseResult:
     """Run a detector over batches of tests, `blocks` to a capture."""
-    statistics, logs = [], []
+    statistics, logs, extremes = [], [], []
     for seen in observations:
         chosen = method or default_detector(seen.antennas)
         evidence = choose(chosen, DETECTORS, "method")(seen)
         statistics.append(np.array([part.statistic for part in evidence]))
         logs.append(log_p_values(evidence))
+        if chosen == "scaled-glrt":
+            extremes.append(seen.eigenvalues[:, [0, -1]])
     statistic, log_p = np.concatenate(statistics, axis=1), np.concatenate(logs, axis=1)
+    if (
+        extremes
+    ):  # a block that is quieter than the rest in every direction has lost gain, and holds no signal
+        values = np.concatenate(extremes)
+        log_p[:, values[:, -1] < weakest_level(values)] = 0
     thresholds = [part.law.threshold(pfa * part.share) for part in evidence]
     stronger, least = log_p.argmin(axis=0), log_p.min(axis=0)
 

@@ -200,7 +200,7 @@ class _Question:
         if self.unknown == "snr_db":
             return value
         step = self._multiple if self.elements is None else 1
-        return step * math.ceil(from_db(value) / step * (1 - 1e-12))
+        return step * math.ceil(float(from_db(value)) / step * (1 - 1e-12))
 
     def system(self, value: float) -> tuple[Scenario, float, int]:
         """The scenario, the SNR and the snapshots."""
