@@ -9,10 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rfsense.core.jit import kernel
+from rfsense.core.jit import inline, kernel
 from rfsense.core.types import Array
-
-_TILE = 1024
+from rfsense.stats.lanes.numbers import WIDTH, load, store
 
 
 class Axis(NamedTuple):
@@ -41,19 +40,30 @@ def _list_window(axis: Axis, cell: int, places: Array) -> None:
         places[k] += length * ((places[k] < 0) - (places[k] >= length))
 
 
+@inline
+def _add_runs(out: Array, begin: int, end: int, numbers: Array, starts: Array, shift: int) -> None:
+    """Add to each ``out[j]``, from ``begin`` to ``end``, the sum of ``numbers[starts + shift + j]``."""
+    whole = end - (end - begin) % (2 * WIDTH)
+    for j in range(begin, whole, 2 * WIDTH):
+        left, right = load(out, j), load(out, j + WIDTH)
+        for k in range(len(starts)):
+            left = left + load(numbers, starts[k] + shift + j)
+            right = right + load(numbers, starts[k] + shift + j + WIDTH)
+        store(out, j, left)
+        store(out, j + WIDTH, right)
+    for j in range(whole, end):
+        total = out[j]
+        for k in range(len(starts)):
+            total += numbers[np.uint64(starts[k] + shift + j)]
+        out[j] = total
+
+
 @kernel
-def _add_runs(out: Array, numbers: Array, starts: Array, shift: int) -> None:
-    """Add to ``out`` the run of ``numbers`` from each of ``starts + shift``, four runs to a pass."""
-    whole = len(starts) // 4 * 4
-    for k in range(0, whole, 4):
-        a, b = numbers[starts[k] + shift :], numbers[starts[k + 1] + shift :]
-        c, d = numbers[starts[k + 2] + shift :], numbers[starts[k + 3] + shift :]
-        for j in range(len(out)):
-            out[j] += (a[j] + b[j]) + (c[j] + d[j])
-    for k in range(whole, len(starts)):
-        a = numbers[starts[k] + shift :]
-        for j in range(len(out)):
-            out[j] += a[j]
+def _sum_rows(out: Array, numbers: Array, starts: Array) -> None:
+    """Set ``out`` to the sum of the rows at ``starts``."""
+    for j in range(len(out)):
+        out[j] = 0.0
+    _add_runs(out, 0, len(out), numbers, starts, 0)
 
 
 @kernel
@@ -63,46 +73,63 @@ def _add_windows(out: Array, line: Array, edges: Array, first: int, stop: int) -
     for edge in range(2 * reach):
         total = 0.0
         for k in range(first, stop):
-            total += line[edges[edge, k]]
+            total += line[np.uint64(edges[edge, np.uint64(k)])]
         out[edge if edge < reach else len(out) - 2 * reach + edge] += total
-    for start in range(reach, len(out) - reach, _TILE):
-        _add_runs(
-            out[start : min(start + _TILE, len(out) - reach)], line, edges[-1, first:stop], start - reach
-        )
+    _add_runs(out, reach, len(out) - reach, line, edges[-1, first:stop], -reach)
 
 
 @kernel
-def mean_levels(power: Array, rows: Axis, columns: Axis, count: int, prefer: int) -> Array:
-    """The mean of the ``count`` reference cells, or of their greater (``prefer`` 1) or smaller (−1) half."""
+def mean_levels(power: Array, rows: Axis, columns: Axis, count: int, prefer: int, levels: Array) -> None:
+    """Fill zeroed ``levels`` with the reference's mean, or its greater (``prefer`` 1) or smaller half."""
     height, width = 2 * (rows.reference + rows.guard) + 1, 2 * (columns.reference + columns.guard) + 1
     n, reach, zero = columns.length, width // 2, np.int64(0)
     edges = np.empty((width, width), np.int64)  # the windows of the cells near both edges, then an inner one
     for edge in range(width):
         cell = reach if edge == width - 1 else edge if edge < reach else n - 2 * reach + edge
         _list_window(columns, cell, edges[edge])
-    levels, numbers, starts = np.empty(power.shape), power.reshape(-1), np.empty(height, np.int64)
-    band, flank, halves = np.empty(n), np.empty(n), np.empty((2, n))
+    numbers, starts, side, above = (
+        power.reshape(-1),
+        np.empty(height, np.int64),
+        columns.reference,
+        rows.reference,
+    )
+    top, middle, bottom = np.empty(n * (height > 1)), np.empty(n * (height > 1)), np.empty(n * (height > 1))
+    second_half = np.zeros(n * (prefer != 0))
     for line in range(len(power) * rows.length):
-        row = line % rows.length
-        _list_window(rows, row, starts)
-        for k in range(height):
-            starts[k] = (line - row + starts[k]) * n
-        flank[:], halves[:] = 0.0, 0.0
-        _add_runs(flank, numbers, starts[rows.reference : height - rows.reference], zero)
-        for half in range(2):
-            skip = half * (width - columns.reference)
-            _add_windows(halves[half], flank, edges, skip, skip + columns.reference)
-            if rows.reference:
-                if prefer or not half:
-                    band[:] = 0.0
-                _add_runs(band, numbers, starts[half * (height - rows.reference) :][: rows.reference], zero)
-                if prefer or half:  # the plain mean sums both bands along the row at once
-                    _add_windows(halves[half], band, edges, zero, width)
-        out, before, after = levels[line // rows.length, row], halves[0], halves[1]
+        row, out = line % rows.length, levels[line // rows.length, line % rows.length]
+        after = second_half if prefer else out
+        if height > 1:
+            _list_window(rows, row, starts)
+            for k in range(height):
+                starts[k] = (line - row + starts[k]) * n
+            _sum_rows(top, numbers, starts[:above])
+            _sum_rows(middle, numbers, starts[above : height - above])
+            _sum_rows(bottom, numbers, starts[height - above :])
+            if prefer:
+                _add_windows(out, top, edges, zero, width)
+                _add_windows(after, bottom, edges, zero, width)
+            else:  # the plain mean can add whole columns first
+                for j in range(n):
+                    top[j] += bottom[j]
+                    middle[j] += top[j]
+                _add_windows(out, top, edges, side, width - side)
+        flanks = middle if height > 1 else numbers[line * n :]
+        _add_windows(out, flanks, edges, zero, side)
+        _add_windows(after, flanks, edges, width - side, width)
+        for j in range(len(second_half)):
+            out[j] = 2 * (out[j] if (out[j] > second_half[j]) == (prefer > 0) else second_half[j])
+            second_half[j] = 0.0
         for j in range(n):
-            chosen = before[j] if (before[j] - after[j]) * prefer > 0 else after[j]
-            out[j] = (2 * chosen if prefer else before[j] + after[j]) / count
-    return levels
+            out[j] /= count
+
+
+@kernel
+def exceeds(power: Array, levels: Array, factor: float) -> Array:
+    """Compare flat arrays without storing the threshold."""
+    found = np.empty(len(power), np.bool_)
+    for j in range(len(power)):
+        found[j] = power[j] > factor * levels[j]
+    return found
 
 
 @kernel

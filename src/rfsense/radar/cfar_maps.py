@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -19,11 +20,10 @@ CFAR_METHODS = ("ca-cfar", "go-cfar", "so-cfar", "os-cfar")
 
 @dataclass(frozen=True)
 class CfarMaps:
-    """What :func:`cfar` finds. The three maps have the shape of the input.
+    """What :func:`cfar` finds. The maps have the shape of the input.
 
     Attributes:
         detected: Where the power exceeds the threshold.
-        threshold: ``factor`` times ``noise``.
         noise: The level of the reference cells: their mean, a half's mean, or the ranked cell.
         factor: The threshold on power ÷ noise.
         reference_cells: How many cells give each noise level.
@@ -31,11 +31,15 @@ class CfarMaps:
     """
 
     detected: Array
-    threshold: Array
     noise: Array
     factor: float
     reference_cells: int
     law: Law
+
+    @cached_property
+    def threshold(self) -> Array:
+        """The map of ``factor`` times ``noise``."""
+        return self.factor * self.noise
 
 
 def _as_power(values: ArrayLike) -> Array:
@@ -102,7 +106,7 @@ def cfar(
     >>> np.argwhere(maps.detected).tolist(), maps.reference_cells
     ([[20, 100]], 416)
     """
-    from rfsense.radar.cfar_kernels import Axis, mean_levels, ranked_levels
+    from rfsense.radar.cfar_kernels import Axis, exceeds, mean_levels, ranked_levels
 
     check_choice(method, CFAR_METHODS, "method")
     power = _as_power(power)
@@ -133,7 +137,8 @@ def cfar(
         # Non-negative floats sort like the integers with the same bits, which compare faster.
         levels = ranked_levels(maps.view(np.int64), rows, columns, count, ranked["r"]).view(float)
     else:
-        levels = mean_levels(maps, rows, columns, count, {"go-cfar": 1, "so-cfar": -1}.get(method, 0))
-    noise = np.moveaxis(levels.reshape(moved.shape), last, spanned)
-    threshold = factor * noise
-    return CfarMaps(power > threshold, threshold, noise, factor, count, null_law)
+        levels = np.zeros(maps.shape)  # NumPy asks for huge pages, which Numba does not
+        mean_levels(maps, rows, columns, count, {"go-cfar": 1, "so-cfar": -1}.get(method, 0), levels)
+    found = exceeds(maps.ravel(), levels.ravel(), factor)
+    detected, noise = (np.moveaxis(each.reshape(moved.shape), last, spanned) for each in (found, levels))
+    return CfarMaps(detected, noise, factor, count, null_law)

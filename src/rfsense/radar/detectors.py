@@ -19,7 +19,7 @@ from rfsense.stats.laws.base import Law
 from rfsense.stats.montecarlo.devices import to_host
 from rfsense.stats.registry import law as formula_law
 from rfsense.stats.subspace import check_subspaces, extend_basis, project_out, subspace_energies
-from rfsense.stats.training import as_columns, as_complex, check_cells
+from rfsense.stats.training import as_columns, as_complex, check_cells, stored
 from rfsense.stats.whitening import estimate_covariance, inverse_root, whitened_energies, whitening_matrix
 
 #: A simulated threshold rests on this many exceedances, which fixes its rate to about 10%.
@@ -193,12 +193,7 @@ class SubspaceDetector:
         check_pfa(pfa)
         values = to_host(self.statistic(test, training, covariance=covariance))
         if law is None:
-            samples = to_host(as_complex(test))
-            if samples.any() and not (samples.imag.any() and samples.real.any()):
-                raise InputError(
-                    "the test data is real-valued, and the laws hold for complex noise only; "
-                    "give I/Q samples, or law=stats.calibrate(target_free_statistics)"
-                )
+            _refuse_real(test if training is None else stored(training))
             law = self._law_for(training, covariance, pfa)
         return Decisions(
             values, law.p_value(values), law.detects(values, pfa), law.threshold(pfa), pfa, law.basis
@@ -252,6 +247,17 @@ class SubspaceDetector:
                 "with law=detector.law(k, trials=...)"
             )
         return self.law(k, covariance=typical_covariance(training, covariance), trials=trials)
+
+
+def _refuse_real(values: Any) -> None:
+    """Refuse I without Q, or Q without I."""
+    samples = as_complex(values)
+    xp = array_namespace(samples)
+    if bool(xp.any(xp.real(samples) != 0)) != bool(xp.any(xp.imag(samples) != 0)):
+        raise InputError(
+            "the data is real-valued, and the laws hold for complex noise only; "
+            "give I/Q samples, or law=stats.calibrate(target_free_statistics)"
+        )
 
 
 def _shape(training: Any) -> tuple[int, ...]:

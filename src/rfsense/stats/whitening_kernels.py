@@ -1,8 +1,9 @@
 """The Numba form of whitening: many small problems, ``WIDTH`` cells at a time across vector lanes.
 
 Every lane runs the same arithmetic and stops changing once it has converged, so a cell's answer does not
-depend on the cells beside it, except in the last digits where sums slide from one window to the next. A cell with singular training data comes out as NaN. Nothing here checks
-its arguments: call these kernels through :mod:`rfsense.stats.whitening`.
+depend on the cells beside it, except in the last digits where sums slide from one window to the next. A cell
+with singular training data comes out as NaN. Nothing here checks its arguments: call these kernels through
+:mod:`rfsense.stats.whitening`.
 """
 
 import math

@@ -5,7 +5,8 @@ at once, one to a lane. With this type such a kernel reads like scalar code (``t
 its sums stay in registers. LLVM maps the lanes onto whatever vector unit the machine has.
 
 In memory, a matrix of lanes is a float64 array ``(rows, columns, 2, WIDTH)``, real parts before imaginary
-ones, and a real vector of lanes is ``(length, WIDTH)``. Every function here exists only inside kernels.
+ones, and a real vector of lanes is ``(length, WIDTH)``. From a flat array, lanes are any ``WIDTH``
+consecutive numbers. Every function here exists only inside kernels, and takes C-contiguous arrays.
 """
 
 import operator
@@ -170,18 +171,25 @@ def where_above(builder: Any, a: Parts, limit: Parts, then: Parts, otherwise: Pa
     return [builder.select(above, x, y) for x, y in zip(then, otherwise, strict=True)]
 
 
-def _pointers(context: Any, builder: Any, signature: Any, values: Any, parts: int) -> list[Any]:
+def _parts_held(array: Any) -> int:
+    return 2 if array.ndim == 4 else 1
+
+
+def _pointers(context: Any, builder: Any, signature: Any, values: Any) -> list[Any]:
     """Point at each part of ``array[index]``, given as the first two arguments of a call."""
-    kind, index_kind = signature.args[:2]
-    array = context.make_array(kind)(context, builder, values[0])
-    rows = cgutils.unpack_tuple(builder, values[1]) if parts == 2 else [values[1]]
-    kinds = list(index_kind) if parts == 2 else [index_kind]
-    rows = [context.cast(builder, row, given, types.intp) for row, given in zip(rows, kinds, strict=True)]
-    place = rows[0]
-    if parts == 2:
-        place = builder.add(builder.mul(rows[0], builder.extract_value(array.shape, 1)), rows[1])
-    first = builder.bitcast(array.data, ir.ArrayType(_VECTOR, parts).as_pointer())
-    return [builder.gep(first, [place, _INT(part)], inbounds=True) for part in range(parts)]
+    kind, index = signature.args[:2]
+    array, parts = context.make_array(kind)(context, builder, values[0]), _parts_held(kind)
+    given = (
+        zip(cgutils.unpack_tuple(builder, values[1]), index, strict=True)
+        if parts == 2
+        else [(values[1], index)]
+    )
+    place, *column = (context.cast(builder, *each, types.intp) for each in given)
+    if column:
+        place = builder.add(builder.mul(place, builder.extract_value(array.shape, 1)), column[0])
+    stride = 1 if kind.ndim == 1 else parts * WIDTH
+    first = builder.gep(array.data, [builder.mul(place, place.type(stride))], inbounds=True)
+    return [builder.gep(builder.bitcast(first, _VECTOR.as_pointer()), [_INT(part)]) for part in range(parts)]
 
 
 def _fill(typing: Any, number: Any) -> Any:
@@ -194,22 +202,21 @@ def _fill(typing: Any, number: Any) -> Any:
 
 
 def _load(typing: Any, array: Any, index: Any) -> Any:
-    """``load(matrix, (i, j))`` or ``load(real_vector, i)``, unchecked."""
-    parts = array.ndim // 2
+    """``load(matrix, (i, j))``, ``load(real_vector, i)`` or ``load(flat, start)``, unchecked."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        pointers = _pointers(context, builder, signature, values, parts)
+        pointers = _pointers(context, builder, signature, values)
         return cgutils.pack_array(builder, [builder.load(pointer, align=8) for pointer in pointers])
 
-    return Lanes(parts)(array, index), lower
+    return Lanes(_parts_held(array))(array, index), lower
 
 
 def _store(typing: Any, array: Any, index: Any, value: Any) -> Any:
-    """``store(matrix, (i, j), value)`` or ``store(real_vector, i, value)``, unchecked."""
+    """``store(array, index, value)``: the reverse of ``load``."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         parts = [*_unpack(context, builder, value, values[2]), _VECTOR(None)]  # a real value has no second
-        for part, pointer in enumerate(_pointers(context, builder, signature, values, array.ndim // 2)):
+        for part, pointer in enumerate(_pointers(context, builder, signature, values)):
             builder.store(parts[part], pointer, align=8)
         return context.get_dummy_value()
 
