@@ -6,6 +6,7 @@ import pytest
 from scipy.stats import ks_2samp
 
 from rfsense import stats, studies
+from rfsense.radar.cfar_maps import cfar
 from rfsense.studies import CfarWindow, RadarCell, SensingBlock, Sweep
 
 ADAPTIVE = ["kelly", "amf", "ace", "rao", "residual-ratio"]
@@ -108,6 +109,13 @@ def test_rates_of_1e_8_are_reached_by_importance_sampling():
     assert kelly.p_value(achieved["threshold"]) == pytest.approx(1e-8, rel=0.05)
     assert within(achieved, "achieved", kelly.p_value(achieved["threshold"]))
     assert within(curves.required_snr[0], "required_snr_db", kelly.required_snr_db(0.9, 1e-8))
+
+
+@pytest.mark.parametrize("method", ["ca-cfar", "go-cfar", "so-cfar", "os-cfar"])
+def test_a_windows_statistic_is_that_of_the_sliding_detector(rng, method):
+    powers = rng.exponential(size=(50, 13))
+    noise = cfar(powers, method, reference=6, guard=0, axes=1).noise
+    assert CfarWindow(12).detector(method).statistic(powers) == pytest.approx((powers / noise)[:, 6])
 
 
 def ratios(scene, names):

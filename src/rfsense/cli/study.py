@@ -4,20 +4,26 @@ from __future__ import annotations
 
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from rfsense.cli import options
 from rfsense.cli.output import emit, say, show_table, tell
 from rfsense.cli.status import status
+from rfsense.core.errors import InputError
 
 if TYPE_CHECKING:
     from rfsense.studies.findings import StudyResult
+    from rfsense.studies.running import Source
 
 _STAGE_GAP_S = 3.0
 _MOST_ROWS = 40
 _SUMMARY_TABLES = ("required-snr", "false-alarms")
+
+
+def _check_option(summary: str) -> Any:
+    return typer.Option(help=f"For false-alarms. {summary}")
 
 
 def study(
@@ -40,12 +46,33 @@ def study(
     ] = None,
     device: Annotated[str, typer.Option(metavar="cpu|cuda", help="Where statistics are computed.")] = "cpu",
     as_json: options.Json = False,
+    pfa: Annotated[list[float] | None, _check_option("A rate to check; 1e-2 and 1e-3 by default.")] = None,
+    detector: Annotated[
+        list[str] | None, _check_option("Only this one, or this job: sense, 'radar kelly'.")
+    ] = None,
+    axes: Annotated[str | None, _check_option("The recordings are radar data with these axes.")] = None,
+    cpi: Annotated[int | None, _check_option("Pulses in a radar block.")] = None,
+    block: Annotated[int | None, _check_option("Snapshots in a sensing block.")] = None,
+    frame_rate: Annotated[
+        float | None, _check_option("The recordings are presence frames at this rate.")
+    ] = None,
+    rate: options.Rate = None,
+    format: options.Format = None,
+    var: options.Var = None,
 ) -> None:
     """Rerun a paper's experiments, or run your own. Run it again to resume."""
     from rfsense.studies.running import study as run_study
 
+    reading = {
+        "axes": axes,
+        "cpi": cpi,
+        "block": block,
+        "frame_rate": frame_rate,
+        "format": format,
+        "var": var,
+    }
     result = run_study(
-        name,
+        _source(name, {"pfa": pfa, "detector": detector, "rate": rate, **reading}),
         output or f"{Path(name).stem}-study",
         seed=seed,
         quick=quick,
@@ -57,6 +84,19 @@ def study(
         announce=stages.announce,
     )
     emit(result, as_json, _show)
+
+
+def _source(name: str, check_options: dict[str, Any]) -> Source:
+    given = {key: value for key, value in check_options.items() if value is not None}
+    if not given:
+        return name
+    if name != "false-alarms":
+        option = next(iter(given)).replace("_", "-")
+        raise InputError(f"--{option} is for the false-alarms study; a study file holds its own settings")
+    from rfsense.studies import FalseAlarmCheck, Reading
+
+    rates, detectors = given.pop("pfa", FalseAlarmCheck.pfa), given.pop("detector", ())
+    return FalseAlarmCheck(rates, detectors, Reading(sample_rate=given.pop("rate", None), **given))
 
 
 class _Stages:

@@ -27,5 +27,9 @@ def texture(rng: np.random.Generator, clutter: str, shape: float, size: int | tu
     check_texture(clutter, shape)
     if clutter == "gaussian":
         return np.ones(size)
-    draws = rng.standard_gamma(shape, size)
+    return texture_of_gammas(rng.standard_gamma(shape, size), clutter, shape)
+
+
+def texture_of_gammas(draws: Array, clutter: str, shape: float) -> Array:
+    """The K or Student texture that Gamma variables of this shape stand for."""
     return np.asarray(draws / shape if clutter == "k" else (shape - 1) / draws)

@@ -46,7 +46,7 @@ class Bench:
             )
         if np.isnan(values).any():
             raise InputError(f"detector {name!r} gave NaN; it must give a number in every trial")
-        return self.signs[index] * values.astype(float, copy=False)
+        return np.multiply(values, self.signs[index], dtype=float)
 
     def try_out(self, snr_db: Sequence[float]) -> None:
         """Run a few trials here, so that a faulty scene or detector shows before any real work."""

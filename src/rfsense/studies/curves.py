@@ -15,7 +15,7 @@ from rfsense.stats.detector import Detector
 from rfsense.stats.montecarlo.engine import Runner
 from rfsense.stats.rates import rate_interval
 from rfsense.studies.counting import Bench, largest_null_scores, running_counts
-from rfsense.studies.estimates import Z, columns, rate_columns, roc_thresholds
+from rfsense.studies.estimates import Z, columns, rate_columns, ratio_columns, roc_thresholds
 from rfsense.studies.findings import Row
 from rfsense.studies.operating_points import Plan, sample_rare, thresholds
 from rfsense.studies.scenes.base import NOISE_ONLY, FunctionScene, Scene, Statistic
@@ -135,7 +135,9 @@ class _Measurement:
         for scores, asked in zip(pilot, self.operating[..., 0], strict=True):
             body = roc_thresholds(scores, _ROC_POINTS)
             top = np.nan_to_num([body[-1], max(body[-1], asked.max())])
-            levels.append([*np.resize(body, _ROC_POINTS), *np.linspace(*top, _ROC_TAIL_POINTS), *asked])
+            levels.append(
+                [*np.resize(body, _ROC_POINTS), *np.linspace(top[0], top[1], _ROC_TAIL_POINTS), *asked]
+            )
         return np.sort(levels)
 
     def _counts(self, kind: str, snr_db: Iterable[float], trials: int) -> Iterator[tuple[int, Array]]:
@@ -148,7 +150,7 @@ class _Measurement:
         for column, pfa in enumerate(self.sweep.pfa):
             for row, achieved in enumerate(self._achieved(column, pfa)):
                 law = self.plan.laws[row]
-                ratio = columns("ratio", *(achieved[f"achieved{end}"] / pfa for end in ("", "_low", "_high")))
+                ratio = ratio_columns(achieved, pfa)
                 threshold = float(self.plan.bench.signs[row] * self.operating[row, column, 0])
                 setting = {"threshold": threshold, "basis": law.basis if law else "measured"}
                 self.curves.false_alarms.append(
@@ -182,6 +184,8 @@ class _Measurement:
             self.trials, self.hits = trials, dict(zip(self.sweep.snr_db, hits, strict=True))
             if not fixed and self._widest(hits) <= precision:
                 return True
+            if not fixed and self._thresholds_too_rough(hits) and self.plan.sharpened():
+                return False
         if not fixed:
             self.curves.warnings.append(
                 f"detection probabilities are known to ±{self._widest(hits):.3g}, not ±{precision:g}; "
@@ -198,12 +202,18 @@ class _Measurement:
         roc_low, roc_high = rate_interval(hits.flat[np.argmin(abs(2 * hits - self.trials))], self.trials)
         return float(max(np.max(high - low), roc_high - roc_low) / 2)
 
+    def _thresholds_too_rough(self, hits: Array) -> bool:
+        """Whether the thresholds' errors alone plainly use up the precision."""
+        between = np.max(hits[..., 1 : self.roc_start : 3] - hits[..., 2 : self.roc_start : 3])
+        return bool(between - math.sqrt(between) > 2 * self.sweep.precision * self.trials)
+
     def _pd(self, hits: Array) -> Array:
         """Pd and its interval, `(3, ..., detectors, pfas)`, allowing for a measured threshold's error."""
         counts = hits[..., : self.roc_start].reshape(*hits.shape[:-1], -1, 3)
         pd, eager, strict = np.moveaxis(counts / self.trials, -1, 0)
         low, high = rate_interval(counts[..., 0], self.trials)
-        return np.clip([pd, pd - np.hypot(pd - low, pd - strict), pd + np.hypot(high - pd, eager - pd)], 0, 1)
+        ends = pd - np.hypot(pd - low, pd - strict), pd + np.hypot(high - pd, eager - pd)
+        return np.stack([pd, *ends]).clip(0, 1)
 
     def _pd_rows(self) -> Iterator[Row]:
         estimates = self._pd(np.array(list(self.hits.values())))

@@ -11,6 +11,8 @@ from rfsense.studies.findings import Row
 
 #: Half the width of a 95% interval, in standard deviations.
 Z = float(special.ndtri(0.975))
+#: Up to this many passes over the values are quicker than sorting them.
+_FEW_THRESHOLDS = 12
 
 
 def columns(name: str, value: float | None, low: float | None, high: float | None) -> Row:
@@ -28,6 +30,11 @@ def rate_columns(name: str, hits: float, trials: float) -> Row:
     return columns(name, hits / trials, *rate_interval(hits, trials))
 
 
+def ratio_columns(achieved: Row, pfa: float) -> Row:
+    """The columns `achieved` over the rate that was asked for."""
+    return columns("ratio", *(achieved[f"achieved{end}"] / pfa for end in ("", "_low", "_high")))
+
+
 def mean_columns(name: str, values: ArrayLike) -> Row:
     """The mean of independent values with Student's interval, which a single value does not have."""
     sample = np.asarray(values, dtype=float).ravel()
@@ -40,6 +47,8 @@ def mean_columns(name: str, values: ArrayLike) -> Row:
 
 def count_above(values: ArrayLike, thresholds: ArrayLike) -> np.typing.NDArray[np.intp]:
     """How many values exceed each threshold."""
+    if np.size(thresholds) <= _FEW_THRESHOLDS:
+        return np.array([np.count_nonzero(np.greater(values, level)) for level in np.ravel(thresholds)])
     ordered = np.sort(values, axis=None)
     return np.asarray(ordered.size - np.searchsorted(ordered, thresholds, side="right"))
 

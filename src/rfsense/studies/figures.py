@@ -69,12 +69,12 @@ def ratio_figure(rows: Sequence[Row], panels: Keys = None) -> Figure:
     A detector with no false alarm at all has only a bar, which ends at its upper bound.
     """
     groups, rates = _grouped(rows, panels), list(_grouped(rows, "pfa"))
-    tallest = max(len(_grouped(group, "detector")) for group in groups.values())
-    figure, grid = _panels(groups, 0.7 + tallest * (0.16 + 0.07 * len(rates)), sharex=True)
-    least = min(0.5, *(row["ratio_low"] or row["ratio_high"] / 3 for row in rows)) / 1.2
+    names = list(_grouped(rows, "detector"))
+    figure, grid = _panels(groups, 0.7 + len(names) * (0.12 + 0.06 * len(rates)), sharex=True, sharey=True)
+    figure.set_figwidth(figure.get_figwidth() + 0.05 * max(map(len, names)))
+    least = min(0.5, *(row["ratio"] or row["ratio_high"] for row in rows)) / 1.5
     markers = {}
     for axes, group in zip(grid, groups.values(), strict=True):
-        names = list(_grouped(group, "detector"))
         for rate, points in _grouped(group, "pfa").items():
             style = rates.index(rate)
             shift = 0.6 * ((style + 0.5) / len(rates) - 0.5)

@@ -74,7 +74,7 @@ def _sections(result: StudyResult) -> Iterator[Section]:
     for experiment in result.experiments:
         yield _section(experiment)
     settings = [(key, v if isinstance(v, str) else to_json(v)) for key, v in leaves(plain(result.settings))]
-    blocks = [Table("Settings", ("setting", "value"), settings), Facts(result.versions)]
+    blocks = Table("Settings", ("setting", "value"), settings), Facts(result.versions)
     yield Section("To repeat this study", [f"These settings and versions are also in {RECORD}.", *blocks])
 
 

@@ -1,14 +1,15 @@
 """Run a study by name, from a file or from a design, and write its folder."""
 
+import os
 import platform
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
-from rfsense.core.checks import choose
+from rfsense.core.checks import check_choice
 from rfsense.core.errors import InputError
 from rfsense.core.types import PathLike
 from rfsense.stats.montecarlo.engine import Runner
@@ -16,14 +17,13 @@ from rfsense.studies.design import Design
 from rfsense.studies.findings import Experiment, StudyResult
 from rfsense.studies.record import changes_since_last, start_record
 
-#: The studies that have a name, and their modules. Each module has `TITLE` and `experiments(runner)`.
-STUDIES = {
-    "subspace": "papers.subspace",
-    "ris": "papers.ris",
-    "presence": "papers.presence",
-    "emitters": "papers.emitters",
-    "false-alarms": "false_alarms",
-}
+if TYPE_CHECKING:
+    from rfsense.studies.false_alarms.check import FalseAlarmCheck
+
+Source: TypeAlias = "PathLike | Design | FalseAlarmCheck"
+
+#: Each has a module of its name in `rfsense.studies.papers`.
+PAPERS = ("subspace", "ris", "presence", "emitters")
 STORE = "chunks.sqlite"
 _PACKAGES = ("rfsense", "numpy", "scipy", "numba", "scikit-learn")
 
@@ -36,10 +36,11 @@ class _Study:
     settings: dict[str, Any] = field(default_factory=dict)
     seed: int = 0
     inputs: Sequence[Path] = ()
+    uses_device: bool = False
 
 
-def study(source: PathLike | Design, output: PathLike | None = None, **options: Any) -> StudyResult:
-    """Run a named study, a TOML study file or a `Design`.
+def study(source: Source, output: PathLike | None = None, **options: Any) -> StudyResult:
+    """Run a named study, a TOML study file, a `Design` or a `FalseAlarmCheck`.
 
     With `output`, a folder, the tables, figures and report are written there, and so is each chunk of work
     as it ends: running the study again resumes it. `options` are those of `Runner`: `seed`, `quick`, `data`,
@@ -64,6 +65,8 @@ def study(source: PathLike | Design, output: PathLike | None = None, **options: 
         settings |= {"device": getattr(runner.device, "__name__", runner.device), **chosen.settings}
         result = StudyResult(study=chosen.name, title=chosen.title, settings=settings, versions=versions)
         warnings = _watch_folder(runner, result, folder) if folder else []
+        if runner.device != "cpu" and not chosen.uses_device:
+            warnings.append(f"the {chosen.name} study runs on the processor, whatever --device says")
         experiments = chosen.experiments(runner)
     result = replace(
         result,
@@ -80,18 +83,23 @@ def study(source: PathLike | Design, output: PathLike | None = None, **options: 
     return write_study(result, folder, chosen.inputs)
 
 
-def _find(source: PathLike | Design) -> _Study:
+def _find(source: Source) -> _Study:
     if isinstance(source, Design):
-        return _Study("design", source.title, source.experiments, source.settings(), source.seed)
+        return _Study("design", source.title, source.experiments, source.settings(), source.seed, (), True)
+    if not isinstance(source, str | os.PathLike):
+        return _Study("false-alarms", source.title, source.experiments, source.settings())
+    if source == "false-alarms":
+        from rfsense.studies.false_alarms.check import FalseAlarmCheck
+
+        return _find(FalseAlarmCheck())
     path = Path(source)
-    if source not in STUDIES and (path.suffix or path.is_file()):
+    if source not in PAPERS and (path.suffix or path.is_file()):
         from rfsense.studies.study_file import load_design
 
         return replace(_find(load_design(path)), name=path.stem, inputs=[path])
-    module = import_module(
-        "rfsense.studies." + choose(str(source), STUDIES, "study, and no such .toml file:")
-    )
-    return _Study(str(source), module.TITLE, module.experiments)
+    name = check_choice(str(source), (*PAPERS, "false-alarms", "FILE.toml"), "study")
+    module = import_module(f"rfsense.studies.papers.{name}")
+    return _Study(name, module.TITLE, module.experiments, uses_device=getattr(module, "USES_DEVICE", False))
 
 
 def _data_folder(data: Path, output: Path | None) -> Path:

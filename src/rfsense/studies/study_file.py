@@ -77,7 +77,7 @@ def _sweep(table: Any, scenes: Iterable[Scene]) -> tuple[Sweep, dict[str, list[A
     for scene in scenes:
         _check_keys(table, (*_names(Sweep), *_names(scene)), "in [sweep]")
     values = {key: _range(key, value) if isinstance(value, dict) else value for key, value in table.items()}
-    own = {key: values.pop(key) for key in _names(Sweep) if key in values}
+    own: dict[str, Any] = {key: values.pop(key) for key in _names(Sweep) if key in values}
     return Sweep(**own), {key: value if isinstance(value, list) else [value] for key, value in values.items()}
 
 

@@ -51,6 +51,8 @@ class Sweep:
             object.__setattr__(self, name, _points(name, getattr(self, name), low, high))
         if not self.pfa:
             raise InputError("pfa is empty; give at least one false-alarm probability, such as 1e-3")
+        if self.snr_db and self.pd and self.pd[0] <= self.pfa[0]:
+            raise InputError(f"pd cannot be {self.pd[0]:g}, which noise alone reaches; give one above pfa")
         number("precision", self.precision, 0, 0.5)
         number("pfa_precision", self.pfa_precision, 0, 1)
         object.__setattr__(self, "max_trials", whole("max_trials", self.max_trials, 100, MOST_TRIALS))
@@ -110,7 +112,7 @@ def whole(name: str, value: Any, least: int, most: int) -> int:
         or value % 1
     ):
         raise InputError(f"{name} cannot be {value!r}; give a whole number from {least:,} to {most:,}")
-    return math.floor(value)
+    return value if isinstance(value, int) else int(float(value))
 
 
 def _points(name: str, given: Any, low: float, high: float) -> tuple[float, ...]:

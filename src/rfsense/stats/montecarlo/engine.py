@@ -70,9 +70,10 @@ class Runner:
     def __post_init__(self) -> None:
         if not isinstance(self.seed, int | np.integer):
             self.seed = int(np.random.default_rng(self.seed).integers(2**53))
-        if self.seed < 0:
+        self._entropy = int(self.seed)
+        if self._entropy < 0:
             raise InputError(f"seed must not be negative, not {self.seed}")
-        #: Chunks computed, and chunks read from the store instead.
+        #: Chunks computed, and chunks taken from earlier runs instead.
         self.computed = self.resumed = 0
         on_gpu = self.device == "cuda"
         self._processes = 1 if on_gpu and self.jobs is None else worker_count(self.jobs)
@@ -133,10 +134,12 @@ class Runner:
         if self.store is not None and self._store is None:
             self._store = Store(Path(self.store))
         stream = int.from_bytes(hashlib.sha256(label.encode()).digest()[:8])
-        work = self._store and fingerprint((_releases(), self.seed, label, function))
+        work = self._store and fingerprint((_releases(), self._entropy, label, function))
         for index, item in enumerate(items):
             key = fingerprint((work, index, item)) if work else ""
-            yield _Chunk(key, (function, np.random.SeedSequence(self.seed, spawn_key=(stream, index)), item))
+            yield _Chunk(
+                key, (function, np.random.SeedSequence(self._entropy, spawn_key=(stream, index)), item)
+            )
 
     def _hire(self) -> None:
         worthwhile = self.jobs is not None or self._solo_s > SOLO_S
@@ -144,9 +147,9 @@ class Runner:
             self._workers = Processes(self._processes)
 
     def _start(self, chunk: _Chunk) -> _Chunk:
-        chunk.packed = self._store.get(chunk.key) if self._store else None
+        if self._store:
+            chunk.packed, self.resumed = self._store.get(chunk.key), self._store.resumed
         if chunk.packed is not None:
-            self.resumed += 1
             return chunk
         chunk.attempts += 1
         if chunk.attempts > MOST_ATTEMPTS:

@@ -45,7 +45,7 @@ def bartlett_energies(variables: Array, k: int, in_subspace: Array | None = None
 
 
 def bartlett_loss(variables: Array) -> Array:
-    """The share of a target's SNR that is left after estimating the covariance (Reed, Mallett and Brennan)."""
+    """The share of a target's SNR left after estimating the covariance (Reed, Mallett and Brennan)."""
     return np.asarray(variables[3] / (variables[2] + variables[3]))
 
 

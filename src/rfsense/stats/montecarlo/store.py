@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from rfsense.core.errors import InputError
+from rfsense.stats.montecarlo.devices import to_host
 
 #: One table `chunks(key, arrays)`: a digest of the work, and what it returned as a NumPy .npz archive.
 FORMAT_VERSION = 1
@@ -17,7 +18,7 @@ FORMAT_VERSION = 1
 
 def pack(outcome: Mapping[str, Any]) -> bytes:
     """Serialise what a chunk returned: names mapped to arrays, numbers or text."""
-    arrays = {name: np.asarray(value) for name, value in outcome.items()}
+    arrays = {name: to_host(value) for name, value in outcome.items()}
     for name, array in arrays.items():
         if array.dtype.hasobject:
             raise InputError(f"a chunk returned an object as {name!r}; return arrays, numbers or text")
@@ -50,12 +51,18 @@ class Store:
                 "CREATE TABLE IF NOT EXISTS chunks (key TEXT PRIMARY KEY, arrays BLOB NOT NULL);"
                 f"PRAGMA user_version = {FORMAT_VERSION};"
             )
+            (self._last_before,) = self._database.execute("SELECT max(rowid) FROM chunks").fetchone()
+        #: How many chunks of earlier runs have been read.
+        self.resumed = 0
 
     def get(self, key: str) -> bytes | None:
         """The chunk stored under `key`, if it has been finished."""
         with self._explained():
-            row = self._database.execute("SELECT arrays FROM chunks WHERE key = ?", (key,)).fetchone()
-        return None if row is None else bytes(row[0])
+            row = self._database.execute("SELECT arrays, rowid FROM chunks WHERE key = ?", (key,)).fetchone()
+        if row is None:
+            return None
+        self.resumed += row[1] <= (self._last_before or 0)
+        return bytes(row[0])
 
     def put(self, key: str, packed: bytes) -> None:
         """Keep a finished chunk."""

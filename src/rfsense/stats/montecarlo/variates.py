@@ -39,7 +39,7 @@ def white_noise(rng: np.random.Generator, shape: int | tuple[int, ...]) -> Array
     1.0
     """
     samples = np.empty(shape, complex)
-    _fill_normal(_seed(rng), samples.reshape(-1).view(float), math.sqrt(0.5))
+    _fill_normal(_seeds(rng, 1)[0], samples.reshape(-1).view(float), math.sqrt(0.5))
     return samples
 
 
@@ -47,16 +47,19 @@ def gammas(rng: np.random.Generator, shapes: ArrayLike, trials: int) -> Array:
     """An array `(len(shapes), trials)` of Gamma variables of unit scale. A shape of zero gives zeros."""
     shapes = np.asarray(shapes, float)
     variables = np.zeros((len(shapes), trials))
-    for row, shape in zip(variables, shapes, strict=True):
-        if shape >= 1:
-            _fill_gamma(_seed(rng), row, shape)
-        elif shape != 0:
-            rng.standard_gamma(shape, out=row)
+    for row, shape, seed in zip(variables, shapes, _seeds(rng, len(shapes)), strict=True):
+        if shape == 1:
+            rng.standard_exponential(out=row)
+        elif shape > 1:
+            _fill_gamma(seed, row, shape)
+        elif shape > 0:  # Gamma(a) is Gamma(a + 1) times a uniform variable to the power 1/a
+            _fill_gamma(seed, row, shape + 1)
+            row *= np.exp(rng.standard_exponential(trials) / -shape)
     return variables
 
 
-def _seed(rng: np.random.Generator) -> np.uint64:
-    return rng.integers(2**64, dtype=np.uint64)
+def _seeds(rng: np.random.Generator, count: int) -> Array:
+    return rng.integers(2**64, size=count, dtype=np.uint64)
 
 
 @inline
@@ -118,8 +121,8 @@ def _fill_normal(state: Any, out: Array, deviation: float) -> None:
 def _fill_gamma(state: Any, out: Array, shape: float) -> None:
     d = shape - 1 / 3
     c = 1 / math.sqrt(9 * d)
-    # The usual squeeze, 0.0331·x⁴, is for shape 1; the true bound falls as 1/d, which spares most logarithms.
-    squeeze = 0.0331 * (2 / 3) / d
+    # For c·x > −1/2 the acceptance probability is above 1 − 0.0157·x⁴/d, which spares most logarithms.
+    squeeze = 0.0158 / d
     for index in range(out.size):
         while True:
             x, state = _normal(state)

@@ -11,13 +11,13 @@ from rfsense.core.checks import check_choice
 from rfsense.core.errors import InputError
 from rfsense.core.types import Array
 from rfsense.core.units import from_db
-from rfsense.radar.cfar_maps import CFAR_METHODS, CfarMaps, cfar
-from rfsense.signals.texture import check_texture, texture
+from rfsense.radar.cfar_maps import CFAR_METHODS, cfar
+from rfsense.signals.texture import check_texture
 from rfsense.stats.detector import Detector
 from rfsense.stats.laws.fluctuation import snr_shape
 from rfsense.stats.montecarlo.variates import white_noise
 from rfsense.studies.scenes.base import Scene
-from rfsense.studies.scenes.radar_cell import target_powers
+from rfsense.studies.scenes.powers import clutter_powers, target_powers
 from rfsense.studies.sweep import number, whole
 
 
@@ -55,31 +55,34 @@ class CfarWindow(Scene):
 
     @property
     def numbers(self) -> int:
-        return 4 * (self.k + 1)  # the detector's maps count too
+        return self.k + 1
 
     def draw(
         self, rng: np.random.Generator, trials: int, snr_db: Sequence[float], library: Any
     ) -> Iterator[Any]:
         middle = self.k // 2
-        means = texture(rng, self.clutter, self.shape, (trials, self.k + 1))
-        means[:, :middle] *= from_db(self.edge_db)
-        means[:, self.k + 1 - self.interferers :] += from_db(self.interference_db)
-        clutter = np.sqrt(means[:, middle]) * white_noise(rng, trials)
+        means = clutter_powers(rng, self.clutter, self.shape, (self.k + 1) * trials).reshape(-1, trials)
+        means[:middle] *= from_db(self.edge_db)
+        means[self.k + 1 - self.interferers :] += from_db(self.interference_db)
+        clutter = np.sqrt(means[middle]) * white_noise(rng, trials)
         echoes = np.sqrt(target_powers(rng, self.signal, trials))
-        powers = means * rng.standard_exponential(means.shape)
+        powers = np.multiply(means, rng.standard_exponential(means.shape), out=means)
         for level in snr_db:
-            powers[:, middle] = (clutter.real + from_db(level / 2) * echoes) ** 2 + clutter.imag**2
-            yield powers.copy()
+            powers[middle] = (clutter.real + from_db(level / 2) * echoes) ** 2 + clutter.imag**2
+            yield powers.copy().T
 
     def detector(self, name: str) -> Detector:
         check_choice(name, CFAR_METHODS, "detector for a cfar scene")
-        return Detector(partial(_over_noise, name), _maps(name, np.ones((1, self.k + 1))).law)
+        null = cfar(np.ones(self.k + 1), name, reference=self.k // 2, guard=0).law
+        return Detector(partial(_over_noise, name, getattr(null, "r", 0)), null)
 
 
-def _maps(method: str, powers: Array) -> CfarMaps:
-    return cfar(powers, method, reference=powers.shape[1] // 2, guard=0, axes=1)
-
-
-def _over_noise(method: str, powers: Array) -> Array:
+def _over_noise(method: str, rank: int, powers: Array) -> Array:
+    """The statistic of the middle cell alone; sliding over the others too takes far longer."""
     middle = powers.shape[1] // 2
-    return np.asarray(powers[:, middle] / _maps(method, powers).noise[:, middle])
+    sides = powers[:, :middle], powers[:, middle + 1 :]
+    if method == "os-cfar":
+        return np.asarray(powers[:, middle] / np.sort(np.hstack(sides))[:, rank - 1])
+    before, after = (side.mean(axis=1) for side in sides)
+    joined = {"go-cfar": np.maximum, "so-cfar": np.minimum}.get(method)
+    return np.asarray(powers[:, middle] / (joined(before, after) if joined else (before + after) / 2))

@@ -10,13 +10,14 @@ import numpy as np
 
 from rfsense.core.checks import check_choice
 from rfsense.core.errors import InputError
+from rfsense.core.jit import kernel
 from rfsense.core.types import AnyArray, Array
 from rfsense.core.units import from_db
 from rfsense.radar.detectors import METHODS, SubspaceDetector
 from rfsense.radar.pipeline.measurement import Measurement
 from rfsense.radar.pipeline.power_rank import ace_power
 from rfsense.signals.steering import steering
-from rfsense.signals.texture import check_texture, texture
+from rfsense.signals.texture import check_texture
 from rfsense.stats.detector import Detector
 from rfsense.stats.laws.fluctuation import snr_shape
 from rfsense.stats.montecarlo import models
@@ -27,6 +28,7 @@ from rfsense.stats.registry import law
 from rfsense.stats.subspace import Energies
 from rfsense.stats.whitening import inverse_root, whitened_energies
 from rfsense.studies.scenes.base import MOST_NUMBERS, NOISE_ONLY, Scene, Statistic
+from rfsense.studies.scenes.powers import clutter_powers, target_powers
 from rfsense.studies.sweep import number, whole
 
 _POWER_RANK = "tyler-ace-power"
@@ -37,7 +39,7 @@ _RANKED_CELLS, _RANKED_BATCH = 20_000, 100
 
 @dataclass(frozen=True)
 class RadarCell(Scene):
-    """A test vector of `n` pulses or antennas, of clutter alone (H0) or with a target (H1), and `k` of clutter.
+    """A test vector of `n` channels, of clutter alone (H0) or with a target (H1), and `k` of clutter.
 
     Detectors get `(test, training)`, of shapes `(trials, n)` and `(trials, n, k)`. The SNR is the target's
     energy after whitening by the test cell's mean covariance and projecting out the interference.
@@ -123,11 +125,10 @@ class RadarCell(Scene):
 
     def _clutter(self, rng: np.random.Generator, trials: int, cells: int) -> Array:
         vectors = white_noise(rng, (trials * cells, self.n))
-        if self.correlation:
-            vectors = vectors @ np.linalg.cholesky(self._speckle).T
-        if self.clutter != "gaussian":
-            parts = vectors.view(float)
-            parts *= np.sqrt(texture(rng, self.clutter, self.shape, (len(vectors), 1)))
+        if self.correlation or self.clutter != "gaussian":
+            _colour(
+                vectors, float(self.correlation), clutter_powers(rng, self.clutter, self.shape, len(vectors))
+            )
         if self.cnr_db is not None:
             vectors += from_db(-self.cnr_db / 2) * white_noise(rng, vectors.shape)
         return vectors.reshape(trials, cells, self.n)
@@ -164,10 +165,15 @@ class RadarCell(Scene):
         return _BartlettCell(self) if homogeneous and invariant else self
 
 
-def target_powers(rng: np.random.Generator, signal: str, trials: int) -> Array:
-    """A target's power in each trial, over its mean."""
-    shape = snr_shape(signal, 1)
-    return np.ones(trials) if math.isinf(shape) else np.asarray(gammas(rng, [shape], trials)[0] / shape)
+@kernel
+def _colour(vectors: Array, correlation: float, powers: Array) -> None:
+    """Turn rows of white noise, in place, into first-order autoregressions of the given powers."""
+    fresh = math.sqrt(1 - correlation**2)
+    for row in range(len(vectors)):
+        amplitude = math.sqrt(powers[row])
+        vectors[row, 0] *= amplitude
+        for i in range(1, vectors.shape[1]):
+            vectors[row, i] = correlation * vectors[row, i - 1] + fresh * amplitude * vectors[row, i]
 
 
 @lru_cache(maxsize=8)

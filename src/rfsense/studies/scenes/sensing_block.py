@@ -121,10 +121,13 @@ class _BidiagonalBlock(Scene):
     ) -> Iterator[Any]:
         n = self.block.n
         noise = gammas(rng, models.bidiagonal_shapes(n, self.block.m), trials)
+        if tuple(snr_db) == (NOISE_ONLY,):
+            yield models.Bidiagonal(noise)
+            return
         gain = gammas(rng, [n], trials)[0] if self.block.fading == "rayleigh" else n
         for level in snr_db:
             first = noise[0] * (1 + gain * from_db(level))
-            yield models.Bidiagonal(noise if level == NOISE_ONLY else np.vstack([first, noise[1:]]))
+            yield models.Bidiagonal(np.vstack([first, noise[1:]]))
 
     def detector(self, name: str) -> Detector:
         return Detector(_OF_BIDIAGONAL[name], self.block.law(name))
