@@ -6,7 +6,7 @@ from rfsense.core.jit import inline, kernel
 from rfsense.core.types import Array
 from rfsense.stats.lanes.numbers import WIDTH, conj, fill, load, power, real, sqrt, store, where_above
 
-_TILE = 1024  # numbers of a row summed at a time, so that they stay in the first-level cache
+_TILE = 4096  # numbers of a row summed at a time, so that they stay in cache
 _MAX_SWEEPS = 30
 #: Jacobi's method stops at this sum of squared coherences. Even the weakest eigenvalue errs about as little.
 _SETTLED = 1e-14
@@ -25,21 +25,24 @@ def sum_outer_products(blocks: Array, out: Array) -> None:
         for start in range(0, numbers, _TILE):
             for i in range(n):
                 x = blocks[b, i, start : start + _TILE]
-                own = zero
-                for t in range(len(x)):
-                    own += x[t] * x[t]
-                out[b, i, i] += own
-                if i == 0:
-                    continue
                 for t in range(len(x) // 2):
                     turned[2 * t], turned[2 * t + 1] = x[2 * t + 1], -x[2 * t]
-                for j in range(i):
-                    y, along, across = blocks[b, j, start : start + _TILE], zero, zero
-                    for t in range(len(y)):
-                        along += x[t] * y[t]
-                        across += turned[t] * y[t]
-                    out[b, i, j] += complex(along, across)
-                    out[b, j, i] += complex(along, -across)
+                for j in range(0, i + 1, 2):  # two rows at a time share the loads of this one
+                    k = min(j + 1, i)
+                    y, z = blocks[b, j, start : start + _TILE], blocks[b, k, start : start + _TILE]
+                    y_along = y_across = z_along = z_across = zero
+                    for t in range(len(x)):
+                        y_along += x[t] * y[t]
+                        y_across += turned[t] * y[t]
+                        z_along += x[t] * z[t]
+                        z_across += turned[t] * z[t]
+                    out[b, i, j] += complex(y_along, y_across)
+                    if k > j:
+                        out[b, i, k] += complex(z_along, z_across)
+        for i in range(n):
+            out[b, i, i] = out[b, i, i].real
+            for j in range(i):
+                out[b, j, i] = out[b, i, j].conjugate()
 
 
 @kernel
