@@ -17,7 +17,8 @@ from rfsense.ris.surfaces import Surface
 
 #: The most numbers in a channel, a set of patterns or a codebook, which are held in memory.
 MOST_VALUES = 1 << 25
-_VALUES_AT_ONCE = 1 << 19
+#: Few enough to stay in the cache, and to be summed without loading compiled kernels.
+_VALUES_AT_ONCE = 120_000
 
 
 def read_values(source: Any, option: str, *, gains: bool = False) -> Array:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, Protocol
 
 import numpy as np
@@ -26,6 +26,7 @@ from rfsense.ris.surfaces import Surface, as_surface
 
 SNAPSHOTS_PER_ELEMENT = 16
 _PATTERNS_PER_ELEMENT = 8
+_CACHED_VALUES = 1 << 20
 
 
 class Hardware(Protocol):
@@ -190,7 +191,8 @@ def _beams(bench: _Bench, combiner: Array | None) -> tuple[tuple[int, int], Call
     else:
         weights = combiner.conj() @ bench.noise.whitener @ bench.channel
     shape = bench.surface.shape(bench.elements)
-    return beam_grid(shape), lambda beam: bench.surface.steer(weights, plane_waves(shape, beam))
+    remembered = lru_cache(_CACHED_VALUES // bench.elements)
+    return beam_grid(shape), remembered(lambda beam: bench.surface.steer(weights, plane_waves(shape, beam)))
 
 
 def snapshots_per_group(snapshots: int, groups: int) -> int:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
+from functools import cached_property
 from numbers import Real
 from typing import Any
 
@@ -18,14 +19,14 @@ from rfsense.ris.optimisation import dominant_mode
 from rfsense.ris.settings import energy, unit
 from rfsense.spectrum.sensing.blocks import Blocks, reference_pieces
 from rfsense.spectrum.sensing.colour import Colour
-from rfsense.spectrum.sensing.noise import learn_noise
-from rfsense.stats.gram import coherence, congruence
+from rfsense.stats.gram import coherence, congruence, gram
 from rfsense.stats.whitening import inverse_root
 
 #: A reference needs this many snapshots for each antenna.
 LEAST_SNAPSHOTS_PER_ANTENNA = 8
 _LONGEST_PIECE = 1024
 _SIGNAL_LIKE = 10
+_SINGLE_PRECISION_CONDITION = 30
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,12 @@ class Noise:
 
     def scatter(self, snapshots: Array) -> Array:
         """Σ y·yᴴ of (..., antennas, snapshots), after whitening."""
-        return np.asarray(congruence(self.whitener, _scatter(snapshots, self.colour)))
+        return np.asarray(congruence(self.whitener, _scatter(snapshots, self.colour, self._needs_precision)))
+
+    @cached_property
+    def _needs_precision(self) -> bool:
+        """Whether whitening would magnify the rounding of single-precision sums until it mattered."""
+        return bool(np.linalg.cond(self.whitener) > _SINGLE_PRECISION_CONDITION)
 
     def combiner(self, channel: Array) -> Array:
         """Unit weights on whitened snapshots that hear the most of `channel` (..., antennas, elements)."""
@@ -55,11 +61,10 @@ class Noise:
         return unit(dominant_mode(channel) @ self.whitener.T)
 
 
-def _scatter(snapshots: Array, colour: Colour) -> Array:
-    white = colour.whiten(snapshots.reshape(-1, *snapshots.shape[-2:]).astype(complex)).reshape(
-        snapshots.shape
-    )
-    return np.asarray(white @ white.conj().mT)
+def _scatter(snapshots: Array, colour: Colour, precise: bool = True) -> Array:
+    blocks = snapshots.reshape(-1, *snapshots.shape[-2:])
+    matrices = gram(colour.whiten(blocks.astype(complex, copy=False) if precise else blocks))
+    return np.asarray(matrices.reshape(*snapshots.shape[:-1], -1))
 
 
 def as_noise(noise: Any, antennas: int | None, block: int = _LONGEST_PIECE) -> Noise:
@@ -109,6 +114,8 @@ def _from_square(covariance: Array, antennas: int | None) -> Noise:
 
 
 def _from_reference(reference: Recording, block: int) -> Noise:
+    from rfsense.spectrum.sensing.noise import learn_noise  # loads SciPy, which a plain design does without
+
     blocks = Blocks(reference)
     _check_length(blocks.captures * blocks.samples, blocks.antennas)
     pieces = reference_pieces(blocks, block)

@@ -78,7 +78,9 @@ def _discrete_codes(cascade: Array, direct: Array, combiners: Array, levels: Arr
         previous, power = power, energy(response)
         if np.all(power - previous <= 1e-4 * power):
             break
-    return _polish(cascade, direct, codes[np.argsort(-power, kind="stable")[:count]], levels)
+    return _polish(
+        cascade, direct, codes[np.argsort(-power, kind="stable")[: max(8, count * 16 // elements)]], levels
+    )
 
 
 def _polish(cascade: Array, direct: Array, codes: Array, levels: Array) -> Array:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,7 @@ from rfsense.ris.surfaces import equal_share
 from rfsense.spectrum.sensing.noise import weakest_level
 
 DEFAULT_PFA = 1e-3
+_READS_AT_ONCE = 8
 
 
 @dataclass(frozen=True)
@@ -110,7 +112,9 @@ def sense(
 
     def observations() -> Iterator[Observation]:
         nonlocal done
-        for scatters in stream_scatters(recording, known.scatter, block, groups):
+        stream = stream_scatters(recording, known.scatter, block, groups)
+        while parts := list(islice(stream, _READS_AT_ONCE)):
+            scatters = np.concatenate(parts)
             yield Observation(scatters, block, known, combiners)
             if progress:
                 progress(done := done + len(scatters), tests)
@@ -123,15 +127,17 @@ def decide(
     observations: Iterable[Observation], method: str | None, pfa: float, blocks: int = 1
 ) -> SenseResult:
     """Run a detector over batches of tests, `blocks` to a capture."""
-    statistics, logs, extremes = [], [], []
+    statistics, extremes = [], []
     for seen in observations:
         chosen = method or default_detector(seen.antennas)
         evidence = choose(chosen, DETECTORS, "method")(seen)
         statistics.append(np.array([part.statistic for part in evidence]))
-        logs.append(log_p_values(evidence))
         if chosen == "scaled-glrt":
             extremes.append(seen.eigenvalues[:, [0, -1]])
-    statistic, log_p = np.concatenate(statistics, axis=1), np.concatenate(logs, axis=1)
+    statistic = np.concatenate(statistics, axis=1)
+    log_p = log_p_values(
+        [replace(part, statistic=row) for part, row in zip(evidence, statistic, strict=True)]
+    )
     if (
         extremes
     ):  # a block that is quieter than the rest in every direction has lost gain, and holds no signal

@@ -125,6 +125,6 @@ def best_codes(linear: Array, quadratic: Array | float, levels: Array) -> Array:
     real, imaginary = np.ascontiguousarray(linear.real), np.ascontiguousarray(linear.imag)
     for code, level in enumerate(levels):
         score = real * level.real - imaginary * level.imag + quadratic * abs(level) ** 2
-        codes[score > best] = code
+        codes += (score > best) * (np.uint8(code) - codes)  # quicker than a masked assignment
         np.maximum(best, score, out=best)
     return codes
