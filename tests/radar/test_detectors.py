@@ -96,6 +96,14 @@ def test_tyler_ace_holds_its_rate_in_spiky_clutter_where_kelly_does_not(rng):
     assert 0.007 < robust.detected.mean() < 0.013 and plain.detected.mean() > 0.03
 
 
+def test_tyler_ace_has_an_approximate_law_where_simulation_would_take_too_long(rng):
+    chosen = detector("ace", estimator="tyler")
+    test, noise = draw(rng, chosen, 20_000, k=24)
+    found = chosen.detect(test, pfa=1e-9, **noise)
+    assert found.basis == "approximate"
+    assert 0.007 < np.mean(found.p_value < 0.01) < 0.012
+
+
 @given(seeds, st.sampled_from([*TRAINED, "power-pooling"]), st.sampled_from([1e-12, 1.0, 1e12]))
 def test_statistics_ignore_mixing_scale_bases_and_interference(seed, method, scale):
     rng = np.random.default_rng(seed)

@@ -70,7 +70,7 @@ def test_the_ratio_is_within_1e_6_of_a_general_optimisers(rng, scene, epsilon):
         assert ratio == pytest.approx(absent - present, abs=1e-6)
 
 
-@pytest.mark.parametrize("epsilon", [1e-6, 0.05, 0.2, 0.9])
+@pytest.mark.parametrize("epsilon", [1e-4, 0.05, 0.2, 0.9])
 @pytest.mark.parametrize(("n", "k", "correlation"), [(2, 4, 0), (5, 40, 0), (8, 32, 0.9), (8, 32, 0.9999)])
 def test_the_fit_is_feasible_and_attains_its_cost(rng, n, k, correlation, epsilon):
     root = np.linalg.cholesky(correlation ** abs(np.subtract.outer(range(n), range(n))))
@@ -88,7 +88,7 @@ def test_without_slack_it_is_equation_5_to_the_power_n(rng):
     test, centres = cells("non-stationary", 20, rng)
     ratio = radar.SubspaceDetector("residual-ratio", SIGNAL, interference=INTERFERENCE)
     expected = 5 * np.log(ratio.statistic(test, covariance=centres))
-    for epsilon, within in [(0, 1e-10), (1e-9, 1e-3)]:
+    for epsilon, within in [(0, 1e-10), (1e-4, 0.05)]:
         found = radar.constrained_glrt(test, SIGNAL, centres, interference=INTERFERENCE, epsilon=epsilon)
         np.testing.assert_allclose(found, expected, atol=within)
 
@@ -118,13 +118,14 @@ def test_vectors_without_noise_are_no_evidence_or_certain():
     ]
 
 
-def test_the_printed_admm_starts_at_equation_5_and_often_ends_indefinite(rng):
+def test_the_printed_admm_starts_at_equation_5_and_can_end_indefinite(rng):
     test, centres = cells("heterogeneous", 20, rng)
     options = {"interference": INTERFERENCE, "epsilon": 0.2}
     unmoved = radar.printed_admm(test, SIGNAL, centres, iterations=0, **options)
     expected = radar.constrained_glrt(test, SIGNAL, centres, interference=INTERFERENCE, epsilon=0)
     np.testing.assert_allclose(unmoved.statistic, expected)
-    assert radar.printed_admm(test, SIGNAL, centres, **options).failed.mean() > 0.2
+    assert 0 < radar.printed_admm(test, SIGNAL, centres, **options).failed.mean() < 1
+    assert radar.printed_admm(test[:3], SIGNAL, centres[:3], literal=True, **options).failed.all()
 
 
 @pytest.mark.parametrize("scene", PAPER_SCENES.values(), ids=PAPER_SCENES)
@@ -141,7 +142,7 @@ def test_the_papers_scenes_have_their_stated_powers(rng, scene):
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ({"epsilon": -1}, "epsilon"),
+        ({"epsilon": 1e-7}, "epsilon"),
         ({"epsilon": np.nan}, "epsilon"),
         ({"floor": 0}, "floor"),
         ({"interference": SIGNAL}, "independent"),

@@ -36,7 +36,7 @@ def _excess(matrix: Array, limit: float) -> Array:
     return np.asarray(np.maximum(energy(matrix, (-2, -1)) - limit, 0)[:, None, None])
 
 
-def _cost(test: Array, nulls: Array, centre: Array, epsilon: float, iterations: int) -> Array:
+def _cost(test: Array, nulls: Array, centre: Array, epsilon: float, iterations: int, literal: bool) -> Array:
     """ln det R + N·ln q at the last R, or NaN where that R is not positive definite."""
     n = centre.shape[-1]
     covariance, twin, multiplier = centre, centre, np.zeros_like(centre)  # R, Z and U
@@ -44,13 +44,14 @@ def _cost(test: Array, nulls: Array, centre: Array, epsilon: float, iterations: 
     for _ in range(iterations):
         inverse = np.linalg.inv(covariance)
         residual, form = _residual(test, nulls, inverse)
-        gradient = inverse + multiplier + PENALTY * (covariance - twin)
+        pull = multiplier.mT if literal else multiplier
+        gradient = inverse + pull + PENALTY * (covariance - twin)
         gradient += 4 * far * (PENALTY * far * far + distance_pull) * (covariance - centre)
         gradient += 4 * large * (PENALTY * large * large + norm_pull) * covariance
         covariance = covariance - STEP * gradient  # eq. 21
         solved = np.linalg.solve(twin, residual)
         apart = covariance - twin
-        twin = twin + STEP * ((n / form * solved) * adjoint(solved) + PENALTY * apart + multiplier)  # eq. 22
+        twin = twin + STEP * ((n / form * solved) * adjoint(solved) + PENALTY * apart + pull)  # eq. 22
         multiplier = multiplier + PENALTY * (covariance - twin)  # eq. 23
         far, large = _excess(covariance - centre, epsilon), _excess(covariance, 1)
         norm_pull, distance_pull = (
@@ -71,10 +72,12 @@ def printed_admm(
     interference: Any = None,
     epsilon: float = 0.05,
     iterations: int = 2000,
+    literal: bool = False,
 ) -> AdmmOutcome:
     """What :func:`constrained_glrt` computes, for the same two hypotheses, by the paper's own iteration.
 
-    It starts from R = Z = Rs and estimates the amplitudes and the noise power again at every step.
+    It starts from R = Z = Rs and estimates the amplitudes and the noise power again at every step. The
+    gradients hold the multiplier U, or with ``literal`` the Uᵀ on the page, which is wrong for complex data.
 
     >>> bool(printed_admm([3, 1, 0], [1, 0, 0], np.eye(3), iterations=10).failed)
     False
@@ -82,7 +85,7 @@ def printed_admm(
     batch, (vectors, centres, signals, nulls) = flatten_cells(test, covariance, signal, interference)
     with np.errstate(all="ignore"):
         absent, present = (
-            _cost(vectors, subspace, centres, epsilon, iterations)
+            _cost(vectors, subspace, centres, epsilon, iterations, literal)
             for subspace in (nulls, np.concatenate([nulls, signals], axis=-1))
         )
     statistic = (absent - present).reshape(batch)

@@ -12,7 +12,7 @@ from rfsense.core.types import Array, Seed
 from rfsense.signals.noise import complex_noise
 from rfsense.stats.calibration import calibrate
 from rfsense.stats.covariance import Estimator
-from rfsense.stats.laws.base import Law
+from rfsense.stats.laws.base import Basis, Law
 from rfsense.stats.montecarlo.devices import to_host
 from rfsense.stats.training import as_complex, as_training, cells_of
 from rfsense.stats.whitening import estimate_covariance, inverse_root
@@ -37,6 +37,23 @@ class OddsLaw(Law):
 
     def _pd(self, pfa: float, snr: float) -> float:
         return self.base._pd(pfa, snr)
+
+
+@dataclass(frozen=True)
+class BorrowedLaw(Law):
+    """Another statistic's law, standing in as an approximation."""
+
+    base: Law
+
+    @property
+    def basis(self) -> Basis:
+        return "approximate"
+
+    def threshold(self, pfa: float) -> float:
+        return self.base.threshold(pfa)
+
+    def log_p_value(self, statistic: ArrayLike) -> Array:
+        return self.base.log_p_value(statistic)
 
 
 def typical_covariance(training: Any, covariance: Any) -> Array:

@@ -12,7 +12,7 @@ from rfsense.core.checks import check_pfa, choose
 from rfsense.core.errors import InputError
 from rfsense.core.types import AnyArray, Array, Seed
 from rfsense.radar import statistics
-from rfsense.radar.detector_laws import OddsLaw, simulated_law, typical_covariance
+from rfsense.radar.detector_laws import BorrowedLaw, OddsLaw, simulated_law, typical_covariance
 from rfsense.radar.glrt import FLOOR, constrained_glrt
 from rfsense.stats.covariance import Estimator, as_estimator
 from rfsense.stats.laws.base import Law
@@ -55,7 +55,7 @@ METHODS = {
 
 @dataclass(frozen=True)
 class Decisions:
-    """The outcome of a batch of tests. ``basis`` says whether the threshold is exact or calibrated."""
+    """The outcome of a batch of tests. ``basis`` says where the threshold came from."""
 
     statistic: Array
     p_value: Array
@@ -188,7 +188,8 @@ class SubspaceDetector:
         """Test every vector at the false-alarm probability ``pfa``.
 
         The threshold comes from ``law``, such as ``stats.calibrate`` of target-free statistics. By default it
-        comes from :meth:`law`, simulated if need be with the data's own average covariance.
+        comes from :meth:`law`, simulated if need be with the data's own average covariance. Below a
+        ``pfa`` of 5e-5 that takes too long: ACE with Tyler's estimator then has an approximate law.
         """
         check_pfa(pfa)
         values = to_host(self.statistic(test, training, covariance=covariance))
@@ -224,12 +225,15 @@ class SubspaceDetector:
         return found[..., 1:], found[..., :1]
 
     def _exact_law(self, k: int | None) -> Law | None:
+        return self._formula(k) if k is None or self._estimator == Estimator() else None
+
+    def _formula(self, k: float | None) -> Law | None:
         method = METHODS[self.method]
         name = method.known_law if k is None else method.trained_law
-        if name is None or (k is not None and self._estimator != Estimator()):
+        if name is None:
             return None
         cells, rank = 1 + self.neighbours, 0 if self.interference is None else self.interference.shape[1]
-        sizes = {"p": 1 if self.scan else self.signal.shape[1]}
+        sizes: dict[str, float] = {"p": 1 if self.scan else self.signal.shape[1]}
         if name != "matched-subspace":
             sizes |= {"n": cells * len(self.signal), "t": cells * rank} | ({} if k is None else {"k": k})
         found = formula_law(name, **sizes)
@@ -241,6 +245,15 @@ class SubspaceDetector:
             return exact
         trials = max(math.ceil(_EXCEEDANCES / pfa), _FEWEST_TRIALS)
         if trials > _MOST_TRIALS:
+            n, tyler = len(self.signal), self._estimator == Estimator(robust=True)
+            # Tyler's estimate from K vectors tends to a sample covariance from K·N / (N + 1).
+            if (
+                k
+                and tyler
+                and METHODS[self.method].trained_law == "ace"
+                and (near := self._formula(k * n / (n + 1)))
+            ):
+                return BorrowedLaw(near)
             raise InputError(
                 f"{self.method} has no exact law here, and simulating one for a pfa of {pfa:g} takes "
                 f"{trials:,} trials; give a pfa of {_EXCEEDANCES / _MOST_TRIALS:g} or more, or run them once "

@@ -21,7 +21,7 @@ from rfsense.stats.whitening import inverse_root
 
 FLOOR = 0.01
 MOST_CHANNELS = 64
-_SMALLEST_EPSILON = 1e-10
+_SMALLEST_EPSILON = 1e-4
 _CHUNK_NUMBERS = 1 << 17
 
 
@@ -45,10 +45,8 @@ def unit_norm(covariance: Array) -> Array:
 
 def check_settings(epsilon: float, floor: float, channels: int) -> None:
     """Refuse settings for which the constrained fit has no meaning."""
-    if not 0 <= epsilon < 1:
-        raise InputError(
-            f"epsilon is {epsilon:g}; it bounds the distance of unit-norm matrices, so give 0 to 1"
-        )
+    if epsilon and not _SMALLEST_EPSILON <= epsilon < 1:
+        raise InputError(f"epsilon is {epsilon:g}; give 0, or at least {_SMALLEST_EPSILON:g} and less than 1")
     if not 1e-4 <= floor <= 0.5 / channels**0.5:
         raise InputError(f"the eigenvalue floor is {floor:g}; give 1e-4 to {0.5 / channels**0.5:.3g}")
     if channels > MOST_CHANNELS:
@@ -96,13 +94,14 @@ def _fit(test: Array, nulls: Array, eigenvalues: Array, epsilon: float, floor: f
         residual[left] / np.sqrt(size[left, None, None]),
     )
     costs, covariances = np.full(len(test), -np.inf), np.full((len(test), n, n), np.nan, complex)
-    if epsilon < _SMALLEST_EPSILON:
-        scale = eigenvalues[..., None] ** -0.5
-        forms = subspace_energies(unit * scale, unit, nulls * scale)[:, 0, 0]
-        found = np.log(eigenvalues).sum(-1) + n * np.log(forms), eigenvalues[..., None] * np.eye(n)
-    else:
-        found = _minimise(eigenvalues, np.concatenate([nulls, unit], axis=-1), epsilon, floor)
-    costs[left], covariances[left] = found[0] + n * np.log(size[left]), found[1]
+    scale = eigenvalues[..., None] ** -0.5
+    forms = subspace_energies(unit * scale, unit, nulls * scale)[:, 0, 0]
+    cost, covariance = np.log(eigenvalues).sum(-1) + n * np.log(forms), eigenvalues[..., None] * np.eye(n)
+    if epsilon:  # R = Rs stands in should no descent end inside the constraints
+        lowest, fitted = _minimise(eigenvalues, np.concatenate([nulls, unit], axis=-1), epsilon, floor)
+        ended = np.isfinite(lowest)
+        cost, covariance = np.where(ended, lowest, cost), np.where(ended[:, None, None], fitted, covariance)
+    costs[left], covariances[left] = cost + n * np.log(size[left]), covariance
     return ConstrainedFit(costs, covariances)
 
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rfsense.core.jit import kernel
+from rfsense.core.jit import inline, kernel
 from rfsense.stats.lanes.algebra import (
     Block,
     apply_lower,
@@ -84,7 +84,7 @@ def _combine(out: Block, a: Block, weight_a: Any, b: Block, weight_b: Any, probe
     return total
 
 
-@kernel
+@inline
 def _residual(work: _Work) -> Any:
     """Return q(R), and leave w = R⁻¹·residual / σ in the last column of ``white``."""
     white, whitener = work.white, work.whitener
@@ -106,7 +106,7 @@ def _residual(work: _Work) -> Any:
     return energy
 
 
-@kernel
+@inline
 def _evaluate(work: _Work, epsilon: float) -> None:
     """Compute the augmented Lagrangian, its gradient and the constraints' pull at the trial point."""
     state, covariance, whitener = work.state, work.covariance, work.whitener
@@ -159,7 +159,7 @@ def _evaluate(work: _Work, epsilon: float) -> None:
             store(work.trial_gradient, (i, mate), second * 2.0)
 
 
-@kernel
+@inline
 def _aim(work: _Work, moves: Block, changes: Block, weights: Block, newest: int) -> None:
     """Multiply the gradient by L-BFGS's inverse Hessian, with the two-loop recursion."""
     direction, one = work.direction, fill(1.0)
@@ -209,6 +209,8 @@ def _plan(state: Block, best: float, epsilon: float) -> bool:
     state[_COUNT], state[_KICK] = state[_COUNT] + 1, 0.0
     tolerance = _LOOSE_TOLERANCE if state[_VALUE] > best - _LOOSE_TOLERANCE else _TOLERANCE
     if state[_COUNT] > _MOST_STEPS or not state[_SLOPE] + gap > tolerance:
+        if not gap < _LOOSE_TOLERANCE:  # cut short outside the constraints, where the value means nothing
+            state[_VALUE] = math.inf
         return True
     if state[_SLOPE] < 0.1 * gap:
         for which in range(2):
@@ -223,7 +225,7 @@ def _plan(state: Block, best: float, epsilon: float) -> bool:
     return False
 
 
-@kernel
+@inline
 def _try_step(work: _Work, epsilon: float, move: Block, change: Block) -> Any:
     """Step, record the move and the gradient's change, and return the weight of that pair in L-BFGS."""
     state, n = work.state, len(move)
