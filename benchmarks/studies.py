@@ -1,18 +1,21 @@
-"""Noise-only trials through the study runner, start to finished table, beside the usual NumPy script: draw a
-batch of samples with `standard_normal`, form the covariance, call `solve` or `eigvalsh`, and count. The script
-is timed on fewer trials and scaled. Importance sampling is set beside the plain trials that the same precision
-needs, at the speed of our own low-dimensional model. One core, except where two are named.
+"""Noise-only trials through the study runner, from start to finished table, beside the usual NumPy script:
+draw a batch of samples with `standard_normal`, form the covariance, call `solve` or `eigvalsh`, and count.
+The script is timed on fewer trials and scaled. Importance sampling is set beside the plain trials that the
+same precision needs, at the speed of our own low-dimensional model. One core, except where two are named.
 """
 
 import shutil
 import sys
 from functools import partial
+from importlib.util import find_spec
 
 import numpy as np
 
 from benchmarks.harness import Row, time_call, time_command, time_program
 from rfsense import stats, studies
+from rfsense.radar.detectors import SubspaceDetector
 from rfsense.radar.statistics import kelly
+from rfsense.stats.montecarlo.devices import resolve_device, to_device, to_host
 
 PFA = 1e-3
 BATCH = 1000
@@ -147,8 +150,19 @@ def command_rows(folder):
         yield Row("`rfsense study`, with figures", size, ours, PEER, peer.scaled(trials / 10_000), 2)
 
 
+def device_rows(device):
+    """Kelly's statistic of cells already on the device. The aim on an H100 is 30 million a second."""
+    library, rng, cells = resolve_device(device), np.random.default_rng(0), 200_000
+    test, training = to_device((noise(rng, cells, 16), noise(rng, cells, 16, 32)), library)
+    detector = SubspaceDetector("kelly", np.ones(16))
+    timing = time_call(lambda: to_host(detector.statistic(test, training)))
+    yield Row(f"Kelly, N = 16, K = 32, on {device}", f"{cells:,} cells", timing)
+
+
 def rows(folder):
     yield from trial_rows()
     yield from importance_rows()
     yield from scale_rows()
     yield from command_rows(folder)
+    if find_spec("cupy"):
+        yield from device_rows("cuda")

@@ -126,22 +126,25 @@ def chunks_in(store):
 
 def test_the_command_resumes_after_an_interrupt_and_after_a_kill(cli, command, tmp_path):
     (tmp_path / "long.toml").write_text(STUDY)
-    arguments = ["study", tmp_path / "long.toml", "--jobs", "1", "-o"]
+    arguments = ["study", tmp_path / "long.toml", "-o"]
     store, kept = tmp_path / "resumed" / "chunks.sqlite", 0
     for stop, status in ((signal.SIGINT, 130), (signal.SIGKILL, -signal.SIGKILL)):
         interruptible = partial(signal.signal, signal.SIGINT, signal.default_int_handler)
         process = subprocess.Popen(
-            [*command, *arguments, store.parent], stderr=subprocess.PIPE, preexec_fn=interruptible
+            [*command, *arguments, store.parent, "--jobs", "2"],
+            stderr=subprocess.PIPE,
+            preexec_fn=interruptible,
         )
         wait_for(lambda kept=kept: chunks_in(store) > kept + 5)
         process.send_signal(stop)
-        assert b"Traceback" not in process.communicate()[1]
+        # The pipe closes only when the workers have gone too.
+        assert b"Traceback" not in process.communicate(timeout=60)[1]
         assert process.returncode == status
         assert not list(store.parent.glob("*.csv"))
         kept = chunks_in(store)
-    resumed = cli(*arguments, store.parent, "--json").json
+    resumed = cli(*arguments, store.parent, "--jobs", 1, "--json").json
     assert resumed["resumed_chunks"] == kept
     assert resumed["computed_chunks"] > 0
-    cli(*arguments, tmp_path / "whole")
+    cli(*arguments, tmp_path / "whole", "--jobs", 1)
     table = "false-alarms.csv"
     assert (store.parent / table).read_bytes() == (tmp_path / "whole" / table).read_bytes()

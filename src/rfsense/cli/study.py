@@ -93,7 +93,8 @@ def _source(name: str, check_options: dict[str, Any]) -> Source:
     if name != "false-alarms":
         option = next(iter(given)).replace("_", "-")
         raise InputError(f"--{option} is for the false-alarms study; a study file holds its own settings")
-    from rfsense.studies import FalseAlarmCheck, Reading
+    from rfsense.studies.false_alarms.check import FalseAlarmCheck
+    from rfsense.studies.false_alarms.jobs import Reading
 
     rates, detectors = given.pop("pfa", FalseAlarmCheck.pfa), given.pop("detector", ())
     return FalseAlarmCheck(rates, detectors, Reading(sample_rate=given.pop("rate", None), **given))

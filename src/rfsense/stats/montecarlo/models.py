@@ -34,8 +34,8 @@ def bartlett_energies(variables: Array, k: int, in_subspace: Array | None = None
 
     >>> from rfsense.stats.montecarlo.variates import gammas
     >>> found = bartlett_energies(gammas(np.random.default_rng(0), bartlett_shapes(8, 32), 100_000), 32)
-    >>> round(float(found.total.mean()), 1)  # E[yᴴR⁻¹y] = nk / (k − n)
-    10.7
+    >>> bool(abs(found.total.mean() - 8 * 32 / (32 - 8)) < 0.05)  # E[yᴴR⁻¹y] = nk / (k − n)
+    True
     """
     residual = variables[2] / variables[3]
     signal = (variables[0] if in_subspace is None else in_subspace) * k

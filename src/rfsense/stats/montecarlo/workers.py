@@ -1,10 +1,13 @@
 """Where chunks run: in this process, in joblib's worker processes, or on a Dask cluster."""
 
+import os
 import signal
+import threading
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from concurrent import futures
 from concurrent.futures import Future
+from contextlib import contextmanager
 from typing import Any
 
 from rfsense.core.errors import InputError
@@ -48,9 +51,10 @@ class Processes(Workers):
     def _new_pool(self) -> Any:
         from joblib.externals.loky import ProcessPoolExecutor
 
-        # Ctrl-C is the parent's to handle. Idle workers leave, so that a killed parent strands none.
-        ignore_interrupt = {"initializer": signal.signal, "initargs": (signal.SIGINT, signal.SIG_IGN)}
-        return ProcessPoolExecutor(self._count, timeout=20, **ignore_interrupt)
+        pool = ProcessPoolExecutor(self._count, initializer=_serve, initargs=(os.getpid(),))
+        with _interrupt_ignored():
+            pool.submit(int)  # starts the processes
+        return pool
 
     def submit(self, function: Callable[..., bytes], *arguments: Any) -> Future[bytes]:
         try:
@@ -65,6 +69,31 @@ class Processes(Workers):
 
     def close(self) -> None:
         self._pool.shutdown(kill_workers=True)
+
+
+@contextmanager
+def _interrupt_ignored() -> Iterator[None]:
+    """Processes started meanwhile ignore Ctrl-C from birth, and leave it to their parent."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+
+
+def _serve(parent: int) -> None:
+    """Make a worker leave once its parent has gone, since a parent that is killed cannot dismiss it."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os._exit(1)
+
+    if os.name == "posix":  # elsewhere a launcher can stand between the two
+        threading.Thread(target=watch, daemon=True).start()
 
 
 class Cluster(Workers):

@@ -28,7 +28,7 @@ rate asked of it; scan promises only a ratio of at most 1. Sensing detectors tak
 recording as their noise reference, and are tested on the second. A single series could be radar pulses or a \
 receiver's samples, so it gets both kinds of detector: read the rows of the kind that it is.
 
-False alarms come in bursts, so the 95% intervals are widened by how unevenly they fall along the recordings."""
+False alarms come in bursts, so the 95% intervals are widened by how unevenly they are spread."""
 
 
 @dataclass(frozen=True)
