@@ -19,7 +19,9 @@ def reading(name: str) -> Iterator[None]:
             f"{prefix}too large for this machine's memory; cut it, or save it as SigMF, .npy or HDF5"
         ) from error
     except OSError as error:
-        raise InputError(f"{prefix}cannot be read ({error.strerror or error}); check the file") from error
+        raise InputError(
+            f"{prefix}cannot be read ({error.strerror or error}); check the file and the free disk space"
+        ) from error
 
 
 @contextlib.contextmanager

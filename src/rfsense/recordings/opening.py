@@ -18,7 +18,6 @@ from rfsense.core.checks import check_choice, check_positive
 from rfsense.core.errors import InputError
 from rfsense.core.types import PathLike
 from rfsense.recordings import identify
-from rfsense.recordings.coding import full_scale_coding
 from rfsense.recordings.faults import reading
 from rfsense.recordings.formats import hdf5, matlab, numpy_files, raw, sigmf, table, wav
 from rfsense.recordings.names import NameHints, format_of_name, hints_in_name
@@ -152,8 +151,11 @@ def _open_pair(path: Path, format: str | None) -> Recording:
     if format in READERS and format != "sigmf":
         raise InputError(f"--format says {format} but it is a SigMF recording; leave --format out")
     recording = sigmf.read_pair(path, format if format in raw.DTYPES else None)
-    stated = _ALIASES.get(datatype := str(recording.metadata.get("core:datatype")), datatype)
+    datatype = str(recording.metadata.get("core:datatype"))
+    stated = _ALIASES.get(datatype, datatype)
     _check_samples(recording, stated, format, "core:datatype")
+    if format in raw.DTYPES and format != stated:
+        recording.warnings.append(f"read as {format}, as --format says, although core:datatype is {datatype}")
     return recording
 
 
@@ -184,17 +186,7 @@ def _open_stream(stream: Any, path: Path, format: str | None, var: str | None) -
     if stream.isatty():
         raise InputError("it is a terminal; pipe a recording into the command, or give a file")
     if format in raw.DTYPES:
-        dtype = raw.DTYPES[format]
-        coding = full_scale_coding(dtype)
-        store = np.empty((0, 2), dtype)
-        return PipeRecording(
-            format=format,
-            store=store,
-            is_iq=True,
-            coding=coding,
-            full_scale=1.0 if coding else None,
-            inflow=inflow,
-        )
+        return PipeRecording(**vars(raw.read(spooled(path, []), format)), inflow=inflow)
     warnings: list[str] = []
     if format is None:
         head = inflow.peek(identify.HEAD_BYTES)
@@ -216,12 +208,14 @@ def _unknown_format(source: Source) -> InputError:
 def _check_samples(recording: Recording, stated: str | None, given: str | None, origin: str) -> None:
     """Hold the samples against their format, unless the option confirms what the file states."""
     format = raw.format_of(recording.store.dtype, recording.is_iq)
-    if format is None or recording.ndim > 1 or given == format == stated:
+    if format is None or given == format == stated:
         return
     count = identify.WINDOW_BYTES // (2 * recording.store.dtype.itemsize)
-    step = max(count, recording.shape[0] // _SAMPLED_WINDOWS // 8 * 8)
-    starts = range(0, recording.shape[0], step)[:_SAMPLED_WINDOWS]
-    data = b"".join(recording.store[slice(start, start + count), slice(None)].tobytes() for start in starts)
+    step = max(count, recording.shape[-1] // _SAMPLED_WINDOWS // 8 * 8)
+    starts = range(0, recording.shape[-1], step)[:_SAMPLED_WINDOWS]
+    first_channel = (slice(1),) * (recording.ndim - 1)
+    keys = ((*first_channel, slice(start, start + count), slice(None)) for start in starts)
+    data = b"".join(recording.store[key].tobytes() for key in keys)
     identify.check_raw_format(data, format, "--format" if given == format else origin)
 
 

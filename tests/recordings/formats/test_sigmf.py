@@ -124,7 +124,9 @@ def test_metadata_that_are_wrong_or_contradict_the_data(pair, refusal, fields, c
 def test_a_datatype_that_the_samples_contradict(pair, iq, refusal):
     path = pair(iq.tobytes())
     assert "core:datatype says cs16 but the samples look like cf32" in refusal(path)
-    np.testing.assert_array_equal(rfsense.open(path, format="cf32"), iq)
+    corrected = rfsense.open(path, format="cf32")
+    np.testing.assert_array_equal(corrected, iq)
+    assert "although core:datatype is ci16_le" in corrected.warnings[0]
 
 
 def test_a_missing_half(pair, tmp_path, refusal):

@@ -55,6 +55,9 @@ LAYOUTS = {
         above=[["t / range", *(f"{0.5 + 0.03 * column:.2f}" for column in range(12))]],
         index=lambda row: f"{0.014 * row:.3f}",
     ),
+    "coarsely rounded axes": text_of(
+        above=[["", *(f"{0.009 * column:.2f}" for column in range(12))]], index=lambda row: f"{row / 300:.2f}"
+    ),
     "time stamps": text_of(index=lambda row: f"2024-01-01 10:00:{row:02}"),
     "index and time": text_of(index=lambda row: f"{row},{row / 7:.3f}"),
     "german": text_of(delimiter=";", spell=COMMA),
@@ -163,6 +166,14 @@ def test_a_ragged_row_is_named(opened, width, row):
     rows = [*VALUES[:row], np.resize(VALUES[row], width), *VALUES[row + 1 :]]
     with pytest.raises(rfsense.InputError, match=f"line {row + 1} has {width} column"):
         opened(text_of(rows))
+
+
+def test_decimal_commas_between_commas(opened):
+    values = VALUES[:, :2] @ [1, 1j]
+    text = text_of(values[:, None], spell=lambda z: f"{z.real:.6f}{z.imag:+.6f}i".replace(".", ","))
+    np.testing.assert_array_equal(opened(text).read(), values)
+    with pytest.raises(rfsense.InputError, match="both decimals and columns"):
+        opened(text_of(spell=COMMA))
 
 
 def test_a_mark_that_may_separate_thousands_is_not_guessed_at(opened):

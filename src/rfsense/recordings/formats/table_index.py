@@ -15,41 +15,42 @@ _INDEX_NAME = re.compile(
 )
 _SECONDS = {"ms": 1e-3, "us": 1e-6, "µs": 1e-6, "ns": 1e-9}
 _MOST_LEADING = 3
-_FEW_STEPS = 8
+_FEW_VALUES = 8
+_MANY_VALUES = 100
 
 
 def index_columns(values: NDArray[Any], names: list[str] | None) -> list[int]:
     """The columns that are named as an index and never fall, and leading ones that rise steadily."""
     width = values.shape[1]
     leading = 0
-    while leading < min(_MOST_LEADING, width - 1) and _rises_steadily(values[:, leading].real):
+    while leading < min(_MOST_LEADING, width - 1) and rises_steadily(values[:, leading].real):
         leading += 1
-    if leading and _rises_steadily(values[:, leading].real):  # the table itself is a ramp
+    if leading and rises_steadily(values[:, leading].real):  # the table itself is a ramp
         leading = 0
     named = [
         column
         for column, name in enumerate(names or ())
-        if _INDEX_NAME.fullmatch(name) and _never_falls(values[:, column].real)
+        if _INDEX_NAME.fullmatch(name) and never_falls(values[:, column].real)
     ]
     indices = sorted({*range(leading), *named})
     return indices if len(indices) < width else []
 
 
-def _never_falls(series: NDArray[Any]) -> bool:
+def never_falls(series: NDArray[Any]) -> bool:
+    """Whether ``series`` ends higher than it starts, without a step down."""
     return bool(series[-1] > series[0] and np.all(series[1:] >= series[:-1]))
 
 
-def _rises_steadily(series: NDArray[Any]) -> bool:
-    """Whether ``series`` counts or tells the time, but for jitter and a few gaps."""
-    if not _never_falls(series):
+def rises_steadily(series: NDArray[Any]) -> bool:
+    """Whether ``series`` is an axis, but for rounding, jitter and gaps. No measurement rises that evenly."""
+    if not (np.isfinite(series).all() and never_falls(series)):
         return False
-    steps = np.diff(series)
-    if steps.size < _FEW_STEPS:
-        return steps.size > 1 and series[0] in (0, 1) and bool(np.all(steps == 1))
-    usual = np.sort(steps)[steps.size // 2]
-    return bool(steps.min() > 0 and steps.size >= 100) or bool(
-        np.mean(np.abs(steps - usual) < usual / 2) > 0.8
-    )
+    if series.size < _FEW_VALUES:
+        return series.size > 2 and series[0] in (0, 1) and bool(np.all(series[1:] == series[:-1] + 1))
+    line = np.linspace(0, 1, series.size)
+    shares = (series / 2 - series[0] / 2) / (series[-1] / 2 - series[0] / 2)  # halved, so as not to overflow
+    is_strict = series.size >= _MANY_VALUES and bool(np.all(series[1:] > series[:-1]))
+    return is_strict or bool(np.abs(shares - line).max() < 0.1)
 
 
 def row_rate(values: NDArray[Any], names: list[str] | None, indices: list[int]) -> float | None:

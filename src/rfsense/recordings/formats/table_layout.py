@@ -13,12 +13,14 @@ import numpy as np
 from rfsense.core.errors import InputError
 from rfsense.recordings import limits
 from rfsense.recordings.formats.table_cells import decimal_mark, either_number, is_number, number
+from rfsense.recordings.formats.table_index import rises_steadily
 
 HEAD_LINES = 200
 _PROBE_LINES = 7
 _PROBE_CHARACTERS = 300
 _COMMENT_MARKS = ("#", "%", "//")
 _SPREADSHEET_ERROR = re.compile(r"#(N/?[ADV]\b|\w[\w/]*[!?]|#+[,;\t])")
+_HALVED_NUMBERS = re.compile(r"(?:-?(?:0|[1-9]\d*+),\d++(?:,|$)){2,}+")
 _JUDGED_COLUMNS = 32
 _DELIMITERS = "\t;|, "
 
@@ -110,16 +112,27 @@ def _delimiter(probes: list[str], lines: list[str]) -> str:
 
     present = [mark for mark in _DELIMITERS if mark == "," or any(mark in probe for probe in probes)]
     delimiter = max(present, key=share_of_numbers) if len(present) > 1 else ","
-    return ";" if delimiter == "," and _is_one_column_with_decimal_commas(probes, lines) else delimiter
+    if delimiter == "," and _is_one_column_with_decimal_commas(probes, lines):
+        return ";"
+    if (
+        delimiter == ","
+        and all(map(_HALVED_NUMBERS.fullmatch, probes))
+        and any(re.search(r",0\d", line) for line in lines)
+    ):
+        raise InputError(
+            "its commas seem to mark both decimals and columns; save it with semicolons between columns"
+        )
+    return delimiter
 
 
 def _is_one_column_with_decimal_commas(probes: list[str], lines: list[str]) -> bool:
     """Tell ``17,08`` in one column from ``17,8`` in two, by what integers never look like."""
-    pattern = re.compile(r"\s*[+−-]?\d+(,\d+)?([eE][+-]?\d+)?\s*")
+    real = r"\d+(,\d+)?([eE][+-]?\d+)?"
+    pattern = re.compile(rf"\s*[+−-]?{real}( ?[+−-] ?{real}[ij])?\s*")
     if not all(map(pattern.fullmatch, probes)):
         return False
     numeric = [line for line in lines if pattern.fullmatch(line)]
-    if any(re.search(r",0\d|^\s*-0,|,\d+[eE]|,\d{11}", line) for line in numeric):
+    if any(re.search(r",0\d|^\s*-0,|,\d+[eE]|,\d{11}|,.*,", line) for line in numeric):
         return True
     whole_numbers = sum("," not in line for line in numeric[1:-1])
     return whole_numbers > 1 or (len(numeric) == len(lines) - 1 and "," not in lines[0] and len(numeric) < 30)
@@ -136,7 +149,7 @@ def _first_row(head: list[_Line], delimiter: str, columns: list[int]) -> int:
             continue
         judged = [cells[column] for column in columns[:_JUDGED_COLUMNS] if column < len(cells)]
         numbers = [value.real for cell in judged if (value := either_number(cell)) is not None]
-        is_header = not is_number(judged[0] if judged else "") and numbers == sorted(set(numbers))
+        is_header = not is_number(judged[0] if judged else "") and numbers == sorted(numbers)
         if 2 * len(numbers) > len(judged) and not is_header:
             return index
     raise InputError("found no complete row of numbers; check that every row has the same columns")
@@ -162,12 +175,8 @@ def _is_numbered_header(lines: list[_Line], delimiter: str, decimal: str, column
         return not all(cell.strip().lstrip("-").isdigit() for cell in second)
 
     def is_axis(cells: list[str]) -> bool:
-        values = np.array([number(cells[column], decimal) for column in columns[:_JUDGED_COLUMNS]], complex)
-        with np.errstate(all="ignore"):
-            steps = np.diff(values.real)
-            if steps.size >= 7:
-                return bool(steps.min() > 0 and np.ptp(steps) <= 0.35 * steps.mean())
-        return steps.size > 1 and values[0] in (0, 1) and bool(np.all(steps == 1))
+        values = [number(cells[column], decimal) for column in columns[:: 1 + len(columns) // 256]]
+        return rises_steadily(np.array(values, complex).real)
 
     return is_axis(first) and not is_axis(second)
 

@@ -139,7 +139,7 @@ def read(source: Source, var: str | None) -> Recording:
         store=store,
         is_iq=is_iq,
         coding=coding,
-        full_scale=1.0,
+        full_scale=1.0 if coding else None,
         sample_rate=float(rate) or None,
         captures=(_capture(chunks.bodies.get(b"auxi", b"")),),
         warnings=chunks.warnings,
