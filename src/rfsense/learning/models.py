@@ -30,7 +30,16 @@ _PLAIN_NODES = {
     ("NdArrayNode", "numpy", "ndarray"),
     *(("NdArrayNode", "numpy", name) for name in ("bool", "int64", "float32", "float64", "str_")),
 }
-_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, LookupError, TypeError, RuntimeError)
+_DAMAGE = (
+    zipfile.BadZipFile,
+    zlib.error,
+    EOFError,
+    ValueError,
+    LookupError,
+    AttributeError,
+    TypeError,
+    RuntimeError,
+)
 
 
 def save_model(
@@ -54,7 +63,7 @@ def load_model(path: PathLike, kind: str, build: Callable[[dict[str, Any]], Mode
     """Read what `save_model` wrote, and return ``build(state)``.
 
     Raises InputError if the file is damaged, foreign, of another kind or from a later format, or if ``build``
-    finds a value missing or of the wrong type (KeyError, TypeError, ValueError).
+    finds a value missing or of the wrong type (KeyError, AttributeError, TypeError, ValueError).
     """
     try:
         _check_archive(Path(path))

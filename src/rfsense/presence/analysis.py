@@ -75,7 +75,7 @@ def analyse(frames: Array, frame_rate: float, pfa: float, columns: tuple[float, 
     spectrum = scene.spectrum
     outside = np.maximum(columns[0] - cells.columns, cells.columns - columns[1])
     searched = outside <= max(outside.min(), 0)
-    rigid = 0.0 if scene.echoes else rigid_movement(spectrum)
+    rigid = rigid_movement(scene)
     movement = [e for e in find_movement(scene, searched, 0.05 * shaking + rigid) if _p_value(e) <= pfa]
     seen = searched & ~scene.blind
     # Once someone is found, a line adds something only if it has enough cycles to give a sound rate.

@@ -15,8 +15,11 @@ from rfsense.presence.motion import Steadied
 
 _SHORTEST_FOR_BUMPS_S = 20
 _MOVEMENT_BANDS_HZ = ((0.1, 0.7), (0.7, HIGHEST_HZ))
+#: One more, for recordings long enough to tell slow breathing from drift.
+_SLOW_BAND_HZ, _SHORTEST_FOR_SLOW_BAND_S = (0.08, 0.35), 14
 #: Real rooms stir faintly and without rhythm: up to a 1/f spectrum that meets the noise floor here.
-_FAINT_HZ = 12.0
+#: The bound is lower where solid echoes have let the radar's own part of it be cancelled.
+_FAINT_HZ = {False: 12.0, True: 4.0}
 #: The share of an echo's power that may be drift, and of cancelled motion that may be left behind.
 _DRIFT_SHARE, _LEFT_BEHIND_SHARE = 0.003, 0.05
 #: A scene is rigid if one history explains all of it to within this share of the strongest cell's movement.
@@ -64,9 +67,11 @@ def find_movement(scene: Steadied, searched: Array, vibration: Array) -> list[Ev
     spectrum = scene.spectrum
     searched = searched & ~scene.suspect & ~scene.blind
     bands = [band for band in _MOVEMENT_BANDS_HZ if spectrum.index(2 * band[1]) < len(spectrum.power)]
-    stirs = spectrum.power[2 : spectrum.index(HIGHEST_HZ) + 1].max(axis=0) > _FAINT_HZ * middle(
-        spectrum.floor
-    )
+    if scene.echoes and spectrum.duration_s >= _SHORTEST_FOR_SLOW_BAND_S:
+        bands.append(_SLOW_BAND_HZ)
+    stirs = spectrum.power[2 : spectrum.index(HIGHEST_HZ) + 1].max(axis=0) > _FAINT_HZ[
+        bool(scene.echoes)
+    ] * middle(spectrum.floor)
     if not bands or not (searched & stirs).any():
         return []
     hz = np.arange(len(spectrum.power)) / (2 * spectrum.duration_s)
@@ -91,19 +96,20 @@ def find_movement(scene: Steadied, searched: Array, vibration: Array) -> list[Ev
     return _best_in_each_cell("movement", log_count, searched, *np.transpose(bands))
 
 
-def rigid_movement(spectrum: Spectrum) -> float:
+def rigid_movement(scene: Steadied) -> float:
     """The power of the movement if separate echoes all follow one history, as when the radar moves; else 0.
 
     This stands in for `motion.steady` where background subtraction has left no solid echo. A person's
     multipath also follows one history, but it comes after the person and is weaker.
     """
+    spectrum = scene.spectrum
     band = slice(1, spectrum.index(HIGHEST_HZ))
     total = spectrum.power[band].sum(axis=0)
     peaks, strongest = profile_peaks(total), int(total.argmax())
     peaks = peaks[total[peaks] > total[strongest] / 15]
     if total[strongest] < 100 * band.stop * middle(spectrum.floor):
         return 0.0
-    if len(peaks) < 2 or (peaks[0] == strongest and len(peaks) < 4):
+    if len(peaks) < 4 and (scene.echoes or peaks[0] == strongest):
         return 0.0
     slow = spectrum.coefficients[band]
     history = slow @ (slow.conj().T @ slow[:, strongest])
@@ -121,7 +127,9 @@ def _movement_ratio(scene: Steadied, power: Array, hz: Array, above: Array, abov
     elsewhere = 4 * np.sort(flicker)[len(flicker) // 4] if len(flicker) >= 8 else 0
     # Flicker is seldom exactly 1/f, and the upper band is where it steepens.
     flicker_above = above.sum(axis=0) * ((1 if hz[0] < 0.5 else 2) / len(above))
-    ratio = flicker / np.maximum(flicker_above, max(_FAINT_HZ * middle(spectrum.floor), elsewhere))
+    ratio = flicker / np.maximum(
+        flicker_above, max(_FAINT_HZ[bool(scene.echoes)] * middle(spectrum.floor), elsewhere)
+    )
     if ratio.max() < 2:
         return np.asarray(ratio)
     # Movement that is small beside its echo must also beat a random walk, and the other solid echoes.

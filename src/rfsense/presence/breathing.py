@@ -38,20 +38,18 @@ def displacement(spectrum: Spectrum, cell: int, follow_phase: bool = True) -> Ar
     band = coefficients[max(spectrum.index(0.7 * LOWEST_HZ), 1) : spectrum.index(2 * HIGHEST_HZ)]
     axis = (band**2).sum()
     along = _breathing_part((coefficients * np.exp(-0.5j * np.angle(axis))).real, spectrum)
-    noise = len(band) * spectrum.floor.min()
+    noise = len(band) * middle(spectrum.floor)
     across = (squared(band).sum() - abs(axis) - noise) / 2
     if not (follow_phase and spectrum.is_complex) or across < max(
         0.1 * abs(axis), noise * len(coefficients) / len(band)
     ):
         return along
+    if (rhythm := regularity(along, spectrum.duration_s)) > 0.85:
+        return along
     series = to_series(coefficients)
     turns = [_angle_about(series, centre, spectrum) for centre in (0, circle_centre(series))]
     rhythms = [regularity(turn, spectrum.duration_s) for turn in turns]
-    return (
-        turns[int(np.argmax(rhythms))]
-        if max(rhythms) > 0.5 * regularity(along, spectrum.duration_s)
-        else along
-    )
+    return turns[int(np.argmax(rhythms))] if max(rhythms) > 0.5 * rhythm else along
 
 
 def regularity(waveform: Array, duration_s: float) -> float:

@@ -60,6 +60,11 @@ class Spectrum:
         floor = median_to_mean * middle(self.power[len(self.power) // 2 :][-512:])
         return np.asarray(np.maximum(floor, _DYNAMIC_RANGE * self.power[1:].max() + 1e-30))
 
+    @cached_property
+    def drifts(self) -> bool:
+        """Whether the slowest coefficients stand over the floor in most cells."""
+        return bool(middle(self.power[1:5].mean(axis=0) / self.floor) > 1.15 + 2 / len(self.floor) ** 0.5)
+
     @property
     def is_complex(self) -> bool:
         """Whether the cells have a phase."""

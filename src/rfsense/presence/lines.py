@@ -22,7 +22,8 @@ from rfsense.presence.evidence import Evidence
 #: The coefficients around a line that judge it.
 _WINDOW = 128
 _OVERSAMPLING = 4
-_WHITE_PRIOR = 0.98
+#: How likely a cell's noise is to be white, beforehand: where most cells' is, and where they drift.
+_WHITE_PRIOR = {False: 0.98, True: 0.05}
 #: The noise above the floor is taken to be this much stronger than fitted, since the spectra form a grid.
 _GRID_MARGIN = 1.3
 _POOLING = np.exp(-0.5 * (np.arange(-4, 5) / 2) ** 2).astype(np.float32)
@@ -212,7 +213,7 @@ def _without_harmonics(
 
 
 def _fit(values: Array, window: Array, indices: Array, spectrum: Spectrum, cells: Array) -> _Fit:
-    inverse, log_prior = _noise_spectra(window.shape[1])
+    inverse, log_prior = _noise_spectra(window.shape[1], _WHITE_PRIOR[spectrum.drifts])
     shape = _sinusoid(window, indices, spectrum.frames)
     shape /= np.sqrt((shape**2).sum(axis=1, keepdims=True))
     pairs = values.reshape(shape.shape)
@@ -232,7 +233,7 @@ def _fit(values: Array, window: Array, indices: Array, spectrum: Spectrum, cells
 
 
 @cache
-def _noise_spectra(size: int) -> tuple[Array, Array]:
+def _noise_spectra(size: int, white: float) -> tuple[Array, Array]:
     """The inverse spectra as (2, pairs, spectra), and their log priors less half their log determinants."""
     k = np.arange(1, size + 1)
     coarse, fine = np.r_[4:36:4, 40, 48, 58, 70], np.r_[2:62:2, 70]
@@ -248,7 +249,7 @@ def _noise_spectra(size: int) -> tuple[Array, Array]:
     odds = np.concatenate(
         [np.full(len(levels), 1 if abs(slope) < 8 else 0.1) for slope, _, levels in families]
     )
-    prior = np.r_[_WHITE_PRIOR, (1 - _WHITE_PRIOR) * odds / odds.sum()]
+    prior = np.r_[white, (1 - white) * odds / odds.sum()]
     inverse = (1 / table).reshape(len(table), -1, 2).transpose(2, 1, 0).copy()
     return inverse, np.log(prior) - 0.5 * np.log(table).sum(axis=1)
 
@@ -256,8 +257,8 @@ def _noise_spectra(size: int) -> tuple[Array, Array]:
 def _over_search(log_p: Array, spectrum: Spectrum, cells: int) -> Array:
     """Allow for the search over cells, frequency and direction: the expected number of peaks this high."""
     low, high = _search_band(spectrum)
-    # The slowest few cycles are so easily put down to drift that they raise almost no false alarms.
-    length = np.pi * max(high - low - 6.5, 0.4 * (high - low)) / 12**0.5
+    # In white noise the slowest few cycles are so easily put down to drift that they raise no false alarms.
+    length = np.pi * max(high - low - (0 if spectrum.drifts else 6.5), 0.4 * (high - low)) / 12**0.5
     height = np.maximum(-log_p, 1)
     # The Euler characteristic densities of a chi-square field with two degrees of freedom.
     along_one_axis = np.sqrt(height / np.pi)

@@ -9,7 +9,7 @@ from rfsense.core.types import Array
 from rfsense.presence.breathing import circle_centre, regularity
 from rfsense.presence.cells import HIGHEST_HZ, LOWEST_HZ, middle, squared, to_coefficients, to_series
 
-_MOST_LINES = 8
+_MOST_LINES = 6
 #: A line's peak is at least this many times the median of the block of coefficients around it.
 _PROMINENCE = 100
 _HARMONICS = np.arange(2, 8)
@@ -32,37 +32,35 @@ def remove_vibrations(coefficients: Array, frame_rate: float) -> tuple[Array, li
     per_hz = 2 * len(coefficients) / frame_rate
     first = int(HIGHEST_HZ * per_hz) + 1
     block = min(max(32, round(per_hz)), len(coefficients) - first)
+    slow, reach = slice(max(round(LOWEST_HZ * per_hz), 2), first - 2), max(3, round(0.1 * per_hz))
+    searched = np.arange(len(coefficients)) >= first
+    cleaned = coefficients
     vibrations: list[Vibration] = []
-    if block < 8:
-        return coefficients, vibrations
-    searched = np.ones(len(coefficients), dtype=bool)
-    searched[:first] = False
-    for _ in range(_MOST_LINES):
-        power = squared(coefficients)
-        line = _strongest_line(power, searched, block, slice(max(round(LOWEST_HZ * per_hz), 2), first - 2))
-        if line is None:
+    for _ in range(_MOST_LINES if block >= 8 else 0):
+        power = squared(cleaned)
+        if (line := _strongest_line(power, searched, block, slow)) is None:
             break
         index, cell = line
-        reach = max(3, round(0.1 * per_hz))
         near = slice(max(index - reach, first), index + reach + 1)
         searched[near] = False
-        series = to_series(coefficients[:, cell])
+        series = to_series(cleaned[:, cell])
         if (unwound := _unwound(series, per_hz / 2)) is not None:
-            change, recorded = to_coefficients(unwound - series), coefficients[:, cell]
-            shares = recorded.conj() @ coefficients / squared(recorded).sum()
-            coefficients = coefficients + np.outer(change, shares).astype(coefficients.dtype)
+            shares = cleaned[:, cell].conj() @ cleaned / power[:, cell].sum()
+            coefficients = coefficients + np.outer(to_coefficients(unwound - series), shares).astype(
+                series.dtype
+            )
         elif (hz := _peak_hz(series, index / per_hz, frame_rate)) > HIGHEST_HZ:
             vibrations.append(Vibration(hz, power[near].sum(axis=0)))
-            coefficients = _without_line(coefficients, hz / frame_rate)
-    return coefficients, vibrations
+        cleaned = _without(coefficients, vibrations, frame_rate) if vibrations else coefficients
+    return cleaned, vibrations
 
 
 def _strongest_line(power: Array, searched: Array, block: int, slow: slice) -> tuple[int, int] | None:
     """The coefficient and the cell of the strongest line, if there is one."""
     peaks = power.max(axis=0, where=searched[:, None], initial=0)
-    slow_peaks = power[slow].max(axis=0, initial=0)
     # A peak that is not far above the cell's floor cannot be far above its surroundings either.
-    cells = np.flatnonzero((peaks > slow_peaks) & (peaks > _PROMINENCE / 2 * middle(power[-block:])))
+    least = np.maximum(power[slow].max(axis=0, initial=0), _PROMINENCE / 2 * middle(power[-block:]))
+    cells = np.flatnonzero(peaks > least)
     for cell in cells[np.argsort(-peaks[cells])[:4]]:
         index = int(np.argmax(power[:, cell] * searched))
         start = min(max(index - block // 2, 1), len(power) - block)
@@ -81,9 +79,10 @@ def _unwound(series: Array, duration_s: float) -> Array | None:
         return None
     arm = series - circle_centre(series.astype(complex))
     angle = np.unwrap(np.angle(arm))
-    power = to_coefficients(angle) ** 2
-    slow, fast = np.split(power[max(int(LOWEST_HZ * duration_s), 1) :], [int(2 * HIGHEST_HZ * duration_s)])
-    if slow.sum() < max(1, 3 * fast.sum()) or regularity(angle, duration_s) < 0.8:
+    # Noise or a fast machine also makes the angle wander, but in jumps, which are not slow.
+    speed = to_coefficients(np.diff(angle))[: int(20 * duration_s)] ** 2
+    slow, fast = np.split(speed, [int(2 * HIGHEST_HZ * duration_s)])
+    if angle.var() < 1 or slow.sum() < 2 * fast.sum() or regularity(angle, duration_s) < 0.8:
         return None
     return np.asarray(np.abs(arm).mean() * (angle - angle.mean()))
 
@@ -96,10 +95,17 @@ def _peak_hz(series: Array, near_hz: float, frame_rate: float) -> float:
     return float(around[np.argmax(power[around] + power[-around])] * frame_rate / length)
 
 
-def _without_line(coefficients: Array, cycles_per_frame: float) -> Array:
-    """Project out a sinusoid whose amplitude and phase may change a little over the recording."""
+def _without(coefficients: Array, vibrations: list[Vibration], frame_rate: float) -> Array:
+    """Project out the lines and their first harmonics, each free to change a little over the recording."""
     frames = len(coefficients)
-    wave = np.exp(2j * np.pi * cycles_per_frame * np.arange(frames))[:, None]
-    waves = wave * np.linspace(-1, 1, frames)[:, None] ** np.arange(2)
-    basis = np.linalg.qr(to_coefficients(np.hstack([waves.real, waves.imag])))[0].astype(np.float32)
-    return np.asarray(coefficients - basis @ (basis.T @ coefficients))
+    hz = np.concatenate([[line.hz, *line.folded_harmonics(frame_rate)[:2]] for line in vibrations])
+    waves = np.exp(2j * np.pi / frame_rate * np.outer(np.arange(frames), hz[hz > HIGHEST_HZ]))
+    waves = np.hstack([waves, waves * np.linspace(-1, 1, frames)[:, None]])
+    design = to_coefficients(np.hstack([waves.real, waves.imag]))
+    design[0] = 0
+    basis, strengths, _ = np.linalg.svd(design, full_matrices=False)
+    basis = basis[:, strengths > 0.02 * strengths[0]].astype(np.float32)
+    weights = basis.T @ coefficients
+    # Cells that hold no machine keep their noise whole.
+    weights *= squared(weights).mean(axis=0) > 6 * middle(squared(coefficients[frames // 2 :][-256:]))
+    return np.asarray(coefficients - basis @ weights)

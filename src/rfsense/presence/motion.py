@@ -104,7 +104,7 @@ def _compensate(
     else:
         cancelled = _turn_back(cancelled, scene.spectrum, reference)
     lifelike = rhythm > (0.5 if alone else 0.95) and (alone or spectrum.duration_s > 15)
-    if lifelike and slow_power(spectrum, reference.peak) > 0.02 * reference.power:
+    if lifelike and not cancelled.doubt and slow_power(spectrum, reference.peak) > 0.02 * reference.power:
         return replace(cancelled, doubt=UNCLEAR_MOTION)
     return cancelled
 

@@ -1,0 +1,99 @@
+import json
+
+import numpy as np
+import pytest
+
+from rfsense import presence
+
+
+@pytest.fixture(scope="module")
+def frames():
+    return presence.simulate(duration_s=15, seed=0).samples[:, :200].astype(float).round(3)
+
+
+def text(rows, separator=","):
+    return "".join(separator.join(map(str, row)) + "\n" for row in rows)
+
+
+@pytest.mark.parametrize("extension", [".npz", ".mat", ".h5"])
+def test_a_simulated_scene_is_found_with_its_own_metadata(cli, tmp_path, extension):
+    path = tmp_path / f"scene{extension}"
+    cli("simulate", "presence", "-o", path, "--person", "1.5:12", "--shake-mm", 1, "--fan-hz", 7)
+    (person,) = json.loads(path.with_suffix(".truth.json").read_text())["people"]
+    result = cli("presence", "detect", path, "--json").json
+    (found,) = result["detections"]
+    assert (result["status"], result["present"], result["tests"]) == ("detected", True, 1)
+    assert abs(found["range_bin"] - person["range_bin"]) <= 2
+    assert (found["range_m"], found["breaths_per_minute"]) == (
+        pytest.approx(1.5, abs=0.03),
+        pytest.approx(12, abs=1),
+    )
+
+
+def test_an_empty_scene_is_never_called_nobody(cli, tmp_path):
+    cli("simulate", "presence", "-o", tmp_path / "empty.npz", "--empty")
+    out = cli("presence", "detect", tmp_path / "empty.npz").out
+    assert "not detected" in out
+    assert "weakest breathing" in out
+    assert "nobody" not in out.lower()
+
+
+VARIANTS = {
+    "header": lambda x: text([[f"bin{i}" for i in range(x.shape[1])], *x]),
+    "index": lambda x: text([["", *range(x.shape[1])], *([i, *row] for i, row in enumerate(x))]),
+    "bare index": lambda x: text([i, *row] for i, row in enumerate(x)),
+    "decimal commas": lambda x: text(x, ";").replace(".", ","),
+    "title": lambda x: "Run 4, east wall\n" + text(x),
+    "transposed": lambda x: text(x.T),
+}
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_a_table_as_people_save_it_gives_the_same_result(cli, tmp_path, frames, variant):
+    (tmp_path / "scan.csv").write_text(VARIANTS[variant](frames))
+    (found,) = cli("presence", "detect", tmp_path / "scan.csv", "--frame-rate", 20, "--json").json[
+        "detections"
+    ]
+    (clean,) = presence.detect(frames, 20).detections
+    assert (found["range_bin"], found["breaths_per_minute"]) == (
+        clean.range_bin,
+        pytest.approx(clean.breaths_per_minute, abs=1e-3),
+    )
+
+
+def test_a_missing_frame_rate_is_an_error(cli, tmp_path, frames):
+    np.save(tmp_path / "scan.npy", frames)
+    run = cli("presence", "detect", tmp_path / "scan.npy")
+    assert run.status == 2
+    assert "scan.npy" in run.err
+    assert "--frame-rate" in run.err
+
+
+def test_the_report_has_its_pictures(cli, tmp_path):
+    cli("simulate", "presence", "-o", tmp_path / "long.npz", "--duration", 60, "--baseband")
+    np.save(tmp_path / "short.npy", np.eye(10))
+    files = tmp_path / "long.npz", tmp_path / "short.npy"
+    assert (
+        cli("presence", "detect", *files, "--frame-rate", 20, "--report", tmp_path / "page.html").status == 0
+    )
+    page = (tmp_path / "page.html").read_text()
+    assert page.count("data:image/png") == 3
+    assert "too short" in page
+
+
+def test_train_evaluate_and_detect_with_the_model(cli, tmp_path, rng):
+    for number in range(6):
+        scan = rng.standard_normal((80, 10))
+        scan[:, 4:6] += number % 2 * 9 * np.sin(np.arange(80)[:, None] / 3 + [0, np.pi / 2])
+        np.save(tmp_path / f"wall{number // 2}_{['no', 'yes'][number % 2]}.npy", scan)
+    scores = cli("presence", "evaluate", tmp_path, "--json", "--report", tmp_path / "page.html").json
+    assert scores["split"] == "recording"
+    assert min(scores[name] for name in ("accuracy", "sensitivity", "specificity", "precision", "f1")) > 0.9
+    assert np.sum(scores["confusion"]) == 480
+    assert "Sensitivity" in cli("presence", "evaluate", tmp_path, "--split", "obstacle").out
+    model, scan = tmp_path / "model.skops", tmp_path / "wall0_yes.npy"
+    assert cli("presence", "train", tmp_path, "-o", scan).status == 2
+    assert cli("presence", "train", tmp_path, "-o", model).status == 0
+    assert cli("presence", "detect", scan, "--model", model, "--json").json["present"] is True
+    model.write_bytes(model.read_bytes()[:-40])
+    assert "damaged" in cli("presence", "detect", scan, "--model", model).err

@@ -1,0 +1,70 @@
+import numpy as np
+import pytest
+
+import rfsense
+from rfsense.core.errors import InputError
+from rfsense.learning import cross_predict, make_folds
+from rfsense.presence import detect, make_pipeline, pulse_rows
+
+FRAME_RATE = 1 / 0.014
+
+
+@pytest.fixture(scope="module")
+def nlos(data):
+    return {path: np.asarray(rfsense.open(path)) for path in sorted(data.glob("uwb-nlos/*/*/*.xz"))}
+
+
+def test_through_obstacles(nlos):
+    wrong = [
+        path.name for path, x in nlos.items() if detect(x, FRAME_RATE).present is not ("_yes" in path.name)
+    ]
+    assert len(nlos) == 60
+    assert len(wrong) <= 3
+    assert len([name for name in wrong if "_no" in name and name != "double_glazing_30cm_no.csv.xz"]) <= 1
+
+
+def test_the_papers_detector_is_right_about_half_the_time(nlos):
+    right = [
+        detect(x, FRAME_RATE, method="ahpd").present == ("_yes" in path.name) for path, x in nlos.items()
+    ]
+    assert 0.35 < np.mean(right) < 0.65
+
+
+def test_a_transposed_recording_gives_the_same_answer_or_a_message(nlos):
+    for frames in nlos.values():
+        try:
+            turned = detect(frames.T, FRAME_RATE)
+        except InputError as error:
+            assert "--axes" in str(error)
+            continue
+        if turned.status != "cannot-tell" or "--axes" not in turned.reason:
+            bins = [[found.range_bin for found in r.detections] for r in (turned, detect(frames, FRAME_RATE))]
+            assert bins[0] == bins[1]
+
+
+def test_xethru_agrees_with_its_belt(data):
+    result = detect(data / "xethru" / "breathing.mat")
+    (found,) = result.detections
+    assert found.range_m == pytest.approx(1.74, abs=0.1)
+    assert found.breaths_per_minute == pytest.approx(14.65, abs=1)
+    assert len(result.timeline) == 4
+
+
+def test_acconeer_person_and_empty_bin(data):
+    (found,) = detect(data / "acconeer" / "breathing-sitting.h5").detections
+    assert found.range_m == pytest.approx(0.66, abs=0.1)
+    assert 17 <= found.breaths_per_minute <= 19.5
+    assert detect(data / "acconeer" / "waste-level-empty.h5").status == "not-detected"
+
+
+@pytest.mark.parametrize(
+    ("method", "step", "least"), [("envelope-svm", 1, 0.95), ("ga-svm", 4, 0.8578), ("ica-svm", 4, 0.792)]
+)
+def test_the_papers_protocol_on_the_dynamic_part(nlos, method, step, least):
+    dynamic = {path: frames for path, frames in nlos.items() if "dynamic" in path.parts}
+    table = np.vstack([pulse_rows(frames)[::step] for frames in dynamic.values()])
+    labels = np.repeat(["_yes" in path.name for path in dynamic], 512 // step)
+    pipeline = make_pipeline(method)
+    if method == "ga-svm":
+        pipeline.set_params(ga__generations=4)
+    assert cross_predict(pipeline, table, labels, make_folds(labels, None)[:1]).confusion.accuracy >= least
