@@ -11,7 +11,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from rfsense.core.types import Array
-from rfsense.emitters.scatter import TAIL, difference, fit_scatter, pool, spread, sum_by
+from rfsense.emitters.scatter import TAIL, difference, column_quantile, fit_scatter, pool, spread, sum_by
 
 #: Features in which the known transmitters do not differ share this much weight, for a stranger may.
 _SPARE_WEIGHT = 1.0
@@ -64,8 +64,7 @@ class DriftClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             values, errors, recording, pairs // len(label), self.is_angle_
         )
         middle, variance = spread(means, self.is_angle_)
-        known = np.maximum(np.isfinite(means).sum(axis=0), 1)
-        self.between_ = np.maximum(variance - np.nansum(mean_variance, axis=0) / known, 0)
+        self.between_ = np.maximum(variance - column_quantile(mean_variance, 0.5), 0)
         # Where the centres differ by no more than their own error, they are drawn together.
         trust = np.where(self.is_angle_, 1.0, self.between_ / (self.between_ + mean_variance))
         self.means_ = middle + trust * difference(means, middle, self.is_angle_)

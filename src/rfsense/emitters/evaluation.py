@@ -264,7 +264,7 @@ def _against_snr(
 def _signal_share(record: Array) -> float:
     """The share of the power that is signal; all of it, if the signal leaves no part of the band empty."""
     band = find_band(unit_power(record))
-    return 1.0 if band.width >= 0.98 else band.signal / (band.signal + band.noise)
+    return 1.0 if band.width >= 0.98 else band.share
 
 
 def _noisier(rng: np.random.Generator, record: Array, share: float, snr_db: float) -> Array:

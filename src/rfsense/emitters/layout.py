@@ -9,19 +9,16 @@ import numpy as np
 
 from rfsense.core.errors import InputError
 from rfsense.core.types import Array
-from rfsense.emitters.features.band import find_band, kurtosis
-from rfsense.emitters.features.base import evenly, unit_power
+from rfsense.emitters.activity import LEVEL_BLOCK, block_levels, holds_signal, loud_part, louder_stretches
+from rfsense.emitters.features.base import evenly
 from rfsense.emitters.features.csi import looks_like_csi
-from rfsense.emitters.features.estimates import power
 from rfsense.emitters.features.hardware import SHORTEST_RECORD
-from rfsense.emitters.features.prefix import has_prefix
 from rfsense.recordings.recording import Recording
 
 DEFAULT_RECORD_LENGTH = 5000
 #: Of a longer burst or row, only this many samples are measured.
 LONGEST_RECORD = 1 << 17
 SHORTEST_SILENCE = 256
-_GATE_BLOCK = 16
 _ROW_BLOCK_SAMPLES = 1 << 21
 #: The scanner sets its time scales by the rate; without one, they are those of this rate.
 _NOMINAL_RATE = 1e6
@@ -105,16 +102,44 @@ def find_layout(rows: Rows, method: str, record_length: int) -> Layout:
 
 
 def _add_capture(layout: Layout, rows: Rows, row: Span, record_length: int) -> None:
-    bursts, clear = _scan(rows, row)
-    gaps = list(_gaps(row, bursts))
-    longest = max(gaps, key=lambda gap: gap.stop - gap.start, default=None)
+    bursts, are_clear = _scan(rows, row)
     # A signal that fills its file can waver enough to set the scanner off; then the gaps hold it too.
-    if bursts and (clear or longest is None or not _holds_signal(rows.read(longest))):
+    if bursts and not are_clear and _gaps_hold_signal(rows, row, bursts):
+        bursts = []
+    missed = _missed(_louder_stretches(rows, row), bursts)
+    if missed and (bursts or not _gaps_hold_signal(rows, row, missed)):
+        bursts = sorted(_missed(bursts, missed) + missed, key=lambda burst: burst.start)
+    if bursts:
         _add_trimmed(layout, rows, bursts, keep_silence=False)
-        layout.silences += gaps
-    elif _holds_signal(rows.read(row)):
+        layout.silences += _gaps(row, bursts)
+    elif holds_signal(rows.read(row)):
         starts = range(0, max(rows.length - record_length, 0) + 1, record_length)
         _add_trimmed(layout, rows, [Span(row.row, s, min(s + record_length, rows.length)) for s in starts])
+
+
+def _gaps_hold_signal(rows: Rows, row: Span, bursts: Sequence[Span]) -> bool:
+    gaps = [rows.read(gap)[:16384] for gap in evenly(_gaps(row, bursts), 16)]
+    return bool(gaps) and holds_signal(np.concatenate(gaps))
+
+
+def _louder_stretches(rows: Rows, row: Span) -> list[Span]:
+    """Bursts by power alone. They find what is too wide or too often on for the scanner to learn the noise."""
+    pieces = (replace(row, start=start) for start in range(0, rows.length, LONGEST_RECORD))
+    levels = np.concatenate([block_levels(rows.read(piece), LEVEL_BLOCK) for piece in pieces])
+    return [Span(row.row, start, min(stop, row.stop)) for start, stop in louder_stretches(levels)]
+
+
+def _missed(spans: Sequence[Span], found: Sequence[Span]) -> list[Span]:
+    """The spans of which less than half lies within those that were found."""
+    if not found:
+        return list(spans)
+    starts = np.array([span.start for span in found])
+    stops = np.maximum.accumulate([span.stop for span in found])
+    starts[1:] = np.maximum(starts[1:], stops[:-1])
+    edges = np.column_stack([starts, stops]).ravel()
+    covered = np.r_[0, np.cumsum(stops - starts)].repeat(2)[1:-1]
+    within = np.diff(np.interp(np.reshape([(s.start, s.stop) for s in spans], (-1, 2)), edges, covered))[:, 0]
+    return [span for span, inside in zip(spans, within, strict=True) if inside < (span.stop - span.start) / 2]
 
 
 def _scan(rows: Rows, row: Span) -> tuple[list[Span], bool]:
@@ -137,9 +162,26 @@ def _scan(rows: Rows, row: Span) -> tuple[list[Span], bool]:
 
     events = [event for event in found.detections if (event.end_s - event.start_s) * rate >= SHORTEST_RECORD]
     clear = bool(events) and np.median([np.inf if e.snr_db is None else e.snr_db for e in events]) >= 6
-    return _with_others([span(event) for event in events], [span(event) for event in found.carriers]), bool(
-        clear
-    )
+    bursts = _joined([span(event) for event in events])
+    return _with_others(bursts, [span(event) for event in found.carriers]), bool(clear)
+
+
+def _joined(events: Sequence[Span]) -> list[Span]:
+    """Join events that start and stop together: they are one wide burst, split by fades in its band."""
+    bursts: list[Span] = []
+    for event in events:
+        last, slack = bursts[-1] if bursts else None, (event.stop - event.start) / 10 + 128
+        if (
+            last
+            and last.band
+            and event.band
+            and max(event.start - last.start, abs(event.stop - last.stop)) < slack
+        ):
+            band = min(last.band[0], event.band[0]), max(last.band[1], event.band[1])
+            bursts[-1] = replace(last, stop=max(last.stop, event.stop), band=band)
+        else:
+            bursts.append(event)
+    return bursts
 
 
 def _with_others(bursts: Sequence[Span], carriers: Sequence[Span]) -> list[Span]:
@@ -177,35 +219,8 @@ def _add_trimmed(layout: Layout, rows: Rows, spans: Sequence[Span], keep_silence
         samples = rows.read(span)
         if not samples.any():
             continue
-        first, last = _loud_part(samples)
+        first, last = loud_part(samples)
         stop = span.stop if last == len(samples) else span.start + last
         layout.records.append(replace(span, start=span.start + first, stop=stop))
         if keep_silence and max(first, len(samples) - last) > len(samples) // 16:
             layout.silences += _gaps(replace(span, stop=span.start + len(samples)), layout.records[-1:])
-
-
-def _loud_part(samples: Array) -> tuple[int, int]:
-    block = max(_GATE_BLOCK, len(samples) // 256)
-    count = len(samples) // block
-    if count < 8:
-        return 0, len(samples)
-    levels = power(samples[: count * block] / abs(samples).max()).reshape(count, block).mean(axis=1)
-    quiet, loud = np.sort(levels)[[count // 16, count - 1 - count // 50]]
-    if loud < 12 * quiet:
-        return 0, len(samples)
-    on = np.flatnonzero(levels > max(4 * quiet, loud / 100))
-    first, last = max(int(on[0]) - 1, 0) * block, (int(on[-1]) + 2) * block
-    return first, len(samples) if last >= count * block else last
-
-
-def _holds_signal(samples: Array) -> bool:
-    """Whether the samples show a band, a steady envelope or a cyclic prefix, as a receiver's noise does not."""
-    samples = unit_power(samples - samples.mean())
-    if not samples.any():
-        return False
-    band = find_band(samples)
-    if band.signal > 0.15 * band.noise and band.width < 0.7 and samples.imag.any():
-        return True
-    if kurtosis(samples, 1) < 1.9 - 8 / (len(samples) * band.width) ** 0.5:
-        return True
-    return has_prefix(np.array_split(samples, max(len(samples) // 16384, 1)))

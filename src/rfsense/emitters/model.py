@@ -20,7 +20,7 @@ from rfsense.learning.models import load_model, save_model
 
 _KIND = "emitters"
 #: What each method's extractor has been told or has learnt.
-_EXTRACTOR_STATE = {"hardware": ("waveform", "reference", "waveforms_"), "csi": ("used_",)}
+_EXTRACTOR_STATE = {"hardware": ("waveform", "reference", "waveforms_"), "csi": ("used_", "common_")}
 
 
 @dataclass(frozen=True, eq=False, repr=False)

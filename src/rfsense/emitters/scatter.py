@@ -6,6 +6,7 @@ Everything here tolerates outliers, NaN (a feature that a record did not show) a
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import sparse
 
 from rfsense.core.types import Array
 
@@ -26,18 +27,23 @@ def difference(first: Array, second: Array, angles: Array) -> Array:
 
 def sum_by(values: Array, group: Array, count: int) -> Array:
     """Sum the rows of each of ``count`` groups, skipping NaN."""
-    return np.column_stack([np.bincount(group, column, count) for column in np.nan_to_num(values).T])
+    rows = np.arange(len(group) + 1)
+    membership = sparse.csc_array((np.ones(len(group)), group, rows), shape=(count, len(group)))
+    sums: Array = membership @ np.where(np.isnan(values), 0.0, values)
+    return sums
 
 
 def median_by(values: Array, group: Array, count: int, quantile: float = 0.5) -> Array:
-    """A quantile of the rows of each group, skipping NaN."""
-    order = np.lexsort((values, np.broadcast_to(group[:, None], values.shape)), axis=0)
-    ordered, sizes = np.take_along_axis(values, order, axis=0), np.bincount(group, minlength=count)
-    place = np.maximum(sum_by(np.isfinite(values), group, count) - 1, 0) * quantile
-    place += (np.cumsum(sizes) - sizes)[:, None]
-    below, above = (np.take_along_axis(ordered, f(place).astype(int), axis=0) for f in (np.floor, np.ceil))
-    middle: Array = (below + above) / 2
-    return middle
+    """A quantile of the rows of each group, skipping NaN. Groups of one size are sorted together."""
+    order, sizes = np.argsort(group, kind="stable"), np.bincount(group, minlength=count)
+    starts, medians = np.cumsum(sizes) - sizes, np.empty((count, values.shape[1]))
+    for size in np.unique(sizes):
+        alike = sizes == size
+        ordered = np.sort(values[order[starts[alike, None] + np.arange(size)]], axis=1)
+        place = np.maximum(np.isfinite(ordered).sum(axis=1, keepdims=True) - 1, 0) * quantile
+        either_side = np.concatenate([np.floor(place), np.ceil(place)], axis=1).astype(int)
+        medians[alike] = np.take_along_axis(ordered, either_side, axis=1).mean(axis=1)
+    return medians
 
 
 def centre_by(values: Array, group: Array, count: int, angles: Array, variance: Array | None = None) -> Array:
@@ -56,7 +62,8 @@ def centre_by(values: Array, group: Array, count: int, angles: Array, variance: 
     return centre
 
 
-def _column_quantile(values: Array, quantile: float) -> Array:
+def column_quantile(values: Array, quantile: float) -> Array:
+    """A quantile of each column, or zero if it holds only NaN."""
     return np.nan_to_num(median_by(values, np.zeros(len(values), int), 1, quantile)[0])
 
 
@@ -109,12 +116,12 @@ def fit_scatter(
     shown = sum_by(np.isfinite(values), recording, recordings)[recording]
     residual = difference(values, centre_by(values, recording, recordings, angles)[recording], angles)
     residual *= np.sqrt(np.divide(shown, shown - 1, out=np.full_like(shown, np.nan), where=shown > 1))
-    usual_error = _column_quantile(errors, 0.5)
+    usual_error = column_quantile(errors, 0.5)
     relative = _relative_variance(usual_error, errors)
-    size = _column_quantile(abs(values - _column_quantile(values, 0.5)), 1.0)
+    size = column_quantile(abs(values - column_quantile(values, 0.5)), 1.0)
     # 80% of Gaussian values lie within 1.28 deviations. The floor keeps a constant feature usable.
     noise = (
-        (_column_quantile(abs(residual) / np.sqrt(relative), 0.8) / 1.28) ** 2 + (1e-7 * size) ** 2 + 1e-150
+        (column_quantile(abs(residual) / np.sqrt(relative), 0.8) / 1.28) ** 2 + (1e-7 * size) ** 2 + 1e-150
     )
     variance = _record_variance(noise, usual_error, errors)
     outliers = np.sum(residual**2 > 64 * variance, axis=0) / np.maximum(np.isfinite(residual).sum(axis=0), 1)
@@ -122,10 +129,14 @@ def fit_scatter(
     centres, centre_variance = pool(values, variance, recording, recordings, angles)
     seen = sum_by(np.isfinite(centres), owner, classes)
     medians = centre_by(centres, owner, classes, angles)
-    drift, dof = _drift(difference(centres, medians[owner], angles), owner, centre_variance)
+    offsets = difference(centres, medians[owner], angles)
+    drift, dof = _drift(offsets, owner, centre_variance)
     drift = np.where(dof > 0, drift, _GUESSED_DRIFT * spread(medians, angles)[1])
     means = centre_by(centres, owner, classes, angles, drift + centre_variance)
     mean_variance = (drift + median_by(centre_variance, owner, classes)) / np.maximum(seen, 1)
+    # Where most of a transmitter's recordings are at odds, there is no telling which of them is right.
+    discord = median_by(offsets**2, owner, classes)
+    mean_variance = np.where(discord > 25 * mean_variance * seen, discord, mean_variance)
     return Scatter(noise, usual_error, drift, np.maximum(dof, 2), outliers), means, mean_variance
 
 
@@ -135,8 +146,9 @@ def _drift(offsets: Array, owner: Array, centre_variance: Array) -> tuple[Array,
     ``offsets`` are from each transmitter's median. Recordings in which an estimate failed are left out.
     """
     classes = int(owner.max()) + 1
-    usual = _column_quantile(np.where(offsets == 0, np.nan, offsets**2), 0.6)
-    offsets = np.where(offsets**2 > 64 * (usual + centre_variance), np.nan, offsets)
+    usual = column_quantile(np.where(offsets == 0, np.nan, offsets**2), 0.6)
+    usual += column_quantile(centre_variance, 0.5)
+    offsets = np.where((offsets**2 > 64 * usual) | (centre_variance > 16 * usual), np.nan, offsets)
     seen = np.maximum(sum_by(np.isfinite(offsets), owner, classes), 1)
     residual = offsets - (sum_by(offsets, owner, classes) / seen)[owner]
     dof = np.sum(seen - 1, axis=0)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from sklearn.base import clone
 
-from rfsense.core.types import Array, Seed
+from rfsense.core.types import Array
 from rfsense.emitters.drift import DriftClassifier
 from rfsense.emitters.features.base import evenly
 from rfsense.emitters.table import Table
@@ -40,11 +40,11 @@ class Calibration:
         return -np.interp(-log_p, np.r_[0, self.claimed], np.r_[0, self.observed]) - beyond  # type: ignore[no-any-return]
 
 
-def calibrate(gate: DriftClassifier, table: Table, seed: Seed = 0) -> tuple[Calibration, Calibration]:
+def calibrate(gate: DriftClassifier, table: Table) -> tuple[Calibration, Calibration]:
     """The calibrations for single records and for whole recordings."""
-    folds = table.held_out(table.recordings, seed)
+    folds = table.held_out(table.recordings)
     records, recordings = [np.empty(0)], [np.empty(0)]
-    for train, test in folds or table.at_random(seed)[:3]:
+    for train, test in folds or table.at_random()[:3]:
         model = fit_gate(gate, table[train])
         records.append(model.typicality(table.features[test]))
         if folds:

@@ -16,8 +16,9 @@ _SKIRT = 3e-3
 class Band:
     """Frequencies in cycles per sample, and powers per sample.
 
-    ``center`` and ``spread`` are the middle and the standard deviation of the signal's spectrum. ``noise`` is the
-    power over the whole sampled band, and is too high for a signal that leaves none of it empty.
+    ``center`` and ``spread`` are the middle and the standard deviation of the signal's spectrum. ``noise`` is
+    the floor's level, as the power it would have over the whole sampled band; it is too high for a signal that
+    leaves nothing empty. ``share`` is the part of the record's power that is signal.
     """
 
     low: float
@@ -26,6 +27,7 @@ class Band:
     spread: float
     signal: float
     noise: float
+    share: float
 
     @property
     def width(self) -> float:
@@ -46,19 +48,27 @@ def find_band(samples: Array) -> Band:
     size = int(np.clip(2 ** int(np.log2(len(samples) / 24)), 16, 4096))
     spectrum = welch(samples, size)
     scatter = (size / len(samples) / 1.8) ** 0.5  # relative, of one bin
-    lowest = np.partition(spectrum, size // 10)[size // 10]
-    noise = max(float(spectrum[spectrum <= lowest * (1 + 5 * scatter)].mean()), 1e-12 * spectrum.max())
+    positive = spectrum[size // 2 + 1 :]
+    is_analytic = np.median(spectrum[: size // 2]) < 1e-3 * np.median(positive)  # made from real samples
+    noise = max(_noise_floor(positive if is_analytic else spectrum, scatter), 1e-12 * spectrum.max())
+    total = float(spectrum.mean())
     excess = np.where(spectrum > max(noise * (1 + 4 * scatter), _SKIRT * spectrum.max()), spectrum - noise, 0)
     if excess.sum() < 0.02 * spectrum.sum():  # flat: all signal or all noise
-        return Band(-0.5, 0.5, 0.0, 12**-0.5, float(spectrum.mean()) / 2, float(spectrum.mean()) / 2)
+        return Band(-0.5, 0.5, 0.0, 12**-0.5, total / 2, total / 2, 0.5)
     frequency = (np.arange(size) - size // 2) / size
     shares = excess / excess.sum()
     low, high = frequency[np.searchsorted(np.cumsum(shares), [0.004, 0.996])]
     shares = np.where((frequency >= low) & (frequency <= high), shares, 0)
     center = np.average(frequency, weights=shares**0.5)  # compressed, so that a tilted channel pulls it less
     spread = np.sqrt(np.average((frequency - center) ** 2, weights=shares))
-    signal = max(spectrum.mean() - noise, excess.mean())
-    return Band(low - 1 / size, high + 1 / size, float(center), float(spread), float(signal), noise)
+    signal = max(total - noise / (1 + is_analytic), float(excess.mean()))
+    return Band(low - 1 / size, high + 1 / size, float(center), float(spread), signal, noise, signal / total)
+
+
+def _noise_floor(spectrum: Array, scatter: float) -> float:
+    """The mean of the lowest bins, each of which has the relative standard deviation ``scatter``."""
+    lowest = np.partition(spectrum, len(spectrum) // 10)[len(spectrum) // 10]
+    return float(spectrum[spectrum <= lowest * (1 + 5 * scatter)].mean())
 
 
 def isolate(samples: Array, band: Band) -> tuple[Array, float]:

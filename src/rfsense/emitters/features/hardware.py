@@ -2,14 +2,16 @@
 
 import re
 from collections.abc import Sequence
+from itertools import compress
 from typing import Any, Self
 
 import numpy as np
+from scipy import fft
 from sklearn.utils.validation import check_is_fitted
 
 from rfsense.core.errors import InputError
 from rfsense.core.types import Array
-from rfsense.emitters.features.band import find_band, isolate, kurtosis
+from rfsense.emitters.features.band import Band, find_band, isolate, kurtosis
 from rfsense.emitters.features.base import Column, RecordTransformer, evenly, unit_power
 from rfsense.emitters.features.estimates import Estimates, power
 from rfsense.emitters.features.ofdm import measure_ofdm
@@ -20,6 +22,8 @@ from rfsense.emitters.features.single_carrier import measure_single_carrier
 SHORTEST_RECORD = 32
 SINGLE_CARRIER = "single-carrier"
 _SURVEYED_RECORDS, _SURVEYED_SAMPLES, _MOST_NUMEROLOGIES = 160, 32768, 4
+#: A waveform with a smaller share of the records is taken for a misreading.
+_RARE = 0.04
 
 #: Stored models hold these columns by position: add to the end, and never reorder.
 COLUMNS = (
@@ -127,43 +131,46 @@ def _name(numerology: Numerology | None) -> str:
 def _survey(records: Sequence[Array]) -> list[str]:
     """Find OFDM numerologies among the records that look like noise, until none is left unexplained."""
     usable = [record for record in records if len(record) >= SHORTEST_RECORD and record.any()]
-    unexplained = [record for record in usable if _noise_like(record)]
+    noise_like = [_noise_like(record, find_band(record)) for record in usable]
+    unexplained = list(compress(usable, noise_like))
     found: list[Numerology] = []
-    single_carrier = len(usable) - len(unexplained) > 0.03 * len(usable)
-    while len(unexplained) > 0.03 * len(usable) and len(found) < _MOST_NUMEROLOGIES:
+    while len(unexplained) > _RARE * len(usable) and len(found) < _MOST_NUMEROLOGIES:
         numerology = find_numerology(unexplained)
         if numerology is None or any(abs(numerology.fft_size - n.fft_size) <= 2 for n in found):
             break
         found.append(numerology)
-        unexplained = [
-            record
-            for record in unexplained
-            if not numerology.fits(len(record)) or find_timing(record, numerology).significance < SURE
-        ]
-    return [_name(n) for n in found] + [SINGLE_CARRIER] * (single_carrier or not found)
+        unexplained = [record for record in unexplained if not _has_prefix(record, [numerology])]
+    keyed = sum(not (like or _has_prefix(r, found)) for r, like in zip(usable, noise_like, strict=True))
+    return [_name(n) for n in found] + [SINGLE_CARRIER] * (keyed > _RARE * len(usable) or not found)
 
 
-def _noise_like(samples: Array) -> bool:
-    """Whether the envelope is about Gaussian, as that of OFDM is and that of a keyed carrier is not."""
-    band = find_band(samples)
+def _has_prefix(samples: Array, numerologies: Sequence[Numerology]) -> bool:
+    return any(n.fits(len(samples)) and find_timing(samples, n).significance >= SURE for n in numerologies)
+
+
+def _noise_like(samples: Array, band: Band) -> bool:
+    """Whether the envelope could be Gaussian, as that of OFDM is and that of a keyed carrier is not."""
     signal, kept = isolate(samples, band)
-    share = float(np.clip(1 - band.noise * kept / power(signal).mean(), 0.3, 1))
-    spectrum = power(np.fft.fft(samples, 2 * len(samples)))
-    return kurtosis(signal, share) > 1.55 and spectrum.max() < 0.06 * spectrum.sum()
+    share = float(np.clip(1 - band.noise * kept / power(signal).mean(), 0.4, 1))
+    doubt = 2 / (share**2 * (len(samples) * kept) ** 0.5)
+    spectrum = power(fft.fft(samples, fft.next_fast_len(2 * len(samples))))
+    has_carrier = spectrum.max() > (0.04 + 8 / (len(samples) * band.width)) * spectrum.sum()
+    return kurtosis(signal, share) > min(1.55, 1.75 - 2 * doubt) and not has_carrier
 
 
 def _measure(samples: Array, numerologies: Sequence[Numerology], only_ofdm: bool) -> Estimates:
     band = find_band(samples)
-    share = band.signal / (band.signal + band.noise)
+    share = max(band.share, 0.2)
     vague = (len(samples) * band.width) ** -0.5 / share
     estimates = {
         "fft_size": (0.0, 0.02),
         "bandwidth": (float(np.log(band.spread + 0.5 / len(samples))), vague + 0.03),
-        "kurtosis": (kurtosis(samples, max(share, 0.2)), 2 * vague / max(share, 0.2) + 0.03),
+        "kurtosis": (kurtosis(samples, share), 2 * vague / share + 0.03),
     }
     timings = [(find_timing(samples, n), n) for n in numerologies if n.fits(len(samples))]
-    if timings and (only_ofdm or _noise_like(samples)):
+    if timings:
         timing, numerology = max(timings, key=lambda pair: pair[0].significance)
-        estimates["fft_size"] = (float(np.log2(numerology.fft_size)), 0.02)
-        return estimates | measure_ofdm(samples, numerology, timing)
+        if only_ofdm or timing.significance > 2 * SURE or _noise_like(samples, band):
+            estimates["fft_size"] = (float(np.log2(numerology.fft_size)), 0.02)
+            return estimates | measure_ofdm(samples, numerology, timing, band)
     return estimates | measure_single_carrier(samples, band)

@@ -11,6 +11,7 @@ import numpy as np
 from scipy import fft
 
 from rfsense.core.types import Array
+from rfsense.emitters.features.band import Band
 from rfsense.emitters.features.estimates import Estimates, Phasor, Score, modulator_flaws, power, tone
 from rfsense.emitters.features.prefix import Numerology, Timing
 
@@ -37,9 +38,10 @@ class _Grid:
         return _Grid(np.roll(self.values, -round(offset), axis=1) * turn[:, None], self.times, self.noise)
 
 
-def measure_ofdm(samples: Array, numerology: Numerology, timing: Timing) -> Estimates:
+def measure_ofdm(samples: Array, numerology: Numerology, timing: Timing, band: Band) -> Estimates:
     """The flaws of one OFDM record of unit power."""
-    grid = _demodulate(samples, numerology, timing)
+    in_prefix = (1 - timing.correlation) / (1 - band.share + 1e-9) * band.noise  # if no subcarrier is empty
+    grid = _demodulate(samples, numerology, timing, band.noise if band.noise < 1.4 * in_prefix else in_prefix)
     shift = _find_carrier_subcarrier(grid)
     grid = grid.retuned(shift)
     levels = power(grid.values).mean(axis=0) + 1e-12
@@ -67,7 +69,7 @@ def measure_ofdm(samples: Array, numerology: Numerology, timing: Timing) -> Esti
     return estimates | _compression(symbols, scores, weights, score.variance, data_share)
 
 
-def _demodulate(samples: Array, numerology: Numerology, timing: Timing) -> _Grid:
+def _demodulate(samples: Array, numerology: Numerology, timing: Timing, noise: float) -> _Grid:
     size = numerology.fft_size
     first = (timing.start + 0.6 * numerology.prefix) % numerology.period
     exact = np.arange(first, len(samples) - size, numerology.period)
@@ -76,17 +78,14 @@ def _demodulate(samples: Array, numerology: Numerology, timing: Timing) -> _Grid
     values = fft.fft(np.lib.stride_tricks.sliding_window_view(centred, size)[starts], norm="ortho")
     if numerology.period % 1:
         values *= np.exp(2j * np.pi * np.outer(exact - starts, fft.fftfreq(size))).astype(np.complex64)
-    levels = power(values).mean(axis=0)
-    lowest = np.partition(levels, size // 12)[size // 12]
-    in_guard = float(levels[levels <= lowest * (1 + 4 / len(starts) ** 0.5)].mean())
-    in_prefix = 1 - timing.correlation  # serves when no subcarrier is empty
-    noise = in_guard if in_guard < 1.4 * in_prefix else in_prefix
     return _Grid(fft.fftshift(values, axes=1), exact / size, noise)
 
 
-def _edges(levels: Array) -> tuple[Array, Array]:
+def _edges(levels: Array, noise: float) -> tuple[Array, Array]:
     """How sharply, in nepers of power, the band starts and ends at each subcarrier."""
-    padded = np.log(np.maximum(levels, 3e-3 * np.mean(levels)))[np.arange(-3, len(levels) + 3) % len(levels)]
+    padded = np.log(np.maximum(levels, max(noise, 3e-3 * np.mean(levels))))[
+        np.arange(-3, len(levels) + 3) % len(levels)
+    ]
     triples = (padded[:-2] + padded[1:-1] + padded[2:]) / 3
     steps = triples[3:] - triples[:-3]
     return steps[:-1], -steps[1:]
@@ -96,7 +95,7 @@ def _find_carrier_subcarrier(grid: _Grid) -> int:
     """Weigh the band's edges, an empty subcarrier and a steady one, for the carrier's place in the grid."""
     count, size = grid.values.shape
     levels = power(grid.values).mean(axis=0) + 1e-12
-    rises, falls = _edges(levels)
+    rises, falls = _edges(levels, grid.noise)
     between = (int(np.argmax(rises)) + int(np.argmax(falls)) + 1) // 2 - grid.middle
     shifts = np.array(sorted({-1, 0, 1, *range(between - 2, between + 3)}))
     centres = (grid.middle + shifts) % size

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import fft, ndimage
 
 from rfsense.core.types import Array
-from rfsense.emitters.features.band import Band, isolate, kurtosis
+from rfsense.emitters.features.band import Band, isolate
 from rfsense.emitters.features.estimates import Estimates, Phasor, Score, modulator_flaws, power, tone
 
 #: For each power of the signal, the least share of the energy that makes a line.
@@ -28,6 +28,15 @@ class _Carrier:
     spacing: float | None = None
 
 
+@dataclass(frozen=True)
+class _Tones:
+    """The two frequencies that a signal of steady envelope dwells around."""
+
+    middle: float
+    spacing: float
+    are_clear: bool
+
+
 def measure_single_carrier(samples: Array, band: Band) -> Estimates:
     """The flaws of one record of unit power."""
     signal, kept = isolate(samples, band)
@@ -35,14 +44,16 @@ def measure_single_carrier(samples: Array, band: Band) -> Estimates:
     signal /= level**0.5
     share = float(np.clip(1 - band.noise * kept / level, 0.05, 1))
     vague = (len(signal) * kept) ** -0.5 / share
-    tones = _two_tones(signal, kept) if kurtosis(signal, share) < 1.5 else None
-    rough = _Carrier(sum(tones) / 2 if tones else 0.0, band.spread * vague + 0.1 / len(signal))
-    carrier = _carrier_from_lines(signal, rough, band.spread * (0.15 if tones else 0.75) + 2 / len(signal))
+    tones = _two_tones(signal, kept, band.spread) if share > 0.7 else None
+    is_fsk = tones is not None and tones.are_clear
+    pulled = 0.03 if tones else 0.1  # by the channel, as a share of the spread
+    rough = _Carrier(tones.middle if tones else 0.0, band.spread * (vague + pulled) + 0.1 / len(signal))
+    carrier = _carrier_from_lines(signal, rough, band.spread * (0.15 if is_fsk else 0.75) + 2 / len(signal))
     carrier = carrier or _carrier_from_flaws(signal, rough)
     signal *= tone(-carrier.frequency, len(signal)) * complex(np.exp(-1j * (carrier.phase or 0)))
     estimates = {"carrier_offset": (band.center + carrier.frequency, carrier.error)}
-    if tones:
-        estimates["deviation"] = (float(np.log(tones[1] - tones[0])), vague / 4)
+    if tones and is_fsk:
+        estimates["deviation"] = (float(np.log(tones.spacing / 2)), vague / 4)
     if carrier.spacing:
         estimates["line_spacing"] = (float(np.log(carrier.spacing)), carrier.error / carrier.spacing)
     if abs(signal.mean()) < 0.35:  # otherwise the carrier is sent on purpose, and hides its leakage
@@ -51,7 +62,7 @@ def measure_single_carrier(samples: Array, band: Band) -> Estimates:
 
 
 def find_lines(signal: Array, least_share: float) -> list[float]:
-    """The frequencies of the strongest spectral line, and of the next if it is comparable."""
+    """The frequencies of up to three spectral lines with ``least_share`` of the energy, strongest first."""
     size = _CONTINUUM_BINS * fft.next_fast_len(-(-2 * len(signal) // _CONTINUUM_BINS))
     spectrum = power(fft.fft(signal, size)) + 1e-30
     continuum = np.median(spectrum.reshape(-1, _CONTINUUM_BINS), axis=1)
@@ -59,7 +70,7 @@ def find_lines(signal: Array, least_share: float) -> list[float]:
     least = np.maximum((np.log(size) + 9) * continuum, least_share * spectrum.sum() * len(signal) / size)
     remaining = np.where(spectrum > least, spectrum, 0)
     lines, weakest = [], 0.015 * remaining.max()
-    while len(lines) < 2 and remaining.max() > weakest:
+    while len(lines) < 3 and remaining.max() > weakest:
         peak = int(np.argmax(remaining))
         before, at, after = np.sqrt(spectrum[np.arange(peak - 1, peak + 2) % size])
         between = np.clip(0.5 * (before - after) / min(before - 2 * at + after, -1e-30), -0.5, 0.5)
@@ -69,21 +80,37 @@ def find_lines(signal: Array, least_share: float) -> list[float]:
 
 
 def _carrier_from_lines(signal: Array, rough: _Carrier, tolerance: float) -> _Carrier | None:
-    length, raised = len(signal), signal
+    """The carrier by the lowest power whose lines are not dwarfed by a higher one's, as those of flaws are."""
+    best, best_share, raised = None, 0.0, signal
     for order, least_share in _LEAST_LINE.items():
-        lines = find_lines(raised, least_share)
-        choices = [lines[:count] for count in range(1, len(lines) + 1)]
-        misses = [abs(np.mean(choice) / order - rough.frequency) for choice in choices]
-        if misses and min(misses) < tolerance:
-            chosen = choices[int(np.argmin(misses))]
-            phasors = np.array([np.vdot(tone(line, length), raised) for line in chosen])
-            snr = power(phasors).min() / power(raised).sum()
+        if best_share > 0.06:
+            break
+        lines = np.array(find_lines(raised, least_share))
+        phasors = np.array([np.vdot(tone(line, len(signal)), raised) for line in lines])
+        count = _count_around(lines / order - rough.frequency, power(phasors), order, tolerance)
+        lines, phasors = lines[:count], phasors[:count]
+        snr = power(phasors) / power(raised).sum()
+        if count and (share := snr.sum() / len(signal)) > 2 * best_share:
             # The angles of a pair are known to a turn each, so their sum holds 2·order times the phase.
-            phase = float(np.angle(phasors).mean()) / order if order * len(chosen) <= 4 else None
-            spacing = abs(chosen[0] - chosen[-1]) / order
-            return _Carrier(float(np.mean(chosen)) / order, 0.4 / (order * length * snr**0.5), phase, spacing)
+            phase = float(np.angle(phasors).mean()) / order if order * len(lines) <= 4 else None
+            error, spacing = 0.4 / (order * len(signal) * snr.min() ** 0.5), abs(lines[0] - lines[-1]) / order
+            best, best_share = _Carrier(float(np.mean(lines)) / order, error, phase, spacing), share
         raised = raised * raised
-    return None
+    return best
+
+
+def _count_around(offsets: Array, strengths: Array, order: int, tolerance: float) -> int:
+    """1 if the strongest line is the carrier's own, 2 if it and the next flank the carrier, else 0."""
+    if not len(offsets):
+        return 0
+    single, pair = abs(offsets[0]), abs(offsets[:2].mean())
+    is_weak = strengths[:2].min() < 0.2 * strengths[0]  # one of a pair in a fade, or a mere sideband
+    has_sidebands = len(offsets) == 3 and abs(offsets[1:].mean() - offsets[0]) < 0.01 * np.ptp(offsets)
+    # In the fourth power only π/4-QPSK makes a pair, while a channel can lift one sideband of any QAM.
+    may_pair = not has_sidebands and (order < 4 or strengths[:2].min() > 0.6 * strengths[0])
+    if may_pair and pair < min(single / (1 + is_weak), tolerance):
+        return 2
+    return int(single < tolerance)
 
 
 def _carrier_from_flaws(signal: Array, rough: _Carrier) -> _Carrier:
@@ -100,8 +127,8 @@ def _carrier_from_flaws(signal: Array, rough: _Carrier) -> _Carrier:
     return _Carrier(float(bins[np.argmax(evidence)]) / size, 1 / size) if found else rough
 
 
-def _two_tones(signal: Array, kept: float) -> tuple[float, float] | None:
-    """The two frequencies that an FSK signal dwells on, if it clearly has two."""
+def _two_tones(signal: Array, kept: float, spread: float) -> _Tones | None:
+    """Split the instantaneous frequency in two. The middle does not move with the data, as its mean does."""
     steps = ndimage.uniform_filter1d(signal[1:] * signal[:-1].conj(), max(round(1 / kept), 1))
     frequency = np.angle(steps[abs(steps) >= 0.4 * np.median(abs(steps))]) / (2 * np.pi)
     low, high = np.quantile(frequency, [0.05, 0.95])
@@ -110,8 +137,10 @@ def _two_tones(signal: Array, kept: float) -> tuple[float, float] | None:
         if not 0.08 < above.mean() < 0.92:
             return None
         low, high = np.median(frequency[~above]), np.median(frequency[above])
+    if high - low < 1.4 * spread:  # as for a signal whose phase only wanders
+        return None
     scatter = np.median(abs(frequency - np.where(above, high, low)))
-    return (float(low), float(high)) if high - low > 8 * scatter else None
+    return _Tones(float(low + high) / 2, float(high - low), bool(high - low > 8 * scatter))
 
 
 def _modulator(signal: Array, share: float, kept: float, locked: bool) -> Estimates:
