@@ -10,4 +10,6 @@ from . import stats as stats
 from . import studies as studies
 from .core.errors import InputError as InputError
 from .recordings import Recording as Recording
+from .recordings import info as info
 from .recordings import open as open
+from .studies.demo.tour import demo as demo

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from rfsense.cli import emitters, info, presence, radar, ris, sense, spectrum, study, threshold
+from rfsense.cli import demo, emitters, info, presence, radar, ris, sense, spectrum, study, threshold
 from rfsense.cli.options import group
 from rfsense.cli.output import BAD_INPUT, say, tell
 from rfsense.cli.status import status
@@ -15,6 +15,7 @@ from rfsense.core.errors import InputError
 
 app = group("Detect and identify things in radio recordings, at the false-alarm rate you ask for.")
 simulate = group("Write a simulated recording that a job's command reads, and its truth.")
+app.command()(demo.demo)
 app.command()(info.info)
 spectrum.app.command()(sense.sense)
 simulate.command("sense")(sense.simulate)

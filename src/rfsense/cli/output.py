@@ -139,9 +139,11 @@ def run_each(
 
 def save_scene(path: Path, samples: Any, truth: Any, as_json: bool, **recording: Any) -> None:
     """Write a simulated recording and its truth. `recording` goes to `write_recording`."""
-    from rfsense.recordings import write_recording
+    from rfsense.recordings import open, write_recording
 
     write_recording(path, samples, **recording)
+    if (rate := recording.get("sample_rate")) and open(path).sample_rate != rate:
+        tell(f"{path} cannot hold the sample rate, so read it with --rate {rate:.12g}")
     save_truth(path, truth, as_json)
 
 

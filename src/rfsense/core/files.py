@@ -1,16 +1,20 @@
 """Writing files: whole or not at all, and never over an input."""
 
+from __future__ import annotations
+
 import csv
 import os
 import secrets
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rfsense.core.errors import InputError
 from rfsense.core.result import plain
-from rfsense.core.types import PathLike
+
+if TYPE_CHECKING:  # it loads NumPy, which `--help` does without
+    from rfsense.core.types import PathLike
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 

@@ -57,33 +57,31 @@ def find_boxes(cells: Array, height: int, limits: Array, pending: Array, hits: A
     A hit is (first row, first bin, width, mean, limit). Positions with none stop being pending.
     """
     count, stride = 0, max(height // 2, 1)
-    sums, wider = np.empty(BINS, np.float32), np.empty(BINS, np.float32)
+    # Zeros beyond the band let every loop run over all bins, which the compiler vectorises whole.
+    sums, wider = np.zeros(2 * BINS, np.float32), np.zeros(2 * BINS, np.float32)
     for position in range(len(pending)):
         if not pending[position]:
             continue
         first = min(position * stride, len(cells) - height)
         for b in range(BINS):
-            sums[b] = 0
-        for row in range(first, first + height):
-            line = cells[row]
+            sums[b] = cells[first, b]
+        for row in range(first + 1, first + height):
             for b in range(BINS):
-                sums[b] += line[b]
+                sums[b] += cells[row, b]
         best = 0.0
         for size in range(len(limits)):
             width = 1 << size
-            places, limit, over = BINS + 1 - width, np.float32(limits[size] * height * width), False
-            for b in range(places):
-                over |= sums[b] > limit
-            if over:
-                for b in range(places):
-                    if sums[b] > limit and sums[b] > best * height * width:
-                        best = sums[b] / (height * width)
-                        hits[count, 0], hits[count, 1], hits[count, 2] = first, b, width
-                        hits[count, 3], hits[count, 4] = best, limits[size]
-            shifted = sums[width:]
-            for b in range(places - width):
-                wider[b] = sums[b] + shifted[b]
-            sums, wider = wider, sums
+            limit, over = np.float32(limits[size] * height * width), np.int32(0)
+            for b in range(BINS):
+                over = np.int32(over + np.int32(sums[b] > limit))
+                wider[b] = sums[b] + sums[np.uint64(b + width)]
+            for b in range(BINS + 1 - width if over else 0):
+                if sums[b] > limit and sums[b] > best * height * width:
+                    best = sums[b] / (height * width)
+                    hits[count, 0], hits[count, 1], hits[count, 2] = first, b, width
+                    hits[count, 3], hits[count, 4] = best, limits[size]
+            for b in range(BINS):
+                sums[b] = wider[b]
         pending[position] = best > 0
         count += best > 0
     return count

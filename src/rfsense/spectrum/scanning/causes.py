@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from rfsense.core.types import Array
 from rfsense.spectrum.scanning.grid import BINS, Grid
 from rfsense.spectrum.scanning.tracks import Track, band_gap, is_dc, time_gap
 
@@ -19,6 +20,10 @@ def are_one_signal(a: Track, b: Track, bridge: float, grid: Grid) -> bool:
     notch = band_gap(a, b) <= 2 or is_dc(min(a.high, b.high), max(a.low, b.low), grid)
     if notch and same_timing(a, b, 0):
         return True
+    # Keyed tones take turns. Noise hides that, so less is asked of weak tones that lie close together.
+    is_weak = max(t.power / t.noise[t.low : t.high].sum() for t in (a, b)) < 10
+    if is_weak and band_gap(a, b) <= BINS // 16 and 1 / 3 < a.power / b.power < 3:
+        return _correlation(a, b, sigmas=1) < 0 or _fills_gap(a, b)
     return _correlation(a, b) < -0.3
 
 
@@ -26,7 +31,10 @@ def cause(child: Track, parent: Track, bridge: float, grid: Grid) -> str | None:
     """How `parent` gave rise to `child`, or None if `child` is a signal of its own."""
     ratio = parent.power / child.power
     if ratio <= 1:
-        return None
+        inside = (
+            parent.start <= child.start and child.stop <= parent.stop and child.length < parent.length / 4
+        )
+        return "clipping" if inside and parent.clipped and child.width > BINS // 2 else None
     slack = max(min(bridge, parent.length / 4), 8)
     if parent.start - slack <= child.start and child.stop <= parent.stop + slack:
         return _cause_within(child, parent, ratio, bridge, grid)
@@ -34,7 +42,10 @@ def cause(child: Track, parent: Track, bridge: float, grid: Grid) -> str | None:
         return None
     if is_dc(child.low, child.high, grid) and parent.start - slack <= child.start:
         return "tail"
-    return "tail" if band_gap(child, parent) < 0 and child.length <= 1.5 * parent.length + 16 else None
+    is_attached = time_gap(child, parent) <= 16 and child.length <= 1.5 * parent.length + 16
+    return (
+        "tail" if band_gap(child, parent) < 0 and (is_attached or child.length < parent.length / 4) else None
+    )
 
 
 def _cause_within(child: Track, parent: Track, ratio: float, bridge: float, grid: Grid) -> str | None:
@@ -46,7 +57,8 @@ def _cause_within(child: Track, parent: Track, ratio: float, bridge: float, grid
         return "splatter"
     if ratio > 25:
         together, apart = same_timing(child, parent, bridge), band_gap(child, parent)
-        if apart <= 1 or (together and child.over_skirt < np.inf):
+        is_sidelobe = child.over_skirt < np.inf or (ratio > 40 and apart <= max(2 * parent.width, BINS // 10))
+        if apart <= 1 or (together and is_sidelobe):
             return "splatter"
         if not grid.is_real and _is_multiple(child, parent, -1, grid):
             return "image"
@@ -70,17 +82,29 @@ def _is_multiple(child: Track, parent: Track, factor: int, grid: Grid) -> bool:
     return distance <= abs(factor) * parent.width / 2 + 1.5
 
 
-def _correlation(a: Track, b: Track) -> float:
-    """The correlation of two tracks' envelopes while both are on; 0 if too little of that is in view."""
+def _shared_frames(a: Track, b: Track) -> Array:
+    """The last frames in view in which both tracks are on."""
     if a.window is None or band_gap(a, b) < 0:
-        return 0.0
+        return np.empty((0, BINS))
     origin = a.window.first_frame
     first, last = max(int(max(a.start, b.start)) - origin + 3, 0), int(min(a.stop, b.stop)) - origin - 2
-    frames = a.window.frames[first : max(last, 0)][-1024:]
+    return a.window.frames[first : max(last, 0)][-1024:]
+
+
+def _fills_gap(a: Track, b: Track) -> bool:
+    """Whether the bins between two tracks hold power too."""
+    gap = slice(min(a.high, b.high) + 1, max(a.low, b.low) - 1)
+    cells = np.abs(_shared_frames(a, b)[:, gap]) / a.noise[gap]
+    return bool(cells.size and cells.mean() > 1.05 + 4 / np.sqrt(cells.size))
+
+
+def _correlation(a: Track, b: Track, sigmas: float = 4) -> float:
+    """The correlation of two tracks' envelopes; 0 unless it lies `sigmas` standard errors from chance."""
+    frames = _shared_frames(a, b)
     if len(frames) < 24:
         return 0.0
     envelopes = np.array([np.abs(frames[:, t.low : t.high]).sum(axis=1, dtype=float) for t in (a, b)])
     envelopes -= envelopes.mean(axis=1, keepdims=True)
     products = envelopes @ envelopes.T
     correlation = float(products[0, 1] / max(np.sqrt(products[0, 0] * products[1, 1]), 1e-300))
-    return correlation if abs(correlation) > 4 / np.sqrt(len(frames)) else 0.0
+    return correlation if abs(correlation) > sigmas / np.sqrt(len(frames)) else 0.0

@@ -71,14 +71,16 @@ def _walk_time(
 
 
 @kernel
-def _walk_band(spectrum: Array, anchor: int, step: int, level: float, worth: float) -> int:
-    """The last bin of the signal from `anchor` on. It ends at explained bins and at any clear gap."""
-    line, edge, score, b = _dividing_line(level), anchor, 0.0, anchor + step
+def _walk_band(spectrum: Array, blind: Array, anchor: int, step: int, level: float, worth: float) -> int:
+    """The last bin of the signal from `anchor` on. It passes under `blind` bins, but no clear gap."""
+    line, edge, score, gap, b = _dividing_line(level), anchor, 0.0, 0, anchor + step
     worth *= 1 - 1 / max(level, 1.05)
-    while 0 <= b < BINS and spectrum[b] >= 0 and (score > -_EVIDENCE or abs(b - edge) <= 2):
-        score += (spectrum[b] - line) * worth
-        if score > 0:
-            edge, score = b, 0.0
+    while 0 <= b < BINS and spectrum[b] >= 0 and (score > -_EVIDENCE or gap < 2):
+        if spectrum[b] > line or not blind[b]:
+            score += (spectrum[b] - line) * worth
+            gap += 1
+            if score > 0:
+                edge, score, gap = b, 0.0, 0
         b += step
     return edge
 
@@ -115,11 +117,15 @@ def _mean_and_centre(values: Array, first: int, last: int) -> tuple[float, int]:
         score = max(score, 0.0) + values[i] - line
         if score > best:
             best, centre = score, peak
+    if values[centre] > max(12.0, 0.4 * (total - count)):  # one spike, not a faint signal throughout
+        return float(values[centre]), centre
     return mean, centre
 
 
 @kernel
-def _grow(frames: Array, weights: Array, box: Array, bridge: int, scratch: Array, power: Array) -> float:
+def _grow(
+    frames: Array, weights: Array, blind: Array, box: Array, bridge: int, scratch: Array, power: Array
+) -> float:
     """Fit `box` (first and last frame and bin) along frequency and time in turn. Returns the signal's level."""
     first, last, low, high = box[0], box[1], box[2], box[3]
     spectrum, band = scratch[0], np.empty(4, np.int64)
@@ -134,8 +140,8 @@ def _grow(frames: Array, weights: Array, box: Array, bridge: int, scratch: Array
         sought = 1 + (level - 1) / 3 if turn < 2 and level < 20 else level
         worth = (last + 1 - first) / 2.0
         before = (first, last, low, high)
-        low = _walk_band(spectrum, centre, down, sought, worth)
-        high = _walk_band(spectrum, centre, up, sought, worth)
+        low = _walk_band(spectrum, blind, centre, down, sought, worth)
+        high = _walk_band(spectrum, blind, centre, up, sought, worth)
         if low != band[0] or high + 1 != band[1]:
             band[0], band[1], band[2], band[3] = low, high + 1, first, last
             for frame in range(first, last + 1):
@@ -246,13 +252,14 @@ def _sum_power(frames: Array, first: int, last: int, low: int, high: int, sums: 
 
 @kernel
 def fit_hits(
-    hits: Array, height: int, bridge: int, maps: tuple[Array, Array, Array, Array], pieces: Array, sums: Array
+    hits: Array, height: int, bridge: int, maps: tuple[Array, ...], pieces: Array, sums: Array
 ) -> int:
     """Fit each hit that is still over its limit; fill a row of `pieces` and of `sums`, and return their number.
 
-    `maps` holds the power of the frames, and the weight, whitened power and busy flag of each row's cells.
+    `maps` holds the power of the frames; the weight, whitened power and busy flag of each row's cells; and
+    the bins that a narrow carrier blinds.
     """
-    frames, weights, cells, busy = maps
+    frames, weights, cells, busy, blind = maps
     scratch, power = np.empty((3, BINS), np.float32), np.empty(len(frames), np.float32)
     box, count = np.empty(4, np.int64), 0
     spectrum, skirt = scratch[0], scratch[2]
@@ -264,7 +271,7 @@ def fit_hits(
         seed_first = min(row * FRAMES, len(frames) - FRAMES)
         seed_last = min((row + height) * FRAMES, len(frames)) - 1
         box[0], box[1], box[2], box[3] = seed_first, seed_last, low, low + width - 1
-        level = _grow(frames, weights, box, bridge, scratch, power)
+        level = _grow(frames, weights, blind, box, bridge, scratch, power)
         strayed = box[0] > seed_last or box[1] < seed_first or box[2] >= low + width or box[3] < low
         piece = pieces[count]
         piece[FIRST], piece[LAST], piece[LOW], piece[HIGH] = box[0], box[1], box[2], box[3]

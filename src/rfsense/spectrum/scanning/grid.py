@@ -57,7 +57,7 @@ class Grid:
     @property
     def step_rows(self) -> int:
         """Rows from one window to the next: about half a second, which is how late a live event can be."""
-        return int(np.clip(2 ** round(math.log2(0.4 * self.sample_rate / self.row_samples)), 64, 512))
+        return 1 << min(max(round(math.log2(0.4 * self.sample_rate / self.row_samples)), 6), 9)
 
     @property
     def context_rows(self) -> int:

@@ -39,7 +39,8 @@ def remove_impulses(
     weights = np.minimum(
         2 * np.sort(steady)[3 * BINS // 4] / steady, 1
     )  # a carrier must not blind its octant
-    octants, found = np.empty((len(frames), OCTANTS), np.float32), np.empty((len(frames), 4))
+    octants = np.einsum("fob,ob->fo", frames.reshape(len(frames), OCTANTS, -1), weights.reshape(OCTANTS, -1))
+    found = np.empty((len(frames), 4))
     removed = np.zeros(BINS)
     pulses = []
     for first, last, energy, noise in found[
@@ -68,19 +69,7 @@ def _extent(samples: Array, start: int, stop: int) -> tuple[int, int]:
 
 
 @kernel
-def _sum_octants(power: Array, weights: Array, octants: Array) -> None:
-    width = BINS // OCTANTS
-    for o in range(OCTANTS):
-        total = np.float32(0)
-        for b in range(width):
-            total += power[np.uint32(o * width + b)] * weights[np.uint32(o * width + b)]
-        octants[o] = total
-
-
-@kernel
 def _blank(frames: Array, rows: Array, weights: Array, octants: Array, found: Array, removed: Array) -> int:
-    for f in range(len(frames)):
-        _sum_octants(frames[f], weights, octants[f])
     count, frame = 0, _SIDE + 1
     levels = np.empty((3, OCTANTS))
     before, after, excess = levels[0], levels[1], levels[2]
@@ -103,7 +92,10 @@ def _blank(frames: Array, rows: Array, weights: Array, octants: Array, found: Ar
             count += 1
             _replace(frames, rows, octants, frame - 1, stop + 1, levels, removed)  # with a frame of fringe
             for f in range(frame - 1, stop + 1):
-                _sum_octants(frames[f], weights, octants[f])
+                for o in range(OCTANTS):
+                    octants[f, o] = 0
+                for b in range(BINS):
+                    octants[f, b * OCTANTS // BINS] += frames[f, b] * weights[b]
         frame = max(stop, frame + 1)
     return count
 

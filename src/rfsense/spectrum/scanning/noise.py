@@ -27,6 +27,8 @@ class Background:
     steady: Array
     floor: Array
     weights: Array
+    #: The bins in which a narrow carrier hides weaker signals.
+    blind: Array
 
 
 def usable_rows(window: Window) -> Array:
@@ -69,6 +71,10 @@ class NoiseModel:
             quiet = quiet_cells(rows / gains[:, None] / self.steady)
             self._sums = np.array([(rows * quiet).sum(0), (gains[:, None] * quiet).sum(0), quiet.sum(0)])
             self._refresh()
+        for band in self._strong_carriers:  # one that fades was learnt at its lowest; take its mean instead
+            if rows[:, band].sum() < 10 * gains.sum() * self.steady[band].sum():
+                self._relearn(band, rows, gains)
+        self._refresh()
 
     @property
     def wobble(self) -> float:
@@ -92,7 +98,7 @@ class NoiseModel:
         self._gain = float(gains[window.core_rows][-1])
         weights = np.empty_like(window.rows)
         _fill_weights(gains, self._ceiling, weights)
-        return Background(gains, self.steady, self.floor.power, weights)
+        return Background(gains, self.steady, self.floor.power, weights, self._blind)
 
     def learn(self, window: Window, gains: Array, busy: Array) -> None:
         """Add the cells of the window's core that are not `busy`."""
@@ -134,11 +140,14 @@ class NoiseModel:
             if gaps := [gap for gap in runs(off) if gap.stop - gap.start >= 4]:
                 stop = window.first_frame + min(gaps[0].start * FRAMES, window.core.start)
                 stopped.append(self.carrier(band, 0, max(stop, 1)))
-                self._sums[0, band] = window.rows[off, band].sum(axis=0)
-                self._sums[1:, band] = [[gains[off].sum()], [off.sum()]]
+                self._relearn(band, window.rows[off], gains[off])
         if stopped:
             self._refresh()
         return stopped
+
+    def _relearn(self, band: slice, rows: Array, gains: Array) -> None:
+        self._sums[0, band] = rows[:, band].sum(axis=0)
+        self._sums[1:, band] = [[gains.sum()], [len(gains)]]
 
     def _refresh(self) -> None:
         self._sums *= np.minimum(_MEMORY / np.maximum(self._sums[2], 1), 1)
@@ -157,6 +166,7 @@ class NoiseModel:
         )  # how far a carrier may rise above its mean; narrow ones fade and are modulated
         for band in (*self.floor.carriers, self._grid.dc_bins):
             swing[band] = np.maximum(excess[band] * (3 if band.stop - band.start <= 12 else 1), 1e-37)
+        self._blind = (swing > 2 * excess) & (swing > floor / 2)
         self._strong_carriers = [
             band
             for band in self.floor.carriers
@@ -176,7 +186,9 @@ class NoiseModel:
 def silent_background(window: Window, power: float) -> Background:
     """A stand-in for a window with no noise in it: a flat floor of `power` in every bin."""
     flat = np.full(BINS, power)
-    return Background(np.ones(len(window.rows)), flat, flat, np.full_like(window.rows, 1 / power))
+    return Background(
+        np.ones(len(window.rows)), flat, flat, np.full_like(window.rows, 1 / power), np.zeros(BINS, bool)
+    )
 
 
 @kernel

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from rfsense.core.jit import kernel
 from rfsense.core.types import Array
 from rfsense.spectrum.scanning.grid import BINS, FRAMES
 from rfsense.spectrum.scanning.spectrogram import Window
@@ -29,15 +30,19 @@ class Thumbnail:
             cells, size = window.frames[window.core.start : window.core.stop], 1
         else:
             cells, size = window.rows[window.core_rows], FRAMES
-        columns = np.minimum(
-            (self._frames + size * np.arange(len(cells))) // self._column_frames, _COLUMNS - 1
-        )
-        starts = np.flatnonzero(np.diff(columns, prepend=-1))
-        self._sums[columns[starts]] += size * np.add.reduceat(cells, starts)
-        self._counts[columns[starts]] += size * np.diff(starts, append=len(cells))
+        _pool(cells, self._frames, size, self._column_frames, self._sums, self._counts)
         self._frames += len(window.core)
 
     def power(self) -> Array:
         """The mean power of each `(column, bin)`."""
         used = self._counts > 0
         return np.asarray(self._sums[used] / self._counts[used, None].astype(np.float32))
+
+
+@kernel
+def _pool(cells: Array, frame: int, size: int, column_frames: int, sums: Array, counts: Array) -> None:
+    for index in range(len(cells)):
+        column = min((frame + index * size) // column_frames, _COLUMNS - 1)
+        counts[column] += size
+        for b in range(BINS):
+            sums[column, b] += np.float32(size) * cells[index, b]

@@ -15,7 +15,7 @@ def search(window: Window, background: Background, limits: Array, bridge: float)
     """The pieces of signal that touch the window's core, and which cells they or their skirts cover."""
     cells = window.rows * background.weights
     busy = np.zeros(cells.shape, bool)
-    maps = (window.frames, background.weights, cells, busy)
+    maps = (window.frames, background.weights, cells, busy, background.blind)
     hits, fitted = np.empty((len(cells) + 1, 5)), np.empty((len(cells) + 1, COLUMNS))
     reach = int(min(bridge, len(window.frames)))
     tracks: list[Track] = []

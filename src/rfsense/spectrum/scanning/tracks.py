@@ -127,7 +127,9 @@ def continues(a: Track, b: Track, bridge: float) -> bool:
     if apart <= -narrow.width / 2:  # one band, unless a narrow signal stands on a much wider one
         contrast = narrow.power * wide.width / (wide.power * narrow.width)
         return contrast < 10 or wide.width <= 4 * narrow.width + 4
-    if abs(gap) <= 3 and alike:  # a hop or a sweep: one stops just as the other starts
+    if abs(gap) <= 3 and alike:  # a hop: one stops just as the other starts
+        return True
+    if apart <= 4 and 1 / 4 < ratio < 4 and -min(a.length, b.length) / 6 < gap <= 3:  # a slow sweep
         return True
     small, large = (a, b) if a.total < b.total else (b, a)
     return (
