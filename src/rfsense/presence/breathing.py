@@ -17,7 +17,7 @@ from rfsense.presence.cells import (
 )
 
 _SEGMENT_S = 30.0
-FEWEST_BREATHS = 1.6
+_FEWEST_BREATHS = 1.6
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ def estimate_rate(waveform: Array, duration_s: float, line_hz: float | None = No
     spread = np.average((hz[near] - centre) ** 2, weights=weights)
     # The Cramér-Rao bound for a sinusoid's frequency, at two standard deviations.
     scatter = 4 * 6 / (2 * np.pi * duration_s) ** 2 * noise / (power[near].max() + 1e-300)
-    if centre * duration_s < FEWEST_BREATHS or centre < 0.95 * LOWEST_HZ or not (typical or line_hz):
+    if centre * duration_s < _FEWEST_BREATHS or centre < 0.95 * LOWEST_HZ or not (typical or line_hz):
         return None
     return Rate(float(centre), float(np.sqrt(spread + scatter)))
 

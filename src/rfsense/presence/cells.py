@@ -74,6 +74,10 @@ class Spectrum:
         """The coefficient nearest to a frequency; at least 1, and at most one past the last."""
         return min(max(round(2 * hz * self.duration_s), 1), len(self.coefficients))
 
+    def band(self, low_hz: float, high_hz: float) -> slice:
+        """The coefficients from one frequency to another, both included."""
+        return slice(self.index(low_hz), self.index(high_hz) + 1)
+
     def series(self, cells: int | slice | Array = slice(None)) -> Array:
         """The history of some cells, low-passed to one sample for each coefficient."""
         return to_series(self.coefficients[:, cells])

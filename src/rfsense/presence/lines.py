@@ -83,9 +83,7 @@ def find_wide_lines(spectrum: Spectrum, searched: Array, pfa: float) -> list[Evi
     found = []
     for line in find_lines(pooled, searched[neighbours].all(axis=0), pfa, 0):
         near = neighbours[2:-2, line.cell]
-        power = spectrum.power[spectrum.index(line.low_hz) : spectrum.index(line.high_hz) + 1, near].sum(
-            axis=0
-        )
+        power = spectrum.power[spectrum.band(*line.band), near].sum(axis=0)
         found.append(replace(line, test="wide line", cell=int(near[power.argmax()])))
     return found
 

@@ -20,8 +20,8 @@ _MISMATCH = 0.03
 #: Sway seldom puts this share of its power in one frequency and its harmonics, and breathing as a rule does.
 _BREATHING_REGULARITY = 0.88
 
-TOO_MUCH_MOTION = "the radar moved too much; rest it on something solid and record again"
-UNCLEAR_MOTION = (
+_TOO_MUCH_MOTION = "the radar moved too much; rest it on something solid and record again"
+_UNCLEAR_MOTION = (
     "the scene's only clear motion is as slow as breathing, and may be the radar's own; "
     "rest the radar on something solid and record for 30 s or more"
 )
@@ -33,6 +33,7 @@ class Steadied:
 
     `removed` is the power taken from each coefficient. `blind` marks the reference's cells, and `suspect`
     those whose motion may be the radar's or a person's. `doubt` is why finding nothing would prove nothing.
+    Motion is `unconfirmed` if it was cancelled though only one echo showed it.
     """
 
     spectrum: Spectrum
@@ -41,6 +42,7 @@ class Steadied:
     blind: Array
     suspect: Array
     doubt: str | None = None
+    unconfirmed: bool = False
 
 
 def steady(cells: Cells, spectrum: Spectrum, vibration: Array) -> Steadied:
@@ -103,10 +105,14 @@ def _compensate(
         )
     else:
         cancelled = _turn_back(cancelled, scene.spectrum, reference)
-    lifelike = rhythm > (0.5 if alone else 0.95) and (alone or spectrum.duration_s > 15)
-    if lifelike and not cancelled.doubt and slow_power(spectrum, reference.peak) > 0.02 * reference.power:
-        return replace(cancelled, doubt=UNCLEAR_MOTION)
-    return cancelled
+    if cancelled.doubt or slow_power(spectrum, reference.peak) < 0.02 * reference.power:
+        return cancelled
+    if alone:
+        lifelike = rhythm > (0.75 if seen is scene else 0.6)
+        return replace(cancelled, doubt=_UNCLEAR_MOTION) if lifelike else replace(cancelled, unconfirmed=True)
+    return (
+        replace(cancelled, doubt=_UNCLEAR_MOTION) if rhythm > 0.95 and spectrum.duration_s > 15 else cancelled
+    )
 
 
 def _calmest(echoes: list[Echo]) -> Echo:
@@ -197,7 +203,7 @@ def _regress(scene: Steadied, references: list[Echo]) -> Steadied:
 def _turn_back(scene: Steadied, original: Spectrum, reference: Echo) -> Steadied:
     """Undo the reference's phase in what is left, since shake also smears a person's own echo."""
     if any(echo.wandering for echo in scene.echoes):
-        scene = replace(scene, doubt=TOO_MUCH_MOTION)
+        scene = replace(scene, doubt=_TOO_MUCH_MOTION)
     if not original.is_complex or original.power[0, reference.peak] > 0.98 * reference.power:
         return scene
     left = scene.spectrum.coefficients.copy()

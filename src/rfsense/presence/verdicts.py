@@ -7,7 +7,8 @@ import numpy as np
 from rfsense.core.errors import InputError
 from rfsense.core.types import Array
 from rfsense.core.units import to_db
-from rfsense.presence.analysis import Analysis, Finding, analyse
+from rfsense.presence.analysis import Analysis, analyse
+from rfsense.presence.people import Finding
 from rfsense.presence.result import Detection, Machine, Sensitivity, Verdict, View
 
 SHORTEST_S, FEWEST_FRAMES = 5.0, 20
@@ -16,6 +17,7 @@ _UNCHECKED_MOTION = (
     "the movement has no clear rhythm, and there is no solid echo to measure the radar's own motion on; "
     "if the radar is in the hand, rest it and record for 30 s"
 )
+_LONE_MOTION = "one echo moves without rhythm, which was put down to the radar; no other echo confirms that"
 _RIGID = (
     "the whole scene moves as one, as it does when the radar moves; only clear breathing would have shown"
 )
@@ -72,7 +74,7 @@ def judge(frames: Array, first_frame: int, search: Search, pfa: float) -> Verdic
         start_s=start_s,
         end_s=end_s,
         status="detected" if analysis.findings else "cannot-tell" if reason else "not-detected",
-        detections=tuple(_detection(finding, search) for finding in analysis.findings),
+        detections=tuple(_detection(finding, columns, search) for finding in analysis.findings),
         reason=reason,
         weakest_breathing=weakest,
         machines=_machines(analysis, search),
@@ -96,9 +98,10 @@ def unusable(frames: Array, duration_s: float | None) -> str | None:
     return None
 
 
-def _detection(finding: Finding, search: Search) -> Detection:
+def _detection(finding: Finding, columns: Array, search: Search) -> Detection:
     rate = finding.rate
-    column = float(np.clip(finding.column, *search.bins))
+    column = float(np.interp(finding.place, np.arange(len(columns)), columns))
+    column = min(max(column, search.bins[0]), search.bins[1])
     return Detection(
         range_bin=round(column),
         range_m=search.range_m(column),
@@ -123,7 +126,7 @@ def _machines(analysis: Analysis, search: Search) -> tuple[Machine, ...]:
 
 def _warnings(analysis: Analysis) -> tuple[str, ...]:
     if not analysis.findings:
-        return (_RIGID,) if analysis.rigid else ()
+        return (_RIGID,) if analysis.rigid else (_LONE_MOTION,) if analysis.scene.unconfirmed else ()
     if analysis.scene.echoes or any(finding.rhythmic for finding in analysis.findings):
         return ()
     return (_UNCHECKED_MOTION,)

@@ -162,11 +162,11 @@ def _experiment(design: _Design, split: str, outcomes: dict[str, _Outcome]) -> E
             )
         )
     text = (
-        f"Single frames of {len(design.items)} recordings are classified, and each is tested once; {SPLITS[split]}. "
-        "Selection, ICA and the SVM are fitted anew in each fold."
+        f"Single frames of {len(design.items)} recordings are classified, and each is tested once; "
+        f"{SPLITS[split]}. Selection, ICA and the SVM are fitted anew in each fold."
     )
     if design.quick:
-        text += f" This quick run takes one frame in {_QUICK_FRAME_STEP} and a small GA, which lowers every score."
+        text += f" This quick run takes one frame in {_QUICK_FRAME_STEP} and a small GA."
     figures = {
         f"{split}-confusion": _confusion_figure(outcomes),
         f"{split}-roc": _score_figure(outcomes, scores),

@@ -67,7 +67,7 @@ def on_recordings(runner: Runner, items: Sequence[Labelled], warnings: Sequence[
     )
     text = (
         "Algorithm 1 takes bin i of a 1,024-point transform to lie at (i - 1) / (512 dt), about twice its "
-        'frequency. The corrected form uses i / (1,024 dt). Nothing is trained, and "cannot tell" counts as wrong.'
+        'frequency. The corrected form uses i / (1,024 dt). "Cannot tell" counts as wrong.'
     )
     tables = {"detector-accuracy": scores, "detector-answers": listed}
     return Experiment("Algorithm 1: AHPD", text, tables, {"detector-confusion": figure}, [claim], warnings)
@@ -94,7 +94,7 @@ def in_empty_scenes(runner: Runner) -> Experiment:
                 }
             )
     text = (
-        f"The paper sets no false-alarm rate. These are simulated empty scenes, judged by the default at {_PFA}. "
+        f"The paper sets no false-alarm rate. Here the default judges simulated empty scenes at {_PFA}. "
         "Drift is up to 1 mm, gain wander up to 5% and shake up to 5 mm, drawn anew for each scene."
     )
     return Experiment("False alarms of the default", text, {"empty-scenes": rows})
