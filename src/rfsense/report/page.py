@@ -93,7 +93,7 @@ def write_page(
         size += len(body.encode(errors="replace"))
         if full := size > MOST_BYTES:
             break
-        titles.append(section.title)
+        titles.append((section.title, section.source))
         bodies.append(body)
     page = environment.get_template("page.html").render(
         title=title, titles=titles, bodies=bodies, full=full, version=version("rfsense")

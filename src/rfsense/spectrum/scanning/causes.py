@@ -27,14 +27,29 @@ def are_one_signal(a: Track, b: Track, bridge: float, grid: Grid) -> bool:
     return _correlation(a, b) < -0.3
 
 
-def cause(child: Track, parent: Track, bridge: float, grid: Grid) -> str | None:
-    """How `parent` gave rise to `child`, or None if `child` is a signal of its own."""
+def cause(child: Track, others: list[Track], bridge: float, grid: Grid) -> str | None:
+    """How the tracks around `child` gave rise to it, or None if it is a signal of its own."""
+    for parent in others:
+        if found := _cause_in(child, parent, bridge, grid):
+            return found
+    # A faint by-product of several events in a row may have been traced straight through the gaps between them.
+    loud = [
+        p for p in others if p.power > (30 if p.clipped else 1e3) * child.power and time_gap(child, p) < 0
+    ]
+    covered = -sum(time_gap(child, parent) for parent in loud)
+    is_traced = covered > 0.55 * child.length and not any(
+        time_gap(child, p) <= -0.99 * child.length for p in loud
+    )
+    return "splatter" if is_traced else None
+
+
+def _cause_in(child: Track, parent: Track, bridge: float, grid: Grid) -> str | None:
     ratio = parent.power / child.power
     if ratio <= 1:
         inside = (
             parent.start <= child.start and child.stop <= parent.stop and child.length < parent.length / 4
         )
-        return "clipping" if inside and parent.clipped and child.width > BINS // 2 else None
+        return "clipping" if inside and parent.clipped and child.width > BINS // 8 else None
     slack = max(min(bridge, parent.length / 4), 8)
     if parent.start - slack <= child.start and child.stop <= parent.stop + slack:
         return _cause_within(child, parent, ratio, bridge, grid)
@@ -49,7 +64,7 @@ def cause(child: Track, parent: Track, bridge: float, grid: Grid) -> str | None:
 
 
 def _cause_within(child: Track, parent: Track, ratio: float, bridge: float, grid: Grid) -> str | None:
-    if parent.clipped and (ratio > 10 or child.width > BINS // 2):
+    if parent.clipped and (ratio > 10 or child.width > BINS // 8):
         return "clipping"
     if ratio < 4:
         return None
@@ -68,7 +83,7 @@ def _cause_within(child: Track, parent: Track, ratio: float, bridge: float, grid
         if (
             (ratio > 200 and same_timing(child, parent, 0))
             or (ratio > 1e3 and (together or apart < 3 * parent.width))
-            or ratio > 2e4
+            or ratio > (3e3 if child.width <= 6 else 1.5e4)
         ):
             return "splatter"
     return "splatter" if _correlation(child, parent) > 0.4 else None

@@ -52,13 +52,15 @@ def _walk_time(
     """The last frame of the signal from `anchor` on, by a cumulative-sum test that may jump `bridge` frames."""
     line, low, high = _dividing_line(level), band[0], band[1]
     worth = max((high - low) / 2.2, 0.9) * (1 - 1 / max(level, 1.05))
+    middle = (low + high) // 2
+    edge_power = EDGE * level / weights[anchor // FRAMES, middle]  # unwhitened, as the background may change
     edge, frame, attached, score, gap = anchor, anchor + step, True, 0.0, 0
     while 0 <= frame < len(frames):
         if band[2] > frame or frame > band[3]:  # not yet measured in this band
             power[frame] = _band_power(frames, weights, frame, low, high)
             band[2], band[3] = min(band[2], frame), max(band[3], frame)
         if power[frame] >= 0:
-            score += (power[frame] - line) * worth
+            score += (power[frame] - max(line, edge_power * weights[frame // FRAMES, middle])) * worth
             gap += 1
             if score > (0.0 if attached else _EVIDENCE):
                 edge, attached, score, gap = frame, True, 0.0, 0

@@ -64,8 +64,8 @@ def _extent(samples: Array, start: int, stop: int) -> tuple[int, int]:
     end = max(int(np.argmax(sums - np.minimum.accumulate(sums))), 1)
     begin = int(np.argmin(sums[:end]))
     # A stretch that is mostly quiet is two clicks, not one long pulse.
-    length = min(end - begin, 2 * np.count_nonzero(power[begin:end] > level / 2) + 1)
-    return start + begin, start + begin + int(length)
+    length = min(end - begin, 2 * int(np.count_nonzero(power[begin:end] > level / 2)) + 1)
+    return start + begin, start + begin + length
 
 
 @kernel
@@ -123,7 +123,7 @@ def _impulse_stop(octants: Array, frame: int, before: Array, after: Array, exces
         standing += peak > 1.8 * level
         total += excess[o]
         quarter = max(quarter, excess[o] + (excess[o - 1] if o else 0.0))
-    return stop if standing >= 5 and quarter < 0.93 * total else frame
+    return stop if standing >= 5 and quarter < (0.93 if stop - frame <= 2 else 0.7) * total else frame
 
 
 @kernel

@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect_right
-from dataclasses import astuple
+from dataclasses import asdict
 from datetime import timedelta
 
 import numpy as np
@@ -64,7 +64,9 @@ class Ledger:
         self._carriers += [c for c in carriers if self._selection.in_band(c, self._is_absolute)]
         if self._keep:
             self._events += wanted
-            self._folded += [Folded(*astuple(convert(track)), cause) for track, cause in findings.folded]
+            self._folded += [
+                Folded(**asdict(convert(track)), cause=cause) for track, cause in findings.folded
+            ]
             self._impulses += [
                 Impulse(self._seconds(p.start), self._seconds(p.stop), _decibels(p.power, p.noise))
                 for p in findings.impulses
@@ -118,6 +120,12 @@ class Ledger:
             )
         elif self._spectra is None:
             self._spectra = follower.model.spectra()
+            floor = self._spectra[1]
+            if (share := np.mean(floor > floor.max() / 10)) < 0.7:
+                self.warn(
+                    f"{share:.0%} of the band stands far above the rest throughout; that was taken for the "
+                    "receiver's passband, though a signal that fills the recording looks the same"
+                )
         self._steps += [
             GainStep(self._seconds(frame), _decibels(ratio, 1)) for frame, ratio in follower.plateaus.steps
         ]

@@ -56,8 +56,8 @@ class Linker:
                     track.absorb(other)
                     unjudged.remove(other)
                     absorbed.add(other)
-            causes = (cause(track, p, self._bridge, self._grid) for p in near[track] if p not in absorbed)
-            verdicts.append((track, next(filter(None, causes), None)))
+            others = [other for other in near[track] if other not in absorbed]
+            verdicts.append((track, cause(track, others, self._bridge, self._grid)))
         oldest = min([horizon, *(t.start for t in waiting)]) - self._bridge - _SLACK
         self._recent = [t for t in self._recent + [t for t, why in verdicts if not why] if t.stop >= oldest][
             -256:

@@ -14,6 +14,8 @@ from rfsense.spectrum.scanning.tracks import Track, is_dc
 
 #: The rows that the steady spectrum remembers.
 _MEMORY = 4096
+#: Nothing this far under the strongest carrier can be told from that carrier's own sidebands.
+_DYNAMIC_RANGE = 1e-7
 #: The side, in rows and bins, of the tiles on which wobble is measured, and their variance in ideal noise.
 _TILE = 16
 _TILE_VARIANCE = 1 / 1000
@@ -39,9 +41,9 @@ def usable_rows(window: Window) -> Array:
     return np.ones_like(window.dead)
 
 
-def _splattered(gains: Array, in_use: Array, idle_gain: float) -> Array:
-    """The rows in which a signal's skirts may have lifted the whole band, and so say nothing of the noise."""
-    return in_use & (gains > 1.3 * idle_gain)
+def _disturbed(gains: Array, in_use: Array, idle_gain: float) -> Array:
+    """Rows in which a signal's skirts may have lifted the whole band, or overload pressed it down."""
+    return in_use & ((gains > 1.3 * idle_gain) | (gains < idle_gain / 1.3))
 
 
 class NoiseModel:
@@ -64,7 +66,8 @@ class NoiseModel:
         for _ in range(3):
             gains = row_gains(rows.astype(np.float32), self.steady, self.reference, 1e-30)
             loudness = rows @ (1 / self.steady) / gains
-            clean = ~_splattered(gains, loudness > 2 * np.quantile(loudness, 0.05), np.quantile(gains, 0.05))
+            loud = loudness > 2 * np.quantile(loudness, 0.05)
+            clean = ~_disturbed(gains, loud, float(np.median(gains[~loud])))
             if np.count_nonzero(clean) >= 6:
                 rows, gains = rows[clean], gains[clean]
             gains /= np.median(gains)
@@ -72,7 +75,8 @@ class NoiseModel:
             self._sums = np.array([(rows * quiet).sum(0), (gains[:, None] * quiet).sum(0), quiet.sum(0)])
             self._refresh()
         for band in self._strong_carriers:  # one that fades was learnt at its lowest; take its mean instead
-            if rows[:, band].sum() < 10 * gains.sum() * self.steady[band].sum():
+            rise = rows[:, band].sum(axis=1) / gains / self.steady[band].sum()
+            if rise.mean() < min(max(10, 2 * np.median(rise)), 300):
                 self._relearn(band, rows, gains)
         self._refresh()
 
@@ -90,7 +94,9 @@ class NoiseModel:
         )
         if window.dead.all():
             gains[:] = self._gain
-        if not usable.all():  # clipping and dropouts lower the noise, but not the carriers or their splatter
+        calm = usable & (window.rows @ (1 / self.steady).astype(np.float32) < 10 * BINS * gains)
+        usable = calm if np.count_nonzero(calm) >= 6 else usable
+        if not usable.all():  # overload and dropouts lower the noise, but not the carriers or their splatter
             known = np.flatnonzero(usable)
             bridged = np.interp(np.arange(len(gains)), known, gains[known])
             gains = np.where(usable, gains, np.maximum(gains, bridged))
@@ -103,12 +109,10 @@ class NoiseModel:
     def learn(self, window: Window, gains: Array, busy: Array) -> None:
         """Add the cells of the window's core that are not `busy`."""
         core = window.core_rows
-        in_use = busy[core].any(axis=1)
+        in_use = np.asarray(busy[core].any(axis=1))
         if not in_use.all():
             self._idle_gain = float(gains[core][~in_use].mean())
-        clean = (usable_rows(window) & ~window.dead)[core] & ~_splattered(
-            gains[core], in_use, self._idle_gain
-        )
+        clean = (usable_rows(window) & ~window.dead)[core] & ~_disturbed(gains[core], in_use, self._idle_gain)
         rows = np.flatnonzero(clean) + core.start
         weights = (self.reference / self.steady).astype(np.float32)
         self._misfit *= 0.9
@@ -177,7 +181,8 @@ class NoiseModel:
         if not self.reference.any():
             self.reference = depth <= np.median(depth)
 
-        total = np.maximum(self.steady + swing, level / 10) * (1 + 3 * error + 20 * error**2)
+        lowest = max(level / 10, self.steady.max() * _DYNAMIC_RANGE)
+        total = np.maximum(self.steady + swing, lowest) * (1 + 3 * error + 20 * error**2)
         spurs = excess + np.maximum(swing, excess) + 4 * error * self.steady  # seen or not
         fixed = np.minimum(spurs + floor.min() * depth / max(depth.max(), 0.5), total)
         self._ceiling = np.array([total, total - fixed, fixed * learnt_at, level * depth], np.float32)
