@@ -44,8 +44,9 @@ class Processes(Workers):
     """joblib's pool of processes, which is replaced if one of them dies."""
 
     def __init__(self, count: int) -> None:
-        self.width = 3 * count
+        self.width = 2 * count  # what the pool's queue holds; see `close`
         self._count = count
+        self._running: set[Future[bytes]] = set()
         self._pool = self._new_pool()
 
     def _new_pool(self) -> Any:
@@ -53,21 +54,29 @@ class Processes(Workers):
 
         pool = ProcessPoolExecutor(self._count, initializer=_serve, initargs=(os.getpid(),))
         with _interrupt_ignored():
-            pool.submit(int)  # starts the processes
+            self._running.add(pool.submit(bytes))  # starts the processes
         return pool
 
     def submit(self, function: Callable[..., bytes], *arguments: Any) -> Future[bytes]:
+        self._running = {future for future in self._running if not future.done()}
+        if len(self._running) > self.width:  # with chunks that an earlier consumer left
+            self.wait(self._running)
         try:
             future: Future[bytes] = self._pool.submit(function, *arguments)
         except futures.BrokenExecutor:
             self._pool = self._new_pool()
             future = self._pool.submit(function, *arguments)
+        self._running.add(future)
         return future
 
     def lost(self, future: Future[bytes]) -> bool:
         return isinstance(future.exception(), futures.BrokenExecutor)
 
     def close(self) -> None:
+        # The pool's own thread fails if it is stopped while a task has yet to enter its queue.
+        deadline = time.monotonic() + 2
+        while not all(one.running() or one.done() for one in self._running) and time.monotonic() < deadline:
+            time.sleep(0.005)
         self._pool.shutdown(kill_workers=True)
 
 
