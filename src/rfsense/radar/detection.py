@@ -77,10 +77,7 @@ def detect(
 
 def _training_cube(training: Any, cube: Cube, axes: str | Sequence[str] | None) -> Cube:
     recording = as_recording(training)
-    try:
-        source = Cube(recording, axes, cube.pulses, cube.radar)
-    except InputError as error:
-        raise InputError(f"--training {recording.source}: {error}") from error
+    source = Cube(recording, axes, cube.pulses, cube.radar, role=f"--training {recording.source}: ")
     if source.antennas != cube.antennas:
         raise InputError(
             f"--training {recording.source} has {source.antennas} antennas and the recording {cube.antennas}; "

@@ -104,7 +104,7 @@ class RandomTargets:
         ranges, blocks, _, antennas = shape
         if not 0 <= self.count <= (most := min(ranges * blocks, MOST_TARGETS)):
             raise InputError(f"this scene takes 0 to {most:,} random targets, not {self.count:,}")
-        angles = rng.uniform(-0.5, 0.5, self.count) * (antennas > 1)
+        angles = rng.uniform(-0.5, 0.5, self.count) if antennas > 1 else np.zeros(self.count)
         centres = 0 if clutter is None else clutter.doppler + clutter.ridge * angles
         clear = 0 if clutter is None else min(5 * clutter.spread, 0.4)
         dopplers = (centres + rng.uniform(clear, 1 - clear, self.count) + 0.5) % 1 - 0.5
@@ -146,7 +146,7 @@ def simulate(
     antennas: int = 1,
     *,
     cpi: int | None = None,
-    clutter: Clutter | None = Clutter(),  # noqa: B008 - it is frozen
+    clutter: Clutter | None = Clutter(),
     targets: Sequence[Target | RandomTargets] = (),
     jammers: Sequence[Jammer] = (),
     seed: Seed = None,

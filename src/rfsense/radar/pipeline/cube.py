@@ -1,6 +1,7 @@
 """A recording seen as range cells × blocks × pulses × antennas, read a part at a time."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 
@@ -45,11 +46,29 @@ class Cube:
     """Range cells after any pulse compression or range FFT. Each frame is cut into blocks of `pulses`."""
 
     def __init__(
-        self, recording: Recording, axes: str | Sequence[str] | None, cpi: int | None, radar: Radar
+        self,
+        recording: Recording,
+        axes: str | Sequence[str] | None,
+        cpi: int | None,
+        radar: Radar,
+        role: str = "",
     ) -> None:
+        self.recording, self.radar, self._role = recording, radar, role
+        with self._named():
+            self._lay_out(axes, cpi)
+
+    @contextmanager
+    def _named(self) -> Iterator[None]:
+        """Start errors with the `role`, which tells a training recording from the one under test."""
+        try:
+            yield
+        except InputError as error:
+            raise InputError(f"{self._role}{error}") from error
+
+    def _lay_out(self, axes: str | Sequence[str] | None, cpi: int | None) -> None:
+        recording, radar = self.recording, self.radar
         if recording.samples is None:
             raise InputError("radar data cannot come from a pipe; save it to a file first")
-        self.recording, self.radar = recording, radar
         self.axes = parse_axes(axes, recording.shape)
         sizes = dict.fromkeys(AXES, 1) | dict(zip(self.axes, recording.shape, strict=True))
         self.fast_time, self.antennas = sizes["range"], sizes["antenna"]
@@ -59,7 +78,7 @@ class Cube:
         single_cell = self.fast_time == 1 and sizes["frame"] == 1
         self.pulses = cpi if cpi is not None else SERIES_CPI if single_cell else sizes["pulse"]
         self._check(sizes["pulse"])
-        self.blocks_per_frame, self.spare_pulses = divmod(sizes["pulse"], self.pulses)
+        self.blocks_per_frame = sizes["pulse"] // self.pulses
         self.blocks = self.blocks_per_frame * sizes["frame"]
 
     def _count_ranges(self) -> int:
@@ -103,9 +122,9 @@ class Cube:
             rows = self._rows(ranges)
             step = max(1, _READ_SAMPLES // (len(rows) * self.antennas))
             for start in range(first, last, step):
-                parts.append(
-                    self._to_range(self._stored(rows, frame, start, min(start + step, last)), ranges)
-                )
+                with self._named():
+                    stored = self._stored(rows, frame, start, min(start + step, last))
+                    parts.append(self._to_range(stored, ranges))
         samples = np.concatenate(parts, axis=1)
         return samples.reshape(len(ranges), len(blocks), self.pulses, self.antennas)
 

@@ -51,23 +51,24 @@ class Measurement:
         """False where a cell is blank or its training data singular."""
         return np.asarray(self.total > 0)
 
+    def scaled(self, gain: Array | np.float32) -> "Measurement":
+        return Measurement(self.total * gain, self.signal * gain)
+
 
 @dataclass(frozen=True)
 class Pairing:
     """Cells under `test`, and the `source` of their windows, which may be the same cells.
 
-    A window lies around the cell's own place in the source or, if `displaced`, half a line away.
+    A window lies around the cell's own place in the source, which repeats if it is the smaller.
     """
 
     test: Cells
     source: Cells
     window: Window
-    displaced: bool = False
 
     def source_places(self, places: Array) -> tuple[Array, Array]:
-        """For places along a line of the test, those along the source; and the source's line for each line."""
-        along = (places + self.displaced * (self.source.length // 2)) % self.source.length
-        return along, np.arange(self.test.lines, dtype=np.int32) % self.source.lines
+        """The source's counterparts of places along a line, and of each line."""
+        return places % self.source.length, np.arange(self.test.lines, dtype=np.int32) % self.source.lines
 
 
 def cfar_ratios(pairing: Pairing, method: str) -> Measurement:

@@ -21,7 +21,9 @@ from rfsense.stats.whitening import estimate_covariance, whitened_energies
 
 DEFAULT_METHOD = "tyler-ace-power"
 #: Persymmetry acts on a law like this many times the training vectors.
-_PERSYMMETRY_GAIN = 1.7
+_PERSYMMETRY_GAIN = 1.45
+#: Shrinkage acts like at least this many training vectors per dimension.
+_SHRINKAGE_WORTH = 3
 _POOLED_OFFSETS = (-2, -1, 1, 2)
 
 
@@ -35,27 +37,30 @@ class Sizes:
 
     @property
     def worth(self) -> float:
-        """How many training vectors they count as; a shrunk estimate has no law, so any valid number does."""
-        persymmetric = self.estimator is not None and ESTIMATORS[self.estimator].persymmetric
-        return max(self.training_cells * (_PERSYMMETRY_GAIN if persymmetric else 1), self.dimension + 1)
+        """How many training vectors they count as. Only the sample estimator's law is exact."""
+        if self.estimator is None or self.estimator == "sample":
+            return self.training_cells
+        estimator = ESTIMATORS[self.estimator]
+        least = self.dimension * _SHRINKAGE_WORTH if estimator.shrinkage else self.dimension + 2
+        return max(self.training_cells * (_PERSYMMETRY_GAIN if estimator.persymmetric else 1), least)
 
     def law(self, name: str) -> Law:
-        """A subspace detector's law. Tyler's estimate from K vectors acts like a sample one from K·N/(N + 1)."""
+        """A subspace detector's law. K vectors are worth K·N/(N + 1) to Tyler's estimator."""
         robust = self.estimator is not None and ESTIMATORS[self.estimator].robust
         return law(name, n=self.dimension, k=self.worth * self.dimension / (self.dimension + robust))
 
 
 def plain_energies(
-    test: Array, steering: Array, windows: Windows, nulls: Array | None, estimator: str
+    estimator: str, test: Array, steering: Array, windows: Windows, nulls: Array | None
 ) -> Energies:
     return whitened_energies(test, steering, windows, estimator, interference=nulls, scan=True, strict=False)
 
 
 def _glrt_energies(
-    test: Array, steering: Array, windows: Windows, nulls: Array | None, estimator: str
+    estimator: str, test: Array, steering: Array, windows: Windows, nulls: Array | None
 ) -> Energies:
     """Energies whose ACE gives the constrained GLRT as −N·ln(1 − ACE), which is what it is at ε = 0."""
-    plain = plain_energies(test, steering, windows, nulls, estimator)
+    plain = plain_energies(estimator, test, steering, windows, nulls)
     usable = plain.valid.all(axis=1)
     covariance = estimate_covariance(Windows(windows.pool, windows.index[usable]), estimator)[:, None]
     nulls = None if nulls is None else nulls[usable][:, None]
@@ -78,7 +83,7 @@ class Method:
     statistic: Callable[[Measurement, Measurement, Sizes], Array]
     law: Callable[[Sizes], Law]
     exact: bool = True
-    energies: Callable[[Array, Array, Windows, Array | None, str], Energies] = plain_energies
+    energies: Callable[[str, Array, Array, Windows, Array | None], Energies] = plain_energies
     most_tests: float = np.inf
 
     @property

@@ -1,5 +1,7 @@
 """What a report draws, gathered segment by segment in bounded memory: maps, and the measured tail."""
 
+from threading import Lock
+
 import numpy as np
 
 from rfsense.core.types import Array
@@ -32,6 +34,7 @@ class Overview:
         self.power, self.evidence = np.zeros((2, min(self.positions, _MOST_PIXELS), dopplers))
         self.angle_power, self.angle_evidence = np.zeros((2, angles, dopplers))
         self._counts = np.zeros(STEPS_PER_DECADE * _DECADES + 1, np.int64)
+        self._lock = Lock()
 
     def exceedances(self) -> tuple[Array, Array]:
         """False-alarm probabilities, falling from just under 1, and how many tests passed each."""
@@ -40,13 +43,15 @@ class Overview:
 
     def add(self, segment: Segment, samples: Array, kept: Array, evidence: Array) -> None:
         """Take in a segment as `Segment.read` gave it, with ``(banks, steering vectors, cells)`` evidence."""
-        steps = evidence[evidence > 0.25] * np.float32(STEPS_PER_DECADE / np.log(10))
+        steps = evidence.ravel() * np.float32(STEPS_PER_DECADE / np.log(10))
         last = len(self._counts) - 1
-        self._counts += np.bincount(np.minimum(steps, last).astype(np.intp), minlength=last + 1)
+        counts = np.bincount(np.minimum(steps, last).astype(np.uint8), minlength=last + 1)
+        with self._lock:
+            self._counts += counts
 
         grid, (lines, length) = self._beams.grid, samples.shape[:2]
         blocks = samples.reshape(-1, *samples.shape[2:])
-        power = (np.abs(grid.transform(blocks)) ** 2).T
+        power = np.square(np.abs(grid.transform(blocks).T, order="C"), dtype=float)
         full = evidence.reshape(-1, len(blocks))
         if len(full) < len(power):
             full = np.zeros(power.shape, np.float32)
@@ -63,11 +68,11 @@ class Overview:
         self._hold(self.angle_power, rows, power.mean(axis=(2, 3)).T)
         self._hold(self.angle_evidence, rows, full.max(axis=(2, 3)).T)
 
-    @staticmethod
-    def _hold(picture: Array, rows: Array, values: Array) -> None:
+    def _hold(self, picture: Array, rows: Array, values: Array) -> None:
         """Keep the greatest of the `values` that fall on each pixel; `rows` ascend."""
         columns = np.arange(values.shape[1]) * picture.shape[1] // values.shape[1]
         for axis, pixels in enumerate((rows, columns)):
             values = np.maximum.reduceat(values, np.flatnonzero(np.diff(pixels, prepend=-1)), axis=axis)
         rows = np.unique(rows)
-        picture[rows] = np.maximum(picture[rows], values)
+        with self._lock:
+            picture[rows] = np.maximum(picture[rows], values)

@@ -35,6 +35,13 @@ class Plan:
     recalibrate: bool
     warnings: tuple[str, ...]
 
+    @property
+    def basis(self) -> str:
+        """Where the threshold comes from."""
+        if self.recalibrate:
+            return "calibrated"
+        return "exact" if self.method.exact and self.estimator == self.method.estimator else "approximate"
+
 
 def make_plan(cube: Cube, method: Method, interferers: Sequence[Interferer], wishes: Processing) -> Plan:
     """Plan the tests, given the `cube` that the training cells come from."""
@@ -55,9 +62,8 @@ def make_plan(cube: Cube, method: Method, interferers: Sequence[Interferer], wis
     evenly_pulsed = beams.bins is None and cube.antennas == 1 and bool(live.all())
     estimator = _estimator(method, wishes.estimator, evenly_pulsed)
     window = _fit_window(window, cells, _training_cells(method, estimator, beams.dimension, wishes), wishes)
-    if estimator is None:  # CFAR takes equal halves, from every `spacing`-th cell
-        count = min(window.training_cells, max(window.capacity(cells) - 1, 0))
-        window = replace(window, training_cells=count // 2 * 2, shared_cells=1)
+    if estimator is None:  # CFAR takes equal halves
+        window = replace(window, training_cells=window.training_cells // 2 * 2, shared_cells=1)
     if not window.training_cells:
         raise InputError(_too_few(cube, along_time, cells, beams.dimension, wishes))
     lawless = not method.exact or estimator != method.estimator

@@ -15,6 +15,7 @@ from rfsense.radar.pipeline.measurement import Measurement
 _COHERENT_SHARE = 0.05
 #: Power beyond the scene's strongest counts not at all below the first coherence, and fully above the second.
 _GATE = (3.0, 6.0)
+_CELLS_FOR_NEIGHBOURS = 256
 
 
 def coherence(found: Measurement, dimension: int) -> Array:
@@ -40,7 +41,7 @@ def ace_power(found: Measurement, reference: Measurement, dimension: int) -> Arr
     powers = np.sort(np.where(ranked, reference.total[:, 0], 0), axis=1)
     counts = ranked.sum(axis=1, keepdims=True)
     own = np.fmax(found.total[:, 0], 0)
-    rarity = np.log((counts + 1) / (1 + _count_above(powers, own))).astype(np.float32)
+    rarity = np.log((counts + 1) / (0.5 + _count_above(powers, own))).astype(np.float32)
 
     bank, cell = np.nonzero((own > powers[:, -1:]) & (powers[:, -1:] > 0))
     beyond = _pareto_exponent(powers, dimension)[bank] * np.log(own[bank, cell] / powers[bank, -1])
@@ -48,6 +49,24 @@ def ace_power(found: Measurement, reference: Measurement, dimension: int) -> Arr
     statistic[bank, :, cell] += gate * np.minimum(beyond, 1e4)[:, None]
     statistic += rarity[:, None]
     return statistic
+
+
+def relative_to_neighbours(found: Measurement, length: int) -> Measurement:
+    """Divide out the power that a cell shares with the two beside it, in lines of `length` cells.
+
+    Sea clutter swells and fades within a training window. The neighbours count with what their best steering
+    vector leaves, so a target that lasts does not hide itself. Their weight is a least-squares fit, and so
+    is zero where they tell nothing.
+    """
+    if length < _CELLS_FOR_NEIGHBOURS or not found.valid.all():
+        return found
+    rest = np.log(np.maximum(found.total - found.signal.max(axis=1, keepdims=True), 1e-30))
+    rest = np.clip(rest, *np.quantile(rest, [0.01, 0.99], axis=-1, keepdims=True).astype(np.float32))
+    lines = np.pad(rest.reshape(-1, length), ((0, 0), (1, 1)), mode="reflect")
+    beside = (lines[:, :-2] + lines[:, 2:]).reshape(rest.shape)
+    beside -= beside.mean(axis=-1, keepdims=True)
+    weight = np.mean(beside * np.log(found.total)) / max(np.mean(beside**2), 1e-12)
+    return found.scaled(np.exp(-np.clip(weight, 0, 0.5) * beside))
 
 
 def _count_above(ascending: Array, values: Array) -> Array:

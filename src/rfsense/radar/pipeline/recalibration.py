@@ -11,9 +11,11 @@ import numpy as np
 
 from rfsense.core.types import Array
 
-#: The shares of tests above the two quantiles. Early rounds stay below the targets, so as to find them.
-_ROUNDS = ((0.2, 0.02), (0.1, 0.01), (0.05, 0.005))
+#: The shares of tests above the two quantiles. The first round stays below the targets, so as to find them.
+_ROUNDS = ((0.2, 0.02), (0.05, 0.005))
 _LEAST_ABOVE = 8
+#: A stretched tail also bends: beyond the outer quantile its slope grows by this share of its stretch.
+_BEND = 0.22
 _CELLS_FOR_OWN_FIT = 512
 #: Clutter's tail falls at most this much more slowly than its fitted line; what lies above that is targets.
 _ENVELOPE = 1.4
@@ -28,15 +30,18 @@ class Tail:
     """For each steering vector, the evidence `level` that −ln p = `anchor` has, and the `slope` beyond it."""
 
     anchor: float
+    span: float
     level: Array
     slope: Array
 
     def correct(self, evidence: Array) -> Array:
         """Map ``(banks, steering vectors, cells)`` evidence to a unit exponential."""
         level, slope = self.level.astype(np.float32), self.slope.astype(np.float32)
+        bend = 1 - 1 / (1 + _BEND * np.clip(slope - 1, 0, 1))
         corrected = np.minimum(evidence, level)
         beyond = evidence - corrected
         beyond /= slope
+        beyond -= np.maximum(beyond - self.span, 0) * bend
         corrected *= self.anchor / level
         corrected += beyond
         return np.asarray(corrected)
@@ -51,22 +56,21 @@ def fit_tail(evidence: Array, cells: int) -> Tail:
     if cells >= _CELLS_FOR_OWN_FIT:
         return _fit_rows(evidence, cells, 1.0)
     if cells * rows < _CELLS_FOR_OWN_FIT:
-        return Tail(1.0, np.ones(1), np.ones(1))
+        return Tail(1.0, 1.0, np.ones(1), np.ones(1))
     return _fit_rows(evidence.reshape(1, 1, -1), cells * rows, np.sqrt(min(rows, _OVERLAP)))
 
 
 def _fit_rows(evidence: Array, cells: int, doubt: float) -> Tail:
     """Fit each row, whose quantiles are `doubt` times as uncertain as those of independent cells."""
-    count = _ranks(_ROUNDS[0], cells)[0] + cells // 20
-    top, where = _largest(evidence, count)
+    top, where = _largest(evidence, cells // 4)
     bank = np.arange(len(top))[:, None, None]
-    tail = _fit_line(top, _ROUNDS[0], cells, doubt)
-    for shares in _ROUNDS[1:]:
-        targets = _excess(top, tail, cells)
+    targets = plateau = _plateau(top)
+    for shares in _ROUNDS:
         occupied = np.zeros((len(top), evidence.shape[-1]), bool)
         occupied[np.nonzero(targets)[0], where[targets]] = True
         clear = -np.sort(np.where(occupied[bank, where], -top[..., -1:], -top), axis=-1)
         tail = _fit_line(clear, shares, cells, doubt)
+        targets = plateau | _excess(top, tail, cells)
     return tail
 
 
@@ -90,6 +94,20 @@ def _largest(evidence: Array, count: int) -> tuple[Array, Array]:
     return np.take_along_axis(evidence, where, axis=2), where
 
 
+def _plateau(top: Array) -> Array:
+    """Mark the strongest tests of each row where their number falls more slowly than any clutter's would.
+
+    Over one steepest slope of evidence, clutter's count falls to 1/e or less. What stays is a group of targets,
+    of which about two thirds reach that far.
+    """
+    kept, group = np.exp(-1), np.zeros((*top.shape[:-1], 1))
+    for rank in np.unique(np.geomspace(_LEAST_ABOVE, top.shape[-1] / 2, 16).astype(int)):
+        further = np.sum(top[..., :rank] > top[..., rank - 1, None] + _SLOPES[1], axis=-1, keepdims=True)
+        surplus = further - kept * rank - 2 * np.sqrt(rank * kept * (1 - kept))
+        group = np.maximum(group, surplus / (1 - kept))
+    return np.asarray(np.arange(top.shape[-1]) < 1.5 * group)
+
+
 def _excess(top: Array, tail: Tail, cells: int) -> Array:
     """Mark the strongest tests of each row that even a heavy clutter tail cannot account for."""
     rank = np.arange(1, top.shape[-1] + 1, dtype=np.float32)
@@ -107,7 +125,9 @@ def _fit_line(top: Array, shares: tuple[float, float], cells: int, doubt: float)
     slope = (top[..., outer - 1 : outer] - level) / span
     level = _settle(level, anchor, doubt * np.sqrt(1 / (inner - 0.5) - 1 / cells))
     slope = _settle(slope, 1.0, doubt * np.sqrt(1 / (outer - 0.5) - 1 / (inner - 0.5)) / span)
-    return Tail(float(anchor), np.clip(level, anchor / 4, anchor + _MOST_SHIFT), np.clip(slope, *_SLOPES))
+    return Tail(
+        float(anchor), float(span), np.clip(level, anchor / 4, anchor + _MOST_SHIFT), np.clip(slope, *_SLOPES)
+    )
 
 
 def _settle(estimates: Array, nominal: float, error: float) -> Array:

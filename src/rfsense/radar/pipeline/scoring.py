@@ -1,6 +1,6 @@
 """From the cells of a segment to the evidence, −ln p, of each of its tests."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -9,121 +9,126 @@ from rfsense.core.types import Array
 from rfsense.radar.pipeline.measurement import Cells, Measurement, Meter, Pairing, cfar_ratios
 from rfsense.radar.pipeline.methods import Sizes
 from rfsense.radar.pipeline.plan import Plan
+from rfsense.radar.pipeline.power_rank import relative_to_neighbours
 from rfsense.radar.pipeline.recalibration import Tail, fit_tail
+from rfsense.radar.pipeline.windows import Window
 from rfsense.stats.covariance import ESTIMATORS
 
 #: Cells this unlikely are taken out of the training windows, so that they mask no weaker target.
 _CENSOR_EVIDENCE = np.log(1e4)
-#: A steering vector whose median energy rises this much more than the others' holds a target throughout.
-_PERSISTENT_GAIN = 2.5
+#: A steering vector whose median energy rises this much more than the others' holds a steady signal.
+_STEADY_GAIN = 2.5
+_SAME_GAIN = (0.9, 1.6)
+_CELLS_FOR_GAIN = 64
 _TABLE_STEPS, _TABLE_END = 32, 80
 
 
 @dataclass(frozen=True)
 class Scores:
-    """``(banks, steering vectors, cells)`` of each test, and the evidence in a training recording, if any."""
+    """Each test's result, as ``(banks, steering vectors, cells)``.
+
+    With a training recording there are also its own evidence, and which steering vectors hold a `steady`
+    signal.
+    """
 
     statistic: Array
     evidence: Array
     found: Measurement
     training_evidence: Array | None = None
+    steady: Array | None = None
 
-
-@dataclass(frozen=True)
-class _Reference:
-    """Cells that are mostly free of targets: their scores, those `dropped` from windows, and their tail."""
-
-    scores: Scores
-    dropped: Array | None
-    tail: Tail | None
+    def corrected(self, tail: Tail | None) -> "Scores":
+        """After recalibration, only the evidence itself has one threshold for all steering vectors."""
+        if tail is None:
+            return self
+        evidence = tail.correct(self.evidence)
+        return replace(self, statistic=evidence, evidence=evidence)
 
 
 class Scorer:
-    """Runs a plan on segment after segment."""
+    """Runs a plan on segment after segment, each on `jobs` threads."""
 
     def __init__(self, plan: Plan, jobs: int | None) -> None:
         self.plan, self.jobs = plan, jobs
-        self.sizes = Sizes(
-            plan.beams.dimension - plan.beams.interference_rank, plan.window.training_cells, plan.estimator
-        )
+        dimension = plan.beams.dimension - plan.beams.interference_rank
+        self.sizes = Sizes(dimension, plan.window.training_cells, plan.estimator)
         self.law = plan.method.law(self.sizes)
 
     def score(self, cells: Cells) -> Scores:
         """Score cells that train each other."""
-        return self._reference(cells, displaced=False).scores
+        found, _ = self._measure_own(cells, self.plan.window)
+        judged = found
+        if self.plan.along_time and self.plan.method.is_default:
+            judged = relative_to_neighbours(found, cells.length)
+        scores = replace(self._judge(judged, judged), found=found)
+        return scores.corrected(self._tail(scores))
 
     def score_against(self, test: Cells, training: Cells, in_step: bool) -> Scores:
         """Score cells against a `training` recording, whose clutter may rise and fall `in_step` with theirs.
 
-        If it does not, each test cell is a stranger to its window. The training cells that set the ranks
-        and the tail then meet windows far from themselves too. That caution is wasted on a steering vector
-        that plainly holds a target throughout, so there they keep their own windows.
+        If it does not, nearby training cells would promise a better fit than a test cell gets, so windows
+        are spread over the whole recording. A steering vector that plainly holds a signal throughout has no
+        false alarms to guard against, and keeps the nearby windows and the plain law.
         """
-        window = self.plan.window
-        roomy = training.length > 2 * (window.training_cells + window.guard_cells + 2) * window.spacing
-        displaced = self.plan.recalibrate and roomy and not in_step
-        reference = self._reference(training, displaced)
-        found = self._measure(Pairing(test, training, window), reference.dropped)
-        statistic, evidence = self._judge(found, reference.scores.found, reference.tail)
-        if displaced and (persistent := _persistent(found, reference.scores.found)).any():
-            near = self._reference(training, displaced=False)
-            statistic_near, evidence_near = self._judge(found, near.scores.found, near.tail)
-            statistic[persistent], evidence[persistent] = (
-                statistic_near[persistent],
-                evidence_near[persistent],
-            )
-        return Scores(statistic, evidence, found, reference.scores.evidence)
+        near = self.plan.window
+        wide = near if in_step or not self.plan.recalibrate else near.spread_over(training.length)
+        scores, trained = self._score_both(test, training, wide)
+        tail = self._tail(trained)
+        scores = replace(scores.corrected(tail), training_evidence=trained.corrected(tail).evidence)
+        gains = _gains(scores.found, trained.found)
+        if wide != near and (steady := gains > _STEADY_GAIN * np.median(gains)).any():
+            scores.evidence[steady] = self._score_both(test, training, near)[0].evidence[steady]
+            return replace(scores, steady=steady)
+        return scores
 
-    def _reference(self, cells: Cells, displaced: bool) -> _Reference:
-        pairing = Pairing(cells, cells, self.plan.window, displaced)
-        dropped = None
-        if self.plan.method.is_default and ESTIMATORS[self.plan.estimator or ""].robust:
+    def _score_both(self, test: Cells, training: Cells, window: Window) -> tuple[Scores, Scores]:
+        reference, dropped = self._measure_own(training, window)
+        pairing = Pairing(test, training, window)
+        if self.plan.estimator is None:
+            found = cfar_ratios(pairing, self.plan.method.name)
+        else:
             meter = self._meter(pairing)
             found = meter.measure()
-            first = self.plan.method.statistic(found, found, self.sizes)
-            dropped = self._evidence(first.max(axis=1)) > _CENSOR_EVIDENCE
-            found = meter.measure(dropped)
-        else:
-            found = self._measure(pairing, None)
-        statistic, evidence = self._judge(found, found, None)
-        tail = (
-            fit_tail(evidence, int(found.valid.sum()) // len(found.total)) if self.plan.recalibrate else None
-        )
-        return _Reference(Scores(*self._corrected(statistic, evidence, tail), found), dropped, tail)
+            found = found if dropped is None else meter.measure(dropped)
+        judged = _at_gain_of(reference, found) if self.plan.method.is_default else found
+        return replace(self._judge(judged, reference), found=found), self._judge(reference, reference)
 
-    def _meter(self, pairing: Pairing) -> Meter:
-        energies = partial(self.plan.method.energies, estimator=self.plan.estimator)  # type: ignore[call-arg]
-        return Meter(pairing, self.plan.beams, energies, self.jobs)
-
-    def _measure(self, pairing: Pairing, dropped: Array | None) -> Measurement:
+    def _measure_own(self, cells: Cells, window: Window) -> tuple[Measurement, Array | None]:
+        """Measure cells that train each other, and give the ``(banks, cells)`` that windows must leave out."""
+        pairing = Pairing(cells, cells, window)
         if self.plan.estimator is None:
-            return cfar_ratios(pairing, self.plan.method.name)
+            return cfar_ratios(pairing, self.plan.method.name), None
         meter = self._meter(pairing)
         found = meter.measure()
-        return found if dropped is None else meter.measure(dropped)
+        if not (self.plan.method.is_default and ESTIMATORS[self.plan.estimator].robust):
+            return found, None
+        first = self.plan.method.statistic(found, found, self.sizes)
+        dropped = self._evidence(first.max(axis=1)) > _CENSOR_EVIDENCE
+        return meter.measure(dropped), dropped
 
-    def _judge(self, found: Measurement, reference: Measurement, tail: Tail | None) -> tuple[Array, Array]:
+    def _meter(self, pairing: Pairing) -> Meter:
+        energies = partial(self.plan.method.energies, self.plan.estimator or "")
+        return Meter(pairing, self.plan.beams, energies, self.jobs)
+
+    def _judge(self, found: Measurement, reference: Measurement) -> Scores:
         statistic = self.plan.method.statistic(found, reference, self.sizes)
         evidence = self._evidence(statistic)
         if not (valid := found.valid).all():
             np.copyto(evidence, 0, where=~valid)
-        return self._corrected(statistic, evidence, tail)
+        return Scores(statistic, evidence, found)
 
-    def _corrected(self, statistic: Array, evidence: Array, tail: Tail | None) -> tuple[Array, Array]:
-        """After recalibration one threshold fits all steering vectors only on the evidence itself."""
-        if tail is None:
-            return statistic, evidence
-        evidence = tail.correct(evidence)
-        return evidence, evidence
+    def _tail(self, scores: Scores) -> Tail | None:
+        valid = scores.found.valid
+        return fit_tail(scores.evidence, int(valid.sum()) // len(valid)) if self.plan.recalibrate else None
 
     def _evidence(self, statistic: Array) -> Array:
         if not self.plan.method.is_default:
             return np.minimum(-self.law.log_p_value(statistic), 1e6).astype(np.float32)
         slopes, offsets = self._table
-        step = np.minimum(statistic * _TABLE_STEPS, len(slopes) - 1).astype(np.intp)
-        evidence: Array = slopes.take(step)
+        step = np.minimum(statistic * _TABLE_STEPS, len(slopes) - 1).astype(np.int16)
+        evidence: Array = slopes[step]
         evidence *= statistic
-        evidence += offsets.take(step)
+        evidence += offsets[step]
         return evidence
 
     @cached_property
@@ -135,8 +140,15 @@ class Scorer:
         return slopes.astype(np.float32), (evidence[:-1] - slopes * knots[:-1]).astype(np.float32)
 
 
-def _persistent(found: Measurement, reference: Measurement) -> Array:
-    """``(banks, steering vectors)``: where most cells under test hold more than the training cells do."""
-    own, usual = (np.median(np.fmax(each.signal, 1e-30), axis=-1) for each in (found, reference))
-    gain = own.astype(float) / usual
-    return np.asarray(gain > _PERSISTENT_GAIN * np.median(gain))
+def _gains(found: Measurement, reference: Measurement) -> Array:
+    """``(banks, steering vectors)``: the median energy under test over that of the training cells."""
+    if found.signal.shape[-1] < _CELLS_FOR_GAIN:
+        return np.ones(found.signal.shape[:2])
+    own, usual = (np.median(np.fmax(each.signal, 1e-36), axis=-1) for each in (found, reference))
+    return np.asarray(own.astype(float) / usual)
+
+
+def _at_gain_of(reference: Measurement, found: Measurement) -> Measurement:
+    """Undo a difference in the two recordings' gain, unless it is no more than many targets would cause."""
+    gain = np.median(_gains(found, reference))
+    return found if _SAME_GAIN[0] < gain < _SAME_GAIN[1] else found.scaled(np.float32(1 / gain))

@@ -8,7 +8,7 @@ import numpy as np
 from rfsense.core.types import Array
 from rfsense.radar.pipeline.cube import Cube
 
-_SEGMENT_SAMPLES = 1 << 21
+SEGMENT_SAMPLES = 1 << 21
 _LEAST_LENGTH = 192
 
 
@@ -25,7 +25,7 @@ class Segment:
         return len(self.blocks if self.along_time else self.ranges)
 
     def read(self, cube: Cube) -> tuple[Array, Array]:
-        """``(lines, cells, pulses, antennas)`` without the cells that are blank in all lines, and those kept."""
+        """``(lines, cells, pulses, antennas)`` less the cells blank in all lines, and those kept."""
         samples = cube.read(self.ranges, self.blocks)
         samples = samples if self.along_time else samples.swapaxes(0, 1)
         kept = np.flatnonzero(samples.any(axis=(0, 2, 3)))
@@ -41,7 +41,7 @@ class Segment:
 def split(cube: Cube, along_time: bool) -> list[Segment]:
     """Segments of nearly equal size, which depend on the cube's shape alone."""
     length, lines = (cube.blocks, cube.ranges) if along_time else (cube.ranges, cube.blocks)
-    cells = max(_LEAST_LENGTH, _SEGMENT_SAMPLES // (cube.pulses * cube.antennas))
+    cells = max(_LEAST_LENGTH, SEGMENT_SAMPLES // (cube.pulses * cube.antennas))
     runs = _even_runs(length, cells)
     bundles = _even_runs(lines, max(1, cells // len(runs[-1])))
     if along_time:

@@ -1,6 +1,6 @@
 """Which cells train the covariance of which."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -22,8 +22,21 @@ class Window:
     shared_cells: int
 
     def capacity(self, cells: int) -> int:
-        """The most training cells that every position in a line of `cells` can have."""
-        return max(0, (cells - self.shared_cells - 2 * self.guard_cells) // self.spacing)
+        """The most training cells that every position in a line of `cells` can have.
+
+        With spacing it is one short, so that CFAR on every `spacing`-th cell fits as well.
+        """
+        return max(0, (cells - self.shared_cells - 2 * self.guard_cells) // self.spacing - (self.spacing > 1))
+
+    def fits(self, cells: int) -> bool:
+        return self.capacity(cells) >= self.training_cells
+
+    def spread_over(self, cells: int) -> "Window":
+        """As many training cells, as far from each other and from the cell under test as `cells` allow."""
+        step = (cells - self.shared_cells) // (self.training_cells + 4)
+        return (
+            replace(self, spacing=step, guard_cells=step) if step > self.guard_cells + self.spacing else self
+        )
 
     def members(self, cells: int) -> Array:
         """``(groups, shared_cells)``: the cells tested together. The last group repeats the last cell."""
