@@ -81,7 +81,10 @@ def _noise_level(values: Array, expected: float, spread: float) -> float:
         first = min(first, value)
     if 2 * agreeing > len(values):
         return _settle(values, expected, 1 - 3 * spread, spread)
-    return _settle(values, second if len(values) > 2 else first, 0.0, spread)
+    level = _settle(values, second if len(values) > 2 else first, 0.0, spread)
+    quietest = (first + second + third) / 3
+    # A few sub-bands that stay behind while the rest rise show that the rest is a signal.
+    return expected if 0.6 * expected < quietest < min(1.2 * expected, level / 2) else level
 
 
 @kernel

@@ -183,7 +183,8 @@ class NoiseModel:
 
         lowest = max(level / 10, self.steady.max() * _DYNAMIC_RANGE)
         total = np.maximum(self.steady + swing, lowest) * (1 + 3 * error + 20 * error**2)
-        spurs = excess + np.maximum(swing, excess) + 4 * error * self.steady  # seen or not
+        leakage = np.convolve(excess, [0.02, 0, 0.02], "same")  # a spur's last bin can hide in the floor
+        spurs = excess + np.maximum(swing, excess) + leakage + 4 * error * self.steady  # seen or not
         fixed = np.minimum(spurs + floor.min() * depth / max(depth.max(), 0.5), total)
         self._ceiling = np.array([total, total - fixed, fixed * learnt_at, level * depth], np.float32)
 
