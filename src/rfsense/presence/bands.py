@@ -52,7 +52,8 @@ def find_bumps(spectrum: Spectrum, searched: Array) -> list[Evidence]:
     greater = np.maximum(below, above)
     # The lesser flank supports the estimate as far as it agrees with it.
     flank_count = (counts[0] * below + counts[2] * above) / greater
-    ratio = inside / (1.3 * greater)
+    # Drift rises steeply towards zero, and a lower flank of a few coefficients can miss it by chance.
+    ratio = inside / (1.3 * greater) * (counts[0] >= (8 if spectrum.drifts else 4))
     log_count = _log_f_tail(ratio, freedom * counts[1], freedom * flank_count) + np.log(
         len(centres) * searched.sum()
     )

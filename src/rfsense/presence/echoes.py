@@ -51,7 +51,8 @@ def solid_echoes(cells: Cells, spectrum: Spectrum) -> list[Echo]:
     # Noise disturbs the full-rate history most, and fast motion the low-passed one.
     full_rate, low_passed = rows[:, peaks] + cells.still[peaks], spectrum.series(peaks)
     variation = np.minimum(_variation(np.abs(full_rate)), _variation(np.abs(low_passed)))
-    steady = variation < _STEADY_VARIATION
+    # An echo that mostly stands still is no artefact of background subtraction, and may be noisier.
+    steady = variation < _STEADY_VARIATION * np.where(spectrum.power[0, peaks] > 0.65 * profile[peaks], 2, 1)
     strong = profile[peaks] > 100 * spectrum.frames * noise
     # An echo that slides from cell to cell varies at its peak, but not over its lobe.
     slides = (

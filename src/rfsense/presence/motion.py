@@ -53,7 +53,7 @@ def steady(cells: Cells, spectrum: Spectrum, vibration: Array) -> Steadied:
     echoes = solid_echoes(cells, spectrum)
     if vibration.any() and echoes:
         shares = [vibration[echo.peak] / echo.power for echo in echoes]
-        typical = sorted(shares)[(len(shares) - 1) // 2]
+        typical = sorted(shares)[len(shares) // 2]
         echoes = [echo for echo, share in zip(echoes, shares, strict=True) if share < 30 * typical + 0.02]
     none = np.zeros(len(spectrum.floor), dtype=bool)
     scene = Steadied(spectrum, echoes, np.zeros_like(spectrum.power), none, none)
