@@ -176,6 +176,8 @@ def test_a_noise_free_target_is_detected_with_a_finite_p_value(rng):
     [
         (lambda y, x: detector("kelly").detect(y.real, x.real), "real-valued"),
         (lambda y, x: detector("kelly").detect(y, x.real), "real-valued"),
+        (lambda y, x: detector("kelly").detect(y, x * (np.arange(K) > 1)), "all zero; leave them out"),
+        (lambda y, x: detector("kelly").detect(y, stats.Windows(x[0].T, np.arange(K).clip(1))), "twice"),
         (lambda y, x: detector("kelly").detect(y * np.nan, x), "NaN"),
         (lambda y, x: detector("asd").detect(y * np.nan, x), "NaN"),
         (lambda y, x: detector("constrained-glrt").detect(y * np.nan, x), "NaN"),

@@ -84,6 +84,13 @@ def test_the_fit_is_feasible_and_attains_its_cost(rng, n, k, correlation, epsilo
     np.testing.assert_allclose(fit.cost, attained, atol=5e-3)
 
 
+@pytest.mark.parametrize("epsilon", [0.15, 0.3, 0.5])
+def test_it_converges_where_epsilon_barely_pays_for_one_more_floored_eigenvalue(rng, epsilon):
+    test, centres = cells("heterogeneous", 300, rng)
+    fit = radar.constrained_fit(test, centres, INTERFERENCE, epsilon=epsilon)
+    np.testing.assert_allclose(np.linalg.norm(fit.covariance - centres, axis=(1, 2)) ** 2, epsilon, rtol=1e-3)
+
+
 def test_without_slack_it_is_equation_5_to_the_power_n(rng):
     test, centres = cells("non-stationary", 20, rng)
     ratio = radar.SubspaceDetector("residual-ratio", SIGNAL, interference=INTERFERENCE)

@@ -11,7 +11,7 @@ import numpy as np
 
 from rfsense.core.jit import inline, kernel
 from rfsense.core.types import Array
-from rfsense.stats.lanes.numbers import WIDTH, load, store
+from rfsense.stats.lanes.numbers import WIDTH, ZERO, load, store
 
 
 class Axis(NamedTuple):
@@ -82,7 +82,7 @@ def _add_windows(out: Array, line: Array, edges: Array, first: int, stop: int) -
 def mean_levels(power: Array, rows: Axis, columns: Axis, count: int, prefer: int, levels: Array) -> None:
     """Fill zeroed ``levels`` with the reference's mean, or its greater (``prefer`` 1) or smaller half."""
     height, width = 2 * (rows.reference + rows.guard) + 1, 2 * (columns.reference + columns.guard) + 1
-    n, reach, zero = columns.length, width // 2, np.int64(0)
+    n, reach = columns.length, width // 2
     edges = np.empty((width, width), np.int64)  # the windows of the cells near both edges, then an inner one
     for edge in range(width):
         cell = reach if edge == width - 1 else edge if edge < reach else n - 2 * reach + edge
@@ -106,15 +106,15 @@ def mean_levels(power: Array, rows: Axis, columns: Axis, count: int, prefer: int
             _sum_rows(middle, numbers, starts[above : height - above])
             _sum_rows(bottom, numbers, starts[height - above :])
             if prefer:
-                _add_windows(out, top, edges, zero, width)
-                _add_windows(after, bottom, edges, zero, width)
+                _add_windows(out, top, edges, ZERO, width)
+                _add_windows(after, bottom, edges, ZERO, width)
             else:  # the plain mean can add whole columns first
                 for j in range(n):
                     top[j] += bottom[j]
                     middle[j] += top[j]
                 _add_windows(out, top, edges, side, width - side)
         flanks = middle if height > 1 else numbers[line * n :]
-        _add_windows(out, flanks, edges, zero, side)
+        _add_windows(out, flanks, edges, ZERO, side)
         _add_windows(after, flanks, edges, width - side, width)
         for j in range(len(second_half)):
             out[j] = 2 * (out[j] if (out[j] > second_half[j]) == (prefer > 0) else second_half[j])

@@ -6,15 +6,17 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from array_api_compat import array_namespace
 from numpy.typing import ArrayLike
 
+from rfsense.core.errors import InputError
 from rfsense.core.types import Array, Seed
 from rfsense.signals.noise import complex_noise
 from rfsense.stats.calibration import calibrate
 from rfsense.stats.covariance import Estimator
 from rfsense.stats.laws.base import Basis, Law
 from rfsense.stats.montecarlo.devices import to_host
-from rfsense.stats.training import as_complex, as_training, cells_of
+from rfsense.stats.training import Windows, as_complex, as_training, cells_of, stored
 from rfsense.stats.whitening import estimate_covariance, inverse_root
 
 _CHUNK_NUMBERS = 1 << 18
@@ -54,6 +56,24 @@ class BorrowedLaw(Law):
 
     def log_p_value(self, statistic: ArrayLike) -> Array:
         return self.base.log_p_value(statistic)
+
+
+def check_assumptions(test: Any, training: Any) -> None:
+    """Refuse data for which a law of K complex noise vectors would silently give the wrong rate."""
+    remedy = "or give law=stats.calibrate(target_free_statistics)"
+    samples = as_complex(test if training is None else stored(training))
+    xp = array_namespace(samples)
+    if bool(xp.any(xp.real(samples) != 0)) != bool(xp.any(xp.imag(samples) != 0)):
+        raise InputError(f"the data is real-valued, and the laws hold for complex noise; use I/Q, {remedy}")
+    if isinstance(training, Windows):
+        rows = np.sort(to_host(training.index), axis=-1)
+        if np.any(rows[..., 1:] == rows[..., :-1]):
+            raise InputError(f"a window holds one vector twice; slide it inward at the edges, {remedy}")
+        live = to_host(xp.any(samples != 0, axis=-1))[rows].all()
+    else:
+        live = training is None or xp.all(xp.any(samples != 0, axis=-2))
+    if not live:
+        raise InputError(f"some training vectors are all zero; leave them out, {remedy}")
 
 
 def typical_covariance(training: Any, covariance: Any) -> Array:

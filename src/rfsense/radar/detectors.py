@@ -12,14 +12,20 @@ from rfsense.core.checks import check_pfa, choose
 from rfsense.core.errors import InputError
 from rfsense.core.types import AnyArray, Array, Seed
 from rfsense.radar import statistics
-from rfsense.radar.detector_laws import BorrowedLaw, OddsLaw, simulated_law, typical_covariance
+from rfsense.radar.detector_laws import (
+    BorrowedLaw,
+    OddsLaw,
+    check_assumptions,
+    simulated_law,
+    typical_covariance,
+)
 from rfsense.radar.glrt import FLOOR, constrained_glrt
 from rfsense.stats.covariance import Estimator, as_estimator
 from rfsense.stats.laws.base import Law
 from rfsense.stats.montecarlo.devices import to_host
 from rfsense.stats.registry import law as formula_law
 from rfsense.stats.subspace import check_subspaces, extend_basis, project_out, subspace_energies
-from rfsense.stats.training import as_columns, as_complex, check_cells, stored
+from rfsense.stats.training import as_columns, as_complex, check_cells
 from rfsense.stats.whitening import estimate_covariance, inverse_root, whitened_energies, whitening_matrix
 
 #: A simulated threshold rests on this many exceedances, which fixes its rate to about 10%.
@@ -194,7 +200,7 @@ class SubspaceDetector:
         check_pfa(pfa)
         values = to_host(self.statistic(test, training, covariance=covariance))
         if law is None:
-            _refuse_real(test if training is None else stored(training))
+            check_assumptions(test, training)
             law = self._law_for(training, covariance, pfa)
         return Decisions(
             values, law.p_value(values), law.detects(values, pfa), law.threshold(pfa), pfa, law.basis
@@ -260,17 +266,6 @@ class SubspaceDetector:
                 "with law=detector.law(k, trials=...)"
             )
         return self.law(k, covariance=typical_covariance(training, covariance), trials=trials)
-
-
-def _refuse_real(values: Any) -> None:
-    """Refuse I without Q, or Q without I."""
-    samples = as_complex(values)
-    xp = array_namespace(samples)
-    if bool(xp.any(xp.real(samples) != 0)) != bool(xp.any(xp.imag(samples) != 0)):
-        raise InputError(
-            "the data is real-valued, and the laws hold for complex noise only; "
-            "give I/Q samples, or law=stats.calibrate(target_free_statistics)"
-        )
 
 
 def _shape(training: Any) -> tuple[int, ...]:

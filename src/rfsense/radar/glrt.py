@@ -5,6 +5,7 @@ min ln det R + N·ln q(R), q being the whitened residual energy, over the set of
 ε reaches the square of the smallest training eigenvalue, so the eigenvalues of R also get a floor.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -53,17 +54,19 @@ def check_settings(epsilon: float, floor: float, channels: int) -> None:
         raise InputError(f"the constrained GLRT takes up to {MOST_CHANNELS} channels; reduce the {channels}")
 
 
-def _floored_counts(eigenvalues: Array, floors: Array, epsilon: float) -> list[tuple[Array, Array]]:
-    """How many eigenvalues each descent starts at the floor, and the cells for which it is worth making.
+def _descents(eigenvalues: Array, floors: Array, epsilon: float) -> Iterator[tuple[Array, float, Array]]:
+    """For each descent: how many eigenvalues start at the floor, its stiffness, and the cells that make it.
 
     The local minima differ in that number, and the best lies within one of the most that ε could pay for.
+    A soft descent may leave the ball on its way, and so reaches the floor; a stiff one stays inside.
     """
-    costs = np.maximum(eigenvalues - floors[:, None], 0) ** 2
-    spent = np.cumsum(costs, axis=-1)
+    prices = np.maximum(eigenvalues - floors[:, None], 0) ** 2
+    spent = np.cumsum(prices, axis=-1)
     most = np.minimum(np.sum(spent < epsilon, axis=-1), eigenvalues.shape[-1] - 1)
-    halfway = np.take_along_axis(spent - costs / 2, most[:, None], axis=-1)[:, 0] < epsilon
-    one_more = halfway & (most < eigenvalues.shape[-1] - 1)
-    return [(most, most >= 0), (most - 1, most >= 1), (most + 1, one_more)]
+    halfway = np.take_along_axis(spent - prices / 2, most[:, None], axis=-1)[:, 0] < epsilon
+    yield most, 3.0, most >= 0
+    yield most - 1, 12.0, most >= 1
+    yield most + 1, 3.0, halfway & (most < eigenvalues.shape[-1] - 1)
 
 
 def _minimise(eigenvalues: Array, vectors: Array, epsilon: float, floor: float) -> tuple[Array, Array]:
@@ -75,9 +78,11 @@ def _minimise(eigenvalues: Array, vectors: Array, epsilon: float, floor: float) 
     floors = np.minimum(floor, eigenvalues[:, 0] + reach / 2)  # no higher than a small ε can reach
     above = np.maximum(eigenvalues - floors[:, None], 0) + 0.02 * reach
     costs, roots = np.full(cells, np.inf), np.zeros((cells, n, n), complex)
-    for count, worthwhile in _floored_counts(eigenvalues, floors, epsilon):
+    for count, stiffness, chosen in _descents(eigenvalues, floors, epsilon):
         starts = np.sqrt(np.where(np.arange(n) < count[:, None], 0.03 * above, above))
-        problems = Problems(eigenvalues, vectors, floors, starts, float(epsilon), np.flatnonzero(worthwhile))
+        problems = Problems(
+            eigenvalues, vectors, floors, starts, float(epsilon), stiffness, np.flatnonzero(chosen)
+        )
         descend(problems, costs, roots)
     return costs, roots @ adjoint(roots) + floors[:, None, None] * np.eye(n)
 

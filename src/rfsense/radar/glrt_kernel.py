@@ -24,6 +24,7 @@ from rfsense.stats.lanes.algebra import (
 )
 from rfsense.stats.lanes.numbers import (
     WIDTH,
+    ZERO,
     add_product,
     conj,
     fill,
@@ -50,11 +51,12 @@ class Problems(NamedTuple):
     floors: Block
     starts: Block  # the diagonal of the first Y
     epsilon: float
+    stiffness: float  # the first penalty on leaving the ball, over the first multiplier
     cells: NDArray[np.int64]
 
 
 # Rows of `state`. Each pair of rows from _MULTIPLIER on belongs to the two norm constraints.
-_FLOOR, _VALUE, _TRIAL, _SLOPE, _LENGTH, _STEP, _SCALE, _LAST_GAP, _COUNT, _KICK = range(10)
+_FLOOR, _VALUE, _TRIAL, _SLOPE, _LENGTH, _STEP, _SCALE, _LAST_MISS, _COUNT, _KICK = range(10)
 _MULTIPLIER, _PENALTY, _PULL, _TRIAL_PULL, _ROWS = range(10, 19, 2)
 
 
@@ -95,7 +97,7 @@ def _residual(work: _Work) -> Any:
     apply_lower(whitener, white)
     for column in range(last):
         orthonormalise(white, column, column, column)
-    remove_span(white, np.int64(0), last, last)
+    remove_span(white, ZERO, last, last)
     energy = real(inner(white, last, last))
     scale = sqrt(fill(n) / energy)
     for j in range(n):
@@ -196,32 +198,41 @@ def _begin(work: _Work, problems: Problems, job: int, lane: int) -> None:
             work.point[i, j, 1, lane] = 0.0
     state, radius = work.state[:, lane], math.sqrt(problems.epsilon)
     state[:] = 0.0
-    state[_FLOOR], state[_LAST_GAP], state[_SCALE] = problems.floors[cell], math.inf, radius / (4 * n)
-    state[_MULTIPLIER], state[_PENALTY], state[_PENALTY + 1] = n * radius, 3 * n * radius, 3 * n
+    state[_FLOOR], state[_LAST_MISS], state[_SCALE] = problems.floors[cell], math.inf, radius / (4 * n)
+    state[_MULTIPLIER], state[_PENALTY], state[_PENALTY + 1] = (
+        n * radius,
+        problems.stiffness * n * radius,
+        3 * n,
+    )
 
 
 @kernel
 def _plan(state: Block, best: float, epsilon: float) -> bool:
     """Choose a lane's next step, or update its multipliers and stay; return whether it is done."""
-    gap = 0.0
+    gap = miss = 0.0  # what the constraints still add to the value, and their squared excess
     for which in range(2):
-        gap += (state[_PULL + which] - state[_MULTIPLIER + which]) ** 2 / state[_PENALTY + which]
+        excess = (state[_PULL + which] - state[_MULTIPLIER + which]) / state[_PENALTY + which]
+        gap, miss = gap + state[_PENALTY + which] * excess**2, miss + excess**2
     state[_COUNT], state[_KICK] = state[_COUNT] + 1, 0.0
     tolerance = _LOOSE_TOLERANCE if state[_VALUE] > best - _LOOSE_TOLERANCE else _TOLERANCE
     if state[_COUNT] > _MOST_STEPS or not state[_SLOPE] + gap > tolerance:
         if not gap < _LOOSE_TOLERANCE:  # cut short outside the constraints, where the value means nothing
             state[_VALUE] = math.inf
         return True
-    if state[_SLOPE] < 0.1 * gap:
-        for which in range(2):
-            state[_MULTIPLIER + which] = state[_PULL + which]
-            if gap > 0.25 * state[_LAST_GAP] and state[_PULL + which] > 0:
-                state[_PENALTY + which] = min(3 * state[_PENALTY + which], 100 * state[_PULL + which])
-                # A column of Y that has shrunk to zero has no gradient, so it must be pushed out again.
-                state[_KICK] = math.sqrt(min(gap, 1.0) * min(epsilon, 0.05) / 5)
-        state[_LAST_GAP], state[_STEP] = gap, 0.0
-    else:
+    if state[_SLOPE] * (10 + (state[_COUNT] / 15) ** 2) > gap:  # a long descent settles more between updates
         state[_STEP] = min(state[_STEP], _LONGEST_STEP / state[_LENGTH])
+        return False
+    for which in range(2):
+        pull, outside = state[_PULL + which], state[_PULL + which] > state[_MULTIPLIER + which]
+        if miss > 0.25 * state[_LAST_MISS] and pull > 0:
+            state[_PENALTY + which] = max(
+                min(3 * state[_PENALTY + which], 3000 * pull), state[_PENALTY + which]
+            )
+        # A column of Y that has shrunk to zero has no gradient, so it must be pushed out again.
+        if miss > 0.7 * state[_LAST_MISS] and outside:
+            state[_KICK] = math.sqrt(min(gap, 1.0) * min(epsilon, 0.05) / 5)
+        state[_MULTIPLIER + which] = pull
+    state[_LAST_MISS], state[_STEP] = miss, 0.0
     return False
 
 
@@ -270,7 +281,7 @@ def descend(problems: Problems, values: Block, roots: NDArray[np.complex128]) ->
     work = _Work(state, np.zeros((n, WIDTH)), tall[0], tall[1], a, b, c, d, e, f, g)
     moves, changes = squares[7 : 7 + _MEMORY], squares[7 + _MEMORY :]
     cells, jobs = np.full(WIDTH, -1), len(problems.cells)
-    taken = finished = slot = np.int64(0)
+    taken = finished = slot = ZERO
     while finished < jobs:
         for lane in range(WIDTH):
             cell = cells[lane]

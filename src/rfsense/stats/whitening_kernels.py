@@ -26,6 +26,7 @@ from rfsense.stats.lanes.algebra import (
 from rfsense.stats.lanes.columns import Columns, bring, cell_of, fetch, locate
 from rfsense.stats.lanes.numbers import (
     WIDTH,
+    ZERO,
     add_product,
     conj,
     fill,
@@ -240,7 +241,7 @@ def _estimate(fit: Fit, step: int, work: _Work) -> None:
             min(cell_of(fit.cells, step, lane), len(fit.shrinkage) - 1)
         ]
     if fit.iterations or not step or not _slide(fit.training, work, places, before):
-        fetch(fit.training, places, work.vectors, np.int64(0))
+        fetch(fit.training, places, work.vectors, ZERO)
         if fit.iterations:
             _tyler(fit, work)
             return
@@ -260,7 +261,7 @@ def energies(fit: Fit, nulls: Columns, signal: Columns, test: Columns, rank: int
     found, places = np.empty((out.shape[2], WIDTH)), np.empty((vectors.shape[1], WIDTH), np.int64)
     for step in range((cells + WIDTH - 1) // WIDTH):
         _estimate(fit, step, work)
-        for source, start in ((nulls, np.int64(0)), (signal, first_signal), (test, first_test)):
+        for source, start in ((nulls, ZERO), (signal, first_signal), (test, first_test)):
             bring(source, cells, step, places, vectors, start)
         apply_lower(work.whitener, vectors)
         for column in range(first_signal):
@@ -268,7 +269,7 @@ def energies(fit: Fit, nulls: Columns, signal: Columns, test: Columns, rank: int
         for column in range(first_signal, first_test):
             orthonormalise(vectors, first_signal, column - (column - first_signal) % rank, column)
         for m in range(out.shape[1]):
-            remove_span(vectors, np.int64(0), first_signal, first_test + m)
+            remove_span(vectors, ZERO, first_signal, first_test + m)
             store(found, 0, real(inner(vectors, first_test + m, first_test + m)))
             for subspace in range(len(found) - 1):
                 energy = fill(0.0)
@@ -291,7 +292,7 @@ def whitened(fit: Fit, source: Columns, out: NDArray[np.complex128]) -> None:
     )
     for step in range((fit.cells + WIDTH - 1) // WIDTH):
         _estimate(fit, step, work)
-        bring(source, fit.cells, step, places, vectors, np.int64(0))
+        bring(source, fit.cells, step, places, vectors, ZERO)
         apply_lower(work.whitener, vectors)
         for lane in range(WIDTH):
             copy_lane(vectors, lane, out[cell_of(fit.cells, step, lane)])

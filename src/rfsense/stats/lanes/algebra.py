@@ -8,7 +8,18 @@ from numpy.typing import NDArray
 
 from rfsense.core.jit import kernel
 from rfsense.stats.covariance import SINGULAR
-from rfsense.stats.lanes.numbers import add_product, conj, fill, load, power, real, sqrt, store, where_above
+from rfsense.stats.lanes.numbers import (
+    ZERO,
+    add_product,
+    conj,
+    fill,
+    load,
+    power,
+    real,
+    sqrt,
+    store,
+    where_above,
+)
 from rfsense.stats.subspace import DEPENDENT
 
 Block = NDArray[np.float64]
@@ -95,7 +106,7 @@ def remove_span(vectors: Block, start: int, stop: int, column: int) -> None:
 def orthonormalise(vectors: Block, nulls: int, start: int, column: int) -> None:
     """Make a column a unit vector orthogonal to columns ``:nulls`` and ``start:column``, or else zero."""
     before = real(inner(vectors, column, column))
-    remove_span(vectors, np.int64(0), nulls, column)
+    remove_span(vectors, ZERO, nulls, column)
     remove_span(vectors, start, column, column)
     after = real(inner(vectors, column, column)) if nulls or start < column else before
     scale = where_above(after, before * DEPENDENT, fill(1.0) / sqrt(after), 0.0)

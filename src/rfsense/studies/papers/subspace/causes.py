@@ -34,7 +34,8 @@ def false_alarms(scores: Scores) -> Experiment:
     return Experiment(
         "Does one threshold serve all four scenes?",
         f"A ROC hides where the threshold comes from. Here each is set for a Pfa of {PFA:g} in the "
-        "homogeneous scene, and then used in the others.",
+        "homogeneous scene, and then used in the others. Part of the change in the partially homogeneous "
+        "scene comes from its 40 training vectors, for which eq. 5's exact law would allow.",
         {"fixed-threshold": rows},
     )
 
