@@ -22,7 +22,7 @@ _CHUNK_VALUES = 1 << 20
 class DriftClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """A feature is the transmitter's own value, plus a drift per recording, plus noise per record.
 
-    All three are learnt, so a feature that only tells recordings apart, as the channel does, gets no weight.
+    All three are learnt, so a feature that only tells recordings apart, as the channel does, counts for little.
     Residuals follow a Student law, so that one failed estimate does not decide. NaN marks a missing feature.
     `typicality` tests H0, the record is from the likeliest known transmitter, against H1, it is a stranger's.
 
@@ -64,7 +64,7 @@ class DriftClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             values, errors, recording, pairs // len(label), self.is_angle_
         )
         middle, variance = spread(means, self.is_angle_)
-        self.between_ = np.maximum(variance - column_quantile(mean_variance, 0.5), 0)
+        self.between_ = np.maximum(variance - 1.5 * column_quantile(mean_variance, 0.5), 0)
         # Where the centres differ by no more than their own error, they are drawn together.
         trust = np.where(self.is_angle_, 1.0, self.between_ / (self.between_ + mean_variance))
         self.means_ = middle + trust * difference(means, middle, self.is_angle_)

@@ -107,6 +107,8 @@ def _add_capture(layout: Layout, rows: Rows, row: Span, record_length: int) -> N
     if bursts and not are_clear and _gaps_hold_signal(rows, row, bursts):
         bursts = []
     missed = _missed(_louder_stretches(rows, row), bursts)
+    if bursts:  # the scanner has its reasons for leaving out clicks
+        missed = [span for span in missed if span.stop - span.start >= 8 * LEVEL_BLOCK]
     if missed and (bursts or not _gaps_hold_signal(rows, row, missed)):
         bursts = sorted(_missed(bursts, missed) + missed, key=lambda burst: burst.start)
     if bursts:

@@ -12,6 +12,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import FeatureUnion, Pipeline, make_pipeline, make_union
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
+from sklearn.utils.validation import check_is_fitted
 
 from rfsense.core.checks import check_choice, choose
 from rfsense.core.types import Array
@@ -49,6 +50,7 @@ class IntegratedBispectra(RecordTransformer):
 
     def transform(self, X: Any) -> Array:
         """One row per record. A record shorter than the FFT is padded with zeros."""
+        check_is_fitted(self)
         records = [at_least(record, self.fft_size) for record in self._records(X, reset=False)]
         alike = len({len(record) for record in records}) == 1
         batches = [np.array(records)] if alike else [record[None] for record in records]
@@ -75,6 +77,7 @@ class ModulationParameters(RecordTransformer):
 
     def transform(self, X: Any) -> Array:
         """``(records, 4)``, with frequencies in cycles per sample."""
+        check_is_fitted(self)
         rows = []
         for record in self._records(X, reset=False):
             samples = at_least(unit_power(record), 32) + 1e-6
@@ -96,18 +99,19 @@ CLASSIFIERS: dict[str, Callable[[], Any]] = {
 }
 
 
-def _integrals(method: str) -> list[str]:
+def integrals_of(method: str) -> list[str]:
+    """The one or two integrals that ``method`` uses."""
     return check_choice(method, PAPER_METHODS, "method").removesuffix("-sum").split("-")
 
 
 def paper_features(method: str, of: str = "envelope") -> FeatureUnion:
     """What ``method`` measures on each record: its integrals, then the modulation parameters."""
-    return make_union(IntegratedBispectra(tuple(_integrals(method)), of=of), ModulationParameters())
+    return make_union(IntegratedBispectra(tuple(integrals_of(method)), of=of), ModulationParameters())
 
 
 def paper_reduction(method: str) -> ColumnTransformer:
     """What ``method`` learns from `paper_features`: CCA for a pair, then PCA, beside the scaled parameters."""
-    first, *second = _integrals(method)
+    first, *second = integrals_of(method)
     split = integrated_bispectra(np.zeros(128))[first].size
     fusion = CcaFusion(split, "sum" if method.endswith("-sum") else "concatenate")
     bispectral = make_pipeline(fusion if second else StandardScaler(), PCA(COMPONENTS, svd_solver="full"))

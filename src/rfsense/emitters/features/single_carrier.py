@@ -110,7 +110,7 @@ def _count_around(offsets: Array, strengths: Array, order: int, tolerance: float
     may_pair = not has_sidebands and (order < 4 or strengths[:2].min() > 0.6 * strengths[0])
     if may_pair and pair < min(single / (1 + is_weak), tolerance):
         return 2
-    return int(single < tolerance)
+    return int(single < tolerance * (1.6 if order == 4 else 1))
 
 
 def _carrier_from_flaws(signal: Array, rough: _Carrier) -> _Carrier:

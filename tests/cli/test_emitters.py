@@ -1,0 +1,53 @@
+import pytest
+
+
+@pytest.fixture
+def folder(cli, tmp_path):
+    path = tmp_path / "radios"
+    options = ["--transmitters", 2, "--recordings", 3, "--records", 3, "--samples", 2000, "--bursts"]
+    assert len(cli("simulate", "emitters", "-o", path, *options, "--json").json["truth"]["bursts"]) == 3
+    (path / "tx2").rename(path / "<b>$é")
+    return path
+
+
+def test_from_a_simulation_to_a_name(cli, folder, tmp_path):
+    model, page = tmp_path / "radios.model", tmp_path / "page.html"
+    enrolled = cli("emitters", "enroll", folder, "-o", model, "--json").json
+    assert (enrolled["split"], enrolled["accuracy"], enrolled["confusion"]) == (
+        "recording",
+        1,
+        [[9, 0], [0, 9]],
+    )
+    good = folder / "tx1" / "rec1.sigmf-meta"
+    run = cli("emitters", "identify", model, tmp_path / "absent.npy", good, "--json", "--report", page)
+    (line,) = run.lines
+    assert (run.status, line["emitter"], set(line["scores"])) == (2, "tx1", {"tx1", "<b>$é"})
+    assert [burst["start_s"] * 7.68e6 for burst in line["bursts"]] == pytest.approx(
+        [2000, 6000, 10000], abs=200
+    )
+    assert "absent.npy" in run.err
+    assert "Fingerprints" in page.read_text()
+    assert "tx1 (p = " in cli("emitters", "identify", model, good).out
+
+
+def test_the_evaluation_report(cli, folder, tmp_path):
+    page = tmp_path / "page.html"
+    assert "Accuracy from noise alone" in cli("emitters", "evaluate", folder, "--report", page).out
+    text = page.read_text()
+    assert all(caption in text for caption in ("were named", "against SNR", "two dimensions", "Bispectra"))
+    assert "<b>$" not in text
+
+
+def test_faults_are_one_message(cli, folder, tmp_path):
+    recording = folder / "tx1" / "rec1.sigmf-data"
+    for arguments, cause in [
+        (["emitters", "enroll", folder, "-o", recording], "would be overwritten"),
+        (["emitters", "evaluate", tmp_path / "absent"], "not a folder"),
+        (["emitters", "evaluate", folder, "--method", "cib-aab"], "did you mean"),
+        (["emitters", "evaluate", folder, "--split", "day"], "needs a manifest"),
+        (["emitters", "identify", recording, recording], "not an rfsense model"),
+        (["simulate", "emitters", "-o", folder], "not an empty folder"),
+    ]:
+        run = cli(*arguments)
+        assert (run.status, run.out) == (2, "")
+        assert cause in run.err

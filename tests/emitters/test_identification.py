@@ -1,0 +1,130 @@
+import numpy as np
+import pytest
+from scipy.signal import resample
+
+import rfsense
+from rfsense import emitters
+from rfsense.core.errors import InputError
+from rfsense.recordings import write_recording
+from rfsense.signals import complex_noise
+
+
+def capture(rng, records, gap=4000):
+    """The records as bursts in one stream, with as much noise between them as they have."""
+    stream = np.r_[np.pad(records, ((0, 0), (gap, 0))).ravel(), np.zeros(gap)]
+    return stream + complex_noise(rng, len(stream), 0.063) * (stream == 0)
+
+
+def test_known_transmitters_are_named_and_a_stranger_is_not(scene, known):
+    for name, recordings in scene.recordings.items():
+        result = emitters.identify(known, recordings[4], scene.sample_rate)
+        expected = None if name == "tx4" else name
+        assert [result.emitter, *(burst.emitter for burst in result.bursts)] == [expected] * 6
+        assert (
+            max(result.scores.values())
+            == result.scores[result.nearest]
+            == pytest.approx(np.log(result.p_value))
+        )
+        assert result.warnings == ()
+
+
+@pytest.mark.parametrize("scale", [1e-12, 1e12])
+def test_scale_changes_nothing(scene, known, scale):
+    for samples in (scene.samples[0, 4], scene.samples[0, 4].ravel()):
+        plain, scaled = (emitters.identify(known, samples * np.float32(factor)) for factor in (1, scale))
+        assert scaled.scores == pytest.approx(plain.scores, abs=0.01)
+
+
+def test_bursts_of_two_transmitters_in_one_capture_are_annotated(scene, known, rng, tmp_path):
+    stream = capture(rng, np.vstack([scene.samples[0, 4], scene.samples[1, 4, :3], scene.samples[3, 4, :1]]))
+    result = emitters.identify(known, stream + 0.3, scene.sample_rate, annotate=tmp_path / "marked")
+    assert result.emitter == "tx1"
+    assert "also holds bursts of tx2" in result.warnings[0]
+    marks = rfsense.open(tmp_path / "marked").sigmf["annotations"]
+    assert [mark["core:label"] for mark in marks] == ["tx1"] * 5 + ["tx2"] * 3 + ["unknown"]
+    assert [mark["core:sample_start"] for mark in marks] == pytest.approx(4000 + 7000 * np.arange(9), abs=200)
+
+
+def test_noise_is_no_signal(scene, known, rng):
+    result = emitters.identify(known, complex_noise(rng, 50000) + 0.5, scene.sample_rate)
+    assert (result.status, result.emitter, result.bursts) == ("no-signal", None, [])
+    assert "no burst" in result.warnings[0]
+    quiet = complex_noise(rng, 30000)
+    assert "left out a/2: no burst" in emitters.enroll({"a": [scene.samples[0, 0], quiet]}).warnings[-1]
+    with pytest.raises(InputError, match=r"no burst.*leaves no recording of b"):
+        emitters.enroll({"a": scene.samples[0, 0], "b": quiet})
+
+
+def test_a_higher_rate_and_another_tuning_are_undone(scene, tmp_path):
+    for name, recordings in list(scene.recordings.items())[:2]:
+        for number, records in enumerate(recordings[:4]):
+            factor, shift = (1.5, 50e3) if number == 3 else (1, 0)
+            faster = resample(records, round(factor * records.shape[1]), axis=1)
+            faster = faster * np.exp(
+                -2j * np.pi * shift / (factor * scene.sample_rate) * np.arange(faster.shape[1])
+            )
+            settings = {"sample_rate": factor * scene.sample_rate, "center_frequency": 900e6 + shift}
+            write_recording(tmp_path / name / f"{number}.npz", faster, **settings)
+    enrolled = emitters.enroll(tmp_path)
+    assert enrolled.accuracy == 1
+    assert enrolled.separation["carrier_fraction"] > 10
+    assert "sample rate was lowered" in enrolled.warnings[0]
+    assert emitters.identify(enrolled, tmp_path / "tx2" / "3.npz").emitter == "tx2"
+
+
+def test_input_that_the_model_does_not_fit_is_refused(scene, known):
+    records = scene.samples[0, 4]
+    for data, rate, cause in [
+        (records, 1e6, "below the model's"),
+        (records, 4 * scene.sample_rate, "too wide"),
+        (records.real, None, "real samples"),
+        (records[:, :52], None, "holds CSI"),
+        (records[:, :20], None, "too short"),
+    ]:
+        with pytest.raises(InputError, match=cause):
+            emitters.identify(known, data, rate)
+    for pfa in (0, 1):
+        with pytest.raises(InputError, match="--pfa"):
+            emitters.identify(known, records, pfa=pfa)
+    assert emitters.identify(known, records, pfa=1e-15).emitter == "tx1"
+
+
+def test_a_transmitter_is_added_to_a_saved_model_without_the_others(scene, known, tmp_path):
+    known.save(tmp_path / "three")
+    stranger = scene.recordings["tx4"]
+    assert (
+        emitters.identify(tmp_path / "three", stranger[4]).scores
+        == emitters.identify(known, stranger[4]).scores
+    )
+    four = emitters.enroll({"tx4": stranger[:4]}, add_to=tmp_path / "three", sample_rate=scene.sample_rate)
+    assert [emitters.identify(four, own[4]).emitter for own in scene.samples] == ["tx1", "tx2", "tx3", "tx4"]
+
+
+@pytest.mark.parametrize("method", ["csi", "given", "sib"])
+def test_other_methods_survive_saving(rng, tmp_path, method):
+    ripples = 1 + 0.2 * complex_noise(rng, (2, 1, 1, 52))
+    samples = {
+        "csi": ripples + complex_noise(rng, (2, 3, 12, 52), 1e-3),
+        "given": np.arange(2).reshape(2, 1, 1, 1) * 9 + rng.normal(size=(2, 3, 12, 3)),
+        "sib": rng.exponential(size=(2, 3, 12, 512)) ** np.reshape([0.2, 1], (2, 1, 1, 1)),
+    }[method]
+    enrolled = emitters.enroll({"a": list(samples[0, :2]), "b": list(samples[1, :2])}, method=method)
+    enrolled.save(tmp_path / "model")
+    assert [emitters.identify(tmp_path / "model", own[2]).nearest for own in samples] == ["a", "b"]
+    if method != "sib":
+        with pytest.raises(InputError, match=r"but the model"):
+            emitters.identify(enrolled, np.tile(samples[0, 2], 2))
+
+
+def test_own_code_is_not_saved(scene, tmp_path):
+    enrolled = emitters.enroll(scene.recordings, features=lambda record: [record.std()])
+    with pytest.raises(InputError, match="holds no code"):
+        enrolled.save(tmp_path / "model")
+
+
+def test_real_ook_remotes_are_told_apart(data):
+    names = ["acurite_433.92M_250k", "cresta_433.92M_250k", "upm_433.92M_250k"]
+    captures = {name: np.asarray(rfsense.open(data / "rtl433" / f"{name}.cu8")) for name in names}
+    result = emitters.enroll(captures, sample_rate=250e3)
+    assert result.waveforms == ["single-carrier"]
+    assert result.accuracy > 0.9
