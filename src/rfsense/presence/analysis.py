@@ -6,7 +6,15 @@ import numpy as np
 
 from rfsense.core.types import Array
 from rfsense.presence.bands import find_bumps, find_movement, rigid_movement
-from rfsense.presence.cells import Cells, Spectrum, middle, range_cells, slow_spectrum, to_coefficients
+from rfsense.presence.cells import (
+    HIGHEST_HZ,
+    Cells,
+    Spectrum,
+    middle,
+    range_cells,
+    slow_spectrum,
+    to_coefficients,
+)
 from rfsense.presence.echoes import nearby_maximum
 from rfsense.presence.evidence import SHARES, Evidence
 from rfsense.presence.lines import find_lines, find_wide_lines, weakest_line
@@ -43,12 +51,11 @@ def analyse(frames: Array, frame_rate: float, pfa: float, columns: tuple[float, 
     searched = outside <= max(outside.min(), 0)
     rigid = rigid_movement(scene)
     movement = [e for e in find_movement(scene, searched, 0.05 * shaking + rigid) if e.p_value <= pfa]
-    seen = searched & ~scene.blind
-    # Once someone is found, a line adds something only if it has enough cycles to give a sound rate.
-    fewest_cycles = 3 if movement and spectrum.duration_s < SHORTEST_FOR_RATE_S else 0
-    rhythms = find_lines(spectrum, seen, pfa, fewest_cycles) + find_bumps(spectrum, seen)
-    if len(cells.columns) == frames.shape[1]:
-        rhythms += find_wide_lines(spectrum, seen & ~scene.suspect, pfa)
+    rhythms = (
+        []
+        if movement and _has_no_rate(spectrum)
+        else _rhythms(scene, searched, pfa, len(searched) == frames.shape[1])
+    )
     evidence = movement + [
         item
         for item in rhythms
@@ -59,6 +66,24 @@ def analyse(frames: Array, frame_rate: float, pfa: float, columns: tuple[float, 
     findings = [person for person in people if person.rate or not scene.suspect[person.cell]]
     weakest = None if findings else _weakest(spectrum, searched, pfa, cells.unit)
     return Analysis(findings, cells, recorded, scene, vibrations, bool(rigid), weakest)
+
+
+def _has_no_rate(spectrum: Spectrum) -> bool:
+    """Whether a short recording has no strong cell ruled by three cycles or more, enough to count."""
+    if spectrum.duration_s >= SHORTEST_FOR_RATE_S:
+        return False
+    slowest, countable = (
+        spectrum.power[1:6].max(axis=0),
+        spectrum.power[6 : spectrum.index(HIGHEST_HZ) + 1].max(axis=0),
+    )
+    return not (countable > np.maximum(slowest, slowest.max() / 30)).any()
+
+
+def _rhythms(scene: Steadied, searched: Array, pfa: float, unfiltered: bool) -> list[Evidence]:
+    """Lines and bumps. Cells that are still the input's own bins may each hold only a part of the pulse."""
+    seen = searched & ~scene.blind
+    wide = find_wide_lines(scene.spectrum, seen & ~scene.suspect, pfa) if unfiltered else []
+    return find_lines(scene.spectrum, seen, pfa) + find_bumps(scene.spectrum, seen) + wide
 
 
 def _is_artefact(evidence: Evidence, scene: Steadied, vibrations: list[Vibration], frame_rate: float) -> bool:

@@ -70,10 +70,8 @@ def find_movement(scene: Steadied, searched: Array, vibration: Array) -> list[Ev
     bands = [band for band in _MOVEMENT_BANDS_HZ if spectrum.index(2 * band[1]) < len(spectrum.power)]
     if scene.echoes and spectrum.duration_s >= _SHORTEST_FOR_SLOW_BAND_S:
         bands.append(_SLOW_BAND_HZ)
-    stirs = spectrum.power[2 : spectrum.index(HIGHEST_HZ) + 1].max(axis=0) > _FAINT_HZ[
-        bool(scene.echoes)
-    ] * middle(spectrum.floor)
-    if not bands or not (searched & stirs).any():
+    faint = _FAINT_HZ[bool(scene.echoes)] * middle(spectrum.floor)
+    if not bands or spectrum.power[2 : spectrum.index(HIGHEST_HZ) + 1, searched].max(initial=0) < 2 * faint:
         return []
     hz = np.arange(len(spectrum.power)) / (2 * spectrum.duration_s)
     above = slice(min(spectrum.index(1.5), len(hz) * 3 // 4), spectrum.index(6))
@@ -85,12 +83,8 @@ def find_movement(scene: Steadied, searched: Array, vibration: Array) -> list[Ev
     ratios, counts = [], []
     for low, high in bands:
         band = slice(max(spectrum.index(low), 2), spectrum.index(high) + 1)
-        ratios.append(
-            np.minimum(
-                _movement_ratio(scene, power[band], hz[band], reference, hz[above]),
-                power[band].sum(axis=0) / allowed,
-            )
-        )
+        ratio = _movement_ratio(scene, power[band], hz[band], (reference, hz[above]), faint)
+        ratios.append(np.minimum(ratio, power[band].sum(axis=0) / allowed))
         counts.append([min(band.stop - band.start, 20)])
     log_count = _log_f_tail(np.array(ratios), np.array(counts), min(above.stop - above.start, 100))
     log_count += np.log(len(bands) * searched.sum())
@@ -112,25 +106,26 @@ def rigid_movement(scene: Steadied) -> float:
         return 0.0
     if len(peaks) < 4 and (scene.echoes or peaks[0] == strongest):
         return 0.0
-    slow = spectrum.coefficients[band]
+    slow = spectrum.coefficients[band] / total[strongest] ** 0.5
     history = slow @ (slow.conj().T @ slow[:, strongest])
-    left = total - squared(history.conj() @ slow) / squared(history).sum() - 2 * len(slow) * spectrum.floor
+    followed = total[strongest] * squared(history.conj() @ slow) / squared(history).sum()
+    left = total - followed - 2 * len(slow) * spectrum.floor
     return float(total[strongest]) if left.max() < _RIGID_SHARE * total[strongest] else 0.0
 
 
-def _movement_ratio(scene: Steadied, power: Array, hz: Array, above: Array, above_hz: Array) -> Array:
+def _movement_ratio(
+    scene: Steadied, power: Array, hz: Array, faster: tuple[Array, Array], faint: Array
+) -> Array:
     """Each cell's `power` in a band, over the most that flicker and drift account for.
 
-    `above` holds the faster coefficients' power times their frequency, which is level for flicker (1/f).
+    `faster` has the faster coefficients' power times frequency, level for flicker (1/f), and the frequencies.
     """
-    spectrum = scene.spectrum
+    spectrum, (above, above_hz) = scene.spectrum, faster
     flicker = hz @ power / len(hz)
     elsewhere = 4 * np.sort(flicker)[len(flicker) // 4] if len(flicker) >= 8 else 0
     # Flicker is seldom exactly 1/f, and the upper band is where it steepens.
     flicker_above = above.sum(axis=0) * ((1 if hz[0] < 0.5 else 2) / len(above))
-    ratio = flicker / np.maximum(
-        flicker_above, max(_FAINT_HZ[bool(scene.echoes)] * middle(spectrum.floor), elsewhere)
-    )
+    ratio = flicker / np.maximum(flicker_above, max(faint, elsewhere))
     if ratio.max() < 2:
         return np.asarray(ratio)
     # Movement that is small beside its echo must also beat a random walk, and the other solid echoes.

@@ -58,7 +58,7 @@ class Spectrum:
         """Each cell's noise power in one coefficient, from the median of the upper half."""
         median_to_mean = 1 / np.log(2) if self.is_complex else 1 / 0.455
         floor = median_to_mean * middle(self.power[len(self.power) // 2 :][-512:])
-        return np.asarray(np.maximum(floor, _DYNAMIC_RANGE * self.power[1:].max() + 1e-30))
+        return np.asarray(np.maximum(floor, _DYNAMIC_RANGE * self.power[1:].max() + 1e-18))
 
     @cached_property
     def drifts(self) -> bool:
@@ -105,7 +105,7 @@ def to_series(coefficients: Array) -> Array:
 def to_coefficients(series: Array) -> Array:
     """The inverse of `to_series`."""
     coefficients: Array = fft.dct(series, axis=0, norm="ortho")
-    coefficients /= len(series) ** 0.5
+    coefficients *= len(series) ** -0.5
     return coefficients
 
 
@@ -127,7 +127,7 @@ def range_cells(frames: Array, frame_rate: float) -> Cells:
     moving = np.empty(frames.shape, np.complex64 if frames.dtype.kind == "c" else np.float32)
     np.subtract(frames, still, out=moving, casting="same_kind")
     parts = moving.view(np.float32)
-    unit = float(max(parts.max(), -parts.min())) or 1.0
+    unit = max(float(np.abs(parts[:: max(len(parts) // 16, 1)]).max()), 1e-9 * size)
     parts *= 1 / unit
     still = still / unit
     bins = frames.shape[1]

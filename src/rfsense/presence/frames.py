@@ -46,6 +46,8 @@ class Frames:
     recording: Recording
     transposed: bool
     warnings: tuple[str, ...]
+    #: The whole matrix, if it was small enough to be read to find its orientation.
+    held: Array | None = None
 
     @property
     def count(self) -> int:
@@ -59,9 +61,10 @@ class Frames:
 
     def read(self, start: int = 0, stop: int | None = None) -> Array:
         """Frames `start` to `stop`, as (frames, range bins)."""
+        source = self.recording if self.held is None else self.held
         if self.transposed:
-            return self.recording[:, start:stop].T
-        block = self.recording[start:stop]
+            return source[:, start:stop].T
+        block = source[start:stop]
         return np.asarray(block.mean(axis=1)) if block.ndim == 3 else block.reshape(len(block), -1)
 
     def frame_rate(self, given: float | None) -> float:
@@ -89,9 +92,15 @@ def open_frames(data: Any, axes: str | None = None) -> Frames:
         raise InputError(f"--axes must be frame,range or range,frame, for a matrix; not {axes!r}")
     if axes is not None:
         frames = Frames(recording, _AXES[axes.replace(" ", "")], tuple(recording.warnings))
+    elif recording.ndim == 2:
+        corner = recording[:1024, :1024]
+        transposed = _is_transposed(recording, corner)
+        warnings = (*recording.warnings, *_ORIENTATION_NOTES[transposed])
+        frames = Frames(
+            recording, bool(transposed), warnings, corner if corner.shape == recording.shape else None
+        )
     else:
-        transposed = recording.ndim == 2 and _is_transposed(recording)
-        frames = Frames(recording, bool(transposed), (*recording.warnings, *_ORIENTATION_NOTES[transposed]))
+        frames = Frames(recording, False, tuple(recording.warnings))
     if frames.bins > MOST_BINS:
         raise InputError(
             f"{frames.bins:,} range bins are more than {MOST_BINS:,}; crop them, or check --axes"
@@ -135,7 +144,7 @@ def range_axis(bins: int, layout: Layout, metadata: Mapping[str, Any]) -> Array 
     return (start or 0.0) + length * np.arange(bins)
 
 
-def _is_transposed(recording: Recording) -> bool | None:
+def _is_transposed(recording: Recording, corner: Array) -> bool | None:
     """Whether each row is one range bin's history, or None if it may be and nothing shows it.
 
     Echoes are confined in range and last through time: they make the power uneven from bin to bin, and
@@ -148,14 +157,13 @@ def _is_transposed(recording: Recording) -> bool | None:
     if min(rows, columns) < 8:
         return rows < columns and rows < 8 and columns > 1024
     # Both directions are compared at the same places: every row, in a few columns.
-    step, width = max(min(columns, 1024) // 12, 1), min(columns, 1024)
-    here, beside = (recording[:1024, first : width - 1 + first : step] for first in (0, 1))
-    here = here.astype(np.result_type(here, float))
+    some = slice(0, corner.shape[1] - 1, max(corner.shape[1] // 12, 1))
+    here, beside = corner[:, some].astype(np.result_type(corner, float)), corner[:, 1:][:, some]
     down, along = squared(here[1:] - here[:-1]).mean(), squared(beside - here).mean()
     undecided = None if rows < columns and along < 1.3 * down else False
     if down <= 1.3 * along or (by_row := _unevenness(squared(here).sum(axis=1))) < 0.3:
         return undecided
-    by_column = _unevenness(squared(recording[:1024, :1024] / np.abs(here).max()).sum(axis=0))
+    by_column = _unevenness(squared(corner / np.abs(here).max()).sum(axis=0))
     if by_row < 2 * by_column + 0.3:
         return undecided
     if down > (3 if rows < columns else 30) * along:
@@ -177,7 +185,9 @@ def _stored_ranges(metadata: Mapping[str, Any]) -> Array | None:
 
 
 def _vector(metadata: Mapping[str, Any], name: str) -> Array | None:
-    value = np.asarray(metadata.get(name))
+    if name not in metadata:
+        return None
+    value = np.asarray(metadata[name])
     return value.astype(float).ravel() if value.dtype.kind in "iuf" and np.isfinite(value).all() else None
 
 

@@ -47,13 +47,10 @@ class _Fit:
         return _log_sum(tails)
 
 
-def find_lines(spectrum: Spectrum, searched: Array, pfa: float, fewest_cycles: float) -> list[Evidence]:
-    """The likeliest lines in the `searched` cells, with p-values that allow for the whole search.
-
-    Nothing is returned if no line of at least `fewest_cycles` has a chance of reaching `pfa`.
-    """
+def find_lines(spectrum: Spectrum, searched: Array, pfa: float) -> list[Evidence]:
+    """The likeliest lines in the `searched` cells, if they may reach `pfa` over the whole search."""
     cells, indices, directions, noise = _screen(spectrum, searched, pfa)
-    if not (indices >= 2 * fewest_cycles).any():
+    if not len(cells):
         return []
     window = _window(spectrum, indices)
     values = (spectrum.coefficients[window, cells[:, None]] * directions.conj()[:, None]).real.astype(float)
@@ -81,7 +78,7 @@ def find_wide_lines(spectrum: Spectrum, searched: Array, pfa: float) -> list[Evi
         return []
     pooled = spectrum.holding(_POOLING @ spectrum.coefficients[:, neighbours])
     found = []
-    for line in find_lines(pooled, searched[neighbours].all(axis=0), pfa, 0):
+    for line in find_lines(pooled, searched[neighbours].all(axis=0), pfa):
         near = neighbours[2:-2, line.cell]
         power = spectrum.power[spectrum.band(*line.band), near].sum(axis=0)
         found.append(replace(line, test="wide line", cell=int(near[power.argmax()])))
@@ -260,10 +257,8 @@ def _over_search(log_p: Array, spectrum: Spectrum, cells: int) -> Array:
     height = np.maximum(-log_p, 1)
     # The Euler characteristic densities of a chi-square field with two degrees of freedom.
     along_one_axis = np.sqrt(height / np.pi)
-    if spectrum.is_complex:
-        peaks = length * (height - 0.5) + np.pi * along_one_axis
-    else:
-        peaks = length * along_one_axis + 1
+    along_two = length * (height - 0.5) + np.pi * along_one_axis
+    peaks = along_two if spectrum.is_complex else length * along_one_axis + 1
     return np.asarray(log_p + np.log(cells * peaks))
 
 

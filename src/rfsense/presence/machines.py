@@ -57,7 +57,9 @@ def remove_vibrations(coefficients: Array, frame_rate: float) -> tuple[Array, li
 
 def _strongest_line(power: Array, searched: Array, block: int, slow: slice) -> tuple[int, int] | None:
     """The coefficient and the cell of the strongest line, if there is one."""
-    peaks = power.max(axis=0, where=searched[:, None], initial=0)
+    if not searched.any():
+        return None
+    peaks = power[searched].max(axis=0)
     # A peak that is not far above the cell's floor cannot be far above its surroundings either.
     least = np.maximum(power[slow].max(axis=0, initial=0), _PROMINENCE / 2 * middle(power[-block:]))
     cells = np.flatnonzero(peaks > least)

@@ -34,7 +34,7 @@ def gather_people(evidence: list[Evidence], spectrum: Spectrum, searched: Array)
     profiles = {band: spectrum.power[spectrum.band(*band)].sum(axis=0) for band in {e.band for e in evidence}}
     for item in sorted(evidence, key=lambda item: item.p_value):
         peak = _climb(profiles[item.band], item.cell)
-        if searched[peak]:
+        if searched[peak] and profiles[item.band][peak] > spectrum.floor[peak]:
             gathered.setdefault(next((c for c in gathered if abs(c - peak) <= 1), peak), []).append(item)
     slow = spectrum.coefficients[spectrum.band(LOWEST_HZ, HIGHEST_HZ)]
     widest = {

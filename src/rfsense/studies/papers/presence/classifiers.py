@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from rfsense.core.errors import InputError
-from rfsense.core.types import Array
+from rfsense.core.types import Array, Seed
 from rfsense.learning.evaluation import Fold, cross_predict, make_folds
 from rfsense.learning.metrics import Confusion, Roc, confusion
 from rfsense.presence.dataset import Labelled
@@ -50,7 +50,7 @@ class _Design:
 
     items: tuple[Labelled, ...]
     quick: bool
-    seed: int
+    seed: Seed
 
     def folds(self, split: str) -> list[Fold]:
         _, labels, recording = _table(self)
