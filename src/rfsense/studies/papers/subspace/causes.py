@@ -120,7 +120,7 @@ def slack(runner: Runner) -> Experiment:
 def _pooling_chunk(rng: np.random.Generator, count: int) -> dict[str, Array]:
     test, _, weighted = draw_pairs(_SCENE, rng, count)
     cells = np.concatenate([test[:, :, None], _SCENE.draw_test((count, 2, max(_NEIGHBOURS)), rng)], axis=2)
-    found = {"bound": detector("matched-subspace").statistic(test, covariance=_SCENE.covariance)}
+    found = {"known": detector("matched-subspace").statistic(test, covariance=_SCENE.covariance)}
     for shape, covariance in [("training", weighted), ("true", _SCENE.covariance)]:
         found[f"{shape} 0"] = detector("residual-ratio").statistic(test, covariance=covariance)
         for each in _NEIGHBOURS[1:]:
@@ -135,7 +135,7 @@ def pooling(runner: Runner) -> Experiment:
     curves = {
         "training covariance": [performance(found[f"training {each}"]) for each in _NEIGHBOURS],
         "true covariance shape": [performance(found[f"true {each}"]) for each in _NEIGHBOURS],
-        "true shape and power": [performance(found["bound"])] * len(_NEIGHBOURS),
+        "true shape and power": [performance(found["known"])] * len(_NEIGHBOURS),
     }
     rows = [
         {"knows": name, "neighbours": each, **point}

@@ -124,7 +124,7 @@ def homogeneous(scores: Scores) -> Experiment:
         "Five channels, a rank-2 signal at 8 dB, a rank-1 interferer and 500 training vectors. The paper "
         f"calls eq. 5 AMF. Pd is at a measured Pfa of {PFA:g}, and gain is the area under the ROC less that "
         "of eq. 5.\n\nThe rfsense default also ranks each vector's power among target-free cells with the "
-        "same noise. The matched filter is told that power, and bounds what knowing it can "
+        "same noise. The matched filter is told that power, and shows what knowing it can "
         "give.",
         {"fig3-summary": summary, "fig3-roc": rocs, "fig3-histograms": bins},
         {"fig3-roc": curve_figure(rocs, "pfa", "pd", by="detector"), "fig3-histograms": figure},
