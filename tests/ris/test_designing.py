@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 from scipy.io import loadmat
@@ -37,9 +39,7 @@ def test_with_noise_it_maximises_the_snr_instead_of_the_power(rng):
 @pytest.mark.parametrize("direct_db", [None, 20])
 @pytest.mark.parametrize("seed", range(2))
 def test_recordings_of_random_patterns_stand_in_for_h(seed, direct_db):
-    scenario = ris.Scenario(
-        elements=32, surface=ris.Surface(bits=1), transmitter="rayleigh", direct_db=direct_db
-    )
+    scenario = ris.Scenario(elements=32, surface=ris.Surface(bits=1), direct_db=direct_db)
     scene = ris.simulate(scenario, seed=seed)
     found = ris.design(scene.channel, phase1=scene.phase1, patterns=scene.patterns, noise=scene.noise)
     assert (found.method, found.warnings) == ("joint", ())
@@ -47,7 +47,7 @@ def test_recordings_of_random_patterns_stand_in_for_h(seed, direct_db):
 
 
 def test_group_wise_recordings_align_each_group_and_say_that_phases_are_lost():
-    link = ris.SimulatedLink(ris.Scenario(elements=32), 30, seed=0)
+    link = ris.SimulatedLink(ris.Scenario(elements=32), 40, seed=0)
     masks = np.repeat(np.eye(4), 8, axis=1)
     phase1 = np.array([link(ris.Setting(on + 0j), 500) for on in masks])
     surface = ris.Surface("group", groups=4)
@@ -115,6 +115,17 @@ def test_openris_gives_the_strongest_measured_entry_at_every_pair_of_angles(data
     assert ris.design_from_codebook(path, tx_deg=120, rx_deg=60).beam_deg == 60
     with pytest.raises(InputError, match="give --tx-deg in that range"):
         ris.design_from_codebook(path, rx_deg=60)
+
+
+def test_a_large_matrix_is_written_without_being_formed(rng, tmp_path):
+    found = ris.design(complex_noise(rng, (2, 3000)), complex_noise(rng, 3000), surface="full")
+    tracemalloc.start()
+    found.save(tmp_path / "large.npy")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    matrix = np.load(tmp_path / "large.npy", mmap_mode="r")
+    assert peak < matrix.nbytes / 4
+    assert np.allclose(matrix[:, -1], found.setting.apply(np.eye(1, 3000, 2999)[0]))
 
 
 def test_every_file_form_holds_the_setting(rng, tmp_path):

@@ -33,7 +33,7 @@ def test_a_group_larger_than_the_array_gets_the_minimum_norm_solution(rng):
 def test_fig_2(rng, snapshots, expected):
     errors = []
     for snr_db in (0, 10, 20):
-        first = phase_one(ris.Scenario(transmitter="rayleigh"), snr_db, snapshots, rng, 300)
+        first = phase_one(ris.Scenario(), snr_db, snapshots, rng, 300)
         errors.append(misalignment(first.estimate.directions, grouped(first.drawn.incident, 8)).mean())
     assert errors == pytest.approx(expected, rel=0.15)
 

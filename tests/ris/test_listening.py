@@ -24,8 +24,8 @@ def test_every_scheme_holds_its_rate_snapshot_by_snapshot(rng, method):
 @pytest.mark.parametrize(
     ("method", "snr_db", "changes"),
     [
-        ("beam-search", -9, {"surface": ris.Surface(bits=1, rows=2)}),
-        ("beam-search", -12, {"transmitter": "rayleigh", "direct_db": 12}),
+        ("beam-search", -9, {"surface": ris.Surface(bits=1, rows=2), "transmitter": "line-of-sight"}),
+        ("beam-search", -12, {"direct_db": 12}),
         ("group-wise", -4, {"surface": ris.Surface(bits=2)}),
         ("group-wise-energy", -3, {"elements": 10}),
         ("stacked", -5, {}),
@@ -52,14 +52,14 @@ def test_the_papers_scheme_runs_at_the_papers_size():
 @pytest.mark.parametrize("snr_db", [-18, 20])
 @pytest.mark.parametrize("surface", [ris.Surface("full"), ris.Surface(bits=1), ris.Surface(bits=2, rows=8)])
 def test_the_search_ends_on_a_good_setting(snr_db, surface):
-    link, result = run(ris.Scenario(surface=surface), snr_db, 3)
+    link, result = run(ris.Scenario(surface=surface, transmitter="line-of-sight"), snr_db, 3)
     best = ris.design(link.channel, link.incident, surface=surface).gain_db
     assert result.detected
     assert 10 * np.log10(energy(link.response(result.setting))) > best - 3
 
 
 def test_the_search_needs_no_channel_and_spends_exactly_its_budget():
-    link, asked = ris.SimulatedLink(ris.Scenario(), -12, 0), []
+    link, asked = ris.SimulatedLink(ris.Scenario(transmitter="line-of-sight"), -12, 0), []
 
     def hardware(setting, snapshots):
         asked.append(snapshots)
@@ -81,7 +81,7 @@ def test_the_search_picks_from_a_codebook(rng):
 
 
 def test_tuning_from_power_alone_comes_close_to_the_optimum():
-    link = ris.SimulatedLink(ris.Scenario(elements=32, transmitter="rayleigh"), 5, 0)
+    link = ris.SimulatedLink(ris.Scenario(elements=32), 5, 0)
     found = ris.tune(link, 32, surface=ris.Surface(bits=2))
     best = ris.design(link.channel, link.incident, bits=2).gain_db
     assert 10 * np.log10(energy(link.response(found.setting))) > best - 1

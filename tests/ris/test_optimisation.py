@@ -80,7 +80,7 @@ def test_coarse_surfaces_match_exhaustive_search(rng, antennas, surface, element
 
 
 def test_what_real_surfaces_cost(rng):
-    drawn = ris.Scenario(elements=512, transmitter="rayleigh").draw(rng, 3)
+    drawn = ris.Scenario(elements=512).draw(rng, 3)
     losses = [
         [
             ris.design(g, h, surface="full").gain_db - ris.design(g, h, bits=bits).gain_db

@@ -6,7 +6,7 @@ SMALL = ris.Scenario(antennas=2, elements=16)
 
 
 def test_with_a_known_channel_it_matches_the_law():
-    scenario = ris.Scenario(rician_factor=1e9, correlation=0)
+    scenario = ris.Scenario(rician_factor=1e9, correlation=0, transmitter="line-of-sight")
     found = ris.size(scenario, elements=16, snapshots=100, pfa=1e-15, method="known-channel")
     needed = stats.law("ris-glrt", g=1, m=100).required_snr_db(0.9, 1e-15)
     assert found.element_snr_db == pytest.approx(needed - 33.113, abs=0.15)  # 8 antennas times 16² elements

@@ -23,9 +23,7 @@ def test_drawn_scatters_have_the_models_covariance(rng, snapshots):
     ("snr_db", "expected"), [(0, [0.91, 0.54]), (-4, [0.39, 0.10]), (-8, [0.085, 0.029])]
 )
 def test_fig_3(rng, snr_db, expected):
-    assert pds(rng, ris.Scenario(transmitter="rayleigh"), snr_db, (16, 4)) == pytest.approx(
-        expected, abs=0.06
-    )
+    assert pds(rng, ris.Scenario(), snr_db, (16, 4)) == pytest.approx(expected, abs=0.06)
 
 
 @pytest.mark.parametrize(
@@ -33,7 +31,7 @@ def test_fig_3(rng, snr_db, expected):
     [(0, [0.34, 0.07, 0.05]), (0.3, [0.44, 0.10, 0.06]), (0.6, [0.77, 0.25, 0.30]), (0.9, [1, 0.99, 1])],
 )
 def test_fig_4(rng, rho, expected):
-    scenario = ris.Scenario(transmitter="rayleigh", correlation=rho)
+    scenario = ris.Scenario(correlation=rho)
     found = [*pds(rng, scenario, -10, (64, 64)), pds(rng, scenario, -10, (64, 64), optimise=False)[0]]
     assert found == pytest.approx(expected, abs=0.06)
 

@@ -94,10 +94,10 @@ class SceneOptions:
     rician_factor: Annotated[float, typer.Option(help="Line-of-sight over scattered power in G.")] = 3.0
     arrival_deg: Annotated[float, typer.Option(help="Direction of the surface from the receiver.")] = 30.0
     departure_deg: Annotated[float, typer.Option(help="Direction of the receiver from the surface.")] = 20.0
-    transmitter: Annotated[str, typer.Option(help="Its channel: line-of-sight or rayleigh.")] = (
-        "line-of-sight"
-    )
-    transmitter_deg: Annotated[float | None, typer.Option(help="Its direction; random within 60°.")] = None
+    transmitter: Annotated[str, typer.Option(help="Its channel: rayleigh or line-of-sight.")] = "rayleigh"
+    transmitter_deg: Annotated[
+        float | None, typer.Option(help="In line of sight: its direction; random within 60°.")
+    ] = None
     direct_db: Annotated[float | None, typer.Option(help="A direct path, in dB over one element's path.")] = (
         None
     )

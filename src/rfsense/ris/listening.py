@@ -94,7 +94,7 @@ def listen(
         codebook: (entries, elements) settings for the search to choose among, instead of beams.
 
     >>> from rfsense import ris
-    >>> link = ris.SimulatedLink(ris.Scenario(), snr_db=-20, seed=1)
+    >>> link = ris.SimulatedLink(ris.Scenario(transmitter="line-of-sight"), snr_db=-20, seed=1)
     >>> known = dict(noise=link.noise_covariance, channel=link.channel, surface="full", pfa=0.01)
     >>> ris.listen(link, **known).detected, ris.listen(link, method="group-wise", **known).detected
     (True, False)

@@ -44,8 +44,8 @@ class Scenario:
         correlation: ρ of the noise covariance σn²·ρ^|i−j|, whose σn² is `noise_power`.
         rician_factor: line-of-sight over scattered power between the surface and the receiver.
         arrival_deg: where the receiver sees the surface; `departure_deg` is the reverse.
-        transmitter: its channel to the surface, `line-of-sight` or `rayleigh`.
-        transmitter_deg: its azimuth from the surface; by default drawn anew, within ±60°.
+        transmitter: its channel to the surface, `rayleigh`, which is the harder, or `line-of-sight`.
+        transmitter_deg: the latter's azimuth from the surface; by default drawn anew, within ±60°.
         direct_db: the power of a direct path, from a random direction, over that of one element's path.
 
     >>> round(Scenario(antennas=8, elements=64).element_snr_db(snr_db=0), 2)
@@ -61,7 +61,7 @@ class Scenario:
     rician_factor: float = 3.0
     arrival_deg: float = 30.0
     departure_deg: float = 20.0
-    transmitter: str = "line-of-sight"
+    transmitter: str = "rayleigh"
     transmitter_deg: float | None = None
     direct_db: float | None = None
 
@@ -80,6 +80,8 @@ class Scenario:
         for name, (low, high) in limits.items():
             if (value := getattr(self, name)) is not None and not low <= value <= high:
                 raise InputError(f"--{name.replace('_', '-')} is {value:g}; give {low:g} to {high:g}")
+        if self.transmitter == "rayleigh" and self.transmitter_deg is not None:
+            raise InputError("a Rayleigh channel has no direction; give --transmitter line-of-sight too")
         self.surface.shape(self.elements)
         self.surface.group_size(self.elements)
         switched_group_size(self.antennas, self.elements, self.groups)

@@ -8,7 +8,7 @@ import numpy as np
 
 from rfsense.core.types import Array
 
-_CELLS_AT_ONCE = 1 << 20
+_CELLS_AT_ONCE = 1 << 16
 
 
 def grouped(values: Array, size: int) -> Array:

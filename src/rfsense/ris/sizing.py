@@ -17,6 +17,7 @@ from rfsense.ris.sensing import DEFAULT_PFA
 from rfsense.ris.trials import SWITCHING, TRIALS, trials_at_once
 
 MOST_ELEMENTS, MOST_QUANTISED_ELEMENTS, MOST_SNAPSHOTS = 1 << 14, 1 << 11, 10**8
+_MOST_PATHS = 1 << 18  # antennas times elements
 _HIGHEST_PD = 0.999
 #: The Pd is interpolated between two points this many decibels either side of the first guess.
 _HALF_SPAN = 0.5
@@ -61,7 +62,7 @@ def detection_probability(
     """The share of simulated runs that detect the transmitter; at an SNR of −∞, the false-alarm rate.
 
     >>> from rfsense import ris
-    >>> ris.detection_probability(ris.Scenario(), -20, 1024, pfa=0.01, trials=200) > 0.95
+    >>> ris.detection_probability(ris.Scenario(), -16, 1024, pfa=0.01, trials=200) > 0.95
     True
     """
     run, rng, step = choose(method, TRIALS, "method"), np.random.default_rng(seed), trials_at_once(scenario)
@@ -183,7 +184,8 @@ class _Question:
 
     @property
     def _most_elements(self) -> int:
-        return MOST_ELEMENTS if self.base.surface.levels is None else MOST_QUANTISED_ELEMENTS
+        most = MOST_ELEMENTS if self.base.surface.levels is None else MOST_QUANTISED_ELEMENTS
+        return min(most, _MOST_PATHS // self.base.antennas)
 
     @property
     def limits(self) -> tuple[float, float]:
@@ -233,7 +235,8 @@ def _trials(scenario: Scenario, method: str, pd: float, effort: float) -> int:
     """Enough to see the misses; fewer where each trial is costly."""
     cost = scenario.elements * (1 if method == "beam-search" else max(1, scenario.antennas / 2))
     misses = float(np.clip(80_000 / cost, 60, 400))
-    return math.ceil(effort * misses / min(pd, 1 - pd))
+    rare = min(pd, 1 - pd)
+    return math.ceil(effort * max(misses / max(rare, 0.04), 40 / rare))
 
 
 def _bracket(question: _Question) -> float:

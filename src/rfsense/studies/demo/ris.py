@@ -12,7 +12,7 @@ _SNR_DB, _SNAPSHOTS, _PFA = -16.0, 1024, 1e-3
 
 def section(seed: int) -> Section:
     """Listen through an 8 × 8 surface of 2-bit elements, with the default and with the paper's scheme."""
-    scenario = Scenario(surface=Surface(bits=2, rows=8))
+    scenario = Scenario(surface=Surface(bits=2, rows=8), transmitter="line-of-sight")
     link = SimulatedLink(scenario, _SNR_DB, seed)
     ours, papers = (
         listen(

@@ -12,9 +12,9 @@ _SIZES = {SMALL: (8, 64, 8), PAPER: (8, 512, 16), SQUARE: (64, 512, 8)}
 
 
 def scenario_of(size: str, **changes: Any) -> Scenario:
-    """The paper does not state the transmitter's channel; the search gains least in Rayleigh's."""
+    """The default scenario at one of the sizes."""
     antennas, elements, groups = _SIZES[size]
-    return Scenario(antennas=antennas, elements=elements, groups=groups, transmitter="rayleigh", **changes)
+    return Scenario(antennas=antennas, elements=elements, groups=groups, **changes)
 
 
 def column(rows: Sequence[Row], name: str, **match: Any) -> list[Any]:
@@ -24,7 +24,7 @@ def column(rows: Sequence[Row], name: str, **match: Any) -> list[Any]:
 
 def listed(values: Sequence[float], digits: str = ".2g") -> str:
     """Numbers for a claim."""
-    return ", ".join(format(value, digits) for value in values)
+    return ", ".join(format(value, digits if value < 10 else ".0f") for value in values)
 
 
 def verdict(holds: bool) -> str:

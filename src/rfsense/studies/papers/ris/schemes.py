@@ -72,8 +72,8 @@ def required_snr(runner: Runner) -> Experiment:
                 f"the default needs {papers - ours:.1f} dB less",
             )
         )
-    full = [row for row in rows if row["surface"] == "full"]
-    figures = {"required-snr": curve_figure(full, "method", "required_snr_db", "transmitter", "elements")}
+    full = [row | {"elements": str(row["elements"])} for row in rows if row["surface"] == "full"]
+    figures = {"required-snr": curve_figure(full, "elements", "required_snr_db", "method", "transmitter")}
     return Experiment(
         "Doing better with the same snapshots", _SNR_TEXT, {"required-snr": rows}, figures, claims
     )
@@ -81,7 +81,7 @@ def required_snr(runner: Runner) -> Experiment:
 
 def _silent(method: str, rng: np.random.Generator, count: int) -> dict[str, Array]:
     def p_value() -> float:
-        link = SimulatedLink(Scenario(antennas=4, elements=8), None, rng)
+        link = SimulatedLink(Scenario(antennas=4, elements=8, transmitter="line-of-sight"), None, rng)
         known: dict[str, Any] = {"noise": link.noise_covariance, "channel": link.channel}
         return listen(link, surface="full", snapshots=32, method=method, **known).strongest.p_value
 
