@@ -36,7 +36,9 @@ def test_plutos_with_under_half_the_errors_of_the_papers_best(data):
     ours = emitters.evaluate(data / "pluto-5g")
     assert (ours.split, ours.waveforms) == ("recording", ["ofdm:512:36"])
     assert ours.accuracy >= 0.85
-    papers = emitters.evaluate(data / "pluto-5g", method="cib-aib", classifier="naive-bayes")
+    papers = emitters.evaluate(
+        data / "pluto-5g", method="cib-rib", classifier="naive-bayes"
+    )  # best of the 30
     assert 1 - ours.accuracy <= (1 - papers.accuracy) / 2
 
 

@@ -11,7 +11,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from rfsense.core.types import Array
-from rfsense.emitters.scatter import TAIL, difference, column_quantile, fit_scatter, pool, spread, sum_by
+from rfsense.emitters.scatter import TAIL, column_quantile, difference, fit_scatter, pool, spread, sum_by
 
 #: Features in which the known transmitters do not differ share this much weight, for a stranger may.
 _SPARE_WEIGHT = 1.0
@@ -83,7 +83,7 @@ class DriftClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def typicality(self, X: Any, groups: Any = None) -> Array:
         """The logarithm of the p-value of each row, or of each group, under its likeliest transmitter."""
         likelihood, log_p = self.assess(X, groups)
-        return log_p[np.arange(len(log_p)), likelihood.argmax(axis=1)]
+        return np.take_along_axis(log_p, likelihood.argmax(axis=1, keepdims=True), axis=1).ravel()
 
     def assess(self, X: Any, groups: Any = None) -> tuple[Array, Array]:
         """Log-likelihoods and log p-values, each ``(rows, classes)``; or of whole recordings, by ``groups``."""
@@ -137,7 +137,7 @@ class DriftClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
 def _cost(squares: Array) -> Array:
     """Minus the log-density of a Student law, from squared standard residuals, up to a constant."""
-    return (TAIL + 1) / 2 * np.log1p(squares / TAIL)  # type: ignore[no-any-return]
+    return (TAIL + 1) / 2 * np.log1p(squares / TAIL)
 
 
 def _null_moments(dof: Array) -> tuple[Array, Array]:

@@ -61,7 +61,7 @@ def enroll(
     if base and (fixed := [name for name in _FIXED_BY_MODEL if options.get(name) is not None]):
         raise InputError(f"the model that is added to has fixed --{fixed[0].replace('_', '-')}; leave it out")
     measured = measure_sources(
-        list_sources(data, bool(options.get("format"))), options, base and base.instrument
+        list_sources(data, bool(options.get("format"))), options, base.instrument if base else None
     )
     if base:
         base.check_width(measured.table.features)

@@ -162,9 +162,9 @@ def score(
     held_out = [] if split == "random" else table.held_out(groups(table), seed)
     if group_of and not held_out:
         raise InputError(f"no transmitter was recorded at more than one {split}, so none can be held out")
-    at_random = table.at_random(seed)[:5]
-    folds = (held_out or table.at_random(seed)) if len(classes) > 1 else []
-    noise_accuracy, leaks = noise_control(silence, silence and groups(silence), seed)
+    at_random = table.at_random(seed)
+    folds = (held_out or at_random) if len(classes) > 1 else []
+    noise_accuracy, leaks = noise_control(silence, groups(silence) if silence else None, seed)
     result = Evaluation(
         source=os.fspath(data) if isinstance(data, str | os.PathLike) else None,
         method=recipe.method,

@@ -220,9 +220,8 @@ def _fitted(instrument: Instrument, examples: list[Array], options: Options) -> 
 
 
 def _waveform(given: Any, tuning: Tuning) -> dict[str, Any]:
-    if (
-        given is None
-        or (isinstance(given, str) and (given == SINGLE_CARRIER or given.startswith("ofdm")))
+    if given is None or (
+        (isinstance(given, str) and (given == SINGLE_CARRIER or given.startswith("ofdm")))
         and not Path(given).is_file()
     ):
         return {"waveform": given}

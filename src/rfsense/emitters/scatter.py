@@ -51,11 +51,12 @@ def centre_by(values: Array, group: Array, count: int, angles: Array, variance: 
     phasors = 2 * np.pi * values[:, angles]
     rough = np.zeros((count, values.shape[1]))
     if angles.any():
-        rough[:, angles] = np.arctan2(*(sum_by(f(phasors), group, count) for f in (np.sin, np.cos))) / (
-            2 * np.pi
-        )
-    centre = rough + median_by(difference(values, rough[group], angles), group, count)
-    for _ in range(0 if variance is None else 2):
+        sines, cosines = sum_by(np.sin(phasors), group, count), sum_by(np.cos(phasors), group, count)
+        rough[:, angles] = np.arctan2(sines, cosines) / (2 * np.pi)
+    centre: Array = rough + median_by(difference(values, rough[group], angles), group, count)
+    if variance is None:
+        return centre
+    for _ in range(2):
         residual = difference(values, centre[group], angles)
         weight = 1 / (TAIL * variance + residual**2)
         centre += sum_by(weight * residual, group, count) / np.maximum(sum_by(weight, group, count), 1e-300)
@@ -64,7 +65,7 @@ def centre_by(values: Array, group: Array, count: int, angles: Array, variance: 
 
 def column_quantile(values: Array, quantile: float) -> Array:
     """A quantile of each column, or zero if it holds only NaN."""
-    return np.nan_to_num(median_by(values, np.zeros(len(values), int), 1, quantile)[0])
+    return np.nan_to_num(median_by(values, np.zeros(len(values), int), 1, quantile)).ravel()
 
 
 @dataclass(frozen=True)
@@ -88,7 +89,8 @@ class Scatter:
 
 def _relative_variance(usual_error: Array, errors: Array) -> Array:
     """Stated errors are rough, so they only lead the variance."""
-    return 0.3 + 0.7 * np.divide(errors, usual_error, out=np.ones_like(errors), where=usual_error > 0) ** 2
+    ratio: Array = np.divide(errors, usual_error, out=np.ones_like(errors), where=usual_error > 0)
+    return 0.3 + 0.7 * ratio**2
 
 
 def _record_variance(noise: Array, usual_error: Array, errors: Array) -> Array:

@@ -1,5 +1,6 @@
 """Transmitters of one model that differ only in their hardware's flaws."""
 
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
@@ -16,7 +17,7 @@ from rfsense.signals.waveforms import gmsk, ofdm
 
 SAMPLE_RATE = 7.68e6
 CENTER_FREQUENCY = 900e6
-WAVEFORMS = {"ofdm": ofdm, "gmsk": gmsk}
+WAVEFORMS: dict[str, Callable[..., Array]] = {"ofdm": ofdm, "gmsk": gmsk}
 MOST_SAMPLES = 100_000_000
 SHORTEST_RECORD, LONGEST_RECORD = 256, 100_000
 

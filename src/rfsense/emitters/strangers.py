@@ -44,7 +44,7 @@ def calibrate(gate: DriftClassifier, table: Table) -> tuple[Calibration, Calibra
     """The calibrations for single records and for whole recordings."""
     folds = table.held_out(table.recordings)
     records, recordings = [np.empty(0)], [np.empty(0)]
-    for train, test in folds or table.at_random()[:3]:
+    for train, test in folds or table.at_random():
         model = fit_gate(gate, table[train])
         records.append(model.typicality(table.features[test]))
         if folds:

@@ -44,17 +44,16 @@ class Table:
         """The transmitters whose rows all lie in one of ``groups``, and so cannot be held out."""
         return [str(name) for name in np.unique(self.labels) if len(set(groups[self.labels == name])) < 2]
 
-    def held_out(self, groups: Array, seed: Seed = 0) -> list[Fold]:
+    def held_out(self, groups: Array, seed: Seed = 0, folds: int = FOLDS) -> list[Fold]:
         """Folds that keep each group whole. Confined transmitters are always trained on, and never tested."""
         free = np.flatnonzero(~np.isin(self.labels, self.confined(groups)))
         if not len(free):
             return []
         tests = [
-            free[test] for _, test in make_folds(self.labels[free], groups[free], folds=FOLDS, seed=seed)
+            free[test] for _, test in make_folds(self.labels[free], groups[free], folds=folds, seed=seed)
         ]
         return [(np.setdiff1d(np.arange(len(groups)), test), test) for test in tests]
 
     def at_random(self, seed: Seed = 0) -> list[Fold]:
         """Folds of rows drawn at random, which lets a classifier recognise the recording."""
-        rows = np.arange(len(self.labels))
-        return self.held_out(np.random.default_rng(seed).permutation(rows), seed)
+        return self.held_out(np.arange(len(self.labels)), seed, FOLDS // 2)

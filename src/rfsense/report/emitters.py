@@ -1,5 +1,7 @@
 """Pages for an evaluation, an enrollment and an identification of transmitters."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
@@ -103,7 +105,12 @@ def _draw_transmitter(axes: Axes, points: Array, recordings: Array, index: int, 
     shape = np.unique(recordings, return_inverse=True)[1] % len(_MARKERS)
     colour = colormaps["tab20"]((2 * index + index // 10) % 20)
     for order, number in enumerate(np.unique(shape)):
-        style = {"color": colour, "markersize": 4, "alpha": 0.6, "gid": "repeat" if order else None}
+        style: dict[str, Any] = {
+            "color": colour,
+            "markersize": 4,
+            "alpha": 0.6,
+            "gid": "repeat" if order else None,
+        }
         axes.plot(*points[shape == number].T, _MARKERS[number], label=literal(name)[:30], **style)
 
 

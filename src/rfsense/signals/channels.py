@@ -43,7 +43,8 @@ class Channel:
         response /= np.sqrt(np.mean(abs(response) ** 2))
         doppler = np.exp(2j * np.pi * self.doppler_hz / sample_rate * np.arange(length))
         received: Array = fft.ifft(fft.fft(samples) * response.astype(np.complex64))
-        return received * doppler.astype(np.complex64)
+        received *= doppler.astype(np.complex64)
+        return received
 
 
 def uav_channel(

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import fft
 from sklearn.base import BaseEstimator, TransformerMixin
-from sklearn.utils.validation import check_array, validate_data
+from sklearn.utils.validation import validate_data
 
 from rfsense.core.errors import InputError
 from rfsense.core.types import Array
@@ -32,15 +32,11 @@ class RecordTransformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     def _records(self, X: Any, reset: bool) -> Sequence[Array]:
         """Check the input. scikit-learn's own checks refuse complex and ragged data, so those bypass them."""
-        if isinstance(X, (list, tuple)) and X and all(isinstance(x, np.ndarray) and x.ndim == 1 for x in X):
-            records = X
-        elif getattr(getattr(X, "dtype", None), "kind", None) == "c" and X.ndim == 2:
-            records = X
-        elif reset or not hasattr(self, "n_features_in_"):
-            table = validate_data(self, X) if reset else check_array(X)
-            return table  # type: ignore[no-any-return]
-        else:
-            return validate_data(self, X, reset=False)  # type: ignore[no-any-return]
+        is_ragged = isinstance(X, list | tuple) and {getattr(record, "ndim", None) for record in X} == {1}
+        is_complex = getattr(getattr(X, "dtype", None), "kind", None) == "c" and X.ndim == 2
+        records: Sequence[Array] = X
+        if not (is_ragged or is_complex):
+            records = validate_data(self, X, reset=reset)
         if not all(np.isfinite(record).all() for record in records):
             raise InputError("a record holds NaN or infinity; remove it")
         return records

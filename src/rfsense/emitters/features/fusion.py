@@ -58,7 +58,7 @@ class CcaFusion(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         standard = (validate_data(self, X, dtype=float, reset=False) - self.mean_) / self.scale_
         sets = np.split(standard, [self.split_], axis=1)
         first, second = (columns @ weights for columns, weights in zip(sets, self.weights_, strict=True))
-        return first + second if self.fusion == "sum" else np.hstack([first, second])  # type: ignore[no-any-return]
+        return first + second if self.fusion == "sum" else np.hstack([first, second])
 
 
 def _inverse_root(covariance: Array, ridge: float) -> Array:

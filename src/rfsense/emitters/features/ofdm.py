@@ -13,11 +13,10 @@ from scipy import fft
 from rfsense.core.types import Array
 from rfsense.emitters.features.band import Band
 from rfsense.emitters.features.estimates import Estimates, Phasor, Score, modulator_flaws, power, tone
+from rfsense.emitters.features.locking import lock, trim_carrier
 from rfsense.emitters.features.prefix import Numerology, Timing
 
 _NEIGHBOURS = np.array([-3, -2, -1, 1, 2, 3])
-#: Signal-to-noise ratios of the fourth power: over a record, to trust it, and per smoothed phase.
-_LOCK_SNR, _PHASE_SNR = 25.0, 16.0
 
 
 @dataclass(frozen=True)
@@ -49,10 +48,10 @@ def measure_ofdm(samples: Array, numerology: Numerology, timing: Timing, band: B
     reach = _half_width(levels, grid)
     used = slice(grid.middle - reach, grid.middle + reach + 1)
     symbols = grid.values[:, used] / np.sqrt(levels[used])
-    trim, trim_error = _trim_carrier(symbols, grid.times, timing.fraction_error)
+    trim, trim_error = trim_carrier(symbols, grid.times, timing.fraction_error)
     symbols *= np.exp(-2j * np.pi * trim * grid.times).astype(np.complex64)[:, None]
     weights = (shares[used] * _carries_data(symbols)).astype(np.float32)
-    symbols, locked = _lock(symbols, weights)
+    symbols, locked = lock(symbols, weights, np.sqrt(levels * shares)[used])
     offset = shift + timing.fraction + trim
     estimates = {
         "carrier_offset": (offset / numerology.fft_size, 0.2 / numerology.fft_size),
@@ -129,57 +128,6 @@ def _carries_data(symbols: Array) -> Array:
     data: Array = ~on_one_axis if on_one_axis.mean() < 0.4 else np.ones(len(on_one_axis), bool)
     data[len(data) // 2] = False
     return data
-
-
-def _fourth_power(symbols: Array) -> Array:
-    """Four times the angle, with the magnitude held back so that noise peaks do not take over."""
-    squares = symbols * symbols
-    fourth: Array = squares * squares / (1 + power(squares))
-    return fourth
-
-
-def _trim_carrier(symbols: Array, times: Array, error: float) -> tuple[float, float]:
-    """The likeliest rest of the carrier offset, from the turning of the constellation and of the leakage."""
-    step = 1 / (24 * (times[-1] - times[0]))
-    count = min(int(4 * error / step), 40)
-    if count < 1:
-        return 0.0, error
-    trims = step * np.arange(-count, count + 1)
-    turning = np.exp(-2j * np.pi * np.outer(trims, times))
-    fourth = _fourth_power(symbols)
-    sums = ((turning * turning) ** 2).astype(np.complex64) @ fourth
-    size = fft.next_fast_len(2 * fourth.shape[1])
-    constellation = power(fft.fft(sums, size)).max(axis=1) / max(power(fourth).sum(), 1e-30)
-    leakage = power(turning @ symbols[:, symbols.shape[1] // 2]) / len(times)
-    evidence = constellation + leakage - 0.5 * (trims / error) ** 2
-    belief = np.exp(evidence - evidence.max())
-    mean = np.average(trims, weights=belief)
-    return float(mean), float(np.sqrt(np.average((trims - mean) ** 2, weights=belief) + step**2 / 4))
-
-
-def _lock(symbols: Array, weights: Array) -> tuple[Array, bool]:
-    """Turn every subcarrier, then every symbol, until the constellation stands square, if it can be seen."""
-    fourth = _fourth_power(symbols) * weights
-    noise = max(float(power(fourth).sum()), 1e-30)
-    across = fourth.sum(axis=0)
-    delays = power(fft.fft(across, fft.next_fast_len(8 * len(across))))
-    snr = max(
-        delays.max(), abs(np.vdot(across[:-1], across[1:])) * len(across) - 3 * noise * len(across) ** 0.5
-    )
-    snr /= noise
-    if snr < _LOCK_SNR:
-        return symbols, False
-    ramp = tone(int(np.argmax(delays)) / len(delays), len(across))
-    channel = _smooth_phase(across * ramp.conj(), snr) + np.unwrap(np.angle(ramp))
-    wander = _smooth_phase(fourth @ np.exp(-1j * channel), snr / 2)
-    return symbols * np.outer(np.exp(-0.25j * wander), np.exp(-0.25j * channel)).astype(np.complex64), True
-
-
-def _smooth_phase(values: Array, snr: float) -> Array:
-    """The unwrapped phase of ``values``, averaged over as many neighbours as their total ``snr`` requires."""
-    half = int(np.clip(np.ceil(len(values) * _PHASE_SNR / snr), 1, len(values)))
-    smoothed = np.convolve(values, np.hanning(2 * half + 3)[1:-1])[half : half + len(values)]
-    return np.unwrap(np.angle(smoothed))
 
 
 def _leakage(centre: Array, levels: Array, grid: _Grid, score: Score) -> Phasor:

@@ -69,7 +69,8 @@ def find_lines(signal: Array, least_share: float) -> list[float]:
     continuum = np.repeat(ndimage.maximum_filter1d(continuum, 3, mode="wrap"), _CONTINUUM_BINS)
     least = np.maximum((np.log(size) + 9) * continuum, least_share * spectrum.sum() * len(signal) / size)
     remaining = np.where(spectrum > least, spectrum, 0)
-    lines, weakest = [], 0.015 * remaining.max()
+    lines: list[float] = []
+    weakest = 0.015 * remaining.max()
     while len(lines) < 3 and remaining.max() > weakest:
         peak = int(np.argmax(remaining))
         before, at, after = np.sqrt(spectrum[np.arange(peak - 1, peak + 2) % size])

@@ -8,6 +8,8 @@ from rfsense.core.types import Array
 _LANES = 32
 #: Segments summed in registers before the sums go back to memory.
 _AT_ONCE = 4
+#: Rows a power of two long would all fall on the same few lines of the processor's cache.
+_SKEW = 16
 
 
 @kernel
@@ -20,7 +22,7 @@ def triangle_magnitudes(spectra: Array, half: int) -> Array:
         lanes = min(_LANES, records - first)
         sums = np.zeros((pairs, 2 * _LANES), np.float32)
         for segment in range(0, segments, _AT_ONCE):
-            x = np.zeros((bins, _AT_ONCE * 2 * _LANES), np.float32)
+            x = np.zeros((bins, _AT_ONCE * 2 * _LANES + _SKEW), np.float32)
             for step in range(min(_AT_ONCE, segments - segment)):
                 for lane in range(lanes):
                     place = np.uint64(2 * step * _LANES + lane)

@@ -27,9 +27,9 @@ from rfsense.emitters.paper import (
 from rfsense.emitters.simulation import simulate
 from rfsense.emitters.sources import list_sources
 from rfsense.stats.montecarlo.engine import Runner
-from rfsense.studies.estimates import Row, rate_columns
+from rfsense.studies.estimates import rate_columns
 from rfsense.studies.figures import curve_figure
-from rfsense.studies.findings import Claim, Experiment
+from rfsense.studies.findings import Claim, Experiment, Row
 
 TITLE = "Emitter identification by fused bispectra (Oppong et al., 2022)"
 
@@ -59,7 +59,7 @@ def experiments(runner: Runner) -> list[Experiment]:
         "recording": (0.2, 0.8) if runner.quick else (0.2, 0.6, 0.8),  # whole recordings, of five
     }
     scenes = [("ofdm", snr) for snr in snrs] + [("gmsk", SNR_DB)]
-    *ofdm, gmsk = runner.map("simulating and measuring", partial(_measure, records, runner.seed), scenes)
+    *ofdm, gmsk = runner.map("simulating and measuring", partial(_measure, records, _seed(runner)), scenes)
     measured = dict(zip(snrs, ofdm, strict=True))
     settings = [_Setting(split, snr) for split, snr in product(_SPLITS, snrs)]
     settings += [_Setting(split, test_share=share) for split in _SPLITS for share in shares[split]]
@@ -70,6 +70,11 @@ def experiments(runner: Runner) -> list[Experiment]:
         variants += _sweep(runner, waveform, of, {SNR_DB: scene}, points, ("cib-aib", "sib"))
     found = [_operating_point(rows, records), *(_curves(rows, name) for name in _LABELS), _variants(variants)]
     return [*found, _own_data(runner, runner.data)] if runner.data else found
+
+
+def _seed(runner: Runner) -> int:
+    """One seed for all chunks, where they must see the same draws."""
+    return int(np.random.default_rng(runner.seed).integers(2**31))
 
 
 def _measure(records: int, seed: int, _: np.random.Generator, scene: tuple[str, int]) -> dict[str, Array]:
@@ -101,7 +106,7 @@ def _sweep(
         )
         tables = {snr: np.hstack([scene[part] for part in parts]) for snr, scene in measured.items()}
         outcomes = runner.map(
-            f"{method} on {waveform} ({of})", partial(_train, method, runner.seed, tables), settings
+            f"{method} on {waveform} ({of})", partial(_train, method, _seed(runner), tables), settings
         )
         for setting, outcome in zip(settings, outcomes, strict=True):
             for (classifier, snr), hits in zip(
@@ -125,9 +130,7 @@ def _train(
     recording = np.arange(len(known)) * TRANSMITTERS * RECORDINGS // len(known)
     labels, rows = recording // RECORDINGS, np.arange(len(known))
     if setting.split == "random":
-        train, test = train_test_split(
-            rows, test_size=setting.test_share, stratify=labels, random_state=seed % 2**32
-        )
+        train, test = train_test_split(rows, test_size=setting.test_share, stratify=labels, random_state=seed)
     else:
         is_later = recording % RECORDINGS >= RECORDINGS - round(RECORDINGS * setting.test_share)
         train, test = rows[~is_later], rows[is_later]
@@ -158,7 +161,7 @@ def _default(rows: Sequence[Row], **fixed: Any) -> float:
 
 
 def _span(accuracies: Sequence[float]) -> str:
-    return f"{min(accuracies):.0%} to {max(accuracies):.0%}"
+    return " to ".join(dict.fromkeys(f"{end(accuracies):.0%}" for end in (min, max)))
 
 
 def _verdict(at_random: float, held_out: float) -> str:
@@ -200,12 +203,16 @@ def _fusion_claim(rows: Sequence[Row], what: str, rivals: Sequence[str]) -> Clai
         split: [float(np.mean(_accuracies(rows, names, split=split))) for names in (_FUSED, rivals)]
         for split in _SPLITS
     }
-    gains = [split for split, (fused, rival) in means.items() if fused > rival + 0.03]
+    gains = [split for split, (fused, rival) in means.items() if fused > rival + 0.05]
     measured = "; ".join(
         f"{fused:.0%} against {rival:.0%} ({split} split)" for split, (fused, rival) in means.items()
     )
     verdict = (
-        "holds" if len(gains) == 2 else f"only with a {gains[0]} split" if gains else "no gain of 3 points"
+        "holds"
+        if len(gains) == 2
+        else f"only with a {gains[0]} split"
+        if gains
+        else "does not hold: no gain of 5 points"
     )
     return Claim(what, "a higher mean recognition rate", measured, "does not use bispectra", verdict)
 
@@ -255,7 +262,7 @@ def _variants(rows: Sequence[Row]) -> Experiment:
 
 
 def _own_data(runner: Runner, folder: Path) -> Experiment:
-    recipes = [(DEFAULT, "drift"), *product(PAPER_METHODS, CLASSIFIERS)]
+    recipes = [(DEFAULT, "drift"), *product((*_FUSED, "sib") if runner.quick else PAPER_METHODS, CLASSIFIERS)]
     outcomes = runner.map(f"evaluating {folder.name}", partial(_evaluate, str(folder)), recipes)
     rows = [
         {"features": method, "classifier": classifier, **outcome}
