@@ -142,7 +142,7 @@ def _show(result: RadarResult) -> None:
 
     count = len(result.targets)
     show_summary(result, f"{count:,} target{'s' * (count != 1)} from {len(result.detections):,} detections")
-    show_table(*target_table(result.targets[:MOST_ROWS]), total=count)
+    show_table(*target_table(result, MOST_ROWS), total=count)
 
 
 def simulate(

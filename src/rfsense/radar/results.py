@@ -182,7 +182,11 @@ class RadarResult(DetectionResult[Detection]):
         return "".join([head, '"detections": [', *detections, '], "targets": [', *targets, middle])
 
 
-def target_table(targets: Detections) -> tuple[list[str], list[tuple[Any, ...]]]:
-    """The header and rows of a table for people, without the columns that are unknown throughout."""
-    names = [name for name, values in targets.columns().items() if not np.isnan(values).all()]
+def target_table(result: RadarResult, most: int) -> tuple[list[str], list[tuple[Any, ...]]]:
+    """The header and first rows of a table for people, without the columns that cannot tell targets apart."""
+    targets = result.targets[:most]
+    idle = ["range", "range_m"] * (result.ranges == 1) + ["block", "start_s"] * (result.blocks == 1)
+    names = [
+        name for name, values in targets.columns().items() if name not in idle and not np.isnan(values).all()
+    ]
     return names, [tuple(getattr(target, name) for name in names) for target in targets]

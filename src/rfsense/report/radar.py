@@ -1,5 +1,7 @@
 """The radar page: where the targets are, and whether the false-alarm rate holds on this data."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -31,7 +33,7 @@ def section(result: RadarResult) -> Section:
     """Facts, maps, the measured tail and the strongest targets."""
     facts = {"Targets": len(result.targets), "Detections": len(result.detections), **detection_facts(result)}
     position = "Time" if result.overview.over_time else "Range"
-    reading = "Left: power before any adaptation. Right: the strongest test. Rings mark the targets"
+    reading = "Rings mark the targets"
     reading += f", the first {_MOST_MARKED}." if len(result.targets) > _MOST_MARKED else "."
     blocks: list[str | Facts | Table | Picture] = [Facts(facts), _setup_text(result)]
     blocks.append(Picture(f"{position}-Doppler maps. {reading}", range_doppler_figure(result)))
@@ -39,7 +41,7 @@ def section(result: RadarResult) -> Section:
         blocks.append(Picture("Angle-Doppler maps, over all range cells.", angle_doppler_figure(result)))
     blocks.append(Picture(_tail_text(result), tail_figure(result)))
     if result.targets:
-        table = target_table(result.targets[:MOST_ROWS])
+        table = target_table(result, MOST_ROWS)
         blocks.append(Table("Targets, strongest first", *table, total=len(result.targets)))
     return Section("Radar", blocks, result.source, result.warnings)
 
@@ -50,8 +52,8 @@ def _setup_text(result: RadarResult) -> str:
     if setup.doppler_bins is not None:
         space = f"{setup.doppler_bins} × {setup.beams} Doppler bins and beams"
     return (
-        f"{result.ranges:,} × {result.blocks:,} range cells and blocks of {setup.cpi} pulses were tested with "
-        f"{result.steering_vectors:,} steering vectors. Each test uses {space}, and {setup.training_cells} "
+        f"Range cells: {result.ranges:,}. Blocks of {setup.cpi} pulses: {result.blocks:,}. Steering vectors: "
+        f"{result.steering_vectors:,}. Each test uses {space}, and {setup.training_cells} "
         f"training cells{' of ' + setup.training if setup.training else ''}, {setup.spacing} apart in "
         f"{setup.train_along}, beyond {setup.guard_cells} guard cells."
     )
@@ -88,30 +90,28 @@ def _maps(
     extent = (*ends, *(speed * _frequency_ends(power.shape[1])))
     dopplers = speed * np.nan_to_num(result.targets[:_MOST_MARKED].columns()["doppler"])
     level = np.maximum(to_db(power / power.max()), -_DYNAMIC_RANGE_DB)
-    panels = [
-        (level, "Power (dB below the strongest)", {"cmap": "viridis"}),
-        (
-            evidence / np.log(10),
-            "−log₁₀ p",
-            {"cmap": "Greys", "vmin": 0, "vmax": 1 - 1.25 * np.log10(result.pfa)},
-        ),
+    decades, threshold = evidence / np.log(10), 1 - np.log10(result.pfa)
+    darkest = np.clip(decades.max(), threshold, 3 * threshold)
+    panels: list[tuple[Array, str, dict[str, Any]]] = [
+        (level, "Power before adaptation (dB)", {"cmap": "viridis"}),
+        (decades, "Strongest test (−log₁₀ p)", {"cmap": "Greys", "vmin": 0, "vmax": darkest}),
     ]
     figure = new_figure(11, 4)
-    for axes, (values, scale, style) in zip(figure.subplots(1, 2, sharey=True), panels, strict=True):
+    for axes, (values, title, style) in zip(figure.subplots(1, 2, sharey=True), panels, strict=True):
         image = axes.imshow(
             values.T, origin="lower", aspect="auto", extent=extent, interpolation="nearest", **style
         )
-        figure.colorbar(image, label=scale, pad=0.01)
+        figure.colorbar(image, pad=0.01)
         axes.scatter(
             places, dopplers, s=130, facecolors="none", edgecolors=RED, linewidths=1.3, clip_on=False
         )
-        axes.set(xlabel=label, xlim=extent[:2], ylim=extent[2:])
+        axes.set(title=title, xlabel=label, xlim=extent[:2], ylim=extent[2:])
     figure.axes[0].set_ylabel("Velocity (m/s)" if result.units.speed else "Doppler (cycles per pulse)")
     return figure
 
 
 def _tail_text(result: RadarResult) -> str:
-    fitted = " The law was fitted to the data near 5e-2 and 5e-3; further right it is extrapolated."
+    fitted = " The law was fitted to this data's bulk; below about 5e-3 it is extrapolated."
     return (
         "The share of all tests that pass each threshold, with a 95% band for independent tests. Where the rate "
         "holds the curve follows the diagonal, until targets lift it. This data can show rates down to "

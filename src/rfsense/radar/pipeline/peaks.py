@@ -11,8 +11,7 @@ from rfsense.radar.pipeline.beams import OVERSAMPLING
 def find_peaks(hits: Array, grid: tuple[int, int], reach: int) -> Array:
     """The `hits` that no other of their block beats within `reach` cells and one DFT bin, strongest first.
 
-    `hits` has the fields block, range, steering (a flat index into `grid`) and evidence. Doppler and
-    spatial frequency wrap around.
+    Doppler and spatial frequency wrap around.
     """
     hits = hits[np.argsort(-hits["evidence"], kind="stable")]
     rows = (

@@ -52,7 +52,7 @@ def make_plan(cube: Cube, method: Method, interferers: Sequence[Interferer], wis
     probe = _probe(cube, along_time)
     live = probe.any(axis=(0, 1))
     grid = Grid(live, cube.radar.transmitters)
-    lag = decorrelation_lag(_excerpt(probe))
+    lag = decorrelation_lag(_excerpt(probe), along_time)
     guard = wishes.guard_cells if wishes.guard_cells is not None else max(2, lag)
     shared = wishes.shared_cells or (1 if not method.is_default else 2 if along_time else 4)
     window = Window(0, guard, wishes.spacing or lag, shared)

@@ -15,16 +15,24 @@ from rfsense.radar.pipeline.measurement import Measurement
 _COHERENT_SHARE = 0.05
 #: Power beyond the scene's strongest counts not at all below the first coherence, and fully above the second.
 _GATE = (3.0, 6.0)
+#: The least energy outside a steering vector, over (N − 1)²: the more dimensions, the more only noise reaches.
+_LEAST_REST = 0.013
 _CELLS_FOR_NEIGHBOURS = 256
+_CELLS_FOR_STANDARD = 512
 
 
 def coherence(found: Measurement, dimension: int) -> Array:
-    """−(N − 1)·ln(1 − ACE), which is nearly a unit exponential without a target. Untested cells get 0."""
-    with np.errstate(invalid="ignore", divide="ignore"):
-        rest = 1 - found.signal / found.total
-    np.log(np.fmax(np.fmin(rest, 1), 1e-7, out=rest), out=rest)
-    rest *= 1 - dimension
-    return np.asarray(rest)
+    """−(N − 1)·ln(1 − ACE), which is nearly a unit exponential without a target. Untested cells get 0.
+
+    Where the clutter fades, receiver noise is left, and whitening by the clutter's shape makes that look like
+    a faint target. So the energy outside the steering vector counts as at least a share of the N − 1 that is
+    typical of the training cells. The law's tail hardly changes, as it comes from cells of high rank.
+    """
+    least = (dimension - 1) * min(_LEAST_REST * (dimension - 1), 0.25)
+    ratio = found.signal / np.maximum(found.total - found.signal, least)
+    np.log1p(np.fmax(ratio, 0, out=ratio), out=ratio)
+    ratio *= dimension - 1
+    return np.asarray(ratio)
 
 
 def ace_power(found: Measurement, reference: Measurement, dimension: int) -> Array:
@@ -36,8 +44,9 @@ def ace_power(found: Measurement, reference: Measurement, dimension: int) -> Arr
     the rank continues as a Pareto tail, for tests that are coherent enough not to be sidelobes or impulses.
     """
     statistic = coherence(found, dimension)
-    best = (statistic if reference is found else coherence(reference, dimension)).max(axis=1)
-    ranked = reference.valid[:, 0] & (best < np.log(statistic.shape[1] / _COHERENT_SHARE))
+    ranked = reference.valid[:, 0] & _incoherent(
+        statistic if reference is found else coherence(reference, dimension)
+    )
     powers = np.sort(np.where(ranked, reference.total[:, 0], 0), axis=1)
     counts = ranked.sum(axis=1, keepdims=True)
     own = np.fmax(found.total[:, 0], 0)
@@ -67,6 +76,15 @@ def relative_to_neighbours(found: Measurement, length: int) -> Measurement:
     beside -= beside.mean(axis=-1, keepdims=True)
     weight = np.mean(beside * np.log(found.total)) / max(np.mean(beside**2), 1e-12)
     return found.scaled(np.exp(-np.clip(weight, 0, 0.5) * beside))
+
+
+def _incoherent(coherences: Array) -> Array:
+    """``(banks, cells)``: where no steering vector matches unusually well, by its own standard in this scene."""
+    bar = np.full((*coherences.shape[:2], 1), np.log(coherences.shape[1] / _COHERENT_SHARE), np.float32)
+    if coherences.shape[-1] >= _CELLS_FOR_STANDARD:
+        sample = coherences[..., :: 1 + coherences.shape[-1] // 8192]
+        bar *= np.maximum(np.quantile(sample, 0.9, axis=-1, keepdims=True) / np.log(10), 1)
+    return np.asarray((coherences < bar).all(axis=1))
 
 
 def _count_above(ascending: Array, values: Array) -> Array:

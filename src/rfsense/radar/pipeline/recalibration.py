@@ -15,7 +15,7 @@ from rfsense.core.types import Array
 _ROUNDS = ((0.2, 0.02), (0.05, 0.005))
 _LEAST_ABOVE = 8
 #: A stretched tail also bends: beyond the outer quantile its slope grows by this share of its stretch.
-_BEND = 0.22
+_BEND = 0.1
 _CELLS_FOR_OWN_FIT = 512
 #: Clutter's tail falls at most this much more slowly than its fitted line; what lies above that is targets.
 _ENVELOPE = 1.4

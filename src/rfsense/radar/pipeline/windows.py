@@ -7,7 +7,8 @@ import numpy as np
 from rfsense.core.types import Array
 
 #: Training cells are spaced until their correlation falls below this, but no further than `MOST_SPACING`.
-_CORRELATED = 0.2
+#: Over time the sea changes, and a longer window costs more than some correlation does.
+_CORRELATED, _CORRELATED_IN_TIME = 0.2, 0.7
 MOST_SPACING = 8
 _IN_STEP = 0.5  # the correlation of two recordings' local levels
 
@@ -59,7 +60,7 @@ class Window:
         return np.asarray(steps + np.where(steps < 0, (before + self.spacing)[:, None], after[:, None]))
 
 
-def decorrelation_lag(samples: Array) -> int:
+def decorrelation_lag(samples: Array, along_time: bool) -> int:
     """The first lag along the cells of ``(lines, cells, pulses, antennas)`` at which they are uncorrelated.
 
     Only the phase of each beam-Doppler bin counts, so neither strong cells nor narrow clutter decide.
@@ -69,7 +70,7 @@ def decorrelation_lag(samples: Array) -> int:
     for lag in range(1, min(MOST_SPACING, samples.shape[1])):
         later, earlier = phases[:, lag:], phases[:, :-lag]
         correlation = abs(np.vdot(earlier, later)) / later.size
-        if correlation < _CORRELATED + 2 / np.sqrt(later.size):
+        if correlation < (_CORRELATED_IN_TIME if along_time else _CORRELATED) + 2 / np.sqrt(later.size):
             return lag
     return MOST_SPACING
 

@@ -1,0 +1,104 @@
+"""The achieved false-alarm rate, over the requested one."""
+
+import numpy as np
+import pytest
+
+from rfsense import radar
+from rfsense.radar.pipeline.methods import METHODS
+from rfsense.radar.pipeline.recalibration import fit_tail
+from rfsense.signals.noise import complex_noise
+
+
+def ratio(result, pfa):
+    return np.sum(result.detections.columns()["p_value"] < pfa) / (pfa * result.tests)
+
+
+@pytest.mark.parametrize("cpi", [8, 16])
+def test_the_rate_holds_on_every_ipix_series(data, cpi):
+    files = sorted((data / "ipix").glob("*_clutter.npy"))
+    assert len(files) >= 4
+    results = [radar.detect(file, "pulse", cpi=cpi, pfa=1e-2) for file in files]
+    for pfa in (1e-2, 1e-3):
+        ratios = np.array([ratio(result, pfa) for result in results])
+        assert np.all((ratios > 0.5) & (ratios < 2)), ratios
+        assert 0.8 < np.median(ratios) < 1.25
+    for result in results:
+        _, counts = np.unique(result.detections.columns()["doppler"], return_counts=True)
+        assert counts.max() < 3 * 1e-2 * result.blocks
+
+
+@pytest.mark.parametrize(("cnr_db", "spread"), [(10, 0.07), (30, 0.03), (50, 0.07)])
+def test_the_rate_holds_in_spiky_clutter_over_noise(cnr_db, spread):
+    clutter = radar.Clutter(kind="k", shape=0.5, cnr_db=cnr_db, spread=spread, doppler=0.1)
+    scene = radar.simulate(4096, 512, cpi=8, clutter=clutter, seed=cnr_db)
+    result = radar.detect(scene.samples, scene.axes, cpi=8, pfa=1e-2)
+    for pfa in (1e-2, 1e-3, 1e-4, 1e-5):
+        assert 0.5 < ratio(result, pfa) < 2
+
+
+@pytest.mark.parametrize("kind", ["gaussian", "k"])
+def test_the_rate_holds_across_edges(kind):
+    clutter = radar.Clutter(kind=kind, cnr_db=15, edge=64, edge_db=20)
+    scene = radar.simulate(128, 2048, cpi=8, clutter=clutter, seed=1)
+    result = radar.detect(scene.samples, scene.axes, cpi=8, pfa=1e-2)
+    assert 0.8 < ratio(result, 1e-2) < 1.25
+    assert 0.5 < ratio(result, 1e-3) < 2
+
+
+def test_the_rate_holds_in_scenes_too_small_to_recalibrate(rng):
+    results = [radar.detect(complex_noise(rng, (128, 8)), "range,pulse", pfa=1e-2) for _ in range(60)]
+    assert 0.7 < np.mean([ratio(result, 1e-2) for result in results]) < 1.3
+
+
+@pytest.mark.parametrize("method", [name for name in METHODS if name != "constrained-glrt"])
+@pytest.mark.parametrize("shape", [(3000, 8, 1), (150, 24, 3)])
+def test_every_method_holds_its_rate_in_gaussian_noise(rng, method, shape):
+    result = radar.detect(complex_noise(rng, shape), "range,pulse,antenna", pfa=1e-2, method=method)
+    assert 0.75 < ratio(result, 1e-2) < 1.3
+    assert result.basis == ("exact" if METHODS[method].exact else "calibrated")
+    assert not result.warnings
+
+
+def test_the_constrained_glrt_finds_a_target():
+    scene = radar.simulate(80, 4, clutter=None, targets=[radar.Target(range=30, snr_db=35)], seed=0)
+    result = radar.detect(scene.samples, scene.axes, method="constrained-glrt", pfa=1e-3)
+    assert (result.targets[0].range, result.targets[0].doppler) == (30, 0.25)
+    assert len(result.targets) < 5
+
+
+def test_kelly_is_exact_with_as_few_training_cells_as_channels(rng):
+    few = radar.Processing(training_cells=8)
+    result = radar.detect(
+        complex_noise(rng, (8000, 8)), "range,pulse", pfa=1e-2, method="kelly", processing=few
+    )
+    assert 0.8 < ratio(result, 1e-2) < 1.2
+
+
+def test_a_method_that_does_not_suit_the_clutter_is_not_silent():
+    scene = radar.simulate(4096, 8, clutter=radar.Clutter(shape=0.5, cnr_db=50), seed=0)
+    result = radar.detect(scene.samples, scene.axes, method="amf")
+    assert "false-alarm rate may be off" in result.warnings[0]
+
+
+def test_recalibration_straightens_each_row_and_ignores_a_group_of_targets(rng):
+    evidence = rng.exponential(size=(3, 1, 100_000)).astype(np.float32) * np.float32([[[1]], [[1.8]], [[1]]])
+    evidence[2, 0, :3000] = rng.normal(13, 4, 3000)
+    corrected = fit_tail(evidence, 100_000).correct(evidence)[:, 0, 3000:]
+    assert np.mean(corrected > np.log(1e3), axis=1) == pytest.approx(1e-3, rel=0.4)
+
+
+@pytest.mark.parametrize("gain", [1, 0.03, 1000])
+def test_the_rate_holds_with_a_training_recording_of_any_gain(gain):
+    clutter = radar.Clutter(shape=1, cnr_db=30)
+    test, training = (radar.simulate(1, 65_536, clutter=clutter, seed=seed).samples for seed in (1, 2))
+    result = radar.detect(test, training=training[:50_000] * gain, pfa=1e-2)
+    assert 0.7 < ratio(result, 1e-2) < 1.4
+    assert 0.5 < ratio(result, 1e-3) < 2
+    assert not result.warnings
+
+
+def test_training_on_another_minute_of_sea_holds_the_rate_or_says_so(data):
+    for file in sorted((data / "ipix").glob("*_clutter.npy")):
+        earlier, later = np.split(np.load(file), 2)
+        result = radar.detect(later, training=earlier, pfa=1e-2)
+        assert 0.4 < ratio(result, 1e-2) < 2 or "--training differs" in result.warnings[-1]
