@@ -8,7 +8,7 @@ from rfsense.recordings import as_recording
 from rfsense.signals import complex_noise
 from rfsense.spectrum.scanning.boxes import WIDTHS, thresholds
 from rfsense.spectrum.scanning.grid import BINS, Excerpt, Grid
-from rfsense.spectrum.scanning.spectrogram import Levels, measure
+from rfsense.spectrum.scanning.spectrogram import Spectrometer
 from rfsense.spectrum.simulation import FLAWS
 
 
@@ -34,8 +34,9 @@ def test_short_captures_hold_the_rate_too(rng):
 
 
 def test_each_box_size_keeps_to_its_share_without_wasting_it(rng):
-    samples = as_recording(complex_noise(rng, 4_000_000, dtype=np.complex64)).read(raw=True)
-    cells = BINS * measure(Excerpt(samples[None], 0, 0, None), Grid(1e6), Levels(0, 1)).rows
+    samples = as_recording(complex_noise(rng, 8 * 500_000, dtype=np.complex64)).read(raw=True)
+    spectrometer, parts = Spectrometer(Grid(1e6)), np.split(samples, 8)
+    cells = BINS * np.vstack([spectrometer.measure(Excerpt(part[None], 0, 0, None)).rows for part in parts])
     sums = np.cumsum(cells, axis=1, dtype=float)
     pfa = 30  # far too lax to use, but it gives counts that can be measured
     limits = thresholds(pfa, 0.0)

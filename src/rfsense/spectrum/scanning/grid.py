@@ -11,6 +11,8 @@ from rfsense.core.types import Array
 BINS = 256
 #: Spectrogram frames averaged into one row. Boxes are tested on rows; edges are found on frames.
 FRAMES = 8
+#: Rows that a window shares with each neighbour.
+CONTEXT_ROWS = 16
 #: The samples that count as one test of the false-alarm promise.
 TEST_SAMPLES = 1024
 #: The independent values that the mean of a row's frames is worth, in one bin.
@@ -59,11 +61,6 @@ class Grid:
         """Rows from one window to the next: about half a second, which is how late a live event can be."""
         return 1 << min(max(round(math.log2(0.4 * self.sample_rate / self.row_samples)), 6), 9)
 
-    @property
-    def context_rows(self) -> int:
-        """Rows that a window shares with each neighbour."""
-        return 32 if self.step_rows > 128 else 16
-
     def seconds(self, frame: float) -> float:
         """The time of a frame boundary. Frame f stands for the hop around its centre."""
         return (frame + 0.5) * self.frame_s
@@ -105,7 +102,7 @@ class Cutter:
             size = stop - self._first_row * grid.row_samples
             excerpt = Excerpt(held[:, :size], self._first_row, start, start + grid.step_rows)
             self._core_row += grid.step_rows
-            dropped = self._core_row - grid.context_rows - self._first_row
+            dropped = self._core_row - CONTEXT_ROWS - self._first_row
             self._blocks = [held[:, dropped * grid.row_samples :]]
             self._first_row += dropped
             yield excerpt
@@ -116,7 +113,7 @@ class Cutter:
 
     def _window_stop(self) -> int:
         grid = self._grid
-        return (self._core_row + grid.step_rows + grid.context_rows) * grid.row_samples + grid.hop
+        return (self._core_row + grid.step_rows + CONTEXT_ROWS) * grid.row_samples + grid.hop
 
     def _joined(self) -> Array:
         return self._blocks[0] if len(self._blocks) == 1 else np.concatenate(self._blocks, axis=1)

@@ -32,14 +32,13 @@ class Clicks(NamedTuple):
 
 
 def remove_impulses(
-    excerpt: Excerpt, grid: Grid, core: range, frames: Array, rows: Array
-) -> tuple[Clicks, Array]:
-    """Replace each impulse's frames with earlier ones. Also returns each frame's power in `OCTANTS` bands."""
-    steady = rows[: -1 : max(len(rows) // 24, 1)].min(axis=0) + np.float32(1e-37)
-    weights = np.minimum(
-        2 * np.sort(steady)[3 * BINS // 4] / steady, 1
-    )  # a carrier must not blind its octant
-    octants = np.einsum("fob,ob->fo", frames.reshape(len(frames), OCTANTS, -1), weights.reshape(OCTANTS, -1))
+    excerpt: Excerpt, grid: Grid, core: range, power: tuple[Array, ...], weights: Array
+) -> Clicks:
+    """Replace each impulse's frames with earlier ones.
+
+    `power` is per bin of the frames and of the rows, then per octant of the frames, summed with `weights`.
+    """
+    frames, rows, octants = power
     found = np.empty((len(frames), 4))
     removed = np.zeros(BINS)
     pulses = []
@@ -51,15 +50,17 @@ def remove_impulses(
             origin = excerpt.first_row * FRAMES - 0.5
             power = energy * grid.hop / (stop - start)
             pulses.append(Pulse(origin + start / grid.hop, origin + stop / grid.hop, power, noise))
-    return Clicks(pulses, np.maximum(removed, 1e-37)), octants
+    return Clicks(pulses, np.maximum(removed, 1e-37))
 
 
 def _extent(samples: Array, start: int, stop: int) -> tuple[int, int]:
     """The stretch of samples whose power stands furthest above that of the samples around it."""
-    around = samples[max(2 * start - stop, 0) : 2 * stop - start].astype(float)
-    centre = around.mean(axis=0)
-    power = ((samples[start:stop] - centre) ** 2).sum(axis=1)
-    level = max(4 * np.median(((around - centre) ** 2).sum(axis=1)), power.max() / 30)
+    first = max(2 * start - stop, 0)
+    around = samples[first : 2 * stop - start].T.astype(float, order="C")
+    around -= around.sum(axis=1, keepdims=True) / around.shape[1]
+    wide = (around * around).sum(axis=0)
+    power = wide[start - first : stop - first]
+    level = max(4 * np.sort(wide)[len(wide) // 2], power.max() / 30)
     sums = np.concatenate([[0], np.cumsum(power - level)])
     end = max(int(np.argmax(sums - np.minimum.accumulate(sums))), 1)
     begin = int(np.argmin(sums[:end]))

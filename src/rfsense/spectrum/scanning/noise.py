@@ -156,7 +156,7 @@ class NoiseModel:
     def _refresh(self) -> None:
         self._sums *= np.minimum(_MEMORY / np.maximum(self._sums[2], 1), 1)
         power, gain, count = self._sums
-        self._rows_to_refresh = min(int(count.max()), _MEMORY // 2)
+        self._rows_to_refresh = min(int(count.max()), _MEMORY)
         self.steady = np.maximum(power / np.maximum(gain, 1e-30), self._least)
         error = 1 / np.sqrt(ROW_WORTH * np.maximum(count, 1))
         self.floor = find_floor(self.steady, error)

@@ -20,7 +20,7 @@ from rfsense.spectrum.scanning.grid import BINS, TEST_SAMPLES, Cutter, Excerpt, 
 from rfsense.spectrum.scanning.ledger import Ledger
 from rfsense.spectrum.scanning.result import Event, ScanResult
 from rfsense.spectrum.scanning.selection import Selection
-from rfsense.spectrum.scanning.spectrogram import Levels, Window, measure
+from rfsense.spectrum.scanning.spectrogram import Spectrometer, Window
 
 DEFAULT_PFA = 1e-6
 DEFAULT_BRIDGE_S = 0.01
@@ -166,7 +166,7 @@ class _Run:
         self._recording, self._pfa, self._bridge_s, self._channel = recording, pfa, bridge_s, channel
         self.grid = Grid(recording.require_sample_rate(), is_real=recording.dtype.kind != "c")
         self._ledger = Ledger(recording, self.grid, selection, keep)
-        self._levels: Levels | None = None
+        self._spectrometer: Spectrometer | None = None
         self._samples = self._windows = 0
         if self._channels > 1 and channel is None:
             self._ledger.warn(
@@ -203,7 +203,7 @@ class _Run:
 
     def measure(self, excerpt: Excerpt) -> Window:
         """The window's spectrogram."""
-        return measure(excerpt, self.grid, self._levels or Levels(0.0, 1.0))
+        return (self._spectrometer or Spectrometer(self.grid)).measure(excerpt)
 
     def step(self, window: Window) -> list[Event]:
         """Search the next window, and return the events that it ends."""
@@ -222,13 +222,13 @@ class _Run:
 
     def _levelled(self, excerpt: Excerpt) -> Excerpt:
         """Fix the scale at the first samples that are not zero, so that any scale suits single precision."""
-        if self._levels is None:
+        if self._spectrometer is None:
             coding, full_scale = self._recording.coding, self._recording.full_scale or 1.0
             if coding:
-                self._levels, unit = Levels(coding.zero, 1.0), coding.scale
+                self._spectrometer, unit = Spectrometer(self.grid, coding.zero), coding.scale
             elif peak := float(np.abs(excerpt.samples).max()):
                 unit = 2.0 ** round(math.log2(peak))
-                self._levels = Levels(0.0, 1 / unit)
+                self._spectrometer = Spectrometer(self.grid, factor=1 / unit)
             else:
                 return excerpt
             self._ledger.unit_db = 20 * math.log10(unit / full_scale) + (3.01 if self.grid.is_real else 0)

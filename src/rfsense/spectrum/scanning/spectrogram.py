@@ -1,24 +1,19 @@
 """One window's spectrogram, with its impulses taken out. Nothing here depends on any other window."""
 
+import weakref
 from dataclasses import dataclass
 
 import numpy as np
 
 from rfsense.core.jit import kernel
 from rfsense.core.types import Array
-from rfsense.spectrum.scanning.grid import BINS, FRAMES, Excerpt, Grid
-from rfsense.spectrum.scanning.impulses import Clicks, remove_impulses
+from rfsense.spectrum.scanning.grid import BINS, CONTEXT_ROWS, FRAMES, Excerpt, Grid
+from rfsense.spectrum.scanning.impulses import OCTANTS, Clicks, remove_impulses
 
-#: Frames transformed at a time; they stay in the processor's cache.
-_BATCH = 192
-
-
-@dataclass(frozen=True)
-class Levels:
-    """Stored numbers, less `zero` and times `factor`, are of a size that suits single precision."""
-
-    zero: float
-    factor: float
+#: Frames transformed at a time: few enough to stay in cache, enough that threads seldom wait for each other.
+_BATCH = 384
+#: Frames, spread over the window, that show which bins hold a steady carrier.
+_PROBES = 32
 
 
 @dataclass(frozen=True)
@@ -50,74 +45,117 @@ class Window:
         return slice(self.core.start // FRAMES, -(-self.core.stop // FRAMES))
 
 
-def measure(excerpt: Excerpt, grid: Grid, levels: Levels) -> Window:
-    """The Hann-windowed spectrogram of an excerpt, averaged over its channels."""
-    channels, samples, components = excerpt.samples.shape
-    size, count = 2 * grid.hop, samples // grid.hop - 1
-    row_count = -(-count // FRAMES)
-    taper = np.sin(np.pi * np.arange(size) / size) ** 2
-    taper *= levels.factor * np.sqrt((2 if grid.is_real else 1) / channels / np.mean(taper**2))
-    if not grid.is_real:
-        taper[1::2] *= -1  # puts 0 Hz in the middle bin
-    taper = np.repeat(taper, components).astype(np.float32)
+class Spectrometer:
+    """Measures stored numbers which, less `zero` and times `factor`, are of a size that suits single precision."""
 
-    frames = np.empty((count, BINS), np.float32)
-    rows = np.empty((row_count, BINS), np.float32)
-    clipped, dead = np.zeros((2, row_count), bool)
-    batch = np.empty((_BATCH, size * components), np.float32)
-    for channel, stored in enumerate(excerpt.samples):
-        numbers = np.ascontiguousarray(stored).reshape(-1)
-        numbers.flags.writeable = False  # one compiled form for every source
-        lowest, highest = float(numbers.min()), float(numbers.max())
-        if numbers.dtype.kind != "f" and highest - lowest < 16:  # so few codes are faint noise, not clipping
-            lowest, highest = -np.inf, np.inf
-        _flag_rows(numbers, grid.hop * components, lowest, highest, clipped, dead)
-        for first in range(0, count, _BATCH):
-            part = batch[: count - first]
-            _cut_frames(numbers, first, levels.zero, taper, part)
-            # Only with norm="forward" does NumPy keep to its fast single-precision path.
-            if grid.is_real:
-                spectra = np.fft.rfft(part, norm="forward")
-            else:
-                spectra = np.fft.fft(part.view(np.complex64), norm="forward", out=part.view(np.complex64))
-            _add_power(spectra.view(np.float32), first, channel > 0, frames, rows)
+    def __init__(self, grid: Grid, zero: float = 0.0, factor: float = 1.0) -> None:
+        self._grid, self._zero = grid, zero
+        taper = np.sin(np.pi * np.arange(2 * grid.hop) / (2 * grid.hop)) ** 2
+        taper *= factor * np.sqrt((2 if grid.is_real else 1) / np.mean(taper**2))
+        if not grid.is_real:
+            taper[1::2] *= -1  # puts 0 Hz in the middle bin
+            taper = taper.repeat(2)
+        self._taper = taper.astype(np.float32)
+        #: The memory of windows that are gone. Fresh memory costs as much as filling it.
+        self._spare: list[Array] = []
 
-    stop = count if excerpt.core_stop is None else excerpt.core_stop * FRAMES
-    core = range(excerpt.core_start * FRAMES, stop)
-    clicks, octants = remove_impulses(excerpt, grid, core, frames, rows)
-    rows[-1] = frames[-FRAMES:].mean(
-        axis=0
-    )  # a last row that is cut short borrows frames from the one before
-    is_last = excerpt.core_stop is None
-    return Window(excerpt.first_row, core, is_last, frames, rows, octants, clipped, dead, clicks)
+    def measure(self, excerpt: Excerpt) -> Window:
+        """The Hann-windowed spectrogram of an excerpt, averaged over its channels."""
+        grid, (channels, samples, components) = self._grid, excerpt.samples.shape
+        count = samples // grid.hop - 1
+        memory = self._memory()
+        batch, frames = memory[: 2 * _BATCH].reshape(_BATCH, -1), memory[2 * _BATCH :][:count]
+        rows = np.empty((-(-count // FRAMES), BINS), np.float32)
+        octants = np.empty((count, OCTANTS), np.float32)
+        clipped, dead = np.zeros((2, len(rows)), bool)
+        taper = self._taper / np.float32(np.sqrt(channels))
+        for channel, stored in enumerate(excerpt.samples):
+            numbers = np.ascontiguousarray(stored).reshape(-1)
+            numbers.flags.writeable = False  # one compiled form for every source
+            _flag_rows(numbers, grid.hop * components, *_rails(numbers), clipped, dead)
+            if channel == 0:
+                weights = self._carrier_weights(numbers, count, batch)
+            for first in range(0, count, _BATCH):
+                part = batch[: count - first]
+                _cut_frames(numbers, first, 1, self._zero, taper, part)
+                _add_power(
+                    self._transform(part).view(np.float32), first, channel > 0, weights, frames, rows, octants
+                )
+
+        stop = count if excerpt.core_stop is None else excerpt.core_stop * FRAMES
+        core = range(excerpt.core_start * FRAMES, stop)
+        clicks = remove_impulses(excerpt, grid, core, (frames, rows, octants), weights)
+        if count % FRAMES:  # a last row that is cut short borrows frames from the one before
+            rows[-1] = frames[-FRAMES:].mean(axis=0)
+        window = Window(
+            excerpt.first_row, core, excerpt.core_stop is None, frames, rows, octants, clipped, dead, clicks
+        )
+        weakref.finalize(window, self._spare.append, memory)
+        return window
+
+    def _memory(self) -> Array:
+        try:
+            return self._spare.pop()
+        except IndexError:
+            return np.empty(
+                (2 * _BATCH + (self._grid.step_rows + 2 * CONTEXT_ROWS) * FRAMES, BINS), np.float32
+            )
+
+    def _transform(self, frames: Array) -> Array:
+        # Only with norm="forward" does NumPy keep to its fast single-precision path.
+        if self._grid.is_real:
+            return np.fft.rfft(frames, norm="forward")
+        return np.fft.fft(frames.view(np.complex64), norm="forward", out=frames.view(np.complex64))
+
+    def _carrier_weights(self, numbers: Array, count: int, batch: Array) -> Array:
+        """Weights that bring steady carriers down to the noise, so that none blinds its octant to impulses."""
+        probes = batch[: min(_PROBES, count // 4 * 4)]
+        _cut_frames(numbers, 0, count // len(probes), self._zero, self._taper, probes)
+        power = np.abs(self._transform(probes)[:, :BINS]) ** 2
+        steady = power.reshape(-1, 4, BINS).sum(axis=1).min(axis=0) + np.float32(1e-37)
+        return np.asarray(np.minimum(2 * np.sort(steady)[3 * BINS // 4], steady) / steady)
+
+
+def _rails(numbers: Array) -> tuple[float, float]:
+    lowest, highest = float(numbers.min()), float(numbers.max())
+    is_faint = numbers.dtype.kind != "f" and highest - lowest < 16  # so few codes are noise, not clipping
+    return (-np.inf, np.inf) if is_faint else (lowest, highest)
 
 
 @kernel
-def _cut_frames(numbers: Array, first: int, zero: float, taper: Array, out: Array) -> None:
+def _cut_frames(numbers: Array, first: int, step: int, zero: float, taper: Array, out: Array) -> None:
     size = len(taper)
     offset = np.float32(zero)
     for frame in range(len(out)):
-        source, target = numbers[(first + frame) * (size // 2) :], out[frame]
+        start = (first + frame * step) * (size // 2)
         for i in range(size):
-            target[i] = (np.float32(source[i]) - offset) * taper[i]
+            out[frame, i] = (np.float32(numbers[np.uint64(start + i)]) - offset) * taper[i]
 
 
 @kernel
-def _add_power(spectra: Array, first: int, add: bool, frames: Array, rows: Array) -> None:
+def _add_power(
+    spectra: Array, first: int, add: bool, weights: Array, frames: Array, rows: Array, octants: Array
+) -> None:
+    width = len(weights) // OCTANTS  # not a constant, which the compiler would unroll instead of vectorising
     for index in range(len(spectra)):
         frame = first + index
-        parts, power, row = spectra[index], frames[frame], rows[frame // FRAMES]
-        if add:
-            for b in range(BINS):
-                power[b] += parts[2 * b] * parts[2 * b] + parts[2 * b + 1] * parts[2 * b + 1]
-        else:
-            for b in range(BINS):
-                power[b] = parts[2 * b] * parts[2 * b] + parts[2 * b + 1] * parts[2 * b + 1]
+        row = frame // FRAMES
         if frame % FRAMES == 0:
             for b in range(BINS):
-                row[b] = 0
+                rows[row, b] = 0
         for b in range(BINS):
-            row[b] += power[b] * np.float32(1 / FRAMES)
+            real, imaginary = spectra[index, 2 * b], spectra[index, 2 * b + 1]
+            power = real * real + imaginary * imaginary
+            if add:
+                power += frames[frame, b]
+            frames[frame, b] = power
+            rows[row, b] += power * np.float32(1 / FRAMES)
+        for octant in range(OCTANTS):
+            total = np.float32(0)
+            for offset in range(width):
+                place = np.uint64(octant * width + offset)
+                total += frames[frame, place] * weights[place]
+            octants[frame, octant] = total
 
 
 @kernel
