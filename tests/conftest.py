@@ -57,7 +57,7 @@ class Run:
 @pytest.fixture
 def cli(capsys):
     """Run the command in this process: cli("info", path, "--json").json"""
-    from rfsense.cli.main import run
+    from rfsense.cli.commands import run
 
     def invoke(*arguments):
         capsys.readouterr()

@@ -10,7 +10,15 @@ from rfsense.cli.output import emit, say
 from rfsense.cli.status import status
 
 Page = Annotated[
-    Path, typer.Option("--report", "--output", "-o", metavar="FILE.html", help="Where to write the page.")
+    Path,
+    typer.Option(
+        "--report",
+        "--output",
+        "-o",
+        metavar="FILE.html",
+        callback=options.PAGES,
+        help="Where to write the page.",
+    ),
 ]
 
 

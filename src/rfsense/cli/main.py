@@ -1,78 +1,50 @@
-"""The `rfsense` command: its nouns, and how it ends."""
+"""The process of the `rfsense` command: how it starts and ends. It imports little, so that it is soon in charge."""
 
 import os
-import signal
 import sys
-from typing import Annotated
+import warnings
 
-import typer
-
-from rfsense.cli import demo, emitters, info, presence, radar, ris, sense, spectrum, study, threshold
-from rfsense.cli.options import group
-from rfsense.cli.output import BAD_INPUT, say, tell
+from rfsense.cli.interrupts import interrupts
 from rfsense.cli.status import status
-from rfsense.core.errors import InputError
-
-app = group("Detect and identify things in radio recordings, at the false-alarm rate you ask for.")
-simulate = group("Write a simulated recording that a job's command reads, and its truth.")
-app.command()(demo.demo)
-app.command()(info.info)
-spectrum.app.command()(sense.sense)
-simulate.command("sense")(sense.simulate)
-app.add_typer(spectrum.app, name="spectrum")
-app.add_typer(radar.app, name="radar")
-simulate.command("radar")(radar.simulate)
-app.add_typer(ris.app, name="ris")
-simulate.command("ris")(ris.simulate)
-app.add_typer(presence.app, name="presence")
-simulate.command("presence")(presence.simulate)
-app.add_typer(emitters.app, name="emitters")
-simulate.command("emitters")(emitters.simulate)
-app.command()(threshold.threshold)
-app.command()(study.study)
-app.add_typer(simulate, name="simulate")
-simulate.command("spectrum")(spectrum.simulate)
-
-
-def _print_version(asked: bool) -> None:
-    if asked:
-        from importlib.metadata import version
-
-        say(f"rfsense {version('rfsense')}")
-        raise typer.Exit
-
-
-@app.callback()
-def _root(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
-    ] = False,
-) -> None:
-    pass
-
-
-def run(arguments: list[str] | None = None) -> int:
-    """Run a command line and return its exit status. What the user can mend is one message, no traceback."""
-    try:
-        app(arguments, prog_name="rfsense")
-    except SystemExit as stop:
-        return int(stop.code or 0)
-    except (InputError, OSError) as error:
-        tell(f"error: {error}")
-    except MemoryError:
-        tell("error: out of memory; use a smaller input or smaller settings")
-    return BAD_INPUT
 
 
 def main() -> None:
     """The entry point of the process."""
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # unwinds, removing partial files
-    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
-    status.start()
+    code = 0
     try:
+        interrupts.watch()
+        _prepare_streams()
+        status.start()
+        from rfsense.cli.commands import run
+
         code = run()
+    except BaseException:
+        if interrupts.status is None:  # an interrupted import or compilation can end in any exception
+            raise
     finally:
         status.stop()
-    if code:  # standard output may be what failed, and must not fail again when Python flushes it
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    sys.exit(code)
+    _release_streams()
+    sys.exit(interrupts.status or code)
+
+
+def _prepare_streams() -> None:
+    """Standard error carries rfsense's own messages only, unless `PYTHONWARNINGS` asks for libraries' too."""
+    import logging
+
+    for name in ("stdin", "stdout", "stderr"):
+        if getattr(sys, name) is None:  # closed by the parent
+            setattr(sys, name, open(os.devnull, "r" if name == "stdin" else "w"))  # noqa: PTH123, SIM115
+    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
+    if not sys.warnoptions:
+        warnings.simplefilter("ignore")
+        os.environ["PYTHONWARNINGS"] = "ignore"  # for worker processes
+        logging.getLogger("matplotlib").setLevel(logging.ERROR)  # it remarks on a read-only home and on fonts
+
+
+def _release_streams() -> None:
+    """A stream that has failed must not fail again, aloud, when Python flushes it."""
+    for stream in (sys.stdout, sys.stderr):
+        try:
+            stream.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())

@@ -1,20 +1,62 @@
 """The options that mean the same in every command."""
 
+import math
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from rfsense.core.checks import parse_quantity
 from rfsense.core.errors import InputError
 
+#: No setting has a use for more, and powers and products of larger ones overflow.
+MOST_DB, MOST_COUNT = 300, 10**12
+
+
+class _Verb(TyperCommand):
+    """A command that refuses, before any work, the numbers that no option can mean."""
+
+    def invoke(self, ctx: Any) -> Any:
+        for parameter in self.params:
+            given = ctx.params.get(parameter.name)
+            for value in given if isinstance(given, (list, tuple)) else [given]:
+                _check_number(value, parameter.opts[0])
+        return super().invoke(ctx)
+
+
+def _check_number(value: Any, option: str) -> None:
+    if isinstance(value, float) and not math.isfinite(value):
+        raise InputError(f"{option} must be a finite number, not {value}")
+    if isinstance(value, float) and option.endswith(("-db", "-dbm")) and abs(value) > MOST_DB:
+        raise InputError(f"{option} is in decibels; give it between -{MOST_DB} and {MOST_DB}, not {value:g}")
+    if isinstance(value, int) and option != "--seed" and abs(value) > MOST_COUNT:
+        raise InputError(f"{option} {value} is past any limit; give a smaller number")
+
+
+class _Noun(typer.Typer):
+    def command(self, name: str | None = None, **settings: Any) -> Any:
+        return super().command(name, cls=_Verb, **settings)
+
 
 def group(summary: str) -> typer.Typer:
     """A noun with its verbs."""
-    return typer.Typer(
-        help=summary, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False
-    )
+    return _Noun(help=summary, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
+
+
+def replacing(*suffixes: str) -> Callable[[Path | None], Path | None]:
+    """The callback of an output option that replaces only files of its own kind.
+
+    With the output's name forgotten, as in `--report *.cu8`, the first recording would take its place.
+    """
+
+    def check(path: Path | None) -> Path | None:
+        if path and path.is_file() and path.stat().st_size and path.suffix.lower() not in suffixes:
+            raise InputError(f"{path} would be overwritten; give the output a name ending in {suffixes[0]}")
+        return path
+
+    return check
 
 
 def quantity(name: str, summary: str) -> Any:
@@ -50,10 +92,12 @@ def interval(
     return ends
 
 
+PAGES = replacing(".html", ".htm")
 Files = Annotated[list[str], typer.Argument(metavar="FILE...", help="Recordings; - reads standard input.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object per input, a line each.")]
 Report = Annotated[
-    Path | None, typer.Option("--report", metavar="FILE.html", help="Also write one self-contained page.")
+    Path | None,
+    typer.Option("--report", metavar="FILE.html", callback=PAGES, help="Also write one self-contained page."),
 ]
 Output = Annotated[Path, typer.Option("--output", "-o", metavar="PATH", help="Where to write.")]
 Pfa = Annotated[float | None, typer.Option("--pfa", help="False-alarm probability of one test.")]

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib import import_module
 from itertools import islice
 from pathlib import Path
@@ -23,21 +24,46 @@ if TYPE_CHECKING:
 R = TypeVar("R", bound=Result)
 
 BAD_INPUT = 2
+#: What a shell reports for any program whose reader has left.
+PIPE_CLOSED = 141
 MOST_ROWS = 60
 #: Results kept for `--report`; no page has room for more.
 MOST_SECTIONS = 200
+#: What a terminal would obey in a file's name or metadata, instead of showing it.
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def say(text: str = "") -> None:
     """Print a line on standard output."""
-    with status.paused():
-        print(text, flush=True)
+    _print_line(_CONTROLS.sub("?", text))
+
+
+def _print_line(text: str) -> None:
+    """End the command if standard output takes no more: quietly if its reader has left, as `head` does."""
+    try:
+        with status.paused():
+            print(text, flush=True)
+    except BrokenPipeError:
+        sys.exit(PIPE_CLOSED)
+    except OSError as error:
+        tell(f"error: cannot write standard output: {error.strerror}; send it to a place with free space")
+        sys.exit(BAD_INPUT)
 
 
 def tell(text: str) -> None:
-    """Print a line on standard error."""
-    with status.paused():
-        print(f"rfsense: {text}", file=sys.stderr, flush=True)
+    """Print a line on standard error. The work goes on if nobody is reading."""
+    with suppress(OSError), status.paused():
+        print(f"rfsense: {_CONTROLS.sub('?', text)}", file=sys.stderr, flush=True)
+
+
+def explain(error: Exception) -> str:
+    """The cause and the fix of a fault that the user can mend."""
+    if isinstance(error, MemoryError):
+        return "out of memory; use a smaller input or smaller settings"
+    if isinstance(error, OSError):
+        place = f"{error.filename}: " if error.filename else ""
+        return f"{place}{error.strerror or error}; check the path, its permissions and the free disk space"
+    return str(error)
 
 
 def show_table(header: Sequence[str], rows: Iterable[Sequence[Any]], total: int | None = None) -> None:
@@ -72,7 +98,7 @@ def show_summary(result: DetectionResult[Any], found: str) -> None:
 def emit(result: R, as_json: bool, show: Callable[[R], None]) -> None:
     """Print one result, as JSON or for people, and its warnings on standard error."""
     if as_json:
-        say(result.to_json())
+        _print_line(result.to_json())
     else:
         show(result)
     source = getattr(result, "source", None)
@@ -81,25 +107,32 @@ def emit(result: R, as_json: bool, show: Callable[[R], None]) -> None:
 
 
 def write_report(
-    path: Path | None, job: str, results: Iterable[Result], inputs: Iterable[PathLike | None] = ()
+    path: Path | None,
+    job: str,
+    results: Iterable[Result],
+    inputs: Iterable[PathLike | None] = (),
+    total: int = 1,
 ) -> None:
-    """If a page was asked for, draw each result with `rfsense.report.<job>.section`."""
+    """If a page was asked for, draw with `rfsense.report.<job>.section` as many of `total` results as fit."""
     if path is not None:
         from rfsense.report.page import write_page
 
         section = import_module(f"rfsense.report.{job}").section
-        write_page(path, "rfsense report", map(section, results), inputs)
+        shown = write_page(path, "rfsense report", map(section, results), inputs, total)
+        if shown < total:
+            tell(f"warning: {path} has room for only the first {shown:,} of {total:,} results")
 
 
 @contextmanager
 def naming(file: PathLike) -> Iterator[None]:
-    """Make sure that an input error inside the block names `file`."""
+    """Make a fault inside the block an input error that names `file`."""
     try:
         yield
-    except InputError as error:
-        if Path(file).name in str(error) and file != "-":
-            raise
-        raise InputError(f"{'standard input' if file == '-' else file}: {error}") from error
+    except (InputError, OSError, MemoryError) as error:
+        message = explain(error)
+        if file == "-" or not re.search(rf"(?<!\w){re.escape(Path(file).name)}(?!\w)", message):
+            message = f"{'standard input' if file == '-' else file}: {message}"
+        raise InputError(message) from error
 
 
 def run_each(
@@ -119,20 +152,20 @@ def run_each(
     if report:
         check_output(report, inputs)
     kept: list[R] = []
-    failed = False
+    failed = 0
     for file in files:
         try:
             with naming(file):
                 result = work(file)
         except InputError as error:
             tell(f"error: {error}")
-            failed = True
+            failed += 1
             continue
         emit(result, as_json, show)
         if report and len(kept) < MOST_SECTIONS:
             kept.append(result)
     if kept:
-        write_report(report, job, kept, inputs)
+        write_report(report, job, kept, inputs, len(files) - failed)
     if failed:
         raise typer.Exit(BAD_INPUT)
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from rfsense.cli import options
+from rfsense.cli.interrupts import interrupts
 from rfsense.cli.output import run_each, save_scene, say, show_summary, show_table, tell
 from rfsense.cli.status import status
 from rfsense.core.errors import InputError
@@ -36,7 +37,15 @@ Channel = Annotated[
     int | None, typer.Option(help="Scan one channel, counted from 0, instead of their average.")
 ]
 Events = Annotated[bool, typer.Option("--events", help="Print a JSON line per event as it ends, for pipes.")]
-Csv = Annotated[Path | None, typer.Option("--csv", metavar="FILE", help="Also write the events as a table.")]
+Csv = Annotated[
+    Path | None,
+    typer.Option(
+        "--csv",
+        metavar="FILE",
+        callback=options.replacing(".csv", ".txt"),
+        help="Also write the events as a table.",
+    ),
+]
 Annotate = Annotated[
     Path | None, typer.Option(metavar="OUT", help="Write a SigMF copy with the events annotated.")
 ]
@@ -68,6 +77,7 @@ def scan(
 ) -> None:
     """Find each transmission's start, end, band and SNR. One test is 1,024 samples; --pfa defaults to 1e-6."""
     from rfsense import recordings, spectrum
+    from rfsense.recordings.pipe import PipeRecording
     from rfsense.spectrum.scanning.export import check_extractable
 
     band_hz, duration_s = (
@@ -79,6 +89,7 @@ def scan(
     if csv:
         check_output(csv, inputs)
     results: list[ScanResult] = []
+    streamed: set[str | None] = set()
 
     def work(file: str) -> ScanResult:
         recording = recordings.open(
@@ -88,9 +99,12 @@ def scan(
             recordings.check_annotatable(recording, annotate)
         if extract:
             check_extractable(recording)
-        if file == "-":
+        if isinstance(recording, PipeRecording):
             status.stop()
-        live = events or (file == "-" and not as_json)
+            interrupts.first_calls(recording.inflow.end)  # a receiver never ends its pipe by itself
+        live = events or (recording.samples is None and not as_json)
+        if live:
+            streamed.add(recording.source)
         result = spectrum.scan(
             recording,
             pfa=pfa,
@@ -104,6 +118,7 @@ def scan(
             jobs=jobs,
             progress=status.progress,
         )
+        interrupts.first_calls(None)
         if annotate:
             spectrum.save_annotations(result, recording, annotate)
         if extract:
@@ -113,7 +128,7 @@ def scan(
         return result
 
     def show(result: ScanResult) -> None:
-        if events or result.source == "-":
+        if result.source in streamed:
             tell(f"{result.source}: {result.duration_s:.6g} s scanned; {_asides(result)}")
         else:
             _show(result)

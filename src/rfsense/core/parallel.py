@@ -13,6 +13,9 @@ from rfsense.core.errors import InputError
 T = TypeVar("T")
 R = TypeVar("R")
 
+#: Each worker holds blocks of its own, so a mistyped `jobs` must not decide the memory.
+MOST_WORKERS = 4 * (os.cpu_count() or 1)
+
 
 def worker_count(jobs: int | None) -> int:
     """The workers that `jobs` asks for. None and -1 mean every core that this process may use."""
@@ -20,7 +23,7 @@ def worker_count(jobs: int | None) -> int:
         return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     if jobs < 1:
         raise InputError(f"--jobs must be at least 1, or -1 for every core, not {jobs}")
-    return jobs
+    return min(jobs, MOST_WORKERS)
 
 
 def ordered_map(function: Callable[[T], R], items: Iterable[T], jobs: int | None = None) -> Iterator[R]:

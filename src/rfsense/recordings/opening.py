@@ -107,7 +107,7 @@ def as_recording(data: Any, sample_rate: float | None = None) -> Recording:
 
 def input_paths(path: PathLike) -> list[Path]:
     """Every file that ``path`` stands for, such as both halves of a SigMF pair. Never raises."""
-    paths = [Path(path)]
+    paths = [Path("/dev/stdin" if path == "-" else path)]  # which may be a redirected file
     with contextlib.suppress(OSError, ValueError):
         if _is_half_of_pair(paths[0]) or not paths[0].is_file():
             paths += sigmf.files_of(paths[0])

@@ -55,6 +55,10 @@ class Inflow:
             self._stream.close()
         arrivals.put(b"")
 
+    def end(self) -> None:
+        """Stop as if the writer had closed the pipe. Safe in a signal handler."""
+        self._ended = True
+
     def take(self, least: int, most: int) -> bytearray:
         """Wait for ``least`` bytes, then briefly for ``most``. Return whole ``least``s, or the rest."""
         data, deadline = bytearray(self._pending), None
@@ -62,12 +66,16 @@ class Inflow:
             if deadline is None and len(data) >= least:
                 deadline = time.monotonic() + PATIENCE_S
             try:
-                arrived = self._arrivals.get(timeout=deadline and max(0.0, deadline - time.monotonic()))
+                wait = PATIENCE_S if deadline is None else max(0.0, deadline - time.monotonic())
+                arrived = self._arrivals.get(timeout=wait)
             except queue.Empty:
+                if deadline is None:
+                    continue
                 break
             if isinstance(arrived, OSError):
                 raise arrived
-            self._ended = not arrived
+            if not arrived:
+                self.end()
             data += arrived
         count = min(most, len(data) - len(data) % least) or len(data)
         self._pending = bytes(data[count:])

@@ -2,6 +2,7 @@
 
 import base64
 import io
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -21,6 +22,7 @@ BLUE, ORANGE, GREEN, RED, PURPLE, GREY = "#0072b2", "#e69f00", "#009e73", "#d55e
 MOST_ROWS = 500
 #: Sections that would take the page past this many bytes are left out, and the page says so.
 MOST_BYTES = 9_000_000
+_LONGEST_LABEL = 48
 
 
 @dataclass(frozen=True)
@@ -64,8 +66,12 @@ def new_figure(width: float = 10, height: float = 4) -> Figure:
 
 
 def literal(text: object) -> str:
-    """Users' text for a figure, where dollar signs would otherwise start a formula."""
-    return str(text).replace("$", r"\$")
+    """Users' text for a figure: printable, short enough to leave room for the plot, and never a formula."""
+    shown = "".join(character if character.isprintable() else "?" for character in str(text))
+    if len(shown) > _LONGEST_LABEL:
+        shown = f"{shown[: _LONGEST_LABEL // 2]}…{shown[1 - _LONGEST_LABEL // 2 :]}"
+    # A legend leaves out a label that starts with an underscore.
+    return (" " * shown.startswith("_") + shown).replace("$", r"\$")
 
 
 def detection_facts(result: DetectionResult[Any]) -> dict[str, Any]:
@@ -80,9 +86,16 @@ def detection_facts(result: DetectionResult[Any]) -> dict[str, Any]:
 
 
 def write_page(
-    path: PathLike, title: str, sections: Iterable[Section], inputs: Iterable[PathLike | None] = ()
-) -> None:
-    """Write the page. `sections` is read one at a time, and no further than the page has room."""
+    path: PathLike,
+    title: str,
+    sections: Iterable[Section],
+    inputs: Iterable[PathLike | None] = (),
+    total: int = 0,
+) -> int:
+    """Write the page, and return how many sections it shows. If that is not all, or under `total`, it says so.
+
+    `sections` is read one at a time, and no further than the page has room.
+    """
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("rfsense.report"), autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
@@ -96,12 +109,19 @@ def write_page(
         titles.append((section.title, section.source))
         bodies.append(body)
     page = environment.get_template("page.html").render(
-        title=title, titles=titles, bodies=bodies, full=full, version=version("rfsense")
+        title=title,
+        titles=titles,
+        bodies=bodies,
+        full=full or len(bodies) < total,
+        version=version("rfsense"),
     )
     write_text(path, page, inputs)
+    return len(bodies)
 
 
 def _png(figure: Figure) -> str:
     buffer = io.BytesIO()
-    figure.savefig(buffer, format="png", metadata={"Software": None})
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")  # drawn as a box
+        figure.savefig(buffer, format="png", dpi="figure", metadata={"Software": None})
     return base64.b64encode(buffer.getvalue()).decode()
