@@ -55,6 +55,11 @@ def test_noise_is_no_signal(scene, known, rng):
         emitters.enroll({"a": scene.samples[0, 0], "b": quiet})
 
 
+def test_a_real_receivers_noise_and_spurs_are_no_signal(known, data):
+    quiet = rfsense.open(data / "rtl433" / "ec3k_868.3M_250k.cu8").read(1000, 30000)
+    assert emitters.identify(known, quiet).status == "no-signal"
+
+
 def test_a_higher_rate_and_another_tuning_are_undone(scene, tmp_path):
     for name, recordings in list(scene.recordings.items())[:2]:
         for number, records in enumerate(recordings[:4]):
@@ -79,6 +84,7 @@ def test_input_that_the_model_does_not_fit_is_refused(scene, known):
         (records, 4 * scene.sample_rate, "too wide"),
         (records.real, None, "real samples"),
         (records[:, :52], None, "holds CSI"),
+        (records.T, None, "transpose"),
         (records[:, :20], None, "too short"),
     ]:
         with pytest.raises(InputError, match=cause):

@@ -1,16 +1,17 @@
 """Whether a transmitter is on, and when, from the samples alone."""
 
 import numpy as np
-from scipy import ndimage
+from scipy import fft, ndimage
 
 from rfsense.core.types import Array
 from rfsense.emitters.features.band import find_band, kurtosis
 from rfsense.emitters.features.base import unit_power
-from rfsense.emitters.features.prefix import correlated_lags
+from rfsense.emitters.features.prefix import shows_prefix
 
 LEVEL_BLOCK = 64
 #: Standard deviations between the quiet and the loud level, for the two to count as distinct.
 _DISTINCT = 7.0
+_SPUR_BINS = 128
 
 
 def block_levels(samples: Array, block: int) -> Array:
@@ -58,14 +59,26 @@ def louder_stretches(levels: Array) -> list[tuple[int, int]]:
 
 
 def holds_signal(samples: Array) -> bool:
-    """Whether the samples show a band, a steady envelope or a repetition, as a receiver's noise does not."""
-    widest = 0.7 if np.iscomplexobj(samples) else 0.35
+    """Whether the samples show a steady envelope, a band or a cyclic prefix, as noise and spurs do not."""
+    widest = 0.65 if np.iscomplexobj(samples) else 0.33
     samples = unit_power(samples - samples.mean())
     if not samples.any():
         return False
+    if kurtosis(samples, 1) < 1.75 - 4 / len(samples) ** 0.5:
+        return True
+    samples, kept = _without_spurs(samples)
     band = find_band(samples)
-    if band.share > 0.13 and band.width < widest:
+    if kept < 0.4 or (band.share > 0.2 and band.width < widest):
         return True
-    if kurtosis(samples, 1) < 1.9 - 8 / (len(samples) * band.width) ** 0.5:
-        return True
-    return bool(correlated_lags(np.array_split(samples, max(len(samples) // 8192, 1))))
+    return any(shows_prefix(np.array_split(samples, max(len(samples) // size, 1))) for size in (4096, 32768))
+
+
+def _without_spurs(samples: Array) -> tuple[Array, float]:
+    """Blank the lines that tower over their surroundings; also give the share of the power that is left."""
+    spectrum = fft.fft(samples, _SPUR_BINS * fft.next_fast_len(-(-len(samples) // _SPUR_BINS)))
+    levels = (abs(spectrum) ** 2).reshape(-1, _SPUR_BINS)
+    around = ndimage.maximum_filter1d(np.median(levels, axis=1), 3, mode="wrap")
+    is_clean = levels < 10 * around[:, None]
+    return unit_power(fft.ifft(spectrum * is_clean.ravel())[: len(samples)]), float(
+        levels[is_clean].sum() / levels.sum()
+    )

@@ -79,6 +79,11 @@ def find_layout(rows: Rows, method: str, record_length: int) -> Layout:
     is_table = rows.recording.ndim > 1
     if method in ("given", "csi"):
         return Layout(method, whole)
+    if rows.recording.ndim == 2 and rows.count > max(rows.length, 256) and _runs_down_columns(rows.recording):
+        raise InputError(
+            f"in this array of {rows.count:,} × {rows.length:,}, time runs down the columns; "
+            "transpose it, so that each row is a record"
+        )
     if (
         is_table
         and rows.length <= 1024
@@ -90,7 +95,8 @@ def find_layout(rows: Rows, method: str, record_length: int) -> Layout:
             f"records of {rows.length} samples are too short; give at least {SHORTEST_RECORD} along the last axis"
         )
     layout = Layout("iq" if rows.recording.dtype.kind == "c" else "real")
-    if rows.count > 1 and rows.length <= LONGEST_RECORD:
+    longest_ready_cut = LONGEST_RECORD if rows.count > 1 else min(record_length, DEFAULT_RECORD_LENGTH)
+    if rows.length <= longest_ready_cut:
         _add_trimmed(layout, rows, whole)
     else:
         for row in whole:
@@ -99,6 +105,14 @@ def find_layout(rows: Rows, method: str, record_length: int) -> Layout:
         quiet = [rows.read(span) for span in evenly(layout.silences, 32)]
         layout.offset = complex(np.mean(np.concatenate(quiet), dtype=complex))
     return layout
+
+
+def _runs_down_columns(recording: Recording) -> bool:
+    """Whether neighbouring samples are alike within the columns, and not within the rows."""
+    corner = recording[:4096, :64].astype(complex)
+    corner = corner - corner.mean(axis=0)
+    down, across = (abs(np.vdot(lines[:-1], lines[1:])) for lines in (corner, corner.T))
+    return bool(down > max(4 * across, (0.03 + 5 / corner.size**0.5) * np.vdot(corner, corner).real))
 
 
 def _add_capture(layout: Layout, rows: Rows, row: Span, record_length: int) -> None:

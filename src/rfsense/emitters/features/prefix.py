@@ -1,6 +1,6 @@
 """The cyclic prefix: finding an OFDM numerology blindly, and a record's symbol timing and carrier offset."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -79,8 +79,13 @@ def find_numerology(records: Sequence[Array]) -> Numerology | None:
     A prefix makes a peak in the autocorrelation at the FFT size. So do pilots and preambles, but only a prefix
     switches the correlation on and off with a period a little longer than the lag.
     """
-    rhythms = [rhythm for lag in correlated_lags(records) if (rhythm := _find_period(records, lag))]
+    rhythms = list(_rhythms(records))
     return _sharpen(records, max(rhythms)) if rhythms else None
+
+
+def shows_prefix(records: Sequence[Array]) -> bool:
+    """Whether `find_numerology` would find one."""
+    return any(_rhythms(records))
 
 
 class _Rhythm(NamedTuple):
@@ -90,12 +95,16 @@ class _Rhythm(NamedTuple):
     resolution: float
 
 
+def _rhythms(records: Sequence[Array]) -> Iterator[_Rhythm]:
+    return filter(None, (_find_period(records, lag) for lag in _correlated_lags(records)))
+
+
 def _beyond_chance(count: int) -> float:
     """What the mean of ``count`` periodogram values exceeds, over its level, too rarely for a search to find."""
     return 1.3 * float(special.gammainccinv(count, 1e-5)) / count
 
 
-def correlated_lags(records: Sequence[Array]) -> list[int]:
+def _correlated_lags(records: Sequence[Array]) -> list[int]:
     """The lags at which the unit-power records repeat themselves, the clearest first."""
     reach = min(int(np.quantile([len(record) for record in records], 0.75)) // 3, LARGEST_FFT)
     if reach <= SMALLEST_FFT:
