@@ -8,8 +8,8 @@ from rfsense import InputError, ris
 from rfsense.ris import inputs
 from rfsense.ris.detectors import DETECTORS
 from rfsense.ris.laws import GroupLikelihood, group_likelihood
-from rfsense.ris.trials import white_root
 from rfsense.signals.noise import complex_noise
+from rfsense.stats.laws.spiked import white_root
 
 COVARIANCE = ris.Scenario(antennas=4, correlation=0.6).noise_covariance
 DIRECTION = np.exp(1j * np.arange(4))

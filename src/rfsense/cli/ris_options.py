@@ -150,7 +150,7 @@ class LevelOptions:
             self.noise_dbm,
             (hops[0], hops[1]),
             path_loss_exponent=self.path_loss_exponent,
-            frequency_hz=self.frequency,
+            center_frequency=self.frequency,
         )
 
     @property

@@ -13,7 +13,7 @@ from rfsense.cli.status import status
 from rfsense.core.errors import InputError
 
 if TYPE_CHECKING:
-    from rfsense.spectrum import Sensing
+    from rfsense.spectrum import SenseResult
 
 _METHOD = (
     "whitened-eigenvalue (the default), whitened-energy (the default for one antenna), energy, "
@@ -57,7 +57,7 @@ def sense(
     if noise == "-":
         raise InputError("the noise reference cannot come from a pipe; save it to a file")
 
-    def work(file: str) -> Sensing:
+    def work(file: str) -> SenseResult:
         reference = None
         if noise is not None:  # a noise file of the recording's kind is read in the same way
             alike = Path(noise).suffix.lower() == Path(file).suffix.lower()
@@ -95,7 +95,7 @@ def _parse_ofdm(text: str | None) -> tuple[int, int] | None:
     return useful, prefix
 
 
-def _show(result: Sensing) -> None:
+def _show(result: SenseResult) -> None:
     from rfsense.spectrum.sensing.result import Run
 
     show_summary(result, f"{len(result.detections):,} blocks flagged, {result.occupancy:.1%}")

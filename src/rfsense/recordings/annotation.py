@@ -39,10 +39,10 @@ class Annotation:
     comment: str | None = None
 
 
-def annotate(recording: Recording, annotations: Iterable[Annotation], out: PathLike) -> None:
+def annotate(recording: Recording, annotations: Iterable[Annotation], path: PathLike) -> None:
     """Write a SigMF copy of ``recording`` with ``annotations`` added to any that it has.
 
-    ``out`` is a stem or either half of a pair, or an archive if it ends in ``.sigmf``. Samples keep their
+    ``path`` is a stem or either half of a pair, or an archive if it ends in ``.sigmf``. Samples keep their
     stored type. The input is never changed. Band edges are written as absolute frequencies where the
     tuning is known.
 
@@ -54,21 +54,21 @@ def annotate(recording: Recording, annotations: Iterable[Annotation], out: PathL
         ...     rfsense.open(f"{folder}/marked").sigmf["annotations"]
         [{'core:sample_start': 10, 'core:sample_count': 20, 'core:generator': 'rfsense'}]
     """
-    check_annotatable(recording, out)
+    check_annotatable(recording, path)
     document = _document(recording)
     added = _entries(recording, sorted(annotations, key=attrgetter("start")), sigmf.first_index(document))
     document["annotations"] = heapq.merge(sorted(document["annotations"], key=_start), added, key=_start)
-    sigmf_output.write(Path(out), document, _stored_blocks(recording), recording.paths)
+    sigmf_output.write(Path(path), document, _stored_blocks(recording), recording.paths)
 
 
-def check_annotatable(recording: Recording, out: PathLike) -> None:
+def check_annotatable(recording: Recording, path: PathLike) -> None:
     """Refuse what `annotate` would refuse. Call it before long work."""
     if recording.samples is None:
         raise InputError(
             "a pipe's samples are not kept, so they cannot be annotated; save them to a file first"
         )
-    for path in sigmf_output.output_paths(Path(out)):
-        check_output(path, recording.paths)
+    for file in sigmf_output.output_paths(Path(path)):
+        check_output(file, recording.paths)
 
 
 def _stored_blocks(recording: Recording) -> Iterator[sigmf_output.Stored]:

@@ -33,7 +33,7 @@ class Summary(Result):
     metadata: dict[str, Any]
 
 
-def info(data: Any) -> Summary:
+def info(recording: Any) -> Summary:
     """Describe a recording, a path or an array. A pipe is read to its end, to count its samples.
 
     Example:
@@ -41,7 +41,7 @@ def info(data: Any) -> Summary:
         >>> rfsense.recordings.info(np.zeros((4, 100), np.complex64)).samples
         100
     """
-    recording = as_recording(data)
+    recording = as_recording(recording)
     shape = recording.shape
     if recording.samples is None:
         shape = (sum(len(block) for block in recording.blocks(_BLOCK_SAMPLES, raw=True)),)

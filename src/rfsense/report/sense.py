@@ -18,7 +18,7 @@ from rfsense.report.page import (
     detection_facts,
     new_figure,
 )
-from rfsense.spectrum.sensing.result import Sensing
+from rfsense.spectrum.sensing.result import SenseResult
 
 _MOST_POINTS = 4000
 _OCCUPANCY_BINS = 100
@@ -30,7 +30,7 @@ _NOISE = {
 }
 
 
-def section(result: Sensing) -> Section:
+def section(result: SenseResult) -> Section:
     """Draw a sensing result."""
     facts = {
         "Status": result.status,
@@ -52,7 +52,7 @@ def section(result: Sensing) -> Section:
     return Section("Sensing", blocks, result.source, result.warnings)
 
 
-def _figure(result: Sensing) -> Figure:
+def _figure(result: SenseResult) -> Figure:
     figure = new_figure(10, 5.2)
     top, bottom = figure.subplots(2, 1, sharex=True, height_ratios=(3, 1))
     values, several = result.statistics.ravel(), len(result.statistics) > 1
@@ -69,7 +69,7 @@ def _figure(result: Sensing) -> Figure:
     return figure
 
 
-def _draw_statistic(axes: Axes, result: Sensing, values: Array, step: float) -> None:
+def _draw_statistic(axes: Axes, result: SenseResult, values: Array, step: float) -> None:
     """Every block, or for a long recording the least and greatest of each stretch."""
     places = np.arange(values.size) + 0.5
     if values.size > _MOST_POINTS:

@@ -147,23 +147,23 @@ def link_budget(
     distances_m: tuple[float, float],
     *,
     path_loss_exponent: float = 3.0,
-    frequency_hz: float | None = None,
+    center_frequency: float | None = None,
 ) -> float:
     """The element SNR in dB, with the paper's path loss ν = (d₁·d₂)^−ξ over the two hops.
 
-    That formula has no loss at one metre. With `frequency_hz` it gains the loss of a half-wavelength square
+    That formula has no loss at one metre. With `center_frequency` it gains the loss of a half-wavelength square
     element between isotropic antennas, (λ²/16π)².
 
-    >>> link_budget(20, -90, (100, 10)), round(link_budget(20, -90, (100, 10), frequency_hz=3.5e9), 1)
+    >>> link_budget(20, -90, (100, 10)), round(link_budget(20, -90, (100, 10), center_frequency=3.5e9), 1)
     (20.0, -56.7)
     """
     for distance in distances_m:
         check_positive(distance, "each of --distances")
     check_positive(path_loss_exponent, "--path-loss-exponent")
     decibels = transmit_dbm - noise_dbm - path_loss_exponent * to_db(math.prod(distances_m))
-    if frequency_hz is not None:
-        check_positive(frequency_hz, "--frequency")
-        decibels += 2 * to_db((_LIGHT_SPEED / frequency_hz) ** 2 / (16 * math.pi))
+    if center_frequency is not None:
+        check_positive(center_frequency, "--frequency")
+        decibels += 2 * to_db((_LIGHT_SPEED / center_frequency) ** 2 / (16 * math.pi))
     return float(decibels)
 
 

@@ -13,6 +13,7 @@ from rfsense.core.checks import choose, resolve_pfa
 from rfsense.core.errors import InputError
 from rfsense.core.result import DetectionResult, detail
 from rfsense.core.types import Array, Progress
+from rfsense.recordings.opening import as_recording
 from rfsense.recordings.recording import Recording
 from rfsense.ris.detectors import DETECTORS, Observation, basis_of, default_detector, log_p_values
 from rfsense.ris.estimation import group_channels
@@ -67,6 +68,7 @@ def sense(
     method: str | None = None,
     pfa: float | None = None,
     false_alarms_per_hour: float | None = None,
+    sample_rate: float | None = None,
     progress: Progress | None = None,
 ) -> SenseResult:
     """Test phase-2 snapshots for a transmitter. H0: noise alone. H1: noise plus one Gaussian source.
@@ -88,7 +90,7 @@ def sense(
     >>> ris.sense(scene.samples, noise=scene.noise, channel=scene.channel).detected
     True
     """
-    recording = read_snapshots(recording, "the recording")
+    recording = read_snapshots(as_recording(recording, sample_rate), "the recording")
     antennas, length = antennas_of(recording), recording.shape[-1]
     if (noise := _beside(recording, "noise") if noise is None else noise) is None:
         raise InputError(

@@ -15,6 +15,7 @@ from rfsense.ris.detectors import detects
 from rfsense.ris.scenarios import MOST_DECIBELS, Scenario
 from rfsense.ris.sensing import DEFAULT_PFA
 from rfsense.ris.trials import SWITCHING, TRIALS, trials_at_once
+from rfsense.stats.rates import Z_95
 
 MOST_ELEMENTS, MOST_QUANTISED_ELEMENTS, MOST_SNAPSHOTS = 1 << 14, 1 << 11, 10**8
 _MOST_PATHS = 1 << 18  # antennas times elements
@@ -123,7 +124,7 @@ def size(
     unknown, limits = question.unknown, question.limits
     value, error = _refine(question, _bracket(question))
     chosen, level, count = question.system(value)
-    low, high = (question.answer(float(np.clip(value + side * 1.96 * error, *limits))) for side in (-1, 1))
+    low, high = (question.answer(float(np.clip(value + side * Z_95 * error, *limits))) for side in (-1, 1))
     caution = "--snr-db counts the elements of a group; --element-snr-db or a link budget does not"
     return Size(
         method=method,

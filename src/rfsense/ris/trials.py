@@ -17,6 +17,7 @@ from rfsense.ris.scenarios import Channels, Scenario
 from rfsense.ris.search import BeamSearch, beam_grid, plane_waves, round_sizes
 from rfsense.ris.settings import energy, grouped, joined, unit
 from rfsense.signals.noise import complex_noise
+from rfsense.stats.laws.spiked import white_root
 from rfsense.stats.registry import law
 from rfsense.stats.whitening import inverse_root
 
@@ -34,14 +35,6 @@ def whitened_draw(
     return Channels(
         whitener @ drawn.channel, amplitude * drawn.incident, amplitude * drawn.direct @ whitener.T
     )
-
-
-def white_root(rng: np.random.Generator, batch: tuple[int, ...], antennas: int, snapshots: int) -> Array:
-    """X with X·Xᴴ distributed as the scatter matrix of white snapshots (Bartlett), whatever their number."""
-    columns = np.arange(min(antennas, snapshots))
-    root = np.tril(complex_noise(rng, (*batch, antennas, len(columns))), -1)
-    root[..., columns, columns] = np.sqrt(rng.standard_gamma(snapshots - columns, (*batch, len(columns))))
-    return root
 
 
 def draw_scatters(rng: np.random.Generator, signal: Array, snapshots: int) -> Array:

@@ -8,6 +8,9 @@ from scipy import special
 
 from rfsense.core.errors import InputError
 
+#: Half the width of a 95% interval, in standard deviations.
+Z_95 = float(special.ndtri(0.975))
+
 
 def rate_interval(hits: ArrayLike, trials: ArrayLike, confidence: float = 0.95) -> tuple[Any, Any]:
     """Clopper and Pearson's exact interval on a rate: two floats, or two arrays if a count is one.

@@ -13,7 +13,7 @@ from rfsense.recordings.opening import as_recording
 from rfsense.spectrum.sensing import advice
 from rfsense.spectrum.sensing.blocks import LARGEST_BLOCK, Blocks, check_alive, reference_pieces
 from rfsense.spectrum.sensing.methods import METHODS, Setting, choose_method
-from rfsense.spectrum.sensing.result import OccupiedBlock, Sensing
+from rfsense.spectrum.sensing.result import OccupiedBlock, SenseResult
 from rfsense.stats import calibration
 from rfsense.stats.detector import Detector
 from rfsense.stats.laws.base import Law
@@ -35,7 +35,7 @@ def sense(
     calibrate: bool = False,
     jobs: int | None = None,
     progress: Progress | None = None,
-) -> Sensing:
+) -> SenseResult:
     """Test each block of snapshots: receiver noise alone (H0), or noise and a transmitter (H1).
 
     Args:
@@ -169,7 +169,7 @@ def _result(
     source: Blocks,
     reference: Blocks | None,
     request: tuple[str, int, float],
-) -> Sensing:
+) -> SenseResult:
     method, block, pfa = request
     null, rate = detector.law, source.recording.sample_rate
     captures, blocks = np.nonzero(null.detects(values, pfa))
@@ -183,7 +183,7 @@ def _result(
     else:
         status = "cannot-tell" if changes_only or setting.louder else "not-detected"
     skipped = int(np.isnan(values).sum())
-    return Sensing(
+    return SenseResult(
         source=source.recording.source,
         method=method,
         basis=null.basis if setting.exact or null.basis == "calibrated" else "approximate",

@@ -31,7 +31,7 @@ class Run(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Sensing(DetectionResult[OccupiedBlock]):
+class SenseResult(DetectionResult[OccupiedBlock]):
     """The blocks that hold a signal.
 
     Attributes:

@@ -12,13 +12,17 @@ TRIALS = 10_000
 _MOST_CHANNELS = 16
 
 
+def white_root(rng: np.random.Generator, batch: tuple[int, ...], n: int, m: int) -> Array:
+    """Triangular L such that LLᴴ is the Gram matrix of m white snapshots (Bartlett's decomposition)."""
+    rank = min(n, m)
+    roots = np.tril(rng.normal(0, 0.5**0.5, (*batch, n, 2 * rank)).view(complex), -1)
+    roots[..., range(rank), range(rank)] = np.sqrt(rng.gamma(m - np.arange(rank), size=(*batch, rank)))
+    return roots
+
+
 @lru_cache(maxsize=4)
 def _wishart_roots(n: int, m: int, seed: int) -> Array:
-    """Triangular L such that LLᴴ is the Gram matrix of m white snapshots (Bartlett's decomposition)."""
-    rng, rank = np.random.default_rng(seed), min(n, m)
-    roots = np.tril(rng.normal(0, 0.5**0.5, (TRIALS, n, 2 * rank)).view(complex), -1)
-    roots[:, range(rank), range(rank)] = np.sqrt(rng.gamma(m - np.arange(rank), size=(TRIALS, rank)))
-    return roots
+    return white_root(np.random.default_rng(seed), (TRIALS,), n, m)
 
 
 @lru_cache(maxsize=16)

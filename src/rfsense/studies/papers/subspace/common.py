@@ -7,6 +7,7 @@ import numpy as np
 from rfsense.core.types import Array
 from rfsense.radar.detectors import SubspaceDetector
 from rfsense.radar.paper_scenes import INTERFERENCE, SIGNAL, PaperScene
+from rfsense.stats.rates import Z_95
 from rfsense.stats.whitening import estimate_covariance
 from rfsense.studies.estimates import auc_columns, mean_columns, rate_columns
 from rfsense.studies.findings import Row
@@ -35,7 +36,7 @@ def performance(scores: Array) -> Row:
     hits = np.sum(present > np.quantile(absent, 1 - PFA, method="inverted_cdf"))
     row = rate_columns("pd", hits, len(present))
     # The threshold is an estimate too: widen the interval by Pd's change over its standard error.
-    spread = 1.96 * np.sqrt(PFA * (1 - PFA) / len(absent))
+    spread = Z_95 * np.sqrt(PFA * (1 - PFA) / len(absent))
     levels = np.quantile(absent, np.clip([1 - PFA + spread, 1 - PFA - spread], 0, 1), method="inverted_cdf")
     for end, sign, level in zip(("pd_low", "pd_high"), (-1, 1), levels, strict=True):
         margin = np.hypot(row[end] - row["pd"], np.mean(present > level) - row["pd"])
