@@ -1,7 +1,7 @@
 """The constrained GLRT by the ADMM that Rekavandi prints (eq. 20 to 26), kept to show how it behaves.
 
 Nothing in it holds the covariance positive definite, so it often ends on a matrix that is none. Detect with
-:func:`rfsense.radar.constrained_glrt`.
+`rfsense.radar.constrained_glrt`.
 """
 
 from dataclasses import dataclass
@@ -74,7 +74,7 @@ def printed_admm(
     iterations: int = 2000,
     literal: bool = False,
 ) -> AdmmOutcome:
-    """What :func:`constrained_glrt` computes, for the same two hypotheses, by the paper's own iteration.
+    """What `constrained_glrt` computes, for the same two hypotheses, by the paper's own iteration.
 
     It starts from R = Z = Rs and estimates the amplitudes and the noise power again at every step. The
     gradients hold the multiplier U, or with ``literal`` the Uᵀ on the page, which is wrong for complex data.

@@ -20,7 +20,7 @@ CFAR_METHODS = ("ca-cfar", "go-cfar", "so-cfar", "os-cfar")
 
 @dataclass(frozen=True)
 class CfarMaps:
-    """What :func:`cfar` finds. The maps have the shape of the input.
+    """What `cfar` finds. The maps have the shape of the input.
 
     Attributes:
         detected: Where the power exceeds the threshold.

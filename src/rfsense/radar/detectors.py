@@ -83,7 +83,7 @@ class SubspaceDetector:
             ``constrained-glrt``, and ``power-pooling``.
         signal: H, ``(N,)`` or ``(N, p)``.
         interference: B, ``(N,)`` or ``(N, t)``.
-        estimator: A name or an :class:`~rfsense.stats.Estimator`. The default is ``sample``, or ``tyler``
+        estimator: A name or an `rfsense.stats.Estimator`. The default is ``sample``, or ``tyler``
             for ``constrained-glrt``.
         scan: Test each column of ``signal`` alone, which adds a last axis to the statistic.
         neighbours: For ``power-pooling``, how many target-free vectors share each test vector's power. The
@@ -134,7 +134,7 @@ class SubspaceDetector:
     def statistic(self, test: Any, training: Any = None, *, covariance: Any = None) -> AnyArray:
         """The statistic of ``(..., N)`` test vectors, in the array library of the data.
 
-        Give either ``training``, ``(..., N, K)`` or :class:`~rfsense.stats.Windows`, or a known
+        Give either ``training``, ``(..., N, K)`` or `rfsense.stats.Windows`, or a known
         ``(..., N, N)`` ``covariance``. Leading axes broadcast, so one set can serve all cells.
         """
         self._check_noise(training is not None, covariance is not None)
@@ -194,7 +194,7 @@ class SubspaceDetector:
         """Test every vector at the false-alarm probability ``pfa``.
 
         The threshold comes from ``law``, such as ``stats.calibrate`` of target-free statistics. By default it
-        comes from :meth:`law`, simulated if need be with the data's own average covariance. Below a
+        comes from `law`, simulated if need be with the data's own average covariance. Below a
         ``pfa`` of 5e-5 that takes too long: ACE with Tyler's estimator then has an approximate law.
         """
         check_pfa(pfa)

@@ -162,7 +162,7 @@ def constrained_glrt(
 
     H0: y = Bφ + noise. H1: y = Hθ + Bφ + noise. The noise has an unknown power and a covariance R with
     ‖R − Rs‖² ≤ ``epsilon`` and eigenvalues of at least ``floor``, Rs being ``covariance`` at unit norm. The
-    optimiser runs on the host whatever device the arrays are on. :class:`SubspaceDetector` adds the
+    optimiser runs on the host whatever device the arrays are on. `SubspaceDetector` adds the
     estimation of Rs and a threshold.
 
     >>> round(float(constrained_glrt([3, 1, 0], [1, 0, 0], np.eye(3), epsilon=0.05)), 3)

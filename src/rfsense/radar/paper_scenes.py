@@ -77,3 +77,4 @@ PAPER_SCENES = {
     "non-stationary": PaperScene((250, 250), (5, 15), 30),
     "heterogeneous": PaperScene((250, 250), (5, 15), 30, epsilon=0.2, mismatch=2),
 }
+"""The four scenes of Rekavandi's paper, by name. Each can `draw` test and training vectors."""

@@ -1,7 +1,7 @@
 """Covariance estimators, written against the Array API.
 
 All of them are a weighted sum Σ w·x·xᴴ of the training vectors, optionally made persymmetric and shrunk
-towards the identity. :mod:`rfsense.stats.whitening` is their public face.
+towards the identity. `rfsense.stats.whitening` is their public face.
 """
 
 import math

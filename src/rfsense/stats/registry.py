@@ -33,6 +33,7 @@ _DEFINITIONS: tuple[Any, ...] = (
     energy.RisEnergy,
 )
 LAWS: dict[str, Any] = {definition.name: definition for definition in _DEFINITIONS}
+"""The class of each law, by name."""
 
 
 def law(name: str, **parameters: Any) -> FormulaLaw:

@@ -1,6 +1,6 @@
 """The one whitening primitive: given training vectors, whiten these vectors.
 
-Training data is ``(..., N, K)`` or :class:`Windows`; leading axes are cells, each with its own covariance.
+Training data is ``(..., N, K)`` or `Windows`; leading axes are cells, each with its own covariance.
 Any Array API array works. Batches of small NumPy problems go to a compiled kernel, which releases the
 interpreter lock. Singular training data raises an error that names the cause or, with ``strict=False``,
 gives NaN for that cell. Tyler's estimator ignores training vectors that are all zero.
@@ -134,7 +134,7 @@ class _Problem:
 def estimate_covariance(training: AnyArray | Windows, estimator: str | Estimator = "sample") -> AnyArray:
     """Estimate an invertible ``(..., N, N)`` covariance from zero-mean training vectors.
 
-    ``estimator`` is an :class:`Estimator` or one of ``sample``, ``loaded``, ``shrunk``, ``persymmetric``,
+    ``estimator`` is an `Estimator` or one of ``sample``, ``loaded``, ``shrunk``, ``persymmetric``,
     ``tyler``, ``regularised-tyler`` and ``persymmetric-tyler``.
 
     >>> estimate_covariance(np.array([[1, 1], [2, -2]])).real.round(6).tolist()
@@ -226,8 +226,8 @@ def whitened_energies(
     Args:
         test: ``(..., N)``, a vector for each training set, or ``(..., M, N)``, M vectors that share one.
         signal: ``(N,)`` or ``(..., N, p)``: what spans the signal subspace.
-        training: ``(..., N, K)`` or :class:`Windows`.
-        estimator: As in :func:`estimate_covariance`.
+        training: ``(..., N, K)`` or `Windows`.
+        estimator: As in `estimate_covariance`.
         interference: ``(N,)`` or ``(..., N, t)``: a subspace to ignore in the test vectors.
         scan: Test each column of ``signal`` alone. ``signal`` of the result then has a last axis with an
             entry for each column, and ``total`` one of length 1.

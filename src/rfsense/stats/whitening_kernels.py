@@ -3,7 +3,7 @@
 Every lane runs the same arithmetic and stops changing once it has converged, so a cell's answer does not
 depend on the cells beside it, except in the last digits where sums slide from one window to the next. A cell
 with singular training data comes out as NaN. Nothing here checks its arguments: call these kernels through
-:mod:`rfsense.stats.whitening`.
+`rfsense.stats.whitening`.
 """
 
 import math
