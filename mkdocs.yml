@@ -11,7 +11,7 @@ extra_css: [style.css]
 
 nav:
   - Start:
-      - index.md
+      - Overview: index.md
       - Which detector: choosing.md
       - File formats: formats.md
       - Coming from other tools: other-tools.md
@@ -69,10 +69,10 @@ plugins:
           options:
             extensions: [docs/api/prepare.py]
             filters: public
-            members_order: source
+            members_order: [__all__, source]
+            group_by_category: false
             merge_init_into_class: true
             separate_signature: true
-            show_if_no_docstring: true
             show_root_full_path: false
             show_root_toc_entry: false
             show_signature_annotations: true

@@ -4,7 +4,7 @@ import re
 
 import griffe
 
-DOCTEST = re.compile(r"^( *)>>> .*(?:\n\1\S.*|\n\1 +\S.*)*", re.MULTILINE)
+DOCTEST = re.compile(r"^( *)>>> .*(?:\n\1 *\S.*)*", re.MULTILINE)
 
 
 class Prepare(griffe.Extension):
@@ -13,7 +13,7 @@ class Prepare(griffe.Extension):
             obj.docstring.value = DOCTEST.sub(r"\1```pycon\n\g<0>\n\1```", obj.docstring.value)
 
     def on_package(self, *, pkg, **_):
-        """A package exports what its `__init__.pyi` imports."""
+        """A package exports what its `__init__.pyi` imports. Functions are listed first."""
         for package in pkg.modules.values():
-            if not package.is_alias and package.is_package | package.is_subpackage:
-                package.exports = [name for name in package.imports if name != "lazy_loader"]
+            names = package.imports.keys() - {"lazy_loader"}
+            package.exports = sorted(names, key=str.swapcase)
