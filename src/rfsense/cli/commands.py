@@ -6,8 +6,8 @@ import typer
 
 from rfsense.cli import demo, emitters, info, presence, radar, ris, sense, spectrum, study, threshold
 from rfsense.cli.options import group
-from rfsense.cli.output import BAD_INPUT, explain, say, tell
-from rfsense.core.errors import InputError
+from rfsense.cli.output import BAD_INPUT, say, tell
+from rfsense.core.errors import InputError, explain
 
 app = group("Detect and identify things in radio recordings, at the false-alarm rate you ask for.")
 simulate = group("Write a simulated recording that a job's command reads, and its truth.")

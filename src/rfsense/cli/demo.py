@@ -23,7 +23,10 @@ Page = Annotated[
 
 
 def demo(
-    report: Page = Path("rfsense-demo.html"), seed: options.Seed = 0, as_json: options.Json = False
+    report: Page = Path("rfsense-demo.html"),
+    seed: options.Seed = 0,
+    jobs: options.Jobs = None,
+    as_json: options.Json = False,
 ) -> None:
     """Simulate a scene for each job, run the job, and write one report."""
     from rfsense.studies.demo import tour

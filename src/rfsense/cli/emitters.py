@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from rfsense.cli import options
-from rfsense.cli.output import emit, naming, run_each, save_truth, say, show_table, write_report
+from rfsense.cli.output import emit, run_each, save_truth, say, show_table, write_report
 from rfsense.cli.status import status
-from rfsense.core.errors import InputError
+from rfsense.core.errors import InputError, naming
 from rfsense.core.files import check_output
 
 if TYPE_CHECKING:

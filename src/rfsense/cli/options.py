@@ -1,6 +1,8 @@
 """The options that mean the same in every command."""
 
 import math
+import os
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
@@ -13,16 +15,20 @@ from rfsense.core.errors import InputError
 
 #: No setting has a use for more, and powers and products of larger ones overflow.
 MOST_DB, MOST_COUNT = 300, 10**12
+_OUTPUTS = ("--output", "--report", "--csv", "--annotate", "--extract")
 
 
 class _Verb(TyperCommand):
-    """A command that refuses, before any work, the numbers that no option can mean."""
+    """A command that refuses, before any work, numbers that no option can mean and outputs that collide."""
 
     def invoke(self, ctx: Any) -> Any:
-        for parameter in self.params:
-            given = ctx.params.get(parameter.name)
+        settings = {parameter.opts[0]: ctx.params.get(parameter.name) for parameter in self.params}
+        for option, given in settings.items():
             for value in given if isinstance(given, (list, tuple)) else [given]:
-                _check_number(value, parameter.opts[0])
+                _check_number(value, option)
+        outputs = [Path(settings[option]).resolve() for option in _OUTPUTS if settings.get(option)]
+        if twice := [path for path in outputs if outputs.count(path) > 1 and not path.is_char_device()]:
+            raise InputError(f"{twice[0]} is named for two outputs; give each a name of its own")
         return super().invoke(ctx)
 
 
@@ -92,6 +98,18 @@ def interval(
     return ends
 
 
+def _limit_blas(jobs: int | None) -> int | None:
+    """Have `--jobs` bind the linear algebra too, which counts its threads as NumPy and SciPy load."""
+    if jobs is not None:
+        from rfsense.core.parallel import worker_count
+
+        workers = worker_count(jobs)
+        if "numpy" not in sys.modules and workers < worker_count(None):
+            for name in ("OMP", "OPENBLAS", "MKL"):
+                os.environ[f"{name}_NUM_THREADS"] = str(workers)
+    return jobs
+
+
 PAGES = replacing(".html", ".htm")
 Files = Annotated[list[str], typer.Argument(metavar="FILE...", help="Recordings; - reads standard input.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object per input, a line each.")]
@@ -110,4 +128,6 @@ Frequency = Annotated[float | None, quantity("--frequency", "Centre frequency in
 Format = Annotated[str | None, typer.Option("--format", help="File format, such as cu8; overrides the name.")]
 Var = Annotated[str | None, typer.Option("--var", help="The array to use in a .mat, .npz or HDF5 file.")]
 Seed = Annotated[int, typer.Option("--seed", min=0, help="Seed of the random numbers.")]
-Jobs = Annotated[int | None, typer.Option("--jobs", help="Cores to use; all of them by default.")]
+Jobs = Annotated[
+    int | None, typer.Option("--jobs", callback=_limit_blas, help="Cores to use; all of them by default.")
+]

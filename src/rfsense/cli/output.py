@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from importlib import import_module
 from itertools import islice
 from pathlib import Path
@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import typer
 
 from rfsense.cli.status import status
-from rfsense.core.errors import InputError
+from rfsense.core.errors import InputError, naming
 from rfsense.core.files import check_output, write_text
 from rfsense.core.result import DetectionResult, Result, to_json
 
@@ -54,16 +54,6 @@ def tell(text: str) -> None:
     """Print a line on standard error. The work goes on if nobody is reading."""
     with suppress(OSError), status.paused():
         print(f"rfsense: {_CONTROLS.sub('?', text)}", file=sys.stderr, flush=True)
-
-
-def explain(error: Exception) -> str:
-    """The cause and the fix of a fault that the user can mend."""
-    if isinstance(error, MemoryError):
-        return "out of memory; use a smaller input or smaller settings"
-    if isinstance(error, OSError):
-        place = f"{error.filename}: " if error.filename else ""
-        return f"{place}{error.strerror or error}; check the path, its permissions and the free disk space"
-    return str(error)
 
 
 def show_table(header: Sequence[str], rows: Iterable[Sequence[Any]], total: int | None = None) -> None:
@@ -121,18 +111,6 @@ def write_report(
         shown = write_page(path, "rfsense report", map(section, results), inputs, total)
         if shown < total:
             tell(f"warning: {path} has room for only the first {shown:,} of {total:,} results")
-
-
-@contextmanager
-def naming(file: PathLike) -> Iterator[None]:
-    """Make a fault inside the block an input error that names `file`."""
-    try:
-        yield
-    except (InputError, OSError, MemoryError) as error:
-        message = explain(error)
-        if file == "-" or not re.search(rf"(?<!\w){re.escape(Path(file).name)}(?!\w)", message):
-            message = f"{'standard input' if file == '-' else file}: {message}"
-        raise InputError(message) from error
 
 
 def run_each(

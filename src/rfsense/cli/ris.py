@@ -11,6 +11,7 @@ from rfsense.cli.options import (
     FalseAlarmsPerHour,
     Files,
     Format,
+    Jobs,
     Json,
     Output,
     Pfa,
@@ -20,7 +21,7 @@ from rfsense.cli.options import (
     Var,
     group,
 )
-from rfsense.cli.output import emit, run_each, save_scene, say, show_summary, show_table, tell, write_report
+from rfsense.cli.output import emit, run_each, save_truth, say, show_summary, show_table, tell, write_report
 from rfsense.cli.ris_options import (
     Channel,
     LevelOptions,
@@ -86,6 +87,7 @@ def design(
         ),
     ] = None,
     var: Var = None,
+    jobs: Jobs = None,
     as_json: Json = False,
     report: Report = None,
 ) -> None:
@@ -189,6 +191,7 @@ def sense(
     rate: Rate = None,
     format: Format = None,
     var: Var = None,
+    jobs: Jobs = None,
     as_json: Json = False,
     report: Report = None,
 ) -> None:
@@ -241,6 +244,7 @@ def size(
     surface: SurfaceOptions,
     scene: SceneOptions,
     seed: Seed = 0,
+    jobs: Jobs = None,
     as_json: Json = False,
     report: Report = None,
 ) -> None:
@@ -316,8 +320,9 @@ def simulate(
     snr_db = level.snr_db if element is None else element - scenario.element_snr_db(0)
     snr_db = simulation.DEFAULT_SNR_DB if snr_db is None else snr_db
     made = simulation.simulate(scenario, snr_db=None if absent else snr_db, snapshots=snapshots, seed=seed)
-    save_scene(output, made.samples, made.truth, as_json, sample_rate=rate)
+    write_recording(output, made.samples, sample_rate=rate)
     for role in ("noise", "channel", "incident", "direct", "phase1", "patterns"):
         write_recording(companion(output, role), getattr(made, role))
+    save_truth(output, made.truth, as_json)
     for warning in level.warnings:
         tell(f"warning: {warning}")

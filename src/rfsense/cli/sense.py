@@ -11,6 +11,7 @@ from rfsense.cli import options
 from rfsense.cli.output import run_each, save_scene, say, show_summary, show_table
 from rfsense.cli.status import status
 from rfsense.core.errors import InputError
+from rfsense.core.files import check_output
 
 if TYPE_CHECKING:
     from rfsense.spectrum import SenseResult
@@ -120,10 +121,11 @@ def simulate(
     from rfsense.recordings import write_recording
     from rfsense.spectrum import simulate_sensing
 
+    check_output(output)
     scene = simulate_sensing(
         antennas, block, blocks, snr_db=snr_db, occupancy=occupancy, gain_db=gain_db, ideal=ideal, seed=seed
     )
-    noise_path = output.with_suffix(f".noise{output.suffix}")
+    noise_path = output.with_suffix(f".noise{output.suffix or '.sigmf-meta'}")
     write_recording(noise_path, scene.noise, sample_rate=1e6)
     save_scene(
         output, scene.samples, {**scene.truth, "noise_file": noise_path.name}, as_json, sample_rate=1e6

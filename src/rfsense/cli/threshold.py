@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from rfsense.cli import options
-from rfsense.cli.output import emit, naming, say
-from rfsense.core.errors import InputError
+from rfsense.cli.output import emit, say
+from rfsense.core.errors import InputError, naming
 
 if TYPE_CHECKING:
     from rfsense.stats import Calibration, Threshold

@@ -51,5 +51,5 @@ def kernel(function: F) -> F:
 
 
 def inline(function: F) -> F:
-    """A small helper that is pasted into the kernels that call it."""
+    """A small function that is pasted into the kernels that call it."""
     return cast(F, numba.njit(inline="always", fastmath=_FASTMATH, error_model="numpy")(function))

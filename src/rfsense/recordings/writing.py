@@ -12,6 +12,7 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from rfsense.core.checks import check_positive
 from rfsense.core.errors import InputError
 from rfsense.core.files import atomic_write
 from rfsense.core.types import PathLike
@@ -54,6 +55,8 @@ def write_recording(
         sample_rate = sample_rate or samples.sample_rate
         capture = Capture(0, center_frequency or samples.center_frequency, start_time or samples.start_time)
         samples = samples.blocks(_BLOCK_SAMPLES)
+    if sample_rate is not None:
+        check_positive(sample_rate, "--rate")
     blocks = _blocks(samples)
     format = format_of_name(target) if target.suffix else "sigmf"
     if format is None:

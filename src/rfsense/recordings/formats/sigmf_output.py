@@ -62,6 +62,10 @@ def output_paths(path: Path) -> list[Path]:
     """The files that `write` makes for ``path``: an archive, or the metadata and the data."""
     if path.suffix.lower() == ARCHIVE:
         return [path]
+    if path.exists() and not path.is_file():
+        raise InputError(
+            f"{path} is a folder or a device; give a file name for the output, such as out.sigmf-meta"
+        )
     stem = stem_of(path)
     return [stem.with_name(stem.name + META), stem.with_name(stem.name + DATA)]
 
