@@ -91,7 +91,7 @@ def test_drift_gain_wander_and_shake_do_not_raise_the_rate(rng, seconds, trials)
 
 def test_a_random_walk_in_every_bin_is_not_breathing(rng):
     walks = rng.standard_normal((100, 200, 24)).cumsum(axis=1) + 3 * rng.standard_normal((100, 200, 24))
-    assert np.mean([detect(x, 10, pfa=0.05).present for x in walks]) <= 0.1
+    assert np.mean([detect(x, 10, pfa=0.05).status != "not-detected" for x in walks]) <= 0.1
 
 
 def test_the_weakest_breathing_stated_is_found_and_half_of_it_mostly_is_not(rng):

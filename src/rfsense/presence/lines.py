@@ -123,7 +123,9 @@ def _screen(spectrum: Spectrum, searched: Array, pfa: float) -> tuple[Array, Arr
         transform = fft.rfft(to_series(whitened), length, axis=0)
         score = np.abs(transform[grid])
     # In white noise, a line's height is about minus the log of its p-value in a search of one.
-    height = max(math.log(len(grid) * max(searched.sum(), 1) / pfa) - 2, 0)
+    # A long recording's line is judged by its own neighbours, which may be quieter than the floor.
+    slack = 2 if count < _WINDOW else 4
+    height = max(math.log(len(grid) * max(searched.sum(), 1) / pfa) - slack, 0)
     least = count * math.sqrt(height * (2 if spectrum.is_complex else 1))
     plain = score * np.sqrt(noise[np.minimum(np.rint(grid * step).astype(int), count - 1)] / spectrum.floor)
     most = 3 + min(int(spectrum.duration_s) // 4, 28)
