@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any, overload
 
 import numpy as np
@@ -177,9 +178,11 @@ class RadarResult(DetectionResult[Detection]):
 
     def to_json(self) -> str:
         bare: Any = {"detections": (), "targets": ()}
-        head, middle = to_json(replace(self, **bare)).split('"detections": [], "targets": [', 1)
+        text, rest = to_json(replace(self, **bare)).split('"detections": [], "targets": [', 1)
         detections, targets = self.detections.json_parts(), self.targets.json_parts()
-        return "".join([head, '"detections": [', *detections, '], "targets": [', *targets, middle])
+        for part in chain(['"detections": ['], detections, ['], "targets": ['], targets, [rest]):
+            text += part  # grows in place, where a join would hold everything twice
+        return text
 
 
 def target_table(result: RadarResult, most: int) -> tuple[list[str], list[tuple[Any, ...]]]:

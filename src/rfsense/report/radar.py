@@ -80,7 +80,7 @@ def angle_doppler_figure(result: RadarResult) -> Figure:
 
 
 def _frequency_ends(pixels: int) -> Array:
-    return np.array([-0.5, 0.5]) - (0.5 / pixels if pixels > 1 else 0)
+    return np.asarray(np.array([-0.5, 0.5]) - (0.5 / pixels if pixels > 1 else 0))
 
 
 def _maps(

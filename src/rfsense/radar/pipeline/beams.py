@@ -7,6 +7,7 @@ bins around it, one DFT bin apart.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -19,6 +20,13 @@ from rfsense.signals.steering import frequency_grid, steering
 OVERSAMPLING = 2
 #: A steering vector with less than this share of its energy outside the interferers is not tested.
 _BLIND = 1e-6
+_MATRIX_CHANNELS = 64  # up to here a matrix product is quicker than FFTs
+_CHUNK_TESTS = 1 << 17
+
+
+def grid_shape(pulses: int, antennas: int) -> tuple[int, int]:
+    """How many Dopplers and spatial frequencies are tested."""
+    return OVERSAMPLING * pulses if pulses > 1 else 1, OVERSAMPLING * antennas if antennas > 1 else 1
 
 
 @dataclass(frozen=True)
@@ -30,8 +38,7 @@ class Grid:
 
     @property
     def shape(self) -> tuple[int, int]:
-        dopplers, angles = (1 if size == 1 else OVERSAMPLING * size for size in self.live.shape)
-        return dopplers, angles
+        return grid_shape(*self.live.shape)
 
     @property
     def dopplers(self) -> Array:
@@ -45,7 +52,7 @@ class Grid:
         """``(antennas, dopplers)``: the phase that a mover gains while an antenna waits for its transmitter."""
         antennas = self.live.shape[1]
         turn = np.arange(antennas) // (antennas // self.transmitters)
-        return np.exp(2j * np.pi * np.outer(turn / self.transmitters, doppler))
+        return np.asarray(np.exp(2j * np.pi * np.outer(turn / self.transmitters, doppler)))
 
     def response(self, doppler: Array, spatial_frequency: Array) -> Array:
         """``(sources, pulses, antennas)``: what point sources put in a block."""
@@ -53,13 +60,25 @@ class Grid:
         across = steering(antennas, spatial_frequency) * self.transmit_phase(doppler)
         return np.asarray(np.einsum("ps,as->spa", steering(pulses, doppler), across) * self.live)
 
+    @cached_property
+    def matrix(self) -> Array:
+        """``(steering vectors, pulses, antennas)``: the response at every point of the grid."""
+        doppler, angle = np.meshgrid(self.dopplers, self.spatial_frequencies, indexing="ij")
+        return self.response(doppler.ravel(), angle.ravel())
+
     def transform(self, blocks: Array) -> Array:
-        """Correlate ``(cells, pulses, antennas)`` with every steering vector: ``(cells, steering vectors)``."""
-        spectra = np.fft.fftshift(np.fft.fft(blocks, self.shape[0], axis=1), axes=1)
-        if self.shape[1] > 1:
-            spectra *= self.transmit_phase(self.dopplers).T.conj().astype(spectra.dtype)
-            spectra = np.fft.fftshift(np.fft.fft(spectra, self.shape[1], axis=2), axes=2)
-        return spectra.reshape(len(blocks), -1)
+        """Correlate ``(cells, pulses, antennas)`` with the whole grid: ``(steering vectors, cells)``."""
+        if self.live.size <= _MATRIX_CHANNELS:
+            filters = self.matrix.reshape(-1, self.live.size).conj().astype(blocks.dtype)
+            return np.asarray(filters @ blocks.reshape(len(blocks), -1).T)
+        spectra = np.empty((self.shape[0] * self.shape[1], len(blocks)), blocks.dtype)
+        untwist = self.transmit_phase(self.dopplers).T.conj().astype(blocks.dtype)
+        step = max(1, _CHUNK_TESTS // len(spectra))
+        for start in range(0, len(blocks), step):
+            part = np.fft.fftshift(np.fft.fft(blocks[start : start + step], self.shape[0], axis=1), axes=1)
+            part = np.fft.fftshift(np.fft.fft(part * untwist, self.shape[1], axis=2), axes=2)
+            spectra[:, start : start + step] = part.reshape(len(part), -1).T
+        return spectra
 
 
 class Beams:
@@ -76,9 +95,7 @@ class Beams:
         everything = np.arange(grid.shape[0] * grid.shape[1])
         if bins is None:
             self.tested = everything[None]
-            doppler, angle = np.unravel_index(everything, grid.shape)
-            sources = grid.response(grid.dopplers[doppler], grid.spatial_frequencies[angle])
-            self.steering = sources[:, grid.live].T
+            self.steering = grid.matrix[:, grid.live].T
         else:
             self.tested = everything[:, None]
             still = self.prepare(grid.response(np.zeros(1), np.zeros(1)))
@@ -99,8 +116,14 @@ class Beams:
     def prepare(self, blocks: Array) -> Array:
         """What `vectors` picks from, given ``(cells, pulses, antennas)``."""
         if self.bins is not None:
-            return np.ascontiguousarray(self.grid.transform(blocks).T)
+            return self.grid.transform(blocks)
         return blocks.reshape(len(blocks), -1) if self.grid.live.all() else blocks[:, self.grid.live]
+
+    def spectra(self, prepared: Array) -> Array:
+        """``(points of the grid, cells)``: the output of filters that adapt to nothing."""
+        if self.bins is not None:
+            return prepared
+        return np.asarray(self.grid.matrix[:, self.grid.live].conj().astype(prepared.dtype) @ prepared.T)
 
     def vectors(self, prepared: Array, banks: slice, cells: slice) -> Array:
         """``(banks, cells, dimension)``."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from rfsense.stats.subspace import Energies
 from rfsense.stats.training import Windows
 
 _PIECE_NUMBERS = 1 << 20  # training numbers in one call of the kernel
+_PIECE_CFAR = 1 << 17
 _LEAST_LIVE = 0.75  # a window with a smaller share of cells that are not blank tests nothing
 
 #: Takes test vectors ``(groups, cells, N)``, steering vectors, training windows and any interference.
@@ -32,7 +34,7 @@ class Cells:
     def of(cls, samples: Array, beams: Beams) -> "Cells":
         """From ``(lines, length, pulses, antennas)``."""
         blocks = samples.reshape(-1, *samples.shape[2:])
-        return cls(beams.prepare(blocks), blocks.reshape(len(blocks), -1).any(axis=1), samples.shape[1])
+        return cls(beams.prepare(blocks), np.asarray(blocks.any(axis=(1, 2))), samples.shape[1])
 
     @property
     def lines(self) -> int:
@@ -75,16 +77,29 @@ def cfar_ratios(pairing: Pairing, method: str) -> Measurement:
     """Each beam-Doppler bin's power over the noise level of its window, as `signal`."""
     test, source, window = pairing.test, pairing.source, pairing.window
     bins = source.prepared.reshape(-1, source.lines, source.length)
-    noise = np.empty(bins.shape)
-    reach = {"reference": window.training_cells // 2, "guard": window.guard_cells // window.spacing}
-    for first in range(window.spacing):
-        spaced = np.s_[..., first :: window.spacing]
-        noise[spaced] = cfar(bins[spaced], method, axes=-1, **reach).noise  # type: ignore[arg-type]
+    reach: dict[str, Any] = {
+        "reference": window.training_cells // 2,
+        "guard": window.guard_cells // window.spacing,
+    }
     along, lines = pairing.source_places(np.arange(test.length))
-    noise = noise[:, lines[:, None], along].reshape(len(bins), 1, -1)
-    valid = test.live & (noise > 0)
-    ratios = np.abs(test.prepared[:, None], dtype=float) ** 2 / np.where(valid, noise, np.inf)
-    return Measurement(valid.astype(np.float32), ratios)
+    found = Measurement(*np.zeros((2, len(bins), 1, len(test.live)), np.float32))
+    step = max(1, _PIECE_CFAR // len(source.live))
+    for start in range(0, len(bins), step):
+        part = slice(start, start + step)
+        power = np.square(np.abs(bins[part]), dtype=float)
+        noise = np.empty_like(power)
+        for first in range(window.spacing):
+            spaced = np.s_[..., first :: window.spacing]
+            noise[spaced] = cfar(power[spaced], method, axes=-1, **reach).noise
+        if test is not source:
+            power, noise = (
+                np.square(np.abs(test.prepared[part]), dtype=float),
+                noise[:, lines[:, None], along],
+            )
+        power, noise = (each.reshape(len(each), 1, -1) for each in (power, noise))
+        found.total[part] = valid = test.live & (noise > 0)
+        np.divide(power, noise, out=found.signal[part], where=valid)
+    return found
 
 
 class Meter:

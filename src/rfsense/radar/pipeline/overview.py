@@ -6,12 +6,14 @@ import numpy as np
 
 from rfsense.core.types import Array
 from rfsense.radar.pipeline.beams import Beams
+from rfsense.radar.pipeline.measurement import Cells
 from rfsense.radar.pipeline.segments import Segment
 
 _MOST_PIXELS = 384
 #: The tail is counted at p = 10^(−step / STEPS_PER_DECADE).
 STEPS_PER_DECADE = 8
 _DECADES = 16
+_CHUNK_TESTS = 1 << 17
 
 
 class Overview:
@@ -41,32 +43,39 @@ class Overview:
         steps = np.arange(1, len(self._counts))
         return 10.0 ** (-steps / STEPS_PER_DECADE), np.cumsum(self._counts[::-1])[::-1][1:]
 
-    def add(self, segment: Segment, samples: Array, kept: Array, evidence: Array) -> None:
-        """Take in a segment as `Segment.read` gave it, with ``(banks, steering vectors, cells)`` evidence."""
-        steps = evidence.ravel() * np.float32(STEPS_PER_DECADE / np.log(10))
-        last = len(self._counts) - 1
-        counts = np.bincount(np.minimum(steps, last).astype(np.uint8), minlength=last + 1)
-        with self._lock:
-            self._counts += counts
-
-        grid, (lines, length) = self._beams.grid, samples.shape[:2]
-        blocks = samples.reshape(-1, *samples.shape[2:])
-        power = np.square(np.abs(grid.transform(blocks).T, order="C"), dtype=float)
-        full = evidence.reshape(-1, len(blocks))
-        if len(full) < len(power):
-            full = np.zeros(power.shape, np.float32)
-            full[self._beams.tested.ravel()] = evidence.reshape(-1, len(blocks))
-        power, full = (each.reshape(*grid.shape, lines, length) for each in (power, full))
-
+    def add(self, segment: Segment, kept: Array, cells: Cells, evidence: Array) -> None:
+        """Take in a segment's `kept` cells, with their ``(banks, steering vectors, cells)`` evidence."""
+        shape = (cells.lines, cells.length)
         by_line = segment.along_time != self.over_time
         first = (segment.blocks if self.over_time else segment.ranges).start
-        rows = (first + (np.arange(lines) if by_line else kept)) * len(self.power) // self.positions
-        others = 3 if by_line else 2
-        self._hold(self.power, rows, power.mean(axis=others).max(axis=1).T)
-        self._hold(self.evidence, rows, full.max(axis=others).max(axis=1).T)
-        rows = np.arange(grid.shape[1]) * len(self.angle_power) // grid.shape[1]
-        self._hold(self.angle_power, rows, power.mean(axis=(2, 3)).T)
-        self._hold(self.angle_evidence, rows, full.max(axis=(2, 3)).T)
+        rows = (first + (np.arange(cells.lines) if by_line else kept)) * len(self.power) // self.positions
+        grid, others = self._beams.grid.shape, 2 if by_line else 1
+        level: Array = np.zeros((grid[0] * grid[1], len(rows)), np.float32)  # RMS, as a power could overflow
+        best: Array = np.zeros_like(level)
+        spectra, evidence = self._beams.spectra(cells.prepared), evidence.reshape(-1, *shape)
+        step, tested = max(1, _CHUNK_TESTS // len(cells.live)), self._beams.tested.ravel()
+        for start in range(0, len(spectra), step):
+            part = slice(start, start + step)
+            amplitudes = np.abs(spectra[part]).reshape(-1, *shape)
+            level[part] = np.sqrt(np.square(amplitudes, dtype=float).mean(axis=others))
+            best[tested[part]] = evidence[part].max(axis=others)
+            self._count(evidence[part])
+        level, best = level.reshape(*grid, -1), best.reshape(*grid, -1)
+        self._hold(self.power, rows, np.square(level.max(axis=1).T, dtype=float))
+        self._hold(self.evidence, rows, best.max(axis=1).T)
+        rows = np.arange(grid[1]) * len(self.angle_power) // grid[1]
+        self._hold(
+            self.angle_power, rows, np.einsum("dap,dap->ad", level, level, dtype=float) / level.shape[2]
+        )
+        self._hold(self.angle_evidence, rows, best.max(axis=2).T)
+
+    def _count(self, evidence: Array) -> None:
+        steps = np.minimum(
+            evidence.ravel() * np.float32(STEPS_PER_DECADE / np.log(10)), len(self._counts) - 1
+        )
+        counts = np.bincount(steps.astype(np.intp), minlength=len(self._counts))
+        with self._lock:
+            self._counts += counts
 
     def _hold(self, picture: Array, rows: Array, values: Array) -> None:
         """Keep the greatest of the `values` that fall on each pixel; `rows` ascend."""

@@ -50,7 +50,7 @@ def make_plan(cube: Cube, method: Method, interferers: Sequence[Interferer], wis
     few_ranges = cube.ranges < min(_ENOUGH_RANGES, cube.blocks)
     along_time = few_ranges if wishes.train_along is None else wishes.train_along == "time"
     probe = _probe(cube, along_time)
-    live = probe.any(axis=(0, 1))
+    live = np.asarray(probe.any(axis=(0, 1)))
     grid = Grid(live, cube.radar.transmitters)
     lag = decorrelation_lag(_excerpt(probe), along_time)
     guard = wishes.guard_cells if wishes.guard_cells is not None else max(2, lag)

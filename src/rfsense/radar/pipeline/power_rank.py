@@ -50,7 +50,7 @@ def ace_power(found: Measurement, reference: Measurement, dimension: int) -> Arr
     powers = np.sort(np.where(ranked, reference.total[:, 0], 0), axis=1)
     counts = ranked.sum(axis=1, keepdims=True)
     own = np.fmax(found.total[:, 0], 0)
-    rarity = np.log((counts + 1) / (0.5 + _count_above(powers, own))).astype(np.float32)
+    rarity = np.log((counts + 1).astype(np.float32) / (0.5 + _count_above(powers, own)))
 
     bank, cell = np.nonzero((own > powers[:, -1:]) & (powers[:, -1:] > 0))
     beyond = _pareto_exponent(powers, dimension)[bank] * np.log(own[bank, cell] / powers[bank, -1])
@@ -89,8 +89,9 @@ def _incoherent(coherences: Array) -> Array:
 
 def _count_above(ascending: Array, values: Array) -> Array:
     """For each row, how many of `ascending` exceed each of `values`."""
-    counts = np.empty(values.shape, np.int32)
-    for row, order in enumerate(np.argsort(values, axis=1)):  # searching in order stays in the cache
+    counts = np.empty(values.shape, np.float32)
+    for row in range(len(values)):
+        order = values[row].argsort()  # searching in order stays in the cache
         counts[row, order] = ascending.shape[1] - np.searchsorted(ascending[row], values[row, order], "right")
     return counts
 

@@ -17,6 +17,7 @@ _LEAST_ABOVE = 8
 #: A stretched tail also bends: beyond the outer quantile its slope grows by this share of its stretch.
 _BEND = 0.1
 _CELLS_FOR_OWN_FIT = 512
+_MOST_POOLED = 1 << 20
 #: Clutter's tail falls at most this much more slowly than its fitted line; what lies above that is targets.
 _ENVELOPE = 1.4
 _SLOPES = (0.5, 3.0)
@@ -57,7 +58,9 @@ def fit_tail(evidence: Array, cells: int) -> Tail:
         return _fit_rows(evidence, cells, 1.0)
     if cells * rows < _CELLS_FOR_OWN_FIT:
         return Tail(1.0, 1.0, np.ones(1), np.ones(1))
-    return _fit_rows(evidence.reshape(1, 1, -1), cells * rows, np.sqrt(min(rows, _OVERLAP)))
+    step = evidence.size // _MOST_POOLED | 1  # odd, so that it visits every angle
+    pooled = evidence.reshape(rows, -1)[::step]
+    return _fit_rows(pooled.reshape(1, 1, -1), cells * len(pooled), np.sqrt(min(rows, _OVERLAP)))
 
 
 def _fit_rows(evidence: Array, cells: int, doubt: float) -> Tail:

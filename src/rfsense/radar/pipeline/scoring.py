@@ -20,6 +20,7 @@ _CENSOR_EVIDENCE = np.log(1e4)
 _STEADY_GAIN = 2.5
 _SAME_GAIN = (0.9, 1.6)
 _CELLS_FOR_GAIN = 64
+_CHUNK = 1 << 15
 _TABLE_STEPS, _TABLE_END = 32, 80
 
 
@@ -122,13 +123,17 @@ class Scorer:
         return fit_tail(scores.evidence, int(valid.sum()) // len(valid)) if self.plan.recalibrate else None
 
     def _evidence(self, statistic: Array) -> Array:
-        if not self.plan.method.is_default:
-            return np.minimum(-self.law.log_p_value(statistic), 1e6).astype(np.float32)
-        slopes, offsets = self._table
-        step = np.minimum(statistic * _TABLE_STEPS, len(slopes) - 1).astype(np.int16)
-        evidence: Array = slopes[step]
-        evidence *= statistic
-        evidence += offsets[step]
+        """−ln p, in pieces that stay in the cache."""
+        evidence = np.empty(statistic.shape, np.float32)
+        given, found = statistic.reshape(-1), evidence.reshape(-1)
+        for start in range(0, len(given), _CHUNK):
+            values = given[start : start + _CHUNK]
+            if self.plan.method.is_default:
+                slopes, offsets = self._table
+                step = np.minimum(values * _TABLE_STEPS, len(slopes) - 1).astype(np.intp)
+                found[start : start + _CHUNK] = slopes.take(step) * values + offsets.take(step)
+            else:
+                found[start : start + _CHUNK] = np.minimum(-self.law.log_p_value(values), 1e6)
         return evidence
 
     @cached_property

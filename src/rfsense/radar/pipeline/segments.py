@@ -1,15 +1,19 @@
 """A cube cut into segments that fit in memory. Each is a scene of its own for windows, ranks and tails."""
 
+import math
 from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
 
 from rfsense.core.types import Array
+from rfsense.radar.pipeline.beams import grid_shape
 from rfsense.radar.pipeline.cube import Cube
 
-SEGMENT_SAMPLES = 1 << 21
-_LEAST_LENGTH = 192
+#: A test takes about 50 bytes while its segment is worked on.
+SEGMENT_TESTS = 1 << 21
+#: Large blocks get longer segments than that allows, down to the shortest that still holds a window.
+_LENGTHS, _MOST_TESTS = (80, 256), 1 << 23
 
 
 @dataclass(frozen=True)
@@ -41,7 +45,8 @@ class Segment:
 def split(cube: Cube, along_time: bool) -> list[Segment]:
     """Segments of nearly equal size, which depend on the cube's shape alone."""
     length, lines = (cube.blocks, cube.ranges) if along_time else (cube.ranges, cube.blocks)
-    cells = max(_LEAST_LENGTH, SEGMENT_SAMPLES // (cube.pulses * cube.antennas))
+    tests = math.prod(grid_shape(cube.pulses, cube.antennas))
+    cells = max(SEGMENT_TESTS // tests, int(np.clip(_MOST_TESTS // tests, *_LENGTHS)))
     runs = _even_runs(length, cells)
     bundles = _even_runs(lines, max(1, cells // len(runs[-1])))
     if along_time:
@@ -49,6 +54,6 @@ def split(cube: Cube, along_time: bool) -> list[Segment]:
     return [Segment(run, bundle, False) for bundle in bundles for run in runs]
 
 
-def _even_runs(total: int, most: int) -> list[range]:
-    count = -(-total // most)
+def _even_runs(total: int, size: int) -> list[range]:
+    count = max(1, round(total / size))
     return [range(*ends) for ends in pairwise(total * step // count for step in range(count + 1))]

@@ -15,14 +15,14 @@ from rfsense.radar.pipeline.overview import Overview
 from rfsense.radar.pipeline.peaks import find_peaks
 from rfsense.radar.pipeline.plan import Plan
 from rfsense.radar.pipeline.scoring import Scorer, Scores
-from rfsense.radar.pipeline.segments import SEGMENT_SAMPLES, Segment, split
+from rfsense.radar.pipeline.segments import SEGMENT_TESTS, Segment, split
 from rfsense.radar.pipeline.trust import Tally, measured_rates, rate_warnings
 from rfsense.radar.pipeline.units import Units
 from rfsense.radar.pipeline.windows import in_step
 from rfsense.radar.results import HIT, Detections, RadarResult, Setup
 
 MOST_DETECTIONS = 10_000_000
-_SEGMENTS_AT_ONCE = 2  # each takes up to 300 MB
+_SEGMENTS_AT_ONCE = 3
 
 
 @dataclass(frozen=True)
@@ -49,9 +49,9 @@ class Survey:
         _check_detections(self.planned * pfa)
         self.segments = split(cube, plan.along_time)
         workers, last = worker_count(jobs), self.segments[-1]
-        small = len(last.ranges) * len(last.blocks) * cube.pulses * cube.antennas <= SEGMENT_SAMPLES
+        small = len(last.ranges) * len(last.blocks) * plan.beams.tested.size <= 2 * SEGMENT_TESTS
         self.at_once = min(workers, len(self.segments), _SEGMENTS_AT_ONCE if small else 1)
-        self.scorer = Scorer(plan, workers // self.at_once)
+        self.scorer = Scorer(plan, -(-workers // self.at_once))
         self.overview = Overview(cube.ranges, cube.blocks, plan.beams)
 
     def run(self, progress: Progress | None) -> RadarResult:
@@ -84,7 +84,7 @@ class Survey:
         else:
             together = in_step(part.samples, part.training, window, self.plan.along_time)
             scores = self.scorer.score_against(cells, Cells.of(part.training, beams), together)
-        self.overview.add(part.segment, part.samples, part.kept, scores.evidence)
+        self.overview.add(part.segment, part.kept, cells, scores.evidence)
         tests = int(scores.found.valid.sum()) * beams.tested.shape[1]
         signals = 0
         if scores.training_evidence is not None:

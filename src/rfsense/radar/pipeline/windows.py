@@ -81,7 +81,7 @@ def in_step(test: Array, training: Array, window: Window, along_time: bool) -> b
     The same range cells do. Over time, their power must be seen to rise and fall together.
     """
     if test.shape[1] != training.shape[1] or not along_time:
-        return test.shape[1] == training.shape[1]
+        return bool(test.shape[1] == training.shape[1])
     runs = test.shape[1] // window.training_cells
     levels = []
     for samples in (test, training):
