@@ -130,7 +130,7 @@ def importance_rows():
 def scale_rows():
     large = time_call(partial(run, studies.RadarCell(), "kelly", 2 * 10**7), 1, memory=True, warm=False)
     yield Row("study: Kelly, Bartlett, N = 8, K = 32", "20,000,000 trials", large)
-    tyler, trials = partial(run, studies.RadarCell(clutter="k"), "ace/tyler"), 1_000_000
+    tyler, trials = partial(run, studies.RadarCell(clutter="k"), "ace/tyler"), 500_000
     tyler(10_000)
     one = time_call(partial(tyler, trials), 1, warm=False)
     with stats.Runner(jobs=2) as runner:
@@ -152,7 +152,7 @@ def command_rows(folder):
 
 def device_rows(device):
     """Kelly's statistic of cells already on the device. The aim on an H100 is 30 million a second."""
-    library, rng, cells = resolve_device(device), np.random.default_rng(0), 200_000
+    library, rng, cells = resolve_device(device), np.random.default_rng(0), 100_000
     test, training = to_device((noise(rng, cells, 16), noise(rng, cells, 16, 32)), library)
     detector = SubspaceDetector("kelly", np.ones(16))
     timing = time_call(lambda: to_host(detector.statistic(test, training)))

@@ -1,14 +1,14 @@
 """`rfsense study`."""
 
-from __future__ import annotations
-
 import time
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from rfsense.cli import options
+from rfsense.cli.bundles import bundled
 from rfsense.cli.output import emit, say, show_table, tell
 from rfsense.cli.status import status
 from rfsense.core.errors import InputError
@@ -26,7 +26,40 @@ def _check_option(summary: str) -> Any:
     return typer.Option(help=f"For false-alarms. {summary}")
 
 
+@dataclass(frozen=True)
+class RunOptions:
+    """What every study takes."""
+
+    data: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Recordings, for presence and false-alarms.")
+    ] = None
+    quick: Annotated[bool, typer.Option("--quick", help="Fewer trials and wider intervals.")] = False
+    seed: Annotated[int | None, typer.Option(min=0, help="The study file's seed by default, else 0.")] = None
+    jobs: options.Jobs = None
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Run on the Dask cluster with this scheduler.")
+    ] = None
+    device: Annotated[str, typer.Option(metavar="cpu|cuda", help="Where statistics are computed.")] = "cpu"
+
+
+@dataclass(frozen=True)
+class CheckOptions:
+    """What only the false-alarms study takes."""
+
+    pfa: Annotated[list[float] | None, _check_option("A rate to check; 1e-2 and 1e-3 by default.")] = None
+    detector: Annotated[list[str] | None, _check_option("Only this job or method: 'radar kelly'.")] = None
+    axes: Annotated[str | None, _check_option("The recordings are radar data with these axes.")] = None
+    cpi: Annotated[int | None, _check_option("Pulses in a radar block.")] = None
+    block: Annotated[int | None, _check_option("Snapshots in a sensing block.")] = None
+    frame_rate: Annotated[float | None, _check_option("They are presence frames at this rate.")] = None
+    rate: options.Rate = None
+    format: options.Format = None
+    var: options.Var = None
+
+
+@bundled
 def study(
+    *,
     name: Annotated[
         str,
         typer.Argument(metavar="NAME", help="subspace, ris, presence, emitters, false-alarms or FILE.toml."),
@@ -35,59 +68,20 @@ def study(
         Path | None,
         typer.Option("--output", "-o", metavar="DIR", help="Results go here, NAME-study by default."),
     ] = None,
-    data: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Recordings, for presence and false-alarms.")
-    ] = None,
-    quick: Annotated[bool, typer.Option("--quick", help="Fewer trials and wider intervals.")] = False,
-    seed: Annotated[int | None, typer.Option(min=0, help="The study file's seed by default, else 0.")] = None,
-    jobs: options.Jobs = None,
-    scheduler: Annotated[
-        str | None, typer.Option(metavar="ADDRESS", help="Run on the Dask cluster with this scheduler.")
-    ] = None,
-    device: Annotated[str, typer.Option(metavar="cpu|cuda", help="Where statistics are computed.")] = "cpu",
+    run: RunOptions,
+    check: CheckOptions,
     as_json: options.Json = False,
-    pfa: Annotated[list[float] | None, _check_option("A rate to check; 1e-2 and 1e-3 by default.")] = None,
-    detector: Annotated[
-        list[str] | None, _check_option("Only this one, or this job: sense, 'radar kelly'.")
-    ] = None,
-    axes: Annotated[str | None, _check_option("The recordings are radar data with these axes.")] = None,
-    cpi: Annotated[int | None, _check_option("Pulses in a radar block.")] = None,
-    block: Annotated[int | None, _check_option("Snapshots in a sensing block.")] = None,
-    frame_rate: Annotated[
-        float | None, _check_option("The recordings are presence frames at this rate.")
-    ] = None,
-    rate: options.Rate = None,
-    format: options.Format = None,
-    var: options.Var = None,
 ) -> None:
     """Rerun a paper's experiments, or run your own. Run it again to resume."""
     from rfsense.studies.running import study as run_study
 
-    reading = {
-        "axes": axes,
-        "cpi": cpi,
-        "block": block,
-        "frame_rate": frame_rate,
-        "format": format,
-        "var": var,
-    }
-    result = run_study(
-        _source(name, {"pfa": pfa, "detector": detector, "rate": rate, **reading}),
-        output or f"{Path(name).stem}-study",
-        seed=seed,
-        quick=quick,
-        data=data,
-        jobs=jobs,
-        scheduler=scheduler,
-        device=device,
-        progress=(stages := _Stages()).progress,
-        announce=stages.announce,
-    )
+    source, folder, stages = _source(name, check), output or f"{Path(name).stem}-study", _Stages()
+    result = run_study(source, folder, **asdict(run), progress=stages.progress, announce=stages.announce)
     emit(result, as_json, _show)
 
 
-def _source(name: str, check_options: dict[str, Any]) -> Source:
-    given = {key: value for key, value in check_options.items() if value is not None}
+def _source(name: str, check: CheckOptions) -> "Source":
+    given = {key: value for key, value in asdict(check).items() if value is not None}
     if not given:
         return name
     if name != "false-alarms":
@@ -118,7 +112,7 @@ class _Stages:
             self._unsaid, self._said_at = None, time.monotonic()
 
 
-def _show(result: StudyResult) -> None:
+def _show(result: "StudyResult") -> None:
     from rfsense.studies.output import REPORT, readable_table
 
     say(f"{result.title}\n")

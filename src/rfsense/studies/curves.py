@@ -13,9 +13,9 @@ from rfsense.core.errors import InputError
 from rfsense.core.types import Array
 from rfsense.stats.detector import Detector
 from rfsense.stats.montecarlo.engine import Runner
-from rfsense.stats.rates import rate_interval
+from rfsense.stats.rates import Z_95, rate_interval
 from rfsense.studies.counting import Bench, largest_null_scores, running_counts
-from rfsense.studies.estimates import Z, columns, rate_columns, ratio_columns, roc_thresholds
+from rfsense.studies.estimates import columns, rate_columns, ratio_columns, roc_thresholds
 from rfsense.studies.findings import Row
 from rfsense.studies.operating_points import Plan, sample_rare, thresholds
 from rfsense.studies.scenes.base import NOISE_ONLY, FunctionScene, Scene, Statistic
@@ -167,7 +167,7 @@ class _Measurement:
                 | columns("achieved", rate, max(rate - error, 0), rate + error)
                 for rate, error, trials in rates
             ]
-        if self.sweep.trials is None and self.null_trials * pfa < (Z / self.sweep.pfa_precision) ** 2:
+        if self.sweep.trials is None and self.null_trials * pfa < (Z_95 / self.sweep.pfa_precision) ** 2:
             self.curves.warnings.append(
                 f"measuring the rate at pfa {pfa:g} to ±{self.sweep.pfa_precision:.0%} takes more than "
                 f"max_trials ({self.sweep.max_trials:,}), so its interval is wider; raise max_trials"
@@ -179,7 +179,7 @@ class _Measurement:
         """Add trials at every SNR until the intervals are narrow enough, and tell whether they are."""
         precision, fixed = self.sweep.precision, self.sweep.trials
         # At this count, sampling takes up a ninth of the variance allowed; the rest is the thresholds'.
-        most = fixed or min(math.ceil((1.5 * Z / precision) ** 2), self.sweep.max_trials)
+        most = fixed or min(math.ceil((1.5 * Z_95 / precision) ** 2), self.sweep.max_trials)
         for trials, hits in self._counts("with a signal", self.sweep.snr_db, most):
             self.trials, self.hits = trials, dict(zip(self.sweep.snr_db, hits, strict=True))
             if not fixed and self._widest(hits) <= precision:

@@ -6,11 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from rfsense.stats.rates import rate_interval
+from rfsense.stats.rates import Z_95, rate_interval
 from rfsense.studies.findings import Row
 
-#: Half the width of a 95% interval, in standard deviations.
-Z = float(special.ndtri(0.975))
 #: Up to this many passes over the values are quicker than sorting them.
 _FEW_THRESHOLDS = 12
 
@@ -83,7 +81,7 @@ def auc_columns(null: ArrayLike, signal: ArrayLike) -> Row:
     """
     beaten, beating = _share_below(null, signal), _share_below(signal, null)
     area = beaten.mean()
-    margin = Z * math.sqrt(beaten.var(ddof=1) / beaten.size + beating.var(ddof=1) / beating.size)
+    margin = Z_95 * math.sqrt(beaten.var(ddof=1) / beaten.size + beating.var(ddof=1) / beating.size)
     return columns("auc", area, max(area - margin, 0), min(area + margin, 1))
 
 

@@ -11,8 +11,8 @@ from rfsense.core.errors import InputError
 from rfsense.core.types import Array
 from rfsense.stats.laws.base import Law
 from rfsense.stats.montecarlo.engine import Runner
+from rfsense.stats.rates import Z_95
 from rfsense.studies.counting import Bench, largest_null_scores
-from rfsense.studies.estimates import Z
 from rfsense.studies.sweep import FEWEST_ALARMS, Sweep
 
 if TYPE_CHECKING:
@@ -76,7 +76,7 @@ def _measured(runner: Runner, plan: Plan, pfa: float) -> Array:
         return np.array([[one[f"threshold{end}"] for end in ("", "_low", "_high")] for one in found])
     trials = plan.sweep.threshold_trials(pfa, plan.effort)
     # The r-th largest of n null scores is exceeded with probability r / (n + 1) on average.
-    rank, spread = round(pfa * (trials + 1)), math.ceil(Z * math.sqrt(trials * pfa * (1 - pfa)))
+    rank, spread = round(pfa * (trials + 1)), math.ceil(Z_95 * math.sqrt(trials * pfa * (1 - pfa)))
     ranks = np.clip([rank, rank + spread, rank - spread], 1, trials)
     return np.asarray(largest_null_scores(runner, label, plan.bench, trials, int(ranks.max()))[:, ranks - 1])
 

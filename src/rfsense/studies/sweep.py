@@ -10,7 +10,7 @@ import numpy as np
 
 from rfsense.core.checks import SMALLEST_PFA, check_choice
 from rfsense.core.errors import InputError
-from rfsense.studies.estimates import Z
+from rfsense.stats.rates import Z_95
 
 MOST_POINTS = 1000
 MOST_TRIALS = 10**12
@@ -92,7 +92,7 @@ class Sweep:
 
     @staticmethod
     def _needed(pfa: float, precision: float) -> int:
-        return math.ceil(max((Z / precision) ** 2, FEWEST_ALARMS) / min(pfa, 1 - pfa))
+        return math.ceil(max((Z_95 / precision) ** 2, FEWEST_ALARMS) / min(pfa, 1 - pfa))
 
 
 def number(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> float:

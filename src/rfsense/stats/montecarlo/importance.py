@@ -17,12 +17,12 @@ from rfsense.core.checks import check_pfa, check_positive
 from rfsense.core.errors import InputError
 from rfsense.core.types import Array, Seed
 from rfsense.stats.montecarlo.variates import gammas
+from rfsense.stats.rates import Z_95
 
 _BATCH = 10_000
 _ELITE = 0.1
 _MOST_ROUNDS = 100
 _MOST_BATCHES = 400
-_Z = 1.959964
 
 
 @dataclass(frozen=True)
@@ -145,4 +145,4 @@ def _levels(values: Array, weights: Array, rates: Sequence[float]) -> Array:
 
 def _rate(values: Array, weights: Array, level: float) -> tuple[float, float]:
     terms = weights * (values > level)
-    return float(terms.mean()), _Z * float(terms.std()) / math.sqrt(terms.size)
+    return float(terms.mean()), Z_95 * float(terms.std()) / math.sqrt(terms.size)

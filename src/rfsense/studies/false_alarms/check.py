@@ -87,7 +87,8 @@ class FalseAlarmCheck:
         listed = sorted(data.rglob("*")) if data.is_dir() else [data]
         for path in listed:
             name = path.relative_to(data if data.is_dir() else data.parent)
-            known = self.reading.format or path == data or opening.is_recording(path)
+            told = self.reading.format and path.suffix.lower() not in (".md", ".txt", ".json")
+            known = told or path == data or opening.is_recording(path)
             if not path.is_file() or not known or any(part.startswith(".") for part in name.parts):
                 continue
             try:
