@@ -47,21 +47,21 @@ def test_ofdm_flaws_are_found_blindly(rng, size, prefix, used, order, carrier):
 
 
 @pytest.mark.parametrize(
-    "modulate",
+    ("modulate", "image_tolerance"),
     [
-        gmsk,
-        lambda rng, shape: gmsk(rng, shape, 8, 0.5, 0.32),
-        lambda rng, shape: gmsk(rng, shape, 8, 2, 1),
-        shaped,
+        (gmsk, 0.25),
+        (lambda rng, shape: gmsk(rng, shape, 8, 0.5, 0.32), 0.25),
+        (lambda rng, shape: gmsk(rng, shape, 8, 2, 1), 0.6),  # at a whole index, the image is partly an echo
+        (shaped, 0.25),
     ],
     ids=["gmsk", "gfsk", "fsk", "qpsk"],
 )
-def test_single_carrier_flaws_are_found_blindly(rng, modulate):
+def test_single_carrier_flaws_are_found_blindly(rng, modulate, image_tolerance):
     waveforms, found = measure(send(rng, modulate(rng, (8, 8000))))
     assert waveforms == ["single-carrier"]
     assert found["carrier_offset"] == pytest.approx(CARRIER, abs=2e-5)
     assert found["leakage"] == pytest.approx(abs(LEAKAGE), rel=0.25)
-    assert found["image"] == pytest.approx(abs(IMAGE), rel=0.25)
+    assert found["image"] == pytest.approx(abs(IMAGE), rel=image_tolerance)
 
 
 def test_on_off_keying_shows_its_carrier_clock_and_edges(rng):

@@ -16,6 +16,7 @@ from rfsense.emitters.features.estimates import Estimates, Phasor, Score, modula
 #: For each power of the signal, the least share of the energy that makes a line.
 _LEAST_LINE = {1: 0.12, 2: 0.002, 4: 0.002}
 _CONTINUUM_BINS = 64
+_EQUALISER_ROUNDS = 8
 
 
 @dataclass(frozen=True)
@@ -50,14 +51,14 @@ def measure_single_carrier(samples: Array, band: Band) -> Estimates:
     rough = _Carrier(tones.middle if tones else 0.0, band.spread * (vague + pulled) + 0.1 / len(signal))
     carrier = _carrier_from_lines(signal, rough, band.spread * (0.15 if is_fsk else 0.75) + 2 / len(signal))
     carrier = carrier or _carrier_from_flaws(signal, rough)
-    signal *= tone(-carrier.frequency, len(signal)) * complex(np.exp(-1j * (carrier.phase or 0)))
+    signal *= tone(-carrier.frequency, len(signal))
     estimates = {"carrier_offset": (band.center + carrier.frequency, carrier.error)}
     if tones and is_fsk:
         estimates["deviation"] = (float(np.log(tones.spacing / 2)), vague / 4)
     if carrier.spacing:
         estimates["line_spacing"] = (float(np.log(carrier.spacing)), carrier.error / carrier.spacing)
     if abs(signal.mean()) < 0.35:  # otherwise the carrier is sent on purpose, and hides its leakage
-        estimates |= _modulator(signal, share, kept, locked=carrier.phase is not None)
+        estimates |= _modulator(*_equalise(signal, share, kept), kept)
     return estimates | _symbol_rate(signal, kept) | _keying(samples, band)
 
 
@@ -144,7 +145,29 @@ def _two_tones(signal: Array, kept: float, spread: float) -> _Tones | None:
     return _Tones(float(low + high) / 2, float(high - low), bool(high - low > 8 * scatter))
 
 
-def _modulator(signal: Array, share: float, kept: float, locked: bool) -> Estimates:
+def _equalise(signal: Array, share: float, kept: float) -> tuple[Array, float]:
+    """Undo the echoes that make the envelope waver, by the constant-modulus algorithm; give the new share too."""
+    delays = max(round(0.7 / kept), 1) * np.arange(-3, 4)
+    if len(signal) * kept < 30 * len(delays):
+        return signal, share
+    taps = np.stack([np.roll(signal, delay) for delay in delays])
+    conjugate = taps.conj() / len(signal)
+    inverse = np.linalg.inv(conjugate @ taps.T + 1e-3 * np.eye(len(delays))).astype(np.complex64)
+    for _ in range(_EQUALISER_ROUNDS):
+        weights = inverse @ (conjugate @ (signal / (abs(signal) + 1e-9)))
+        signal = weights @ taps
+    level = float(power(signal).mean()) + 1e-30
+    noise_gain = np.vdot(weights, np.sinc(kept * np.subtract.outer(delays, delays)) @ weights).real
+    return signal / level**0.5, float(np.clip(1 - (1 - share) * noise_gain / level, 0.05, 1))
+
+
+def _modulator(signal: Array, share: float, kept: float) -> Estimates:
+    """The leakage and image of a signal whose carrier is at zero."""
+    carrier = _carrier_from_lines(signal, _Carrier(0.0, 0.0), 2 / len(signal))
+    locked = False
+    if carrier and carrier.phase is not None:
+        locked = True
+        signal = signal * tone(-carrier.frequency, len(signal)) * complex(np.exp(-1j * carrier.phase))
     score = Score.fit(signal)
     scores, (linear, cubic, _) = score(signal), score.weights.real
     # How the mean of ψ·z answers to an image: E[ψ'·z·conj(data)] + E[ψ·conj(data)].
