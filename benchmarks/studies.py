@@ -137,7 +137,7 @@ def scale_rows():
         start = time_call(partial(tyler, 10_000, runner), 1, warm=False)
         two = time_call(partial(tyler, trials, runner), 1, warm=False)
     yield Row("study: starting two worker processes", "once a study", start)
-    yield Row("study: Tyler-ACE on two running workers", f"{trials:,} trials", two, "one core", one, 1.7)
+    yield Row("study: Tyler-ACE on two running workers", f"2 × {trials:,} trials", two, "one core", one, 1.7)
 
 
 def command_rows(folder):
