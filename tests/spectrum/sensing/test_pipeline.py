@@ -184,7 +184,7 @@ def test_a_rate_of_1e_15_and_a_rate_per_hour():
         (lambda x: sense(x, 64, noise=x[:2]), "has 2 antennas"),
         (lambda x: sense(x, 64, noise=x.real), "one is real"),
         (lambda x: sense(x, 64, noise=x[:, :8]), "too short"),
-        (lambda x: sense(x, 64, noise=x[:, :2]), "too short"),
+        (lambda x: sense(x, 64, noise=x[:, :2]), "too short: 2 quiet snapshots"),
         (lambda x: sense(x.T, 64), "transposed"),
         (lambda x: sense(x[None, None], 64), "has shape"),
         (lambda x: sense(x, 0), "--block is 0"),

@@ -67,14 +67,18 @@ class Setting:
                 f"{len(blocks)} blocks are too few to learn the noise from; give a noise recording with "
                 f"--noise, or a --block short enough to make {FEWEST_BLOCKS}"
             )
+        self._check_enough(len(blocks) * blocks.shape[-1])
         self.learnt = learn_noise(blocks, in_time=self.prewhiten)
-        if self.learnt.snapshots < (fewest := 4 * self.antennas):
-            raise InputError(
-                f"the noise is too short: {self.learnt.snapshots} quiet snapshots for {self.antennas} "
-                f"antennas; give at least {fewest}, and better {20 * max(self.length, fewest):,}"
-            )
+        self._check_enough(self.learnt.snapshots)
         self.exact = self.exact and self.reference is not None
         return self.learnt
+
+    def _check_enough(self, snapshots: int) -> None:
+        if snapshots < (fewest := 4 * self.antennas):
+            raise InputError(
+                f"the noise is too short: {snapshots} quiet snapshots for {self.antennas} "
+                f"antennas; give at least {fewest}, and better {20 * max(self.length, fewest):,}"
+            )
 
 
 def _in_sample(length: float, learnt_from: float) -> float:
