@@ -79,8 +79,8 @@ SCRIPT = """
 import dataclasses, functools, numpy as np
 GAIN = 2.0
 @functools.cache
-def helper(n):
-    return 1 if n < 1 else helper(n - 1) * GAIN
+def recursive(n):
+    return 1 if n < 1 else recursive(n - 1) * GAIN
 @dataclasses.dataclass(frozen=True)
 class Model:
     size: int = 4
@@ -88,7 +88,7 @@ class Model:
     def area(self):
         return self.size ** 2
     def __call__(self, rng):
-        return [helper(n) for n in range(self.area) if n in {1, 2}]
+        return [recursive(n) for n in range(self.area) if n in {1, 2}]
 model = Model()
 def work(rng, item, offset=0):
     return np.sum(model(rng)) + offset

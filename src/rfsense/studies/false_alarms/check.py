@@ -12,6 +12,7 @@ from rfsense.core.checks import check_choice, check_pfa, check_positive
 from rfsense.core.errors import InputError
 from rfsense.core.types import Array
 from rfsense.recordings import opening
+from rfsense.recordings.folders import files_under
 from rfsense.recordings.recording import Recording
 from rfsense.stats.montecarlo.engine import Runner
 from rfsense.studies.estimates import rate_columns, ratio_columns
@@ -84,12 +85,12 @@ class FalseAlarmCheck:
 
     def _tasks(self, data: Path, faults: list[str]) -> Iterator[tuple[str, list[Path], str]]:
         """Each recording's name and files, with each detector that suits it."""
-        listed = sorted(data.rglob("*")) if data.is_dir() else [data]
+        listed = files_under(data) if data.is_dir() else [data]
         for path in listed:
             name = path.relative_to(data if data.is_dir() else data.parent)
             told = self.reading.format and path.suffix.lower() not in (".md", ".txt", ".json")
             known = told or path == data or opening.is_recording(path)
-            if not path.is_file() or not known or any(part.startswith(".") for part in name.parts):
+            if not path.is_file() or not known:
                 continue
             try:
                 recording = _open(path, self.reading)
