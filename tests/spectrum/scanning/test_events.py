@@ -105,6 +105,11 @@ def test_a_wide_signal_that_never_stops_is_a_carrier(low, high):
     assert boxes(event, burst)
 
 
+def test_a_signal_that_fills_the_passband_is_a_carrier():
+    (carrier,) = scan_of(Burst(0, 0.6, -780e3, 780e3, 12, "noise-like"), flaws=["rolloff"]).carriers
+    assert carrier.high_hz - carrier.low_hz > 1.3e6
+
+
 def test_a_signal_on_from_the_start_is_an_event_once_it_stops():
     burst = Burst(0, 0.45, 200e3, 400e3, 5, "noise-like")
     result = scan_of(burst)
@@ -138,6 +143,33 @@ def test_stray_impulses_are_listed_and_are_no_events(noise, rng):
     result = spectrum.scan(noise, RATE)
     assert not result.detections
     assert [impulse.start_s for impulse in result.impulses] == pytest.approx(where / RATE, abs=2e-6)
+
+
+def sensor_capture(rng, envelope, frequency, db):
+    """One packet from 0.1 s at 250 kS/s, through an 8-bit receiver that clips 30 dB over its noise."""
+    samples = complex_noise(rng, 131_072)
+    phase = 2 * np.pi * np.cumsum(np.broadcast_to(frequency, envelope.shape))
+    samples[25_000:][: len(envelope)] += 10 ** (db / 20) * envelope * np.exp(1j * phase)
+    return np.clip(np.round(4 * samples.view(float)), -128, 127).view(complex)
+
+
+@pytest.mark.parametrize("db", [10, 25, 40])
+@pytest.mark.parametrize("keying", ["position", "preamble", "two tones"])
+def test_a_sensors_packet_is_one_event(rng, keying, db):
+    bits, frequency = rng.integers(2, size=60), 0.12
+    if keying == "position":
+        envelope = np.concatenate([np.repeat([0, 1], [100 + 100 * bit, 25]) for bit in bits])[
+            100 + 100 * bits[0] :
+        ]
+    elif keying == "preamble":
+        envelope = np.concatenate(
+            [np.ones(4000), *(np.repeat([0, 1], [50 - 25 * b, 25 + 25 * b]) for b in bits)]
+        )
+    else:
+        frequency = np.repeat(np.r_[np.ones(30), bits], 60) * 0.3 - 0.2
+        envelope = np.ones(len(frequency))
+    (event,) = spectrum.scan(sensor_capture(rng, envelope, frequency, db), 250e3).detections
+    assert (event.start_s, event.end_s) == pytest.approx((0.1, 0.1 + len(envelope) / 250e3), abs=2e-3)
 
 
 def test_without_noise_the_events_are_the_non_zero_runs():

@@ -15,16 +15,22 @@ def same_timing(a: Track, b: Track, slack: float) -> bool:
 
 def are_one_signal(a: Track, b: Track, bridge: float, grid: Grid) -> bool:
     """Whether two tracks are the tones of one frequency-keyed signal, or one band with a notch in it."""
-    if not (1 / 20 < a.power / b.power < 20 and same_timing(a, b, bridge)):
+    short, long = (a, b) if a.length < b.length else (b, a)
+    slack = max(min(bridge, short.length / 2), 4)
+    is_inside = long.start - slack <= short.start and short.stop <= long.stop + slack
+    if not (is_inside and 1 / 20 < a.power / b.power < 20):
+        return False
+    if min(abs(a.start - b.start), abs(a.stop - b.stop)) > slack:  # a preamble may hold one tone
         return False
     notch = band_gap(a, b) <= 2 or is_dc(min(a.high, b.high), max(a.low, b.low), grid)
-    if notch and same_timing(a, b, 0):
+    if band_gap(a, b) < 0 or notch:
+        return same_timing(a, b, 0) or (notch and _correlation(short, long) < -0.3)
+    if _correlation(short, long) < -0.3 or _fills_gap(short, long):
         return True
-    # Keyed tones take turns. Noise hides that, so less is asked of weak tones that lie close together.
+    # Noise hides both signs, so less is asked of weak tones that lie close together.
     is_weak = max(t.power / t.noise[t.low : t.high].sum() for t in (a, b)) < 10
-    if is_weak and band_gap(a, b) <= BINS // 16 and 1 / 3 < a.power / b.power < 3:
-        return _correlation(a, b, sigmas=1) < 0 or _fills_gap(a, b)
-    return _correlation(a, b) < -0.3
+    is_pair = band_gap(a, b) <= BINS // 16 and 1 / 3 < a.power / b.power < 3 and same_timing(a, b, bridge)
+    return bool(is_weak and is_pair and _correlation(a, b, sigmas=1) < 0)
 
 
 def cause(child: Track, others: list[Track], bridge: float, grid: Grid) -> str | None:
@@ -70,8 +76,10 @@ def _cause_within(child: Track, parent: Track, ratio: float, bridge: float, grid
         return None
     if child.over_skirt < 3 or child.is_spiky or (ratio > 10 and child.width > BINS // 2):
         return "splatter"
+    together, apart = same_timing(child, parent, bridge), band_gap(child, parent)
+    if together and apart <= 1:
+        return "splatter"
     if ratio > 25:
-        together, apart = same_timing(child, parent, bridge), band_gap(child, parent)
         is_sidelobe = child.over_skirt < np.inf or (ratio > 40 and apart <= max(2 * parent.width, BINS // 10))
         if apart <= 1 or (together and is_sidelobe):
             return "splatter"
@@ -79,14 +87,13 @@ def _cause_within(child: Track, parent: Track, ratio: float, bridge: float, grid
             return "image"
         if together and any(_is_multiple(child, parent, factor, grid) for factor in (0, -2, 2, -3, 3, 5)):
             return "harmonic"
-        # The fainter it is against the parent, the less else it takes to blame the parent.
-        if (
-            (ratio > 200 and same_timing(child, parent, 0))
-            or (ratio > 1e3 and (together or apart < 3 * parent.width))
-            or ratio > (3e3 if child.width <= 6 else 1.5e4)
-        ):
+        if (ratio > 200 and same_timing(child, parent, 0)) or (ratio > 1e3 and together):
             return "splatter"
-    return "splatter" if _correlation(child, parent) > 0.4 else None
+        # With its own timing, it is blamed on the parent only as a far fainter spur, or a bump on the skirt.
+        is_near = apart < max(3 * parent.width, BINS // 10)
+        if (child.width <= 12 or child.over_skirt < np.inf) and ratio > (1e3 if is_near else 3e3):
+            return "splatter"
+    return "splatter" if _is_sideband(child, parent) or _correlation(child, parent) > 0.4 else None
 
 
 def _is_multiple(child: Track, parent: Track, factor: int, grid: Grid) -> bool:
@@ -98,28 +105,48 @@ def _is_multiple(child: Track, parent: Track, factor: int, grid: Grid) -> bool:
 
 
 def _shared_frames(a: Track, b: Track) -> Array:
-    """The last frames in view in which both tracks are on."""
-    if a.window is None or band_gap(a, b) < 0:
+    """The last frames in view in which both tracks are on, without the clicks of their edges."""
+    if a.window is None:
         return np.empty((0, BINS))
     origin = a.window.first_frame
-    first, last = max(int(max(a.start, b.start)) - origin + 3, 0), int(min(a.stop, b.stop)) - origin - 2
+    first, last = max(int(max(a.start, b.start)) - origin + 2, 0), int(min(a.stop, b.stop)) - origin - 1
     return a.window.frames[first : max(last, 0)][-1024:]
 
 
+def _excess(frames: Array, noise: Array, low: float, high: float) -> float:
+    """The mean power over `noise` in a band, which may wrap round; 0 unless it is clearly there."""
+    bins = np.arange(round(low), max(round(high), round(low) + 1)) % BINS
+    cells = np.abs(frames[:, bins]) / noise[bins]
+    mean = float(cells.mean()) if cells.size else 0.0
+    return (mean - 1) * float(noise[bins].mean()) if mean > 1.05 + 4 / np.sqrt(cells.size + 1) else 0.0
+
+
 def _fills_gap(a: Track, b: Track) -> bool:
-    """Whether the bins between two tracks hold power too."""
-    gap = slice(min(a.high, b.high) + 1, max(a.low, b.low) - 1)
-    cells = np.abs(_shared_frames(a, b)[:, gap]) / a.noise[gap]
-    return bool(cells.size and cells.mean() > 1.05 + 4 / np.sqrt(cells.size))
+    """Whether there is more power between two tracks than beside them, as when a carrier moves between both."""
+    frames, (lower, upper) = _shared_frames(a, b), sorted((a, b), key=lambda track: track.low)
+    margin = max((upper.low - lower.high) / 4, 1)
+    inner = (lower.high + margin, upper.low - margin)
+    outer = [(lower.low - 3 * margin, lower.low - margin), (upper.high + margin, upper.high + 3 * margin)]
+    between = _excess(frames, a.noise, *inner)
+    return between > 0 and between > 3.5 * min(_excess(frames, a.noise, *band) for band in outer)
+
+
+def _is_sideband(child: Track, parent: Track) -> bool:
+    """Whether the child has a twin on the other side of the parent, as the sidebands of keying do."""
+    frames, mirror = _shared_frames(child, parent), sum(parent.occupied_bins())
+    if not child.high <= mirror <= child.low + BINS:
+        return False
+    twin = _excess(frames, child.noise, mirror - child.high, mirror - child.low)
+    return 1 / 5 < twin * child.width / child.power < 5
 
 
 def _correlation(a: Track, b: Track, sigmas: float = 4) -> float:
     """The correlation of two tracks' envelopes; 0 unless it lies `sigmas` standard errors from chance."""
     frames = _shared_frames(a, b)
-    if len(frames) < 24:
+    if len(frames) < 12 or band_gap(a, b) < 0:
         return 0.0
     envelopes = np.array([np.abs(frames[:, t.low : t.high]).sum(axis=1, dtype=float) for t in (a, b)])
     envelopes -= envelopes.mean(axis=1, keepdims=True)
     products = envelopes @ envelopes.T
     correlation = float(products[0, 1] / max(np.sqrt(products[0, 0] * products[1, 1]), 1e-300))
-    return correlation if abs(correlation) > sigmas / np.sqrt(len(frames)) else 0.0
+    return correlation if abs(correlation) > np.tanh(sigmas / np.sqrt(len(frames) - 3)) else 0.0

@@ -37,6 +37,14 @@ def find_floor(spectrum: Array, error: Array) -> Floor:
     power = from_db(
         np.concatenate([_follow(smooth[start::-1], slack)[:0:-1], _follow(smooth[start:], slack)])
     )
+    # Channels packed side by side leave only slits, too narrow for the above, through which the noise shows.
+    slits = [
+        spectrum[slit].min()
+        for slit in runs(spectrum < from_db(smooth - 3 - slack))
+        if _EDGE < slit.start < BINS - _EDGE
+    ]
+    if len(slits) >= 3:
+        power = np.minimum(power, np.median(slits))
     level = float(np.quantile(power, 0.75))
     excess = (spectrum - power) / np.maximum(power, level / 10)
     bands = [band for band in runs(excess > 0.15 + 2 * error) if np.any(excess[band] > 0.4 + 5 * error[band])]
@@ -61,12 +69,15 @@ def _lowest_shelf(decibels: Array, slack: float) -> int:
     inner = (centres >= _EDGE) & (centres < BINS - _EDGE)
     flat = inner & (spread <= max(slack, spread[inner].min()))
     best = int(centres[flat][np.argmin(height[flat])])
-    # A shelf at the band's end is noise too if a cliff, too sharp for a receiver's filter, rises from it.
-    for end, inward in ((0, decibels), (BINS - 1, decibels[::-1])):
-        shelf, top = float(np.median(inward[:6])), decibels[best]
-        foot, brow = np.argmax(inward > shelf + slack), np.argmax(inward > top - slack)
-        if top - shelf > 4 and foot >= 5 and brow - foot <= 3 and np.ptp(inward[: foot - 1]) <= slack:
-            return end
+    # What lies beyond a cliff too sharp for a receiver's filter is noise too, even near the band's end.
+    top = decibels[best]
+    for inward in (np.arange(BINS), np.arange(BINS)[::-1]):
+        brow = int(np.argmax(decibels[inward] > top - slack))
+        if (foot := brow - 3) >= 4:
+            beyond = decibels[inward[max(foot - 6, 0) : foot + 1]]
+            drop = top - beyond[-1]
+            if drop > 3 + slack and np.ptp(beyond) < min(drop / 2, 3 + slack):
+                return int(inward[foot])
     return best
 
 

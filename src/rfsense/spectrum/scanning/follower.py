@@ -85,8 +85,9 @@ class Follower:
         if stopped := model.drop_stopped_carriers(window, background.gains):
             background = model.background(window)
         pieces, busy = self._search(window, background, model.wobble)
+        pieces += self.plateaus.add(window, background, busy)
         model.learn(window, background.gains, busy)
-        return stopped + pieces + self.plateaus.add(window, background, busy)
+        return stopped + pieces
 
     def _search_silent(self, window: Window) -> list[Track]:
         """With no noise to measure, anything within 50 dB of the loudest frame is a signal."""

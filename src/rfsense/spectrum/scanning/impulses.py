@@ -1,5 +1,6 @@
 """Impulses: clicks that light up the whole band for a frame or two."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -84,7 +85,7 @@ def _blank(frames: Array, rows: Array, weights: Array, octants: Array, found: Ar
             before[o] = min((near + far) / 4, 0.8 * min(near, far))  # one pair may hold another impulse
             risen += octants[frame, o] > 1.7 * before[o]
         stop = _impulse_stop(octants, frame, before, after, excess) if risen >= 4 else frame
-        if stop > frame:
+        if stop > frame and _is_broad(frames, frame, stop):
             found[count, 0], found[count, 1] = frame, stop
             found[count, 2] = found[count, 3] = 0
             for o in range(OCTANTS):
@@ -112,7 +113,7 @@ def _impulse_stop(octants: Array, frame: int, before: Array, after: Array, exces
             break
     else:
         return frame
-    standing, total, quarter = 0, 0.0, 0.0
+    standing = 0
     for o in range(OCTANTS):
         after[o], peak, excess[o] = np.inf, 0.0, 0.0
         for f in range(stop, stop + 2 * _SIDE, 2):  # the quietest pair, since another impulse may follow
@@ -122,9 +123,23 @@ def _impulse_stop(octants: Array, frame: int, before: Array, after: Array, exces
             peak = max(peak, octants[f, o])
             excess[o] += max(octants[f, o] - level, 0.0)
         standing += peak > 1.8 * level
-        total += excess[o]
-        quarter = max(quarter, excess[o] + (excess[o - 1] if o else 0.0))
-    return stop if standing >= 5 and quarter < (0.93 if stop - frame <= 2 else 0.7) * total else frame
+    return stop if standing >= 5 else frame
+
+
+@kernel
+def _is_broad(frames: Array, first: int, stop: int) -> bool:
+    """Whether power was added, and all over the band. A keyed carrier, even a clipped one, fills a few bins."""
+    sums = np.empty(BINS + 1)
+    sums[0] = most = before = during = 0.0
+    for b in range(BINS):
+        rise, earlier = 0.0, frames[first - 2, b]
+        for f in range(first, stop):  # in amplitude, so that beating with a steady carrier is no rise
+            rise += max(math.sqrt(frames[f, b]) - math.sqrt(earlier), 0.0) ** 2
+            before += earlier
+            during += frames[f, b]
+        sums[b + 1] = sums[b] + rise
+        most = max(most, sums[b + 1] - sums[max(b + 1 - BINS // 16, 0)])
+    return bool(most < 0.55 * sums[BINS] and during > 0.7 * before)
 
 
 @kernel

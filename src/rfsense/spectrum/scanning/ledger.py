@@ -131,8 +131,8 @@ class Ledger:
         ]
         if self._steps:
             self.warn(
-                f"the whole band rises by {self._steps[0].step_db:.0f} dB at {self._steps[0].start_s:.3f} s and stays "
-                "up; that was taken for the receiver's gain, though a signal as wide as the band looks the same"
+                f"the whole band rises by {self._steps[0].step_db:.0f} dB at {self._steps[0].start_s:.3f} s; that "
+                "was taken for the receiver's gain, though a long signal as wide as the band looks the same"
             )
 
     def _seconds(self, frame: float) -> float:

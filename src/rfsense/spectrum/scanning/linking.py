@@ -1,7 +1,7 @@
 """Joining pieces into transmissions as they arrive, and deciding when each is over."""
 
-from rfsense.spectrum.scanning.causes import are_one_signal, cause, same_timing
-from rfsense.spectrum.scanning.grid import Grid
+from rfsense.spectrum.scanning.causes import are_one_signal, cause
+from rfsense.spectrum.scanning.grid import FRAMES, Grid
 from rfsense.spectrum.scanning.tracks import Track, continues, time_gap
 
 #: Frames of slack wherever two edges are compared.
@@ -41,7 +41,8 @@ class Linker:
         waiting = growing + [
             t
             for t in self._open
-            if t not in growing and any(same_timing(t, g, self._bridge) for g in growing)
+            if t not in growing
+            and any(abs(t.stop - g.stop) <= self._bridge + _SLACK and time_gap(t, g) < 0 for g in growing)
         ]
         done = [track for track in self._open if track not in waiting]
         near = self._neighbours(done + waiting + self._recent)
@@ -58,7 +59,7 @@ class Linker:
                     absorbed.add(other)
             others = [other for other in near[track] if other not in absorbed]
             verdicts.append((track, cause(track, others, self._bridge, self._grid)))
-        oldest = min([horizon, *(t.start for t in waiting)]) - self._bridge - _SLACK
+        oldest = min([horizon, *(t.start for t in waiting)]) - self._bridge - self._grid.step_rows * FRAMES
         self._recent = [t for t in self._recent + [t for t, why in verdicts if not why] if t.stop >= oldest][
             -256:
         ]

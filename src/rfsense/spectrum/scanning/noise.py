@@ -67,7 +67,8 @@ class NoiseModel:
             gains = row_gains(rows.astype(np.float32), self.steady, self.reference, 1e-30)
             loudness = rows @ (1 / self.steady) / gains
             loud = loudness > 2 * np.quantile(loudness, 0.05)
-            clean = ~_disturbed(gains, loud, float(np.median(gains[~loud])))
+            is_raised = gains > 4 * np.quantile(gains[~loud], 0.05)  # perhaps by a signal as wide as the band
+            clean = ~is_raised & ~_disturbed(gains, loud, float(np.median(gains[~loud & ~is_raised])))
             if np.count_nonzero(clean) >= 6:
                 rows, gains = rows[clean], gains[clean]
             gains /= np.median(gains)
@@ -170,6 +171,8 @@ class NoiseModel:
         )  # how far a carrier may rise above its mean; narrow ones fade and are modulated
         for band in (*self.floor.carriers, self._grid.dc_bins):
             swing[band] = np.maximum(excess[band] * (3 if band.stop - band.start <= 12 else 1), 1e-37)
+        # A carrier's outermost bin can hide in the floor.
+        swing = np.maximum(swing, np.minimum(np.convolve(swing, [0.05, 0, 0.05], "same"), self.steady))
         self._blind = (swing > 2 * excess) & (swing > floor / 2)
         self._strong_carriers = [
             band
@@ -183,8 +186,7 @@ class NoiseModel:
 
         lowest = max(level / 10, self.steady.max() * _DYNAMIC_RANGE)
         total = np.maximum(self.steady + swing, lowest) * (1 + 3 * error + 20 * error**2)
-        leakage = np.convolve(excess, [0.02, 0, 0.02], "same")  # a spur's last bin can hide in the floor
-        spurs = excess + np.maximum(swing, excess) + leakage + 4 * error * self.steady  # seen or not
+        spurs = excess + np.maximum(swing, excess) + 4 * error * self.steady  # seen or not
         fixed = np.minimum(spurs + floor.min() * depth / max(depth.max(), 0.5), total)
         self._ceiling = np.array([total, total - fixed, fixed * learnt_at, level * depth], np.float32)
 

@@ -34,11 +34,12 @@ class Plateaus:
         self._row_s = FRAMES * grid.frame_s
         self._level = math.nan
         self._open: _Plateau | None = None
+        self._has_fallen_before = False
         #: The frame and the ratio of each rise that stayed.
         self.steps: list[tuple[float, float]] = []
 
     def add(self, window: Window, background: Background, busy: Array) -> list[Track]:
-        """The plateaus that end in this window; `busy` marks the cells that other signals cover."""
+        """The plateaus that end in this window; `busy` marks the cells that signals cover, and gains theirs."""
         core = window.core_rows
         gains = background.gains[core]
         if math.isnan(self._level):
@@ -57,25 +58,31 @@ class Plateaus:
                 self._level += (0.6 if gain < self._level / 2 else 0.3) * (gain - self._level)
             elif gain < max(2 * self._level, min(plateau.height / 40, self._level * _RISE)):
                 stop = max(_edge(window, row, rising=False), plateau.start + 1)
-                noise = float(background.floor.sum())
-                power = (
-                    (plateau.height - self._level) * noise * plateau.rows * FRAMES / (stop - plateau.start)
-                )
-                tracks.append(
-                    shaped_track(Pulse(plateau.start, stop, power, self._level * noise), background.floor)
-                )
-                tracks[-1].on, tracks[-1].clipped, self._open = stop - plateau.start, plateau.clipped, None
+                tracks.append(self._close(plateau, stop, background.floor))
             else:
                 plateau.rows += 1
                 plateau.height += (gain - plateau.height) / plateau.rows
                 plateau.clipped |= bool(window.clipped[row])
                 plateau.busy_rows += bool(busy[row].any())
+                busy[row] = True
                 longest_s = next(s for rise, s in _LONGEST_S if plateau.height >= rise * self._level)
                 if plateau.rows * self._row_s > longest_s and plateau.rows > 8:
                     self._settle(plateau, gain)
-        if window.is_last and self._open:
-            self._settle(self._open, self._open.height)
+        if window.is_last and (plateau := self._open):
+            if self._has_fallen_before:  # cut off by the end of the recording, like the bursts before it
+                tracks.append(self._close(plateau, window.first_frame + window.core.stop, background.floor))
+            else:
+                self._settle(plateau, plateau.height)
         return tracks
+
+    def _close(self, plateau: _Plateau, stop: float, floor: Array) -> Track:
+        noise, length = float(floor.sum()), stop - plateau.start
+        power = (plateau.height - self._level) * noise * plateau.rows * FRAMES / length
+        track = shaped_track(Pulse(plateau.start, stop, power, self._level * noise), floor)
+        track.on, track.clipped = length, plateau.clipped
+        self._open = None
+        self._has_fallen_before |= plateau.rows > 1
+        return track
 
     def _settle(self, plateau: _Plateau, gain: float) -> None:
         if plateau.busy_rows < plateau.rows / 2:  # the splatter of a strong event lifts the whole band too

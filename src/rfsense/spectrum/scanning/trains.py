@@ -25,7 +25,8 @@ class Trains:
         self._pfa = pfa
         self._pulses: list[Pulse] = []
         self._used = np.zeros(0, bool)
-        self._count = 0
+        #: The pulses so far that are in no train, and the frames that trains have filled.
+        self._count, self._train_frames = 0, 0.0
         self._shape = np.ones(BINS)
 
     def add(
@@ -44,28 +45,41 @@ class Trains:
         used = np.concatenate([self._used, np.zeros(len(pulses), bool)])
         gaps = np.diff([pulse.start for pulse in held])
         tracks = []
-        for links in runs(self._links(gaps, self._count / horizon)):
+        for links in runs(self._links(gaps, used, horizon)):
             members = slice(links.start, links.stop + 1)
             if new := [pulse for pulse, old in zip(held[members], used[members], strict=True) if not old]:
                 tracks.append(_track(new, float(np.median(gaps[links])), self._shape))
+                self._count -= len(new)
+                self._train_frames += new[-1].start - new[0].start
             used[members] = True
         keep = len(held) if is_last else max(len(held) - _KEPT, 0)
         self._pulses, self._used = held[keep:], used[keep:]
         return tracks, [pulse for pulse, old in zip(held[:keep], used, strict=False) if not old]
 
-    def _links(self, gaps: Array, rate: float) -> Array:
-        """Which gaps lie within a train, if impulses strike at `rate` per frame."""
+    def _links(self, gaps: Array, used: Array, horizon: float) -> Array:
+        """Which gaps lie within a train; `used` marks the pulses that are in one already."""
         linked = np.zeros(len(gaps), bool)
-        chance = (
-            self._pfa / max(rate * FRAMES, 1e-2) / 100
-        )  # a hundredth of the budget, shared among the pulses
+
+        def rate_beside(first: int, stop: int) -> float:
+            """Impulses per frame outside gaps `first` to `stop`, or overall if little time is left."""
+            count, frames = (
+                np.count_nonzero(~used[first : stop + 1]),
+                gaps[first:stop][~used[first:stop]].sum(),
+            )
+            free = horizon - self._train_frames
+            if free - frames < horizon / 5:
+                return float((self._count + 1) / max(free, horizon / 5))
+            return float((self._count - count + 5) / (free - frames))
+
+        chance = self._pfa / 100  # of the budget, for each pulse that might begin a train
         short = gaps * self._grid.frame_s <= _LONGEST_PERIOD_S
         for run in runs((np.abs(np.diff(gaps)) <= self._jitter) & short[1:]):
-            repeats = run.stop - run.start
-            if repeats >= 2 and min(2 * self._jitter * rate, 0.5) ** repeats <= chance:
+            repeats, rate = run.stop - run.start, rate_beside(run.start, run.stop + 1)
+            if repeats >= 2 and min(2 * self._jitter * rate, 0.5) ** repeats * rate * FRAMES <= chance:
                 linked[run.start : run.stop + 1] = True
         for run in runs(gaps * self._grid.frame_s <= _CROWD_GAP_S):
-            if run.stop - run.start >= 4 and gammainc(run.stop - run.start, rate * gaps[run].sum()) <= chance:
+            count, rate = run.stop - run.start, rate_beside(run.start, run.stop)
+            if count >= 6 and gammainc(count, 1.5 * rate * gaps[run].sum()) * rate * FRAMES <= chance:
                 linked[run] = True
         return linked
 
