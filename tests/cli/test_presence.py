@@ -69,6 +69,21 @@ def test_a_missing_frame_rate_is_an_error(cli, tmp_path, frames):
     assert "--frame-rate" in run.err
 
 
+def test_a_detector_is_evaluated_on_the_named_array(cli, tmp_path, frames, rng):
+    noise = rng.standard_normal(frames.shape)
+    np.savez(tmp_path / "a_yes.npz", scan=frames, other=noise)
+    np.savez(tmp_path / "a_no.npz", scan=noise, other=frames)
+    run = cli(
+        "presence", "evaluate", tmp_path, "--method", "breathing", "--rate", 20, "--var", "scan", "--json"
+    )
+    assert run.json["confusion"] == [[1, 0], [0, 1]]
+
+
+@pytest.mark.parametrize("option", ["--shake-mm", "--snr-db", "--duration", "--wall"])
+def test_an_impossible_scene_is_refused(cli, tmp_path, option):
+    assert cli("simulate", "presence", "-o", tmp_path / "x.npz", option, 1e300).status == 2
+
+
 def test_the_report_has_its_pictures(cli, tmp_path):
     cli("simulate", "presence", "-o", tmp_path / "long.npz", "--duration", 60, "--baseband")
     np.save(tmp_path / "short.npy", np.eye(10))

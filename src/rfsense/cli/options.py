@@ -65,9 +65,9 @@ def replacing(*suffixes: str) -> Callable[[Path | None], Path | None]:
     return check
 
 
-def quantity(name: str, summary: str) -> Any:
+def quantity(name: str, summary: str, *aliases: str) -> Any:
     """An option that takes a number such as 250k, 2.4M or 2e6."""
-    return typer.Option(name, parser=_quantity, metavar="NUMBER", help=summary)
+    return typer.Option(name, *aliases, parser=_quantity, metavar="NUMBER", help=summary)
 
 
 def _quantity(text: str) -> float:

@@ -13,13 +13,15 @@ from rfsense.core.errors import InputError
 from rfsense.core.files import check_output
 
 if TYPE_CHECKING:
-    from rfsense.presence.result import Evaluation, Presence
+    from rfsense.presence.result import Evaluation, PresenceResult
 
 app = options.group("Find a breathing person behind a wall.")
 
 _PIPELINES = "envelope-svm, svm, ga-svm, ica-svm or ga-ica-svm"
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A folder of labelled recordings.")]
-FrameRate = Annotated[float | None, options.quantity("--frame-rate", "Frames a second; overrides the file.")]
+FrameRate = Annotated[
+    float | None, options.quantity("--frame-rate", "Frames a second; overrides the file.", "--rate")
+]
 Labels = Annotated[Path | None, typer.Option(metavar="FILE.csv", help="A table of file, label and obstacle.")]
 
 
@@ -42,6 +44,7 @@ def detect(
     model: Annotated[Path | None, typer.Option(help="Use a model from presence train.")] = None,
     format: options.Format = None,
     var: options.Var = None,
+    jobs: options.Jobs = None,
     as_json: options.Json = False,
     report: options.Report = None,
 ) -> None:
@@ -51,7 +54,7 @@ def detect(
     limits, layout = options.interval(within, "--range"), presence.Layout(range_start, bin_length, axes)
     trained = presence.load_model(model) if model else None
 
-    def work(file: str) -> "Presence":
+    def work(file: str) -> "PresenceResult":
         return presence.detect(
             recordings.open(file, format=format, var=var),
             frame_rate,
@@ -73,14 +76,16 @@ def train(
     output: options.Output,
     method: Annotated[str, typer.Option(help=f"{_PIPELINES}.")] = "envelope-svm",
     labels: Labels = None,
+    var: options.Var = None,
     seed: options.Seed = 0,
+    jobs: options.Jobs = None,
     as_json: options.Json = False,
 ) -> None:
     """Train a classifier of single frames, for presence detect --model."""
     from rfsense import presence
 
     inputs = _inputs(folder, labels, output)
-    model = presence.train(folder, method=method, labels=labels, seed=seed, progress=status.progress)
+    model = presence.train(folder, method=method, labels=labels, var=var, seed=seed, progress=status.progress)
     model.save(output, inputs)
     line = f"Wrote {output}: {model.method}, from {model.frames:,} frames of {model.recordings} recordings"
     emit(model, as_json, lambda _: say(line))
@@ -95,7 +100,9 @@ def evaluate(
     ] = "recording",
     folds: Annotated[int, typer.Option(min=2, help="Folds; each obstacle is a fold of its own.")] = 5,
     labels: Labels = None,
+    var: options.Var = None,
     frame_rate: FrameRate = None,
+    pfa: options.Pfa = None,
     seed: options.Seed = 0,
     jobs: options.Jobs = None,
     as_json: options.Json = False,
@@ -111,7 +118,9 @@ def evaluate(
         split=split,
         folds=folds,
         labels=labels,
+        var=var,
         frame_rate=frame_rate,
+        pfa=pfa,
         seed=seed,
         jobs=jobs,
         progress=status.progress,
@@ -176,7 +185,7 @@ def _inputs(folder: Path, labels: Path | None, output: Path | None) -> list[Path
     return inputs
 
 
-def _show_presence(result: "Presence") -> None:
+def _show_presence(result: "PresenceResult") -> None:
     say(f"{result.source}: {result.summary}")
     for header, rows in result.tables().values():
         show_table(header, rows, len(rows))

@@ -4,6 +4,7 @@ No estimator object is stored, only the arrays and parameters it learnt. A file 
 version of scikit-learn, and one that holds anything else is refused before any part of it is built.
 """
 
+import io
 import json
 import zipfile
 import zlib
@@ -54,9 +55,9 @@ def save_model(
 
     content = {"rfsense": FORMAT_VERSION, "kind": kind, "state": dict(state)}
     archive = skops.io.dumps(content, compression=zipfile.ZIP_DEFLATED, compresslevel=1)
+    _check_archive(io.BytesIO(archive), path)
     with atomic_write(path, inputs=inputs) as temporary:
         temporary.write_bytes(archive)
-        _check_archive(temporary)
 
 
 def load_model(path: PathLike, kind: str, build: Callable[[dict[str, Any]], Model]) -> Model:
@@ -66,7 +67,7 @@ def load_model(path: PathLike, kind: str, build: Callable[[dict[str, Any]], Mode
     finds a value missing or of the wrong type (KeyError, AttributeError, TypeError, ValueError).
     """
     try:
-        _check_archive(Path(path))
+        _check_archive(Path(path), path)
         import skops.io
 
         content = skops.io.load(Path(path))
@@ -83,9 +84,9 @@ def load_model(path: PathLike, kind: str, build: Callable[[dict[str, Any]], Mode
         raise InputError(f"{path} is damaged or is not an rfsense model; train the model again") from error
 
 
-def _check_archive(path: Path) -> None:
+def _check_archive(file: Path | io.BytesIO, path: PathLike) -> None:
     """Refuse an archive that is too large, or whose table of contents lists anything but plain values."""
-    with zipfile.ZipFile(path) as archive:
+    with zipfile.ZipFile(file) as archive:
         unpacked = sum(member.file_size for member in archive.infolist())
         if unpacked > MAX_MODEL_BYTES or archive.getinfo("schema.json").file_size > MAX_SCHEMA_BYTES:
             raise InputError(f"{path} unpacks to more than a model may hold (1 GiB); train on less data")

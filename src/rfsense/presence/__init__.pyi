@@ -12,7 +12,7 @@ from .pipelines import make_pipeline as make_pipeline
 from .pipelines import pulse_rows as pulse_rows
 from .result import Detection as Detection
 from .result import Evaluation as Evaluation
-from .result import Presence as Presence
+from .result import PresenceResult as PresenceResult
 from .result import Verdict as Verdict
 from .selection import GeneticSelector as GeneticSelector
 from .simulation import Fan as Fan

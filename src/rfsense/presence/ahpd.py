@@ -11,7 +11,7 @@ import numpy as np
 from rfsense.core.errors import InputError
 from rfsense.core.types import Array
 from rfsense.presence.frames import Frames
-from rfsense.presence.result import Detection, Presence
+from rfsense.presence.result import Detection, PresenceResult
 from rfsense.presence.verdicts import Search
 
 AHPD_METHODS = "ahpd", "ahpd-corrected"
@@ -73,13 +73,13 @@ def ahpd_peak(frames: Array, frame_rate: float, corrected: bool) -> Peak:
     return Peak(int(column), float(hz), float(amplitudes[index, column]))
 
 
-def ahpd_presence(frames: Frames, search: Search, method: str) -> Presence:
+def ahpd_presence(frames: Frames, search: Search, method: str) -> PresenceResult:
     """The result of `detect` for one of `AHPD_METHODS`."""
     first, last = map(int, search.bins)
     peak = ahpd_peak(read_whole(frames)[:, first : last + 1], search.frame_rate, method == "ahpd-corrected")
     column = first + peak.column
     found = Detection(range_bin=column, range_m=search.range_m(column), breaths_per_minute=60 * peak.hz)
-    return Presence(
+    return PresenceResult(
         source=frames.recording.source,
         method=method,
         basis="fixed",

@@ -2,12 +2,13 @@
 
 import csv
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from rfsense.core.errors import InputError
 from rfsense.core.types import PathLike
-from rfsense.recordings.opening import is_recording
+from rfsense.recordings import opening
+from rfsense.recordings.recording import Recording
 
 LABELS_FILE = "labels.csv"
 
@@ -26,9 +27,16 @@ class Labelled:
     path: Path
     present: bool
     obstacle: str | None
+    var: str | None = None
+
+    def open(self) -> Recording:
+        """The recording; `var` names its array, in a file that holds several."""
+        return opening.open(self.path, var=self.var)
 
 
-def find_labelled(folder: PathLike, labels: PathLike | None = None) -> tuple[list[Labelled], list[str]]:
+def find_labelled(
+    folder: PathLike, labels: PathLike | None = None, var: str | None = None
+) -> tuple[list[Labelled], list[str]]:
     """Every labelled recording under `folder`, and warnings about the rest.
 
     Labels come from the table `labels` or the folder's ``labels.csv`` (file, label and optionally obstacle);
@@ -42,7 +50,7 @@ def find_labelled(folder: PathLike, labels: PathLike | None = None) -> tuple[lis
         path
         for path in sorted(root.rglob("*"))
         if path.is_file()
-        and is_recording(path)
+        and opening.is_recording(path)
         and path.name != LABELS_FILE
         and path.resolve() != table.resolve()
     ]
@@ -61,7 +69,7 @@ def find_labelled(folder: PathLike, labels: PathLike | None = None) -> tuple[lis
                 f"use folders named yes and no, or give --labels"
             )
     skipped = sorted(set(files) - {item.path for item in found})
-    return found, [
+    return [replace(item, var=var) for item in found], [
         f"{len(skipped)} file(s) have no label and were left out, such as {path.name}" for path in skipped[:1]
     ]
 

@@ -14,7 +14,7 @@ from rfsense.presence.ahpd import AHPD_METHODS, ahpd_presence
 from rfsense.presence.cells import HIGHEST_HZ
 from rfsense.presence.frames import Frames, Layout, open_frames
 from rfsense.presence.model import Model, load_model
-from rfsense.presence.result import Detection, Presence, Verdict
+from rfsense.presence.result import Detection, PresenceResult, Verdict
 from rfsense.presence.verdicts import Search, judge, searched_bins
 
 DEFAULT_METHOD, DEFAULT_PFA = "breathing", 1e-3
@@ -38,7 +38,7 @@ def detect(
     method: str = DEFAULT_METHOD,
     model: Model | PathLike | None = None,
     progress: Progress | None = None,
-) -> Presence:
+) -> PresenceResult:
     """Say whether someone is breathing in a radar recording, where, and how fast.
 
     H0: the frames hold still echoes, machines and noise, and the radar may drift, shake or change its gain.
@@ -86,7 +86,7 @@ def detect(
         )
     if rate < 2 * HIGHEST_HZ:
         warnings.append(f"at this frame rate, breathing faster than {28 * rate:.0f} a minute is miscounted")
-    return Presence(
+    return PresenceResult(
         source=frames.recording.source,
         method=method,
         basis="approximate",

@@ -14,7 +14,7 @@ from rfsense.learning import models
 from rfsense.presence.ahpd import read_whole
 from rfsense.presence.frames import Frames
 from rfsense.presence.pipelines import PIPELINES, make_pipeline, pulse_rows
-from rfsense.presence.result import Detection, Presence
+from rfsense.presence.result import Detection, PresenceResult
 from rfsense.presence.verdicts import unusable
 
 _KIND = "presence"
@@ -40,7 +40,7 @@ class Model(Result):
         }
         models.save_model(path, _KIND, self.to_dict() | {"steps": steps}, inputs=inputs)
 
-    def detect(self, frames: Frames, frame_rate: float | None, ranges: Array | None) -> Presence:
+    def detect(self, frames: Frames, frame_rate: float | None, ranges: Array | None) -> PresenceResult:
         """Classify every frame, and let the majority decide."""
         is_complex = frames.recording.dtype.kind == "c"
         if (frames.bins, is_complex) != (self.range_bins, self.is_complex):
@@ -54,7 +54,7 @@ class Model(Result):
         column = int((samples / (np.abs(samples).max() or 1)).var(axis=0).argmax())
         range_m = None if ranges is None else float(ranges[column])
         present = score is not None and score > 0.5
-        return Presence(
+        return PresenceResult(
             source=frames.recording.source,
             method=self.method,
             basis="learnt",

@@ -92,7 +92,7 @@ class Verdict:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Presence(DetectionResult[Detection]):
+class PresenceResult(DetectionResult[Detection]):
     """Whether anyone is breathing in a recording. ``not-detected`` does not mean that nobody is there.
 
     `timeline` has a verdict for about every 30 s of a recording of a minute or more. `score` is the share of

@@ -58,6 +58,12 @@ class Flaws:
     gain_wander: float = 0.005
     shake_mm: float = 0.0
 
+    def __post_init__(self) -> None:
+        if not (0 <= self.drift_mm <= 1000 and 0 <= self.shake_mm <= 1000 and 0 <= self.gain_wander <= 1):
+            raise InputError(
+                "--drift-mm and --shake-mm must lie from 0 to 1000, and --gain-wander from 0 to 1"
+            )
+
 
 @dataclass(frozen=True)
 class Scene:
@@ -93,6 +99,10 @@ def simulate(
     for range_m in (*(person.range_m for person in people), *room.walls_m, *([fan.range_m] if fan else [])):
         if not 0 <= range_m < _REACH_M:
             raise InputError(f"a range of {range_m:g} m is out of view; keep ranges from 0 to {_REACH_M} m")
+    if not all(abs(person.snr_db) <= 120 and 0 < person.breaths_per_minute <= 600 for person in people):
+        raise InputError("a person needs an SNR within 120 dB, and a rate above 0 and up to 600 a minute")
+    if fan:
+        check_positive(fan.hz, "--fan-hz")
     rng = np.random.default_rng(seed)
     time = np.arange(round(duration_s * frame_rate)) / frame_rate
     bin_length = 0.048 if baseband else 0.012

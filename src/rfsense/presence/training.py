@@ -1,13 +1,13 @@
 """`train` and `evaluate`: the trained pipelines on a folder of labelled recordings."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from rfsense.core.checks import check_choice
-from rfsense.core.errors import InputError
+from rfsense.core.errors import InputError, naming
 from rfsense.core.types import Array, PathLike, Progress, Seed
 from rfsense.learning.evaluation import cross_predict, make_folds
 from rfsense.learning.metrics import Confusion, Roc, confusion, roc
@@ -19,8 +19,6 @@ from rfsense.presence.model import Model, describe_frames
 from rfsense.presence.pipelines import DEFAULT_PIPELINE, PIPELINES, make_pipeline, pulse_rows
 from rfsense.presence.result import CLASSES, SPLITS, Evaluation
 from rfsense.presence.verdicts import unusable
-
-T = TypeVar("T")
 
 _MOST_VALUES = 1 << 27
 _ROC_POINTS = 200
@@ -41,6 +39,7 @@ def train(
     *,
     method: str = DEFAULT_PIPELINE,
     labels: PathLike | None = None,
+    var: str | None = None,
     seed: Seed = 0,
     progress: Progress | None = None,
 ) -> Model:
@@ -48,7 +47,7 @@ def train(
     if method in METHODS:
         raise InputError(f"{method} needs no training; use presence detect --method {method}")
     pipeline = make_pipeline(method, int(np.random.default_rng(seed).integers(2**31)))
-    items, warnings = find_labelled(folder, labels)
+    items, warnings = find_labelled(folder, labels, var)
     rows = read_rows(items, progress)
     pipeline.fit(rows.table, np.array([item.present for item in items])[rows.recording])
     return Model(
@@ -69,7 +68,9 @@ def evaluate(
     split: str = "recording",
     folds: int = 5,
     labels: PathLike | None = None,
+    var: str | None = None,
     frame_rate: float | None = None,
+    pfa: float | None = None,
     seed: Seed = 0,
     jobs: int | None = None,
     progress: Progress | None = None,
@@ -77,7 +78,7 @@ def evaluate(
     """Cross-validate a method on the labelled recordings under `folder`.
 
     `method` is one of `PIPELINES`, any scikit-learn classifier of frames, or an untrained method of `detect`,
-    which needs the frame rate and for which "cannot tell" counts as wrong. Every step of a pipeline is fitted
+    which takes `frame_rate` and `pfa`, and for which "cannot tell" counts as wrong. A pipeline is fitted
     anew in each fold, on the training rows alone.
     """
     check_choice(split, SPLITS, "--split")
@@ -86,13 +87,13 @@ def evaluate(
         if isinstance(method, str)
         else type(method).__name__
     )
-    items, warnings = find_labelled(folder, labels)
+    items, warnings = find_labelled(folder, labels, var)
     present = np.array([item.present for item in items])
     if name in METHODS:
         if split != "recording":
             raise InputError(f"{name} learns nothing and judges whole recordings; leave out --split")
         recording = np.arange(len(items))
-        predicted, scores = np.array([_detector_outcome(item, name, frame_rate) for item in items]).T
+        predicted, scores = np.array([_detector_outcome(item, name, frame_rate, pfa) for item in items]).T
     else:
         rng = np.random.default_rng(seed)
         groups = split_groups(items, split)
@@ -156,7 +157,8 @@ def read_rows(items: Sequence[Labelled], progress: Progress | None = None) -> Ro
     tables: list[Array] = []
     kinds: list[tuple[int, bool]] = []
     for item in items:
-        samples = _naming(item, lambda path: read_whole(open_frames(path)))
+        with naming(item.path):
+            samples = read_whole(open_frames(item.open()))
         kinds.append((samples.shape[1], samples.dtype.kind == "c"))
         if reason := unusable(samples, None):
             raise InputError(f"{item.path}: {reason}")
@@ -177,15 +179,11 @@ def read_rows(items: Sequence[Labelled], progress: Progress | None = None) -> Ro
     )
 
 
-def _detector_outcome(item: Labelled, method: str, frame_rate: float | None) -> tuple[bool, float]:
+def _detector_outcome(
+    item: Labelled, method: str, frame_rate: float | None, pfa: float | None
+) -> tuple[bool, float]:
     """A detector's call, and a score that ranks it."""
-    result = _naming(item, lambda path: detect(path, frame_rate, method=method))
+    with naming(item.path):
+        result = detect(item.open(), frame_rate, pfa=pfa, method=method)
     strength = max((-np.log(found.p_value or 0.5) for found in result.detections), default=0.0)
     return not item.present if result.present is None else result.present, strength
-
-
-def _naming(item: Labelled, work: Callable[[PathLike], T]) -> T:
-    try:
-        return work(item.path)
-    except InputError as error:
-        raise InputError(str(error) if item.path.name in str(error) else f"{item.path}: {error}") from error

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from rfsense.core.types import Array
 from rfsense.core.units import to_db
 from rfsense.presence.cells import Spectrum, squared
-from rfsense.presence.result import Detection, Evaluation, Presence, View
+from rfsense.presence.result import Detection, Evaluation, PresenceResult, View
 from rfsense.report.learning import draw_confusion, draw_roc
 from rfsense.report.page import BLUE, GREEN, GREY, ORANGE, RED, Facts, Picture, Section, Table, new_figure
 
@@ -16,7 +16,7 @@ _SHOWN_HZ = 1.5
 _MOST_WAVEFORMS = 4
 
 
-def section(result: Presence | Evaluation) -> Section:
+def section(result: PresenceResult | Evaluation) -> Section:
     """The part of a page for one result."""
     if isinstance(result, Evaluation):
         return _evaluation(result)
@@ -57,7 +57,7 @@ def _evaluation(result: Evaluation) -> Section:
     )
 
 
-def _maps(result: Presence, view: View) -> Figure:
+def _maps(result: PresenceResult, view: View) -> Figure:
     figure = new_figure(height=4.4)
     over_time, over_rate = figure.subplots(1, 2, sharey=True)
     duration_s = view.recorded.duration_s
@@ -102,7 +102,7 @@ def _place(found: Detection) -> float:
     return found.range_bin if found.range_m is None else found.range_m
 
 
-def _waveforms(result: Presence, view: View) -> Figure:
+def _waveforms(result: PresenceResult, view: View) -> Figure:
     shown = [(found, found.waveform) for found in result.detections if found.waveform is not None][
         :_MOST_WAVEFORMS
     ]
@@ -117,7 +117,7 @@ def _waveforms(result: Presence, view: View) -> Figure:
     return figure
 
 
-def _timeline(result: Presence) -> Figure:
+def _timeline(result: PresenceResult) -> Figure:
     figure = new_figure(height=3.2)
     ranges, rates = figure.subplots(2, sharex=True)
     colours = {"detected": GREEN, "not-detected": GREY, "cannot-tell": ORANGE}
