@@ -178,8 +178,9 @@ def simulate(
 def _inputs(folder: Path, labels: Path | None, output: Path | None) -> list[Path | None]:
     """The files that `output` must not replace, checked before the long work."""
     from rfsense.recordings import is_recording
+    from rfsense.recordings.folders import files_under
 
-    inputs = [labels, *filter(is_recording, folder.rglob("*"))]
+    inputs = [labels, *filter(is_recording, files_under(folder))]
     if output:
         check_output(output, inputs)
     return inputs

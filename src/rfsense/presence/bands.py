@@ -8,10 +8,11 @@ import numpy as np
 from scipy import special
 
 from rfsense.core.types import Array
-from rfsense.presence.cells import HIGHEST_HZ, LOWEST_HZ, Spectrum, middle, squared
+from rfsense.presence.cells import HIGHEST_HZ, LOWEST_HZ, Spectrum, middle
 from rfsense.presence.echoes import nearby_maximum, profile_peaks
 from rfsense.presence.evidence import Evidence
 from rfsense.presence.motion import Steadied
+from rfsense.signals.series import squared
 
 _SHORTEST_FOR_BUMPS_S = 20
 _MOVEMENT_BANDS_HZ = ((0.1, 0.7), (0.7, HIGHEST_HZ))

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import fft
 
 from rfsense.core.types import Array
+from rfsense.signals.series import squared
 
 #: Breathing is sought between these frequencies: 6 to 70 a minute, with a margin at each end.
 LOWEST_HZ, HIGHEST_HZ = 0.09, 1.25
@@ -85,11 +86,6 @@ class Spectrum:
     def holding(self, coefficients: Array) -> "Spectrum":
         """The same recording with other coefficients."""
         return replace(self, coefficients=coefficients)
-
-
-def squared(values: Array) -> Array:
-    """Squared magnitudes."""
-    return np.asarray(np.square(np.abs(values) if values.dtype.kind == "c" else values))
 
 
 def middle(values: Array) -> Array:

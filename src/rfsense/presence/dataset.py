@@ -1,6 +1,5 @@
 """A folder of recordings with their labels."""
 
-import csv
 import re
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -8,6 +7,7 @@ from pathlib import Path
 from rfsense.core.errors import InputError
 from rfsense.core.types import PathLike
 from rfsense.recordings import opening
+from rfsense.recordings.folders import UNREADABLE, files_under, read_listing
 from rfsense.recordings.recording import Recording
 
 LABELS_FILE = "labels.csv"
@@ -48,7 +48,7 @@ def find_labelled(
     table = Path(labels) if labels else root / LABELS_FILE
     files = [
         path
-        for path in sorted(root.rglob("*"))
+        for path in files_under(root)
         if path.is_file()
         and opening.is_recording(path)
         and path.name != LABELS_FILE
@@ -89,9 +89,8 @@ def _obstacle(path: Path) -> str | None:
 
 def _from_table(table: Path, root: Path, files: list[Path]) -> list[Labelled]:
     try:
-        text = table.read_text(encoding="utf-8-sig")
-        rows = list(csv.reader(text.splitlines(), csv.Sniffer().sniff(text[:4096], delimiters=",;\t")))
-    except (OSError, UnicodeError, csv.Error) as error:
+        rows = read_listing(table)
+    except UNREADABLE as error:
         raise InputError(f"{table} cannot be read ({error}); save it as UTF-8 CSV: file, label") from error
     by_name: dict[str, set[Path]] = {}
     for path in files:
@@ -99,7 +98,7 @@ def _from_table(table: Path, root: Path, files: list[Path]) -> list[Labelled]:
             by_name.setdefault(name, set()).add(path)
     found: dict[Path, Labelled] = {}
     for number, row in enumerate(rows, 1):
-        name, word, obstacle = (cell.strip() for cell in (*row, "", "", "")[:3])
+        name, word, obstacle = (*row, "", "", "")[:3]
         label, paths = (_WORDS | _DIGITS).get(word.lower()), by_name.get(name.replace("\\", "/"), set())
         if label is None and not paths and (number == 1 or not name):
             continue

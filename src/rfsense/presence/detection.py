@@ -1,7 +1,5 @@
 """`detect`: a whole recording, from its file to one answer and a timeline."""
 
-import itertools
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -16,6 +14,7 @@ from rfsense.presence.frames import Frames, Layout, open_frames
 from rfsense.presence.model import Model, load_model
 from rfsense.presence.result import Detection, PresenceResult, Verdict
 from rfsense.presence.verdicts import Search, judge, searched_bins
+from rfsense.signals.series import equal_parts
 
 DEFAULT_METHOD, DEFAULT_PFA = "breathing", 1e-3
 METHODS = DEFAULT_METHOD, *AHPD_METHODS
@@ -115,10 +114,10 @@ def _survey(
     is_long = frames.count >= 2 * _TIMELINE_STEP_S * search.frame_rate
     best: Verdict | None = None
     timeline: list[Verdict] = []
-    for start, stop in _equal_parts(frames.count, count):
+    for start, stop in equal_parts(frames.count, count):
         block = frames.read(start, stop)
         steps = max(int(len(block) / (_TIMELINE_STEP_S * search.frame_rate)), 1) if is_long else 0
-        moments = [judge(block[a:b], start + a, search, pfa) for a, b in _equal_parts(len(block), steps)]
+        moments = [judge(block[a:b], start + a, search, pfa) for a, b in equal_parts(len(block), steps)]
         verdict = _discounted(_judge_stretch(block, start, search, pfa / count, moments), count, pfa)
         best = verdict if best is None else _combined(best, verdict, frames.bins)
         timeline += [_without_pictures(moment) for moment in moments]
@@ -172,10 +171,6 @@ def _calm_part(block: Array, frame_rate: float) -> tuple[int, int]:
     longest = np.argmax(stops - starts)
     first, last = int(starts[longest]), int(stops[longest])
     return (first, last) if 2 * (last - first) >= len(block) else (0, len(block))
-
-
-def _equal_parts(length: int, count: int) -> Iterator[tuple[int, int]]:
-    return itertools.pairwise(length * part // max(count, 1) for part in range(count + 1))
 
 
 def _discounted(verdict: Verdict, looks: float, pfa: float) -> Verdict:

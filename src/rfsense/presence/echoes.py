@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from rfsense.core.types import Array
-from rfsense.presence.cells import HIGHEST_HZ, Cells, Spectrum, middle, squared
+from rfsense.presence.cells import HIGHEST_HZ, Cells, Spectrum, middle
+from rfsense.signals.series import squared
 
 #: A solid reflector keeps its magnitude however its phase turns. Noise has 0.27 on this scale.
 _STEADY_VARIATION = 0.04

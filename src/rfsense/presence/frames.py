@@ -9,10 +9,10 @@ import numpy as np
 from rfsense.core.checks import check_positive
 from rfsense.core.errors import InputError
 from rfsense.core.types import Array
-from rfsense.presence.cells import squared
 from rfsense.recordings.formats import raw
 from rfsense.recordings.opening import as_recording
 from rfsense.recordings.recording import Recording
+from rfsense.signals.series import squared
 
 MOST_BINS = 16_384
 #: The most numbers in one second of frames, sweeps included.

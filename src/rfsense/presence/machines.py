@@ -7,7 +7,8 @@ from scipy import fft
 
 from rfsense.core.types import Array
 from rfsense.presence.breathing import circle_centre, regularity
-from rfsense.presence.cells import HIGHEST_HZ, LOWEST_HZ, middle, squared, to_coefficients, to_series
+from rfsense.presence.cells import HIGHEST_HZ, LOWEST_HZ, middle, to_coefficients, to_series
+from rfsense.signals.series import squared
 
 _MOST_LINES = 6
 #: A line's peak is at least this many times the median of the block of coefficients around it.

@@ -10,8 +10,9 @@ import numpy as np
 
 from rfsense.core.types import Array
 from rfsense.presence.breathing import displacement, regularity
-from rfsense.presence.cells import HIGHEST_HZ, LOWEST_HZ, Cells, Spectrum, squared, to_coefficients, to_series
+from rfsense.presence.cells import HIGHEST_HZ, LOWEST_HZ, Cells, Spectrum, to_coefficients, to_series
 from rfsense.presence.echoes import Echo, nearby_maximum, slow_power, solid_echoes
+from rfsense.signals.series import squared
 
 #: An echo this near the start of the range axis may be leakage between the antennas, which does not shake.
 _LEAKAGE_ZONE = 0.08

@@ -6,8 +6,9 @@ import numpy as np
 
 from rfsense.core.types import Array
 from rfsense.presence.breathing import Rate, displacement, estimate_rate, fundamental, regularity
-from rfsense.presence.cells import HIGHEST_HZ, LOWEST_HZ, Spectrum, squared
+from rfsense.presence.cells import HIGHEST_HZ, LOWEST_HZ, Spectrum
 from rfsense.presence.evidence import Evidence
+from rfsense.signals.series import squared
 
 #: Movement without a spectral line gets a rate only from a recording this long.
 SHORTEST_FOR_RATE_S = 15

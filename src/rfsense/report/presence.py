@@ -6,10 +6,11 @@ from matplotlib.figure import Figure
 
 from rfsense.core.types import Array
 from rfsense.core.units import to_db
-from rfsense.presence.cells import Spectrum, squared
+from rfsense.presence.cells import Spectrum
 from rfsense.presence.result import Detection, Evaluation, PresenceResult, View
 from rfsense.report.learning import draw_confusion, draw_roc
 from rfsense.report.page import BLUE, GREEN, GREY, ORANGE, RED, Facts, Picture, Section, Table, new_figure
+from rfsense.signals.series import squared
 
 _MOST_PIXELS = 600
 _SHOWN_HZ = 1.5

@@ -7,6 +7,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from rfsense.core.types import Array
 from rfsense.core.units import from_db, to_db
+from rfsense.signals.series import runs
 from rfsense.spectrum.scanning.grid import BINS
 
 #: Bins at each end of the band where a receiver's filter is expected to fall away.
@@ -49,12 +50,6 @@ def find_floor(spectrum: Array, error: Array) -> Floor:
     excess = (spectrum - power) / np.maximum(power, level / 10)
     bands = [band for band in runs(excess > 0.15 + 2 * error) if np.any(excess[band] > 0.4 + 5 * error[band])]
     return Floor(power, level, bands)
-
-
-def runs(flags: Array) -> list[slice]:
-    """The stretches where `flags` is true."""
-    edges = np.flatnonzero(np.diff(flags, prepend=False, append=False)).tolist()
-    return [slice(start, stop) for start, stop in zip(edges[::2], edges[1::2], strict=True)]
 
 
 def _around(values: Array, reach: int) -> Array:

@@ -6,7 +6,8 @@ import numpy as np
 
 from rfsense.core.jit import kernel
 from rfsense.core.types import Array
-from rfsense.spectrum.scanning.floor import find_floor, runs
+from rfsense.signals.series import runs
+from rfsense.spectrum.scanning.floor import find_floor
 from rfsense.spectrum.scanning.gain import quiet_cells, row_gains
 from rfsense.spectrum.scanning.grid import BINS, FRAMES, ROW_WORTH, Grid
 from rfsense.spectrum.scanning.spectrogram import Window

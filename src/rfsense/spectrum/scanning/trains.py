@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import gammainc
 
 from rfsense.core.types import Array
-from rfsense.spectrum.scanning.floor import runs
+from rfsense.signals.series import runs
 from rfsense.spectrum.scanning.grid import BINS, FRAMES, Grid
 from rfsense.spectrum.scanning.impulses import Pulse
 from rfsense.spectrum.scanning.tracks import Track, shaped_track
