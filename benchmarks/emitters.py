@@ -89,6 +89,6 @@ def rows(folder: Path):
         yield Row("emitters evaluate", size, time_command("emitters", "evaluate", radios, repeats=1))
         file, size = radios / "tx1" / "0.npz", f"{records} records"
         yield Row("emitters identify", size, time_command("emitters", "identify", model, file))
-        known = emitters.Model.load(model)
+        known = emitters.load_model(model)
         call = time_call(lambda known=known, file=file: emitters.identify(known, file), memory=True)
         yield Row("emitters.identify", size, call)

@@ -160,7 +160,7 @@ def identify(
 
     if annotate and len(files) > 1:
         raise InputError("--annotate names one output; give one recording at a time")
-    known = emitters.Model.load(model)
+    known = emitters.load_model(model)
 
     def work(file: str) -> Identification:
         recording = rfsense.open(file, format=format, sample_rate=rate, var=var)

@@ -13,6 +13,7 @@ from .identification import Identification as Identification
 from .identification import identify as identify
 from .methods import Options as Options
 from .model import Model as Model
+from .model import load_model as load_model
 from .paper import IntegratedBispectra as IntegratedBispectra
 from .paper import ModulationParameters as ModulationParameters
 from .paper import paper_pipeline as paper_pipeline

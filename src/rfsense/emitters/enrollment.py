@@ -10,7 +10,7 @@ from rfsense.core.types import PathLike, Seed
 from rfsense.emitters.evaluation import Evaluation, score
 from rfsense.emitters.measurement import measure_sources
 from rfsense.emitters.methods import Options
-from rfsense.emitters.model import Model
+from rfsense.emitters.model import Model, load_model
 from rfsense.emitters.sources import list_sources
 
 _FIXED_BY_MODEL = ("method", "features", "classifier", "waveform", "record_length")
@@ -30,7 +30,7 @@ class Enrollment(Evaluation):
 def as_model(model: Model | Enrollment | PathLike) -> Model:
     """The model of an enrollment, or of a file."""
     if isinstance(model, str | os.PathLike):
-        return Model.load(model)
+        return load_model(model)
     return model.model if isinstance(model, Enrollment) else model
 
 

@@ -16,7 +16,7 @@ from rfsense.emitters.methods import CUSTOM, Recipe
 from rfsense.emitters.strangers import Calibration, calibrate, fit_gate
 from rfsense.emitters.table import Table
 from rfsense.emitters.tuning import Tuning
-from rfsense.learning.models import load_model, save_model
+from rfsense.learning import models
 
 _KIND = "emitters"
 #: What each method's extractor has been told or has learnt.
@@ -86,28 +86,28 @@ class Model:
             "record_calibration": vars(self.record_calibration),
             "recording_calibration": vars(self.recording_calibration),
         }
-        save_model(path, _KIND, state, inputs=inputs)
+        models.save_model(path, _KIND, state, inputs=inputs)
 
-    @classmethod
-    def load(cls, path: PathLike) -> "Model":
-        """Read what `save` wrote. No code in the file is run."""
-        return load_model(path, _KIND, cls._build)
 
-    @classmethod
-    def _build(cls, state: dict[str, Any]) -> "Model":
-        recipe = Recipe.of({"method": str(state["method"]), "classifier": str(state["classifier"])})
-        extractor = recipe.extractor().fit([np.ones(1)])
-        for name in _EXTRACTOR_STATE.get(recipe.method, ()):
-            setattr(extractor, name, state["extractor"][name])
-        tuning = Tuning(state["sample_rate"], state["center_frequency"])
-        model = cls(
-            Instrument(recipe, state["kind"], tuning, int(state["record_length"]), extractor),
-            Table(state["features"], state["labels"], state["recordings"]),
-            Calibration(**state["record_calibration"]),
-            Calibration(**state["recording_calibration"]),
-        )
-        model.gate.predict(model.table.features[:1])  # a damaged table fails here, and is reported as such
-        return model
+def load_model(path: PathLike) -> Model:
+    """Open a saved model of transmitters. No code in the file is run."""
+    return models.load_model(path, _KIND, _from_state)
+
+
+def _from_state(state: dict[str, Any]) -> Model:
+    recipe = Recipe.of({"method": str(state["method"]), "classifier": str(state["classifier"])})
+    extractor = recipe.extractor().fit([np.ones(1)])
+    for name in _EXTRACTOR_STATE.get(recipe.method, ()):
+        setattr(extractor, name, state["extractor"][name])
+    tuning = Tuning(state["sample_rate"], state["center_frequency"])
+    model = Model(
+        Instrument(recipe, state["kind"], tuning, int(state["record_length"]), extractor),
+        Table(state["features"], state["labels"], state["recordings"]),
+        Calibration(**state["record_calibration"]),
+        Calibration(**state["recording_calibration"]),
+    )
+    model.gate.predict(model.table.features[:1])  # a damaged table fails here, and is reported as such
+    return model
 
 
 @contextmanager
