@@ -89,8 +89,9 @@ class Scatter:
 
 def _relative_variance(usual_error: Array, errors: Array) -> Array:
     """Stated errors are rough, so they only lead the variance."""
-    ratio: Array = np.divide(errors, usual_error, out=np.ones_like(errors), where=usual_error > 0)
-    return 0.3 + 0.7 * ratio**2
+    ratio = np.divide(errors, usual_error, out=np.ones_like(errors), where=usual_error > 0)
+    relative: Array = 0.3 + 0.7 * ratio**2
+    return relative
 
 
 def _record_variance(noise: Array, usual_error: Array, errors: Array) -> Array:

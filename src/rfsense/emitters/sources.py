@@ -1,7 +1,5 @@
 """Which recordings belong to which transmitter, and to which day, receiver or location."""
 
-import csv
-import io
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -14,6 +12,7 @@ from rfsense.core.checks import check_choice
 from rfsense.core.errors import InputError
 from rfsense.core.types import PathLike
 from rfsense.recordings import opening
+from rfsense.recordings.folders import UNREADABLE, files_under, read_listing
 from rfsense.recordings.recording import Recording
 
 MANIFEST = "manifest.csv"
@@ -64,7 +63,7 @@ def list_sources(data: Any, any_name: bool = False, skip: PathLike | None = None
         raise InputError(
             f"{folder} is not a folder; give one that holds a folder of recordings per transmitter"
         )
-    names = [path.relative_to(folder) for path in _files(folder) if _is_recording(path, any_name, skip)]
+    names = [path.relative_to(folder) for path in files_under(folder) if _is_recording(path, any_name, skip)]
     if not names:
         raise InputError(
             f"{folder} holds no recordings; add some, or give --format if their names do not tell it"
@@ -73,17 +72,6 @@ def list_sources(data: Any, any_name: bool = False, skip: PathLike | None = None
         Source(name.parts[0] if name.parent.name else name.stem, name.as_posix(), folder / name)
         for name in names
     ]
-
-
-def _files(folder: Path) -> list[Path]:
-    """Every file that is not hidden. Linked folders are followed, each once."""
-    files, seen = [], set()
-    for root, folders, names in os.walk(folder, followlinks=True):
-        is_new = Path(root).resolve() not in seen
-        seen.add(Path(root).resolve())
-        folders[:] = sorted(name for name in folders if is_new and not name.startswith((".", "__MACOSX")))
-        files += [Path(root, name) for name in names if is_new and not name.startswith(".")]
-    return sorted(files)
 
 
 def _is_recording(path: Path, any_name: bool, skip: PathLike | None) -> bool:
@@ -98,16 +86,12 @@ def _is_recording(path: Path, any_name: bool, skip: PathLike | None) -> bool:
 def read_groups(manifest: PathLike, column: str, sources: Sequence[Source]) -> dict[str, str]:
     """Each recording's value in ``column`` of a table that has a row per file, by the recording's name."""
     try:
-        text = Path(manifest).read_text("utf-8-sig")
-    except (OSError, UnicodeDecodeError) as error:
+        header, *rows = read_listing(manifest) or [[]]
+    except UNREADABLE as error:
         raise InputError(
             f"--split {column} needs a manifest, and {manifest} cannot be read; "
             f"give --manifest, a UTF-8 CSV file with the columns file and {column}"
         ) from error
-    delimiter = max(",;\t", key=text.partition("\n")[0].count)
-    header, *rows = [
-        [cell.strip() for cell in row] for row in csv.reader(io.StringIO(text), delimiter=delimiter)
-    ] or [[]]
     header = [name.lower() for name in header]
     files = next((index for index, name in enumerate(header) if name in _FILE_COLUMNS), 0)
     wanted = header.index(check_choice(column.lower(), header, f"column of {manifest}"))

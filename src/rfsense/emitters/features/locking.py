@@ -84,7 +84,8 @@ def _track(fourth: Array, snrs: Array, gains: Array) -> Array:
         channel, slope = channel + gain * surprise, slope + slope_gain * surprise
         own, cross, of_slope = own * (1 - gain), cross * (1 - gain), of_slope - slope_gain * cross
     sure = np.flatnonzero(snrs > 3)
-    return 4 * np.angle(np.interp(np.arange(len(roots)), sure, np.array(roots)[sure]))
+    phase: Array = 4 * np.angle(np.interp(np.arange(len(roots)), sure, np.array(roots)[sure]))
+    return phase
 
 
 def _smooth_phase(values: Array, snr: float) -> Array:
