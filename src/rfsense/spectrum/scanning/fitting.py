@@ -38,6 +38,14 @@ def _band_power(frames: Array, weights: Array, frame: int, low: int, high: int) 
     return float(total / free) if 2 * free > high - low else -1.0
 
 
+@inline
+def _plain_power(frames: Array, frame: int, low: int, high: int) -> float:
+    total = np.float32(0)
+    for b in range(low, high):
+        total += abs(frames[frame, np.uint64(b)])
+    return float(total)
+
+
 @kernel
 def _walk_time(
     frames: Array,
@@ -52,15 +60,20 @@ def _walk_time(
     """The last frame of the signal from `anchor` on, by a cumulative-sum test that may jump `bridge` frames."""
     line, low, high = _dividing_line(level), band[0], band[1]
     worth = max((high - low) / 2.2, 0.9) * (1 - 1 / max(level, 1.05))
-    middle = (low + high) // 2
-    edge_power = EDGE * level / weights[anchor // FRAMES, middle]  # unwhitened, as the background may change
+    # What is far fainter is a tail, and what is far louder is another signal. Both are judged in plain power,
+    # because whitening differs inside and outside a stronger signal's skirt.
+    peak = _plain_power(frames, anchor, low, high)
+    faintest, loudest = EDGE * peak * min(level / max(power[anchor], 1.0), 1.0), peak / EDGE
     edge, frame, attached, score, gap = anchor, anchor + step, True, 0.0, 0
     while 0 <= frame < len(frames):
         if band[2] > frame or frame > band[3]:  # not yet measured in this band
             power[frame] = _band_power(frames, weights, frame, low, high)
             band[2], band[3] = min(band[2], frame), max(band[3], frame)
         if power[frame] >= 0:
-            score += (power[frame] - max(line, edge_power * weights[frame // FRAMES, middle])) * worth
+            is_other = (
+                power[frame] > line and not faintest <= _plain_power(frames, frame, low, high) <= loudest
+            )
+            score += -_EVIDENCE if is_other else (power[frame] - line) * worth
             gap += 1
             if score > (0.0 if attached else _EVIDENCE):
                 edge, attached, score, gap = frame, True, 0.0, 0
@@ -217,8 +230,8 @@ def _explain(frames: Array, weights: Array, cells: Array, busy: Array, box: Arra
 
 
 @kernel
-def _fill_skirt(spectrum: Array, low: int, high: int, frame_count: int, skirt: Array) -> None:
-    """Three times the excess that falls away from the band, as far as it stands clear of the noise."""
+def _fill_skirt(spectrum: Array, low: int, high: int, frame_count: int, level: float, skirt: Array) -> None:
+    """The excess that falls away from the band while it stands clear of the noise; tripled for a strong signal."""
     for b in range(BINS):
         skirt[b] = 0
     for edge, step in ((low, -1), (high, 1)):
@@ -228,7 +241,7 @@ def _fill_skirt(spectrum: Array, low: int, high: int, frame_count: int, skirt: A
             excess = min(excess, near - 1)
             if excess < 1.5 / math.sqrt(frame_count):
                 break
-            skirt[b] = 3 * excess
+            skirt[b] = excess * (3 if level > 10 else 1)
             b += step
 
 
@@ -281,7 +294,8 @@ def fit_hits(
         piece[OVER_SKIRT] = level if in_skirt else np.inf
         _describe(power, box[0], box[1], level, piece)
         _fill_spectrum(frames, weights, box[0], box[1], spectrum, scratch[1])
-        _fill_skirt(spectrum, box[2], box[3], box[1] + 1 - box[0], skirt)
+        length = box[1] + 1 - box[0]
+        _fill_skirt(spectrum, box[2], box[3], length, level * length / max(piece[ON], 1.0), skirt)
         _sum_power(frames, box[0], box[1], box[2], box[3], sums[count])
         box[0], box[1] = max(box[0] - 1, 0), min(box[1] + 1, len(frames) - 1)
         _explain(frames, weights, cells, busy, box, skirt)

@@ -32,6 +32,8 @@ class Background:
     weights: Array
     #: The bins in which a narrow carrier hides weaker signals.
     blind: Array
+    #: The gain at which `steady` was learnt.
+    usual_gain: float = 1.0
 
 
 def usable_rows(window: Window) -> Array:
@@ -106,7 +108,7 @@ class NoiseModel:
         self._gain = float(gains[window.core_rows][-1])
         weights = np.empty_like(window.rows)
         _fill_weights(gains, self._ceiling, weights)
-        return Background(gains, self.steady, self.floor.power, weights, self._blind)
+        return Background(gains, self.steady, self.floor.power, weights, self._blind, self._usual_gain)
 
     def learn(self, window: Window, gains: Array, busy: Array) -> None:
         """Add the cells of the window's core that are not `busy`."""
@@ -155,6 +157,21 @@ class NoiseModel:
         self._sums[0, band] = rows[:, band].sum(axis=0)
         self._sums[1:, band] = [[gains.sum()], [len(gains)]]
 
+    def _swing(self, excess: Array, floor: Array) -> tuple[Array, Array]:
+        """How far each bin's carrier may rise above its mean, and which bins hold a narrow carrier."""
+        swing, is_narrow = np.zeros(BINS), np.zeros(BINS, bool)
+        for band in (*self.floor.carriers, self._grid.dc_bins):
+            is_narrow[band] |= band.stop - band.start <= 12
+            # DC wanders after a burst, and a strong narrow carrier's fading and modulation show.
+            varies = band == self._grid.dc_bins or (
+                is_narrow[band].all() and (excess / floor)[band].max() > 30
+            )
+            swing[band] = np.maximum(excess[band] * (3 if varies else 1), 1e-37)
+        beside = np.convolve(
+            swing, [0.05, 0, 0.05], "same"
+        )  # a carrier's outermost bin can hide in the floor
+        return np.maximum(swing, np.minimum(beside, self.steady)), is_narrow
+
     def _refresh(self) -> None:
         self._sums *= np.minimum(_MEMORY / np.maximum(self._sums[2], 1), 1)
         power, gain, count = self._sums
@@ -167,14 +184,8 @@ class NoiseModel:
         self._usual_gain = float(np.median(learnt_at))
 
         excess = np.maximum(self.steady - floor, 0)
-        swing = np.zeros(
-            BINS
-        )  # how far a carrier may rise above its mean; narrow ones fade and are modulated
-        for band in (*self.floor.carriers, self._grid.dc_bins):
-            swing[band] = np.maximum(excess[band] * (3 if band.stop - band.start <= 12 else 1), 1e-37)
-        # A carrier's outermost bin can hide in the floor.
-        swing = np.maximum(swing, np.minimum(np.convolve(swing, [0.05, 0, 0.05], "same"), self.steady))
-        self._blind = (swing > 2 * excess) & (swing > floor / 2)
+        swing, is_narrow = self._swing(excess, floor)
+        self._blind = is_narrow & (excess + swing > floor / 2)
         self._strong_carriers = [
             band
             for band in self.floor.carriers

@@ -41,7 +41,11 @@ def _tracks(window: Window, background: Background, pieces: Array, sums: Array) 
         share = (min(last + 1, window.core.stop) - max(first, window.core.start)) / (last + 1 - first)
         rows, band = slice(int(first) // FRAMES, int(last) // FRAMES + 1), slice(int(low), int(high) + 1)
         gain = float(background.gains[rows].sum()) / (rows.stop - rows.start)
-        energy = (power - cells * background.steady * gain) * max(share, 0)
+        # A narrow carrier may or may not have followed the gain, so only what exceeds both counts there.
+        over_carrier = np.maximum(power - cells * background.steady * max(gain, background.usual_gain), 0)
+        energy = np.where(background.blind, over_carrier, power - cells * background.steady * gain) * max(
+            share, 0
+        )
         noise = background.floor * min(gain, _gain_around(background.gains, rows))
         track = Track(origin + start, origin + stop, band.start, band.stop, energy, noise)
         track.seen = share * track.length

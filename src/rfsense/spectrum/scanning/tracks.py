@@ -129,7 +129,7 @@ def continues(a: Track, b: Track, bridge: float) -> bool:
         return contrast < 10 or wide.width <= 4 * narrow.width + 4
     if abs(gap) <= 3 and alike:  # a hop: one stops just as the other starts
         return True
-    if apart <= 8 and 1 / 6 < ratio < 6 and -max(min(a.length, b.length) / 6, 6) < gap <= 6:  # a sweep
+    if apart <= 8 and 1 / 6 < ratio < 6 and -max(min(a.length, b.length) / 6, 6) < gap <= 24:  # a sweep
         return True
     small, large = (a, b) if a.total < b.total else (b, a)
     return (
