@@ -60,6 +60,8 @@ def test_the_papers_scenes_can_be_detected_in(name):
         lambda: radar.simulate(10**6, 10**4),
         lambda: radar.simulate(10, 16, cpi=5),
         lambda: radar.simulate(10, targets=[radar.Target(range=10)]),
+        lambda: radar.simulate(targets=[radar.RandomTargets(-1)]),
+        lambda: radar.simulate_paper_scene("homogeneous", 0),
         lambda: radar.Target(doppler=156),
         lambda: radar.Target(swerling=5),
         lambda: radar.Clutter(kind="student", shape=1),

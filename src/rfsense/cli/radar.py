@@ -1,13 +1,13 @@
 """`rfsense radar detect` and `rfsense simulate radar`."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from rfsense.cli import options
+from rfsense.cli.bundles import bundled
 from rfsense.cli.options import quantity
 from rfsense.cli.output import MOST_ROWS, run_each, save_scene, say, show_summary, show_table
 from rfsense.cli.status import status
@@ -22,19 +22,56 @@ _METHODS = (
     "tyler-ace-power, tyler-ace, kelly, amf, ace, rao, residual-ratio, power-pooling, constrained-glrt, "
     "or an FFT with ca-cfar, go-cfar, so-cfar or os-cfar."
 )
+_SCENES = "A scene of the paper instead: homogeneous, partially-homogeneous, non-stationary or heterogeneous."
 
 
 def _option(summary: str, metavar: str | None = None) -> Any:
     return typer.Option(help=summary, metavar=metavar)
 
 
-Axes = Annotated[str | None, _option("The array's axes in order: range, pulse, antenna, frame.", "NAMES")]
 Cpi = Annotated[int | None, _option("Pulses in a block; all by default, or 8 for a single cell.")]
-Count = int | None
+Axes = Annotated[str | None, _option("The array's axes in order: range, pulse, antenna, frame.", "NAMES")]
+Interferers = Annotated[
+    list[str] | None, _option("Ignore a known source: 0.1, 0.1,-0.2 or ,-0.2.", "DOPPLER[,SPATIAL]")
+]
+Targets = Annotated[
+    list[str] | None, _option("Place a target.", "RANGE,DOPPLER[,SNR_DB[,SPATIAL[,SWERLING[,BLOCK]]]]")
+]
+
+
+@dataclass(frozen=True)
+class RadarOptions:
+    """The fields of `rfsense.radar.Radar`."""
+
+    fmcw: Annotated[bool, typer.Option("--fmcw", help="The range axis holds FMCW beat samples.")] = False
+    chirp_slope: Annotated[float | None, quantity("--chirp-slope", "FMCW slope in Hz a second.")] = None
+    transmitters: Annotated[int, _option("Transmitters that take turns along the antenna axis.")] = 1
+    prf: Annotated[float | None, quantity("--prf", "Pulses a second, per transmitter.")] = None
+    center_frequency: options.Frequency = None
+    element_spacing: Annotated[float | None, _option("Antenna spacing in wavelengths.")] = None
+    bin_length: Annotated[float | None, _option("Metres per range cell.")] = None
+    range_start: Annotated[float, _option("Metres to range cell 0.")] = 0.0
+
+
+@dataclass(frozen=True)
+class ProcessingOptions:
+    """The fields of `rfsense.radar.Processing`."""
+
+    training_cells: Annotated[int | None, _option("Training vectors for each covariance.")] = None
+    guard_cells: Annotated[int | None, _option("Cells left out on each side of the one under test.")] = None
+    spacing: Annotated[int | None, _option("The step between training cells.")] = None
+    shared_cells: Annotated[int | None, _option("Adjacent cells that share a training window.")] = None
+    train_along: Annotated[str | None, _option("Where training cells come from.", "range|time")] = None
+    doppler_bins: Annotated[int | None, _option("Reduce each test to this many Doppler bins.")] = None
+    beams: Annotated[int | None, _option("Reduce each test to this many beams.")] = None
+    estimator: Annotated[str | None, _option("Covariance estimator: sample, shrunk, tyler, ...")] = None
+    recalibrate: Annotated[bool | None, _option("Fit each steering vector's tail to the scene.")] = None
 
 
 @app.command()
+@bundled
 def detect(
+    *,
     files: options.Files,
     axes: Axes = None,
     cpi: Cpi = None,
@@ -42,30 +79,12 @@ def detect(
     false_alarms_per_hour: options.FalseAlarmsPerHour = None,
     method: Annotated[str, _option(_METHODS)] = "tyler-ace-power",
     training: Annotated[str | None, _option("A recording without targets to train on.", "FILE")] = None,
-    interferer: Annotated[
-        list[str] | None, _option("Ignore a known source: 0.1, 0.1,-0.2 or ,-0.2.", "DOPPLER[,SPATIAL]")
-    ] = None,
+    interferer: Interferers = None,
     waveform: Annotated[str | None, _option("The transmitted pulse, for pulse compression.", "FILE")] = None,
-    fmcw: Annotated[bool, typer.Option("--fmcw", help="The range axis holds FMCW beat samples.")] = False,
-    chirp_slope: Annotated[float | None, quantity("--chirp-slope", "FMCW slope in Hz a second.")] = None,
-    transmitters: Annotated[int, _option("Transmitters that take turns along the antenna axis.")] = 1,
-    prf: Annotated[float | None, quantity("--prf", "Pulses a second, per transmitter.")] = None,
+    waveform_var: Annotated[str | None, _option("Its name, in a file of several arrays.")] = None,
     rate: Annotated[float | None, quantity("--rate", "Fast-time sample rate; a single cell's PRF.")] = None,
-    frequency: options.Frequency = None,
-    element_spacing: Annotated[float | None, _option("Antenna spacing in wavelengths.")] = None,
-    bin_length: Annotated[float | None, _option("Metres per range cell.")] = None,
-    range_start: Annotated[float, _option("Metres to range cell 0.")] = 0.0,
-    training_cells: Annotated[Count, _option("Training vectors for each covariance.")] = None,
-    guard_cells: Annotated[Count, _option("Cells left out on each side of the one under test.")] = None,
-    spacing: Annotated[Count, _option("The step between training cells.")] = None,
-    shared_cells: Annotated[Count, _option("Adjacent cells that share a training window.")] = None,
-    train_along: Annotated[str | None, _option("Where training cells come from.", "range|time")] = None,
-    doppler_bins: Annotated[Count, _option("Reduce each test to this many Doppler bins.")] = None,
-    beams: Annotated[Count, _option("Reduce each test to this many beams.")] = None,
-    estimator: Annotated[
-        str | None, _option("Covariance estimator, such as sample, shrunk or tyler.")
-    ] = None,
-    recalibrate: Annotated[bool | None, _option("Fit each steering vector's tail to the scene.")] = None,
+    parameters: RadarOptions,
+    processing: ProcessingOptions,
     format: options.Format = None,
     var: options.Var = None,
     as_json: options.Json = False,
@@ -78,51 +97,34 @@ def detect(
     """
     from rfsense import radar, recordings
 
-    parameters = radar.Radar(
-        waveform=None if waveform is None else recordings.open(waveform),
-        fmcw=fmcw,
-        chirp_slope=chirp_slope,
-        transmitters=transmitters,
-        prf=prf,
-        element_spacing=element_spacing,
-        bin_length=bin_length,
-        range_start=range_start,
-    )
-    processing = radar.Processing(
-        training_cells=training_cells,
-        guard_cells=guard_cells,
-        spacing=spacing,
-        shared_cells=shared_cells,
-        train_along=train_along,
-        doppler_bins=doppler_bins,
-        beams=beams,
-        estimator=estimator,
-        recalibrate=recalibrate,
-    )
-    known = _records(interferer, "--interferer", radar.Interferer, doppler=float, spatial_frequency=float)
-    clean = None if training is None else recordings.open(training, format=format, var=var)
+    pulse = None if waveform is None else recordings.open(waveform, var=waveform_var)
+    settings: dict[str, Any] = {
+        "radar": radar.Radar(waveform=pulse, **vars(parameters)),
+        "processing": radar.Processing(**vars(processing)),
+        "interferers": _records(
+            interferer, "--interferer", radar.Interferer, doppler=float, spatial_frequency=float
+        ),
+        "training": None if training is None else recordings.open(training, format=format, var=var),
+    }
 
-    def work(file: str) -> RadarResult:
+    def work(file: str) -> "RadarResult":
         return radar.detect(
-            recordings.open(file, format=format, sample_rate=rate, center_frequency=frequency, var=var),
+            recordings.open(file, format=format, sample_rate=rate, var=var),
             axes,
             cpi=cpi,
             pfa=pfa,
             false_alarms_per_hour=false_alarms_per_hour,
             method=method,
-            training=clean,
-            interferers=known,
-            radar=parameters,
-            processing=processing,
             jobs=jobs,
             progress=status.progress,
+            **settings,
         )
 
     run_each(files, work, _show, as_json, report=report, job="radar", other_inputs=(training, waveform))
 
 
 def _records(texts: list[str] | None, option: str, make: Callable[..., Any], **fields: type) -> list[Any]:
-    """Build one object from each list of comma-separated numbers. An empty or missing one keeps its default."""
+    """Build one object from each list of comma-separated numbers. One left out keeps its default."""
     records = []
     for text in texts or ():
         parts = [part.strip() for part in text.split(",")]
@@ -137,41 +139,46 @@ def _records(texts: list[str] | None, option: str, make: Callable[..., Any], **f
     return records
 
 
-def _show(result: RadarResult) -> None:
+def _show(result: "RadarResult") -> None:
     from rfsense.radar.results import target_table
 
-    count = len(result.targets)
-    show_summary(result, f"{count:,} target{'s' * (count != 1)} from {len(result.detections):,} detections")
-    show_table(*target_table(result, MOST_ROWS), total=count)
+    targets, detections = len(result.targets), len(result.detections)
+    found = f"{targets:,} target{'s' * (targets != 1)} from {detections:,} detection{'s' * (detections != 1)}"
+    show_summary(result, found)
+    show_table(*target_table(result, MOST_ROWS), total=targets)
 
 
+@dataclass(frozen=True)
+class ClutterOptions:
+    """The fields of `rfsense.radar.Clutter`."""
+
+    kind: Annotated[str, typer.Option("--clutter", help="gaussian, k, student or none.")] = "k"
+    shape: Annotated[float, _option("The texture's shape; smaller is spikier.")] = 2.0
+    cnr_db: Annotated[float, _option("Clutter power over the receiver noise.")] = 20.0
+    doppler: Annotated[float, typer.Option("--clutter-doppler", help="Its centre, in cycles per pulse.")] = (
+        0.0
+    )
+    spread: Annotated[float, _option("The standard deviation of its spectrum.")] = 0.05
+    ridge: Annotated[float, _option("Clutter Doppler per unit of spatial frequency.")] = 0.0
+    edge: Annotated[int | None, _option("The cell from which the clutter is --edge-db stronger.")] = None
+    edge_db: Annotated[float, _option("The step at --edge.")] = 20.0
+
+
+@bundled
 def simulate(
+    *,
     output: options.Output,
     ranges: Annotated[int, _option("Range cells; 1 makes a pulse series.")] = 512,
     pulses: Annotated[int | None, _option("Pulses; 16 by default, or 32,768 for a series.")] = None,
     antennas: Annotated[int, _option("Antennas of a uniform line.")] = 1,
     cpi: Cpi = None,
-    clutter: Annotated[str, _option("gaussian, k, student or none.")] = "k",
-    shape: Annotated[float, _option("The texture's shape; smaller is spikier.")] = 2.0,
-    cnr_db: Annotated[float, _option("Clutter power over the receiver noise.")] = 20.0,
-    clutter_doppler: Annotated[float, _option("The centre of its spectrum, in cycles per pulse.")] = 0.0,
-    spread: Annotated[float, _option("The spectrum's standard deviation.")] = 0.05,
-    ridge: Annotated[float, _option("Clutter Doppler per unit of spatial frequency.")] = 0.0,
-    edge: Annotated[int | None, _option("The cell from which the clutter is --edge-db stronger.")] = None,
-    edge_db: float = 20.0,
+    clutter: ClutterOptions,
     jammer: Annotated[list[str] | None, _option("Add a noise jammer.", "SPATIAL[,JNR_DB]")] = None,
-    target: Annotated[
-        list[str] | None, _option("Place a target.", "RANGE,DOPPLER[,SNR_DB[,SPATIAL[,SWERLING[,BLOCK]]]]")
-    ] = None,
+    target: Targets = None,
     targets: Annotated[int | None, _option("Targets at random places; 3 unless --target is given.")] = None,
     snr_db: Annotated[float | None, _option("Their energy in a block over the noise; 25 by default.")] = None,
     swerling: Annotated[int, _option("Their Swerling case, 0 to 4.")] = 0,
-    scene: Annotated[
-        str | None,
-        _option(
-            "A scene of the paper instead: homogeneous, partially-homogeneous, non-stationary, heterogeneous."
-        ),
-    ] = None,
+    scene: Annotated[str | None, _option(_SCENES)] = None,
     trials: Annotated[int, _option("Trials of --scene.")] = 200,
     seed: options.Seed = 0,
     as_json: options.Json = False,
@@ -183,26 +190,19 @@ def simulate(
     if scene is not None:
         made = radar.simulate_paper_scene(scene, trials, seed=seed, **level)
     else:
+
+        def place(**given: Any) -> radar.Target:
+            return radar.Target(**{"swerling": swerling, **level, **given})
+
         fields = {"range": int, "doppler": float, "snr_db": float, "spatial_frequency": float}
-        placed = _records(target, "--target", radar.Target, **fields, swerling=int, block=int)
+        placed = _records(target, "--target", place, **fields, swerling=int, block=int)
         count = targets if targets is not None else 0 if placed else 3
         made = radar.simulate(
             ranges,
             pulses if pulses is not None else 32_768 if ranges == 1 else 16,
             antennas,
             cpi=cpi,
-            clutter=None
-            if clutter == "none"
-            else radar.Clutter(
-                kind=clutter,
-                shape=shape,
-                cnr_db=cnr_db,
-                doppler=clutter_doppler,
-                spread=spread,
-                ridge=ridge,
-                edge=edge,
-                edge_db=edge_db,
-            ),
+            clutter=None if clutter.kind == "none" else radar.Clutter(**vars(clutter)),
             targets=[*placed, radar.RandomTargets(count, swerling=swerling, **level)],
             jammers=_records(jammer, "--jammer", radar.Jammer, spatial_frequency=float, jnr_db=float),
             seed=seed,

@@ -102,7 +102,8 @@ class RandomTargets:
     ) -> list[Target]:
         """Draw them for a scene of ``(ranges, blocks, pulses, antennas)``."""
         ranges, blocks, _, antennas = shape
-        if not 0 <= self.count <= (most := min(ranges * blocks, MOST_TARGETS)):
+        most = min(ranges * blocks, MOST_TARGETS)
+        if not 0 <= self.count <= most:
             raise InputError(f"this scene takes 0 to {most:,} random targets, not {self.count:,}")
         angles = rng.uniform(-0.5, 0.5, self.count) if antennas > 1 else np.zeros(self.count)
         centres = 0 if clutter is None else clutter.doppler + clutter.ridge * angles
@@ -233,7 +234,8 @@ def simulate_paper_scene(name: str, trials: int = 200, *, snr_db: float = SNR_DB
     paper = choose(name, PAPER_SCENES, "scene")
     _check_level(snr_db, "the SNR")
     half = sum(paper.groups) // 2
-    if not 1 <= trials <= (most := MOST_SAMPLES // (16 * half * CHANNELS)):
+    most = MOST_SAMPLES // (16 * half * CHANNELS)
+    if not 1 <= trials <= most:
         raise InputError(f"this scene takes 1 to {most:,} trials, not {trials:,}")
     test, training = paper.draw(trials, seed)
     test[1::2] += paper.target(snr_db)

@@ -19,14 +19,14 @@ def test_the_mountaintop_target_ranks_first(data):
 def test_mountaintop_from_raw_pulses(data):
     raw = loadmat(data / "mountaintop" / "t38pre01v1_cpi_6.mat")["cpi1"].reshape(16, 403, 14)
     chirp = np.exp(1j * np.pi * 0.005 * (np.arange(100) - 50) ** 2)
-    parameters = radar.Radar(waveform=chirp, prf=625, carrier=435e6, range_start=129.7e3)
+    parameters = radar.Radar(waveform=chirp, prf=625, center_frequency=435e6, range_start=129.7e3)
     best = radar.detect(raw, "pulse,range,antenna", radar=parameters, sample_rate=1e6).targets[0]
     assert is_mountaintop_target(best)
     assert (best.range_m, best.velocity_m_s) == pytest.approx((151.6e3, 53.8), rel=2e-3)
 
 
 def test_the_movers_of_the_fmcw_frame_are_found(data):
-    parameters = radar.Radar(chirp_slope=60e12, transmitters=2, prf=1 / 184e-6, carrier=77.4201e9)
+    parameters = radar.Radar(chirp_slope=60e12, transmitters=2, prf=1 / 184e-6, center_frequency=77.4201e9)
     frame = data / "openradar-fmcw" / "frame.npy"
     targets = radar.detect(frame, "chirp,antenna,sample", radar=parameters, sample_rate=2.5e6).targets
     for range_m, velocity in [(2.93, 0.58), (2.93, -0.82), (3.56, -0.6), (3.56, 0.93)]:

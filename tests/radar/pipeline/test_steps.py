@@ -75,7 +75,7 @@ def test_a_long_file_streams_and_threads_change_nothing(tmp_path, monkeypatch):
     targets = [
         radar.Target(range=r, block=b, doppler=0.375, snr_db=30) for r, b in [(0, 0), (2999, 39), (1500, 7)]
     ]
-    scene = radar.simulate(3000, 320, cpi=8, targets=targets, seed=0)
+    scene = radar.simulate(3000, 640, cpi=8, targets=targets, seed=0)
     np.save(tmp_path / "long.npy", scene.samples)
     steps = []
     two = radar.detect(scene.samples, scene.axes, cpi=8, jobs=2, progress=lambda *step: steps.append(step))
@@ -83,10 +83,10 @@ def test_a_long_file_streams_and_threads_change_nothing(tmp_path, monkeypatch):
     one = radar.detect(tmp_path / "long.npy", scene.axes, cpi=8, jobs=1)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < scene.samples.nbytes
+    assert peak < scene.samples.nbytes * 0.7
     assert one.detections == two.detections
     assert {(t.range, t.block) for t in one.targets[:3]} == {(t.range, t.block) for t in targets}
-    assert steps[-1] == (40, 40)
+    assert steps[-1] == (80, 80)
 
 
 def test_pulse_compression_is_a_correlation(rng):
@@ -108,7 +108,7 @@ def test_a_mover_at_a_known_angle_under_time_multiplexed_transmitters(
     phase = 2 * carrier / light * speed * sent + element / 2 * np.sin(angle)
     beat = 2 * slope * distance / light * np.arange(256) / rate
     frame = 0.3 * np.exp(2j * np.pi * (phase[..., None] + beat)) + complex_noise(rng, (*phase.shape, 256))
-    known = {"chirp_slope": slope, "prf": 1 / interval, "carrier": carrier, "element_spacing": 0.5}
+    known = {"chirp_slope": slope, "prf": 1 / interval, "center_frequency": carrier, "element_spacing": 0.5}
 
     def targets(transmitters):
         parameters = radar.Radar(transmitters=transmitters, **known)
@@ -148,7 +148,7 @@ def test_peaks_are_the_local_maxima(rng):
 
 
 def test_the_quick_json_is_the_plain_one(cube):
-    parameters = radar.Radar(prf=1e3, carrier=1e9, element_spacing=0.3, bin_length=15)
+    parameters = radar.Radar(prf=1e3, center_frequency=1e9, element_spacing=0.3, bin_length=15)
     result = radar.detect(cube, "range,pulse,antenna", pfa=0.7, radar=parameters)
     assert len(result.detections) > 1 << 14
     assert json.loads(result.to_json()) == result.to_dict()

@@ -13,7 +13,7 @@ from rfsense.radar.pipeline.cube import Cube
 from rfsense.radar.pipeline.methods import Method
 from rfsense.radar.pipeline.segments import split
 from rfsense.radar.pipeline.settings import Interferer, Processing
-from rfsense.radar.pipeline.windows import MOST_SPACING, Window, decorrelation_lag
+from rfsense.radar.pipeline.windows import MOST_SPACING, Window, decorrelation_lag, is_plain_noise
 from rfsense.stats.covariance import ESTIMATORS
 
 _FULL_DIMENSION = 32  # larger blocks are reduced
@@ -62,6 +62,8 @@ def make_plan(cube: Cube, method: Method, interferers: Sequence[Interferer], wis
     evenly_pulsed = beams.bins is None and cube.antennas == 1 and bool(live.all())
     estimator = _estimator(method, wishes.estimator, evenly_pulsed)
     window = _fit_window(window, cells, _training_cells(method, estimator, beams.dimension, wishes), wishes)
+    if method.is_default and wishes == Processing() and is_plain_noise(_excerpt(probe)):
+        window = window.lengthened(cells)
     if estimator is None:  # CFAR takes equal halves
         window = replace(window, training_cells=window.training_cells // 2 * 2, shared_cells=1)
     if not window.training_cells:

@@ -68,9 +68,13 @@ def _fit_rows(evidence: Array, cells: int, doubt: float) -> Tail:
     top, where = _largest(evidence, cells // 4)
     bank = np.arange(len(top))[:, None, None]
     targets = plateau = _plateau(top)
+    # Targets at all Dopplers are too few in any one row, and show only in each cell's best.
+    best, best_where = _largest(evidence.max(axis=1, keepdims=True), cells // 4)
+    scattered = _plateau(best)
     for shares in _ROUNDS:
         occupied = np.zeros((len(top), evidence.shape[-1]), bool)
-        occupied[np.nonzero(targets)[0], where[targets]] = True
+        for marked, places in ((targets, where), (scattered, best_where)):
+            occupied[np.nonzero(marked)[0], places[marked]] = True
         clear = -np.sort(np.where(occupied[bank, where], -top[..., -1:], -top), axis=-1)
         tail = _fit_line(clear, shares, cells, doubt)
         targets = plateau | _excess(top, tail, cells)

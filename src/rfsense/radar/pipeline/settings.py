@@ -11,7 +11,7 @@ MOST_TRAINING_CELLS = 4096
 
 
 def _option(name: str) -> str:
-    return "--" + name.replace("_", "-")
+    return "--" + name.removeprefix("center_").replace("_", "-")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,13 +26,13 @@ class Radar:
         transmitters: How many transmitters take turns within a pulse interval. The antenna axis then holds
             all receivers of the first, then all of the second, and so on.
         prf: Pulses a second, per transmitter.
-        carrier: Carrier frequency in hertz; with ``prf`` it gives velocities.
+        center_frequency: The carrier in hertz, if not the recording's; with ``prf`` it gives velocities.
         element_spacing: Antenna spacing in wavelengths; gives angles.
         bin_length: Metres per range cell, if not what the sample rate implies.
         range_start: Metres to range cell 0.
 
-    >>> Radar(carrier=10e9, prf=1e3).carrier
-    10000000000.0
+    >>> Radar(chirp_slope=60e12).fmcw
+    True
     """
 
     waveform: Any = field(default=None, repr=False, compare=False)
@@ -40,13 +40,20 @@ class Radar:
     chirp_slope: float | None = None
     transmitters: int = 1
     prf: float | None = None
-    carrier: float | None = None
+    center_frequency: float | None = None
     element_spacing: float | None = None
     bin_length: float | None = None
     range_start: float = 0.0
 
     def __post_init__(self) -> None:
-        for name in ("chirp_slope", "transmitters", "prf", "carrier", "element_spacing", "bin_length"):
+        for name in (
+            "chirp_slope",
+            "transmitters",
+            "prf",
+            "center_frequency",
+            "element_spacing",
+            "bin_length",
+        ):
             if getattr(self, name) is not None:
                 check_positive(getattr(self, name), _option(name))
         if self.chirp_slope is not None:

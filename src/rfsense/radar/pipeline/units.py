@@ -35,7 +35,7 @@ class Units:
             bin_length = LIGHT_SPEED / (2 * rate)
         elif bin_length is None and rate and radar.chirp_slope:
             bin_length = LIGHT_SPEED * rate / (2 * radar.chirp_slope * cube.fast_time)
-        carrier = radar.carrier or cube.recording.center_frequency
+        carrier = radar.center_frequency or cube.recording.center_frequency
         speed = LIGHT_SPEED / carrier * prf / 2 if prf and carrier else None
         block_s = cube.pulses / prf if prf and cube.blocks == cube.blocks_per_frame else None
         return cls(radar.range_start, bin_length, speed, radar.element_spacing, block_s)

@@ -10,6 +10,7 @@ from rfsense.core.types import Array
 #: Over time the sea changes, and a longer window costs more than some correlation does.
 _CORRELATED, _CORRELATED_IN_TIME = 0.2, 0.7
 MOST_SPACING = 8
+_PLAIN = 1.25
 _IN_STEP = 0.5  # the correlation of two recordings' local levels
 
 
@@ -31,6 +32,11 @@ class Window:
 
     def fits(self, cells: int) -> bool:
         return self.capacity(cells) >= self.training_cells
+
+    def lengthened(self, cells: int) -> "Window":
+        """Three times the window where `cells` have room to spare: in plain noise, nearness gains nothing."""
+        longer = replace(self, training_cells=3 * self.training_cells, shared_cells=3 * self.shared_cells)
+        return longer if self.training_cells and longer.fits(cells // 4) else self
 
     def spread_over(self, cells: int) -> "Window":
         """As many training cells, as far from each other and from the cell under test as `cells` allow."""
@@ -73,6 +79,14 @@ def decorrelation_lag(samples: Array, along_time: bool) -> int:
         if correlation < (_CORRELATED_IN_TIME if along_time else _CORRELATED) + 2 / np.sqrt(later.size):
             return lag
     return MOST_SPACING
+
+
+def is_plain_noise(samples: Array) -> bool:
+    """Whether the level of ``(lines, cells, pulses, antennas)`` varies no more than that of white noise."""
+    power = np.abs(np.fft.fft2(samples), dtype=float).reshape(-1, samples[0, 0].size) ** 2
+    levels = np.log(power + 1e-300).mean(axis=1)
+    # The logarithm of an exponential has variance π²/6.
+    return bool(levels.var() < _PLAIN * np.pi**2 / 6 / power.shape[1])
 
 
 def in_step(test: Array, training: Array, window: Window, along_time: bool) -> bool:

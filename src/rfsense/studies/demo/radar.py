@@ -19,7 +19,7 @@ def section(seed: int) -> Section:
     """Detect with the default, and count what an FFT with cell-averaging CFAR makes of the same scene."""
     clutter = Clutter(kind="k", shape=1, cnr_db=25, spread=0.01, ridge=1)
     scene = simulate(640, 8, 4, clutter=clutter, targets=_TARGETS, jammers=[Jammer(-0.35, 20)], seed=seed)
-    radar = Radar(prf=2e3, carrier=1.3e9, bin_length=75, element_spacing=0.5)
+    radar = Radar(prf=2e3, center_frequency=1.3e9, bin_length=75, element_spacing=0.5)
     result = detect(scene.samples, scene.axes, radar=radar)
     classical = detect(scene.samples, scene.axes, radar=radar, method="ca-cfar")
     ranges = {target.range for target in _TARGETS}
