@@ -1,6 +1,6 @@
 """The verdict on one stretch of frames, in the recording's own bins, metres and seconds."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -8,10 +8,14 @@ from rfsense.core.errors import InputError
 from rfsense.core.types import Array
 from rfsense.core.units import to_db
 from rfsense.presence.analysis import Analysis, analyse
+from rfsense.presence.gaps import blank_frames, bridged, longest_part
 from rfsense.presence.people import Finding
 from rfsense.presence.result import Detection, Machine, Sensitivity, Verdict, View
+from rfsense.signals.series import runs
 
 SHORTEST_S, FEWEST_FRAMES = 5.0, 20
+#: A longer gap hides part of a breath, and a line across it would break the rhythm.
+_LONGEST_BRIDGE_S, _MOST_BLANK = 1.0, 0.3
 
 _UNCHECKED_MOTION = (
     "the movement has no clear rhythm, and there is no solid echo to measure the radar's own motion on; "
@@ -58,6 +62,12 @@ def searched_bins(within: tuple[float, float] | None, bins: int, ranges: Array |
 
 def judge(frames: Array, first_frame: int, search: Search, pfa: float) -> Verdict:
     """Look for people in `frames`, the first of which is frame `first_frame` of its recording."""
+    if (blank := blank_frames(frames)).any() and not blank.all():
+        return _judge_around(blank, frames, first_frame, search, pfa)
+    return _judge_whole(frames, first_frame, search, pfa)
+
+
+def _judge_whole(frames: Array, first_frame: int, search: Search, pfa: float) -> Verdict:
     start_s, end_s = first_frame / search.frame_rate, (first_frame + len(frames)) / search.frame_rate
     if reason := unusable(frames, end_s - start_s):
         return Verdict(start_s=start_s, end_s=end_s, status="cannot-tell", reason=reason)
@@ -78,9 +88,24 @@ def judge(frames: Array, first_frame: int, search: Search, pfa: float) -> Verdic
         reason=reason,
         weakest_breathing=weakest,
         machines=_machines(analysis, search),
-        warnings=_warnings(analysis),
+        warnings=_warnings(analysis) + (_unsearched(analysis, search) if weakest else ()),
         view=View(analysis.recorded, analysis.scene.spectrum, places, search.ranges is not None, start_s),
     )
+
+
+def _judge_around(blank: Array, frames: Array, first_frame: int, search: Search, pfa: float) -> Verdict:
+    """Bridge the short gaps of the longest part that has no long one, and judge that part."""
+    part = longest_part(blank, round(_LONGEST_BRIDGE_S * search.frame_rate))
+    start_s, end_s = ((first_frame + at) / search.frame_rate for at in (part.start, part.stop))
+    note = f"{blank.sum():,} of {len(frames):,} frames are all zero, probably dropped"
+    doubt = f"{note}, and too little is left; check the link to the radar and record again"
+    if end_s - start_s < SHORTEST_S or blank[part].mean() > _MOST_BLANK:
+        return Verdict(start_s=start_s, end_s=end_s, status="cannot-tell", reason=doubt)
+    verdict = _judge_whole(bridged(frames[part], blank[part]), first_frame + part.start, search, pfa)
+    if verdict.status == "not-detected" and 2 * (part.stop - part.start) < len(frames):
+        return replace(verdict, status="cannot-tell", reason=doubt, weakest_breathing=None)
+    note += f"; the answer rests on {start_s:.0f} to {end_s:.0f} s"
+    return replace(verdict, warnings=(note, *verdict.warnings))
 
 
 def unusable(frames: Array, duration_s: float | None) -> str | None:
@@ -130,3 +155,17 @@ def _warnings(analysis: Analysis) -> tuple[str, ...]:
     if analysis.scene.echoes or any(finding.rhythmic for finding in analysis.findings):
         return ()
     return (_UNCHECKED_MOTION,)
+
+
+def _unsearched(analysis: Analysis, search: Search) -> tuple[str, ...]:
+    """Where `weakest_breathing` does not hold: in the echoes that served to steady the radar."""
+    columns = analysis.cells.columns
+    hidden = analysis.scene.blind & (columns >= search.bins[0]) & (columns <= search.bins[1])
+    spans = [(columns[run.start], columns[run.stop - 1]) for run in runs(hidden)]
+    places = " and ".join(
+        f"bins {near:.0f} to {far:.0f}"
+        if search.ranges is None
+        else f"{search.range_m(near):.2f} to {search.range_m(far):.2f} m"
+        for near, far in spans
+    )
+    return (f"the echo at {places} was used to steady the radar; someone there may not show",) if spans else ()

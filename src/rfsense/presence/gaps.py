@@ -1,0 +1,39 @@
+"""Frames that a logger dropped and filled with zeros. Their edges would look like a moving person."""
+
+import numpy as np
+
+from rfsense.core.types import Array
+from rfsense.signals.series import runs
+
+
+def blank_frames(frames: Array) -> Array:
+    """Which frames are zero in every bin. A lone bin may be zero by chance."""
+    blank: Array = (frames[:, 0] == 0) & (frames.shape[1] > 1)
+    blank[blank] = ~frames[blank].any(axis=1)
+    return blank
+
+
+def longest_part(blank: Array, longest_gap: int) -> slice:
+    """The longest stretch with no gap of more than `longest_gap` frames."""
+    usable = np.ones(len(blank), bool)
+    for gap in runs(blank):
+        usable[gap] = gap.stop - gap.start <= longest_gap
+    return max(runs(usable), key=lambda part: part.stop - part.start)
+
+
+def bridged(frames: Array, blank: Array) -> Array:
+    """A copy with a straight line through each gap, which keeps the time base.
+
+    Each end of a line is the mean of as many frames as the gap has. A line between two single frames would
+    stretch their noise into a slow swell.
+    """
+    filled = frames.astype(np.result_type(frames, np.float32))
+    recorded = np.flatnonzero(~blank)
+    for gap in runs(blank):
+        length, at = gap.stop - gap.start, int(np.searchsorted(recorded, gap.start))
+        before, after = recorded[max(at - length, 0) : at], recorded[at : at + length]
+        first, last = (
+            filled[side if side.size else np.r_[before, after]].mean(axis=0) for side in (before, after)
+        )
+        filled[gap] = np.linspace(first, last, length + 2)[1:-1]
+    return filled
