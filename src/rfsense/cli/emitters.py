@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shutil
 from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -201,12 +202,17 @@ def simulate(
         bursts=bursts,
         seed=seed,
     )
-    for name, own in scene.recordings.items():
-        for number, recorded in enumerate(own, 1):
-            path = output / name / f"rec{number}.{'sigmf-meta' if bursts else 'npz'}"
-            write_recording(
-                path, recorded, sample_rate=scene.sample_rate, center_frequency=scene.center_frequency
-            )
+    try:
+        for name, own in scene.recordings.items():
+            for number, recorded in enumerate(own, 1):
+                path = output / name / f"rec{number}.{'sigmf-meta' if bursts else 'npz'}"
+                write_recording(
+                    path, recorded, sample_rate=scene.sample_rate, center_frequency=scene.center_frequency
+                )
+    except BaseException:  # a part of the folder would pass for the whole
+        for name in scene.recordings:
+            shutil.rmtree(output / name, ignore_errors=True)
+        raise
     save_truth(output, scene.truth, as_json)
 
 

@@ -144,6 +144,8 @@ def scan(
 def _check_outputs(files: list[str], annotate: Path | None, extract: Path | None) -> None:
     if annotate and len(files) > 1:
         raise InputError("--annotate writes one recording; give it one input at a time")
+    if extract:
+        check_output(extract / "event")
     if extract and len({Path(file).stem for file in files}) < len(files):
         raise InputError(
             "--extract names its files after the inputs, and two share a name; use a folder for each"

@@ -111,7 +111,7 @@ def _draw_transmitter(axes: Axes, points: Array, recordings: Array, index: int, 
             "alpha": 0.6,
             "gid": "repeat" if order else None,
         }
-        axes.plot(*points[shape == number].T, _MARKERS[number], label=literal(name)[:30], **style)
+        axes.plot(*points[shape == number].T, _MARKERS[number], label=literal(name), **style)
 
 
 def _bispectra(result: Evaluation, fft_size: int = 128) -> list[Picture]:
@@ -133,7 +133,7 @@ def _bispectra(result: Evaluation, fft_size: int = 128) -> list[Picture]:
     low, high = np.nanquantile(list(planes.values()), [0.01, 1])
     for axes, (name, plane) in zip(grid, planes.items(), strict=False):
         image = axes.imshow(plane, origin="lower", extent=(0, 0.5, 0, 0.5), vmin=low, vmax=high)
-        axes.set_title(literal(name)[:30], fontsize="medium")
+        axes.set_title(literal(name), fontsize="medium")
     for axes in grid[len(planes) :]:
         axes.set_visible(False)
     figure.colorbar(image, ax=list(grid), label="|B| (dB)")

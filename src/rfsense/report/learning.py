@@ -17,7 +17,7 @@ def draw_confusion(axes: Axes, matrix: Confusion) -> None:
     shares = matrix.counts / np.maximum(matrix.counts.sum(axis=1, keepdims=True), 1)
     axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
     axes.set(xlabel="Predicted", ylabel="True")
-    names = [literal(name)[:30] for name in matrix.classes]
+    names = [literal(name) for name in matrix.classes]
     if len(names) <= _MOST_NAMED_CLASSES:
         slant = {"rotation": 45, "ha": "right"} if len(names) > 3 else {}
         axes.set_xticks(range(len(names)), names, minor=False, **slant)

@@ -22,7 +22,7 @@ BLUE, ORANGE, GREEN, RED, PURPLE, GREY = "#0072b2", "#e69f00", "#009e73", "#d55e
 MOST_ROWS = 500
 #: Sections that would take the page past this many bytes are left out, and the page says so.
 MOST_BYTES = 9_000_000
-_LONGEST_LABEL = 48
+_LONGEST_LABEL = 40
 
 
 @dataclass(frozen=True)
