@@ -7,6 +7,7 @@ from rfsense.core.types import Array
 from rfsense.emitters.features.band import find_band, kurtosis
 from rfsense.emitters.features.base import unit_power
 from rfsense.emitters.features.prefix import shows_prefix
+from rfsense.signals.series import runs
 
 LEVEL_BLOCK = 64
 #: Standard deviations between the quiet and the loud level, for the two to count as distinct.
@@ -53,8 +54,7 @@ def louder_stretches(levels: Array) -> list[tuple[int, int]]:
         scatter = 1.48 * np.median(abs(smoothed - np.where(on, loud, quiet)))
         if loud - quiet > max(_DISTINCT * scatter, 0.3):
             on = ndimage.median_filter(on.astype(np.int8), 2 * width + 1, mode="nearest")
-            edges = np.flatnonzero(np.diff(on, prepend=0, append=0)).reshape(-1, 2) * LEVEL_BLOCK
-            return [(start, stop) for start, stop in edges.tolist()]
+            return [(run.start * LEVEL_BLOCK, run.stop * LEVEL_BLOCK) for run in runs(on > 0)]
     return []
 
 

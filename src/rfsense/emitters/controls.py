@@ -10,10 +10,10 @@ from rfsense.core.types import Array, Seed
 from rfsense.emitters.drift import DriftClassifier
 from rfsense.emitters.features.band import welch
 from rfsense.emitters.features.base import evenly
-from rfsense.emitters.features.estimates import power
 from rfsense.emitters.layout import Rows, Span
 from rfsense.emitters.table import Table
 from rfsense.learning.evaluation import cross_predict
+from rfsense.signals.series import squared
 
 _PIECE, _MOST_PIECES = 8192, 64
 _FEWEST_PIECES = 4
@@ -34,7 +34,7 @@ def describe_silences(rows: Rows, silences: Sequence[Span]) -> Array:
         if deviation := samples.std():
             mean, noise = samples.mean() / deviation, (samples - samples.mean()) / deviation
             colour = np.log(welch(noise, 8) + 1e-9)
-            described.append([np.log(deviation), mean.real, mean.imag, np.mean(power(noise) ** 2), *colour])
+            described.append([np.log(deviation), mean.real, mean.imag, np.mean(squared(noise) ** 2), *colour])
     return np.array(described)
 
 

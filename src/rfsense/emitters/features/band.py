@@ -6,7 +6,8 @@ import numpy as np
 from scipy import fft
 
 from rfsense.core.types import Array
-from rfsense.emitters.features.estimates import power, tone
+from rfsense.emitters.features.estimates import tone
+from rfsense.signals.series import squared
 
 #: The band reaches down to this share of the strongest part of the spectrum.
 _SKIRT = 3e-3
@@ -39,7 +40,7 @@ def welch(samples: Array, size: int) -> Array:
     """The mean periodogram of half-overlapping Hann segments, ascending in frequency, as power per sample."""
     window = np.hanning(size + 2)[1:-1].astype(np.float32)
     segments = np.lib.stride_tricks.sliding_window_view(samples, size)[:: size // 2]
-    spectrum: Array = fft.fftshift(power(fft.fft(segments * window)).mean(axis=0)) / (window @ window)
+    spectrum: Array = fft.fftshift(squared(fft.fft(segments * window)).mean(axis=0)) / (window @ window)
     return spectrum.astype(float)
 
 
@@ -82,5 +83,5 @@ def isolate(samples: Array, band: Band) -> tuple[Array, float]:
 
 def kurtosis(samples: Array, signal_share: float) -> float:
     """E|s|⁴ / (E|s|²)² of the signal within noise: 1 for a constant envelope, 2 for a Gaussian one."""
-    envelope = power(samples)
+    envelope = squared(samples)
     return float(2 + (np.mean(envelope**2) / np.mean(envelope) ** 2 - 2) / signal_share**2)

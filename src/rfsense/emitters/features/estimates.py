@@ -6,6 +6,7 @@ from typing import TypeAlias
 import numpy as np
 
 from rfsense.core.types import Array
+from rfsense.signals.series import squared
 
 #: By feature name: the value and its standard error. Angles are in turns.
 Estimates: TypeAlias = dict[str, tuple[float, float]]
@@ -42,12 +43,6 @@ def tone(frequency: float, length: int) -> Array:
     fine = np.exp(2j * np.pi * frequency * np.arange(64)).astype(np.complex64)
     coarse = np.exp(2j * np.pi * frequency * np.arange(0, length, 64)).astype(np.complex64)
     return np.outer(coarse, fine).ravel()[:length]
-
-
-def power(samples: Array) -> Array:
-    """|samples|², without a square root."""
-    squared: Array = samples.real**2 + samples.imag**2
-    return squared
 
 
 def modulator_flaws(leakage: Phasor, image: Phasor, locked: bool) -> Estimates:
@@ -98,4 +93,4 @@ class Score:
 
 def _basis(samples: Array) -> Array:
     conjugate = samples.conj()
-    return np.stack([samples, samples * power(samples), conjugate * conjugate * conjugate])
+    return np.stack([samples, samples * squared(samples), conjugate * conjugate * conjugate])

@@ -13,11 +13,12 @@ from rfsense.core.errors import InputError
 from rfsense.core.types import Array
 from rfsense.emitters.features.band import Band, find_band, isolate, kurtosis
 from rfsense.emitters.features.base import Column, RecordTransformer, evenly, unit_power
-from rfsense.emitters.features.estimates import Estimates, power
+from rfsense.emitters.features.estimates import Estimates
 from rfsense.emitters.features.ofdm import measure_ofdm
 from rfsense.emitters.features.prefix import SMALLEST_FFT, SURE, Numerology, find_numerology, find_timing
 from rfsense.emitters.features.reference import SHORTEST_REFERENCE, measure_against
 from rfsense.emitters.features.single_carrier import measure_single_carrier
+from rfsense.signals.series import squared
 
 SHORTEST_RECORD = 32
 SINGLE_CARRIER = "single-carrier"
@@ -151,9 +152,9 @@ def _has_prefix(samples: Array, numerologies: Sequence[Numerology]) -> bool:
 def _noise_like(samples: Array, band: Band) -> bool:
     """Whether the envelope could be Gaussian, as that of OFDM is and that of a keyed carrier is not."""
     signal, kept = isolate(samples, band)
-    share = float(np.clip(1 - band.noise * kept / power(signal).mean(), 0.4, 1))
+    share = float(np.clip(1 - band.noise * kept / squared(signal).mean(), 0.4, 1))
     doubt = 2 / (share**2 * (len(samples) * kept) ** 0.5)
-    spectrum = power(fft.fft(samples, fft.next_fast_len(2 * len(samples))))
+    spectrum = squared(fft.fft(samples, fft.next_fast_len(2 * len(samples))))
     is_peaked = band.width > 6 * band.spread  # a flat band is 3.5 deviations wide
     has_carrier = spectrum.max() > (0.04 + 8 / (len(samples) * band.width)) * spectrum.sum()
     return kurtosis(signal, share) > min(1.55, 1.75 - 2 * doubt) and not (has_carrier or is_peaked)

@@ -9,7 +9,8 @@ import numpy as np
 from scipy import fft
 
 from rfsense.core.types import Array
-from rfsense.emitters.features.estimates import power, tone
+from rfsense.emitters.features.estimates import tone
+from rfsense.signals.series import squared
 
 #: Signal-to-noise ratios of the fourth power: over a record, to trust it; per smoothed phase; and per
 #: subcarrier, to follow the channel from one to the next.
@@ -21,7 +22,7 @@ _BENDING, _GAIN_NOISE = 0.004, 0.001
 def _fourth_power(symbols: Array) -> Array:
     """Four times the angle, with the magnitude held back so that noise peaks do not take over."""
     squares = symbols * symbols
-    fourth: Array = squares * squares / (1 + power(squares))
+    fourth: Array = squares * squares / (1 + squared(squares))
     return fourth
 
 
@@ -36,8 +37,8 @@ def trim_carrier(symbols: Array, times: Array, error: float) -> tuple[float, flo
     fourth = _fourth_power(symbols)
     sums = ((turning * turning) ** 2).astype(np.complex64) @ fourth
     size = fft.next_fast_len(2 * fourth.shape[1])
-    constellation = power(fft.fft(sums, size)).max(axis=1) / max(power(fourth).sum(), 1e-30)
-    leakage = power(turning @ symbols[:, symbols.shape[1] // 2]) / len(times)
+    constellation = squared(fft.fft(sums, size)).max(axis=1) / max(squared(fourth).sum(), 1e-30)
+    leakage = squared(turning @ symbols[:, symbols.shape[1] // 2]) / len(times)
     evidence = constellation + leakage - 0.5 * (trims / error) ** 2
     belief = np.exp(evidence - evidence.max())
     mean = np.average(trims, weights=belief)
@@ -50,14 +51,14 @@ def lock(symbols: Array, weights: Array, gains: Array) -> tuple[Array, bool]:
     ``weights`` is each subcarrier's share of signal, zero for a pilot, and ``gains`` its signal's amplitude.
     """
     fourth = _fourth_power(symbols) * weights
-    noises, across = power(fourth).sum(axis=0) + 1e-30, fourth.sum(axis=0)
-    delays = power(fft.fft(across, fft.next_fast_len(8 * len(across))))
+    noises, across = squared(fourth).sum(axis=0) + 1e-30, fourth.sum(axis=0)
+    delays = squared(fft.fft(across, fft.next_fast_len(8 * len(across))))
     if_bent = abs(np.vdot(across[:-1], across[1:])) * len(across) / noises.sum() - 3 * len(across) ** 0.5
     snr = max(delays.max() / noises.sum(), if_bent)
     if snr < _LOCK_SNR:
         return symbols, False
     ramp = tone(int(np.argmax(delays)) / len(delays), len(across))
-    level, snrs = across * ramp.conj(), power(across) / noises
+    level, snrs = across * ramp.conj(), squared(across) / noises
     channel = _track(level, snrs, gains) if np.median(snrs) > _TRACKING_SNR else _smooth_phase(level, snr)
     channel = channel + np.unwrap(np.angle(ramp))
     wander = _smooth_phase(fourth @ np.exp(-1j * channel), snr / 2)

@@ -12,9 +12,10 @@ from scipy import fft
 
 from rfsense.core.types import Array
 from rfsense.emitters.features.band import Band
-from rfsense.emitters.features.estimates import Estimates, Phasor, Score, modulator_flaws, power, tone
+from rfsense.emitters.features.estimates import Estimates, Phasor, Score, modulator_flaws, tone
 from rfsense.emitters.features.locking import lock, trim_carrier
 from rfsense.emitters.features.prefix import Numerology, Timing
+from rfsense.signals.series import squared
 
 _NEIGHBOURS = np.array([-3, -2, -1, 1, 2, 3])
 
@@ -43,7 +44,7 @@ def measure_ofdm(samples: Array, numerology: Numerology, timing: Timing, band: B
     grid = _demodulate(samples, numerology, timing, band.noise if band.noise < 1.4 * in_prefix else in_prefix)
     shift = _find_carrier_subcarrier(grid)
     grid = grid.retuned(shift)
-    levels = power(grid.values).mean(axis=0) + 1e-12
+    levels = squared(grid.values).mean(axis=0) + 1e-12
     shares = np.clip(1 - grid.noise / levels, 0, 1)
     reach = _half_width(levels, grid)
     used = slice(grid.middle - reach, grid.middle + reach + 1)
@@ -93,7 +94,7 @@ def _edges(levels: Array, noise: float) -> tuple[Array, Array]:
 def _find_carrier_subcarrier(grid: _Grid) -> int:
     """Weigh the band's edges, an empty subcarrier and a steady one, for the carrier's place in the grid."""
     count, size = grid.values.shape
-    levels = power(grid.values).mean(axis=0) + 1e-12
+    levels = squared(grid.values).mean(axis=0) + 1e-12
     rises, falls = _edges(levels, grid.noise)
     between = (int(np.argmax(rises)) + int(np.argmax(falls)) + 1) // 2 - grid.middle
     shifts = np.array(sorted({-1, 0, 1, *range(between - 2, between + 3)}))
@@ -108,7 +109,7 @@ def _find_carrier_subcarrier(grid: _Grid) -> int:
     evidence = (
         0.7 * count**0.5 * symmetry
         + 0.5 * count * (dip - 1 - np.log(dip))
-        + np.minimum(0.7 * count * power(steady) / levels[centres], 8)
+        + np.minimum(0.7 * count * squared(steady) / levels[centres], 8)
         + 2 * (shifts == 0)
     )
     return int(shifts[np.argmax(evidence)])
@@ -160,8 +161,8 @@ def _compression(
     size, count = fft.next_fast_len(2 * len(weights)), float(weights @ weights)
     kept = symbols * weights
     waveform = fft.ifft(kept, size, norm="forward")
-    cubic = fft.fft(waveform * power(waveform), norm="forward")[:, : len(weights)]
-    products = (cubic - kept * (2 * power(kept).sum(axis=1, keepdims=True) - power(kept))) / count
+    cubic = fft.fft(waveform * squared(waveform), norm="forward")[:, : len(weights)]
+    products = (cubic - kept * (2 * squared(kept).sum(axis=1, keepdims=True) - squared(kept))) / count
     correlation = complex(np.mean(scores * products.conj(), axis=0) @ weights)
     # A flat band keeps two thirds of the products' power of 2 within itself.
     response = 4 / 3 * count * float(np.average(weights, weights=weights**2))

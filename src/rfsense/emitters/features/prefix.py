@@ -9,7 +9,8 @@ from scipy import fft, ndimage, special
 
 from rfsense.core.types import Array
 from rfsense.emitters.features.base import evenly
-from rfsense.emitters.features.estimates import power, turns
+from rfsense.emitters.features.estimates import turns
+from rfsense.signals.series import squared
 
 SMALLEST_FFT, LARGEST_FFT = 16, 8192
 _CANDIDATES = 6
@@ -52,7 +53,7 @@ class Timing:
 def find_timing(samples: Array, numerology: Numerology) -> Timing:
     """Fold x[n + N]·conj(x[n]) at the symbol period, and find the stretch where it adds up."""
     lag, prefix, bins = numerology.fft_size, numerology.prefix, int(np.ceil(numerology.period))
-    products, envelope = samples[lag:] * samples[:-lag].conj(), power(samples)
+    products, envelope = samples[lag:] * samples[:-lag].conj(), squared(samples)
     place = (np.arange(len(products)) % numerology.period).astype(np.intp)
 
     def in_window(values: Array) -> Array:
@@ -111,9 +112,9 @@ def _correlated_lags(records: Sequence[Array]) -> list[int]:
         return []
     strength = np.zeros(reach + 1)
     for record in records:
-        spectrum = power(fft.fft(record, fft.next_fast_len(len(record) + reach)))
+        spectrum = squared(fft.fft(record, fft.next_fast_len(len(record) + reach)))
         spectrum = np.minimum(spectrum, 12 * np.quantile(spectrum, 0.98))  # a tone correlates at every lag
-        strength += power(fft.ifft(spectrum)[: reach + 1]) / len(record)
+        strength += squared(fft.ifft(spectrum)[: reach + 1]) / len(record)
     lobe = int(np.argmax(strength < strength[0] / 4)) + 1
     contrast = strength / (ndimage.median_filter(strength, min(24 * lobe + 1, 401)) + 1e-30)
     peaks = np.flatnonzero(strength == ndimage.maximum_filter1d(strength, 2 * lobe + 1))
@@ -126,7 +127,7 @@ def _find_period(records: Sequence[Array], lag: int) -> _Rhythm | None:
     usable = [record[: 256 * lag] for record in records if len(record) >= 3 * lag]
     size = fft.next_fast_len(8 * max(map(len, usable)))
     products = (record[lag:] * record[:-lag].conj() for record in usable)
-    spectrum = sum(power(fft.fft(product, size)) / len(product) for product in products)
+    spectrum = sum(squared(fft.fft(product, size)) / len(product) for product in products)
     assert isinstance(spectrum, np.ndarray)
     bins = np.arange(int(size / (1.55 * lag)), int(size / (1.015 * lag)) + 1)
     floor = np.median(spectrum[1 : 4 * bins[-1]])

@@ -4,8 +4,9 @@ import numpy as np
 from scipy import fft
 
 from rfsense.core.types import Array
-from rfsense.emitters.features.estimates import Estimates, power, tone
+from rfsense.emitters.features.estimates import Estimates, tone
 from rfsense.emitters.features.single_carrier import find_lines
+from rfsense.signals.series import squared
 
 _TAPS = np.arange(-5, 11)
 SHORTEST_REFERENCE = 6 * len(_TAPS)
@@ -26,7 +27,7 @@ def measure_against(samples: Array, reference: Array) -> Estimates:
     delayed = np.arange(_TAPS[-1], len(sent) + _TAPS[0])[:, None] - _TAPS
     taps, time = sent[delayed].astype(complex), np.linspace(-0.5, 0.5, len(received))
     channel = _least_squares(taps, received)[0]
-    flaws = [sent.conj(), np.ones_like(sent), sent * (power(sent) - np.mean(power(sent) ** 2))]
+    flaws = [sent.conj(), np.ones_like(sent), sent * (squared(sent) - np.mean(squared(sent) ** 2))]
     through_channel = [flaw[delayed] @ channel for flaw in flaws]
     rest_of_offset = 2j * np.pi * time * (taps @ channel)
     values, errors = _least_squares(np.column_stack([*through_channel, rest_of_offset, taps]), received)
@@ -43,7 +44,7 @@ def _overlap(samples: Array, reference: Array) -> tuple[Array, Array]:
     match = np.zeros(size)
     for lag in (1, 3, 8):
         received, sent = (x[lag:] * x[:-lag].conj() for x in (samples, reference))
-        match += power(fft.ifft(fft.fft(received - received.mean(), size) * fft.fft(sent, size).conj()))
+        match += squared(fft.ifft(fft.fft(received - received.mean(), size) * fft.fft(sent, size).conj()))
     shift = int(np.argmax(match))
     shift -= size if shift >= len(samples) else 0
     received, sent = samples[max(shift, 0) :], reference[max(-shift, 0) :]
@@ -56,5 +57,5 @@ def _least_squares(design: Array, observed: Array) -> tuple[Array, Array]:
     gram = design.conj().T @ design
     inverse = np.linalg.inv(gram + 1e-6 * len(design) * np.eye(len(gram)))
     values = inverse @ (design.conj().T @ observed)
-    noise = power(observed - design @ values).sum() / (len(design) - len(gram))
+    noise = squared(observed - design @ values).sum() / (len(design) - len(gram))
     return values, np.sqrt(noise * inverse.diagonal().real / 2)

@@ -11,7 +11,8 @@ from scipy import fft, ndimage
 
 from rfsense.core.types import Array
 from rfsense.emitters.features.band import Band, isolate
-from rfsense.emitters.features.estimates import Estimates, Phasor, Score, modulator_flaws, power, tone
+from rfsense.emitters.features.estimates import Estimates, Phasor, Score, modulator_flaws, tone
+from rfsense.signals.series import squared
 
 #: For each power of the signal, the least share of the energy that makes a line.
 _LEAST_LINE = {1: 0.12, 2: 0.002, 4: 0.002}
@@ -41,7 +42,7 @@ class _Tones:
 def measure_single_carrier(samples: Array, band: Band) -> Estimates:
     """The flaws of one record of unit power."""
     signal, kept = isolate(samples, band)
-    level = float(power(signal).mean())
+    level = float(squared(signal).mean())
     signal /= level**0.5
     share = float(np.clip(1 - band.noise * kept / level, 0.05, 1))
     vague = (len(signal) * kept) ** -0.5 / share
@@ -65,7 +66,7 @@ def measure_single_carrier(samples: Array, band: Band) -> Estimates:
 def find_lines(signal: Array, least_share: float) -> list[float]:
     """The frequencies of up to three spectral lines with ``least_share`` of the energy, strongest first."""
     size = _CONTINUUM_BINS * fft.next_fast_len(-(-2 * len(signal) // _CONTINUUM_BINS))
-    spectrum = power(fft.fft(signal, size)) + 1e-30
+    spectrum = squared(fft.fft(signal, size)) + 1e-30
     continuum = np.median(spectrum.reshape(-1, _CONTINUUM_BINS), axis=1)
     continuum = np.repeat(ndimage.maximum_filter1d(continuum, 3, mode="wrap"), _CONTINUUM_BINS)
     least = np.maximum((np.log(size) + 9) * continuum, least_share * spectrum.sum() * len(signal) / size)
@@ -89,9 +90,9 @@ def _carrier_from_lines(signal: Array, rough: _Carrier, tolerance: float) -> _Ca
             break
         lines = np.array(find_lines(raised, least_share))
         phasors = np.array([np.vdot(tone(line, len(signal)), raised) for line in lines])
-        count = _count_around(lines / order - rough.frequency, power(phasors), order, tolerance)
+        count = _count_around(lines / order - rough.frequency, squared(phasors), order, tolerance)
         lines, phasors = lines[:count], phasors[:count]
-        snr = power(phasors) / power(raised).sum()
+        snr = squared(phasors) / squared(raised).sum()
         if count and (share := snr.sum() / len(signal)) > 2 * best_share:
             # The angles of a pair are known to a turn each, so their sum holds 2·order times the phase.
             phase = float(np.angle(phasors).mean()) / order if order * len(lines) <= 4 else None
@@ -122,7 +123,7 @@ def _carrier_from_flaws(signal: Array, rough: _Carrier) -> _Carrier:
     bins = round(rough.frequency * size) + np.arange(-reach, reach + 1)
     evidence = np.zeros(len(bins))
     for order, series in ((1, scores), (2, scores * signal)):
-        spectrum = power(fft.fft(series, size))
+        spectrum = squared(fft.fft(series, size))
         around = np.median(spectrum[(order * bins[reach] + np.arange(-reach - 64, reach + 64)) % size])
         evidence += spectrum[order * bins % size] * np.log(2) / (around + 1e-30)
     found = evidence.max() > np.log(len(bins)) + 7
@@ -156,7 +157,7 @@ def _equalise(signal: Array, share: float, kept: float) -> tuple[Array, float]:
     for _ in range(_EQUALISER_ROUNDS):
         weights = inverse @ (conjugate @ (signal / (abs(signal) + 1e-9)))
         signal = weights @ taps
-    level = float(power(signal).mean()) + 1e-30
+    level = float(squared(signal).mean()) + 1e-30
     noise_gain = np.vdot(weights, np.sinc(kept * np.subtract.outer(delays, delays)) @ weights).real
     return signal / level**0.5, float(np.clip(1 - (1 - share) * noise_gain / level, 0.05, 1))
 
@@ -171,7 +172,7 @@ def _modulator(signal: Array, share: float, kept: float) -> Estimates:
     score = Score.fit(signal)
     scores, (linear, cubic, _) = score(signal), score.weights.real
     # How the mean of ψ·z answers to an image: E[ψ'·z·conj(data)] + E[ψ·conj(data)].
-    response = linear * share + 2 * cubic * (np.mean(power(signal) ** 2) - 2 * (1 - share))
+    response = linear * share + 2 * cubic * (np.mean(squared(signal) ** 2) - 2 * (1 - share))
     response = max(float(response) + share * score.data_share(share), 0.5 * share)
     leakage = _steady_part(scores, kept, share**0.5)
     return modulator_flaws(leakage, _steady_part(scores * signal, kept, response), locked)
@@ -190,7 +191,7 @@ def _symbol_rate(signal: Array, kept: float) -> Estimates:
     if len(signal) < 64 * lag:
         return {}
     steps = signal[lag:] * signal[:-lag].conj()
-    changes = power(steps[lag:] - steps[:-lag])
+    changes = squared(steps[lag:] - steps[:-lag])
     changes = (changes - changes.mean()) * np.hanning(len(changes)).astype(np.float32)
     lines = find_lines(changes, 0.002)
     cycles = abs(lines[0]) * len(signal) if lines else 0
