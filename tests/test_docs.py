@@ -10,7 +10,11 @@ import pytest
 
 ROOT = Path(__file__).parent.parent
 EXAMPLE = re.compile(r"^```(sh|python)\n(.*?)^```", re.MULTILINE | re.DOTALL)
-PAGES = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))] if EXAMPLE.search(page.read_text())]
+PAGES = [
+    page
+    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+    if EXAMPLE.search(page.read_text())
+]
 
 # One interpreter per page, so that a page's Python examples share their names.
 DRIVER = """
@@ -27,5 +31,18 @@ for language, code in {examples!r}:
 def test_examples_run(page, tmp_path):
     driver = DRIVER.format(examples=EXAMPLE.findall(page.read_text()))
     environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
-    done = subprocess.run([sys.executable, "-c", driver], cwd=tmp_path, env=environment, capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "-c", driver], cwd=tmp_path, env=environment, capture_output=True, text=True
+    )
     assert done.returncode == 0, done.stderr[-3000:]
+
+
+def test_site_builds_and_lists_every_public_name(tmp_path):
+    build = [sys.executable, "-m", "mkdocs", "build", "--strict", "--site-dir", tmp_path]
+    done = subprocess.run(build, cwd=ROOT, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr[-3000:]
+    for stub in ROOT.glob("src/rfsense/*/__init__.pyi"):
+        package = stub.parent.name
+        page = (tmp_path / "api" / f"{package}.html").read_text(encoding="utf-8")
+        names = re.findall(r" as (\w+)", stub.read_text())
+        assert [name for name in names if f'id="rfsense.{package}.{name}"' not in page] == []

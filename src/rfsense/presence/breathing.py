@@ -15,6 +15,7 @@ from rfsense.presence.cells import (
     to_coefficients,
     to_series,
 )
+from rfsense.signals.series import squared
 
 _SEGMENT_S = 30.0
 _FEWEST_BREATHS = 1.6
@@ -38,7 +39,7 @@ def displacement(spectrum: Spectrum, cell: int, follow_phase: bool = True) -> Ar
     band = coefficients[max(spectrum.index(0.7 * LOWEST_HZ), 1) : spectrum.index(2 * HIGHEST_HZ)]
     axis = (band**2).sum()
     along = _breathing_part((coefficients * np.exp(-0.5j * np.angle(axis))).real, spectrum)
-    noise = len(band) * middle(spectrum.floor)
+    noise = len(band) * spectrum.typical_floor
     across = (squared(band).sum() - abs(axis) - noise) / 2
     if not (follow_phase and spectrum.is_complex) or across < max(
         0.1 * abs(axis), noise * len(coefficients) / len(band)

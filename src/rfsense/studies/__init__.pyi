@@ -1,14 +1,14 @@
 from .curves import Curves as Curves
 from .curves import measure as measure
 from .design import Design as Design
+from .false_alarms.check import FalseAlarmCheck as FalseAlarmCheck
+from .false_alarms.jobs import Reading as Reading
 from .figures import curve_figure as curve_figure
 from .findings import StudyResult as StudyResult
 from .running import study as study
 from .scenes.base import Scene as Scene
-from .sweep import Sweep as Sweep
 from .scenes.cfar_window import CfarWindow as CfarWindow
 from .scenes.radar_cell import RadarCell as RadarCell
 from .scenes.sensing_block import SensingBlock as SensingBlock
 from .study_file import load_design as load_design
-from .false_alarms.check import FalseAlarmCheck as FalseAlarmCheck
-from .false_alarms.jobs import Reading as Reading
+from .sweep import Sweep as Sweep
