@@ -71,7 +71,7 @@ def find_movement(scene: Steadied, searched: Array, vibration: Array) -> list[Ev
     bands = [band for band in _MOVEMENT_BANDS_HZ if spectrum.index(2 * band[1]) < len(spectrum.power)]
     if scene.echoes and spectrum.duration_s >= _SHORTEST_FOR_SLOW_BAND_S:
         bands.append(_SLOW_BAND_HZ)
-    faint = _FAINT_HZ[bool(scene.echoes)] * middle(spectrum.floor)
+    faint = _FAINT_HZ[bool(scene.echoes)] * spectrum.typical_floor
     if not bands or spectrum.power[2 : spectrum.index(HIGHEST_HZ) + 1, searched].max(initial=0) < 2 * faint:
         return []
     hz = np.arange(len(spectrum.power)) / (2 * spectrum.duration_s)
@@ -84,7 +84,7 @@ def find_movement(scene: Steadied, searched: Array, vibration: Array) -> list[Ev
     ratios, counts = [], []
     for low, high in bands:
         band = slice(max(spectrum.index(low), 2), spectrum.index(high) + 1)
-        ratio = _movement_ratio(scene, power[band], hz[band], (reference, hz[above]), faint)
+        ratio = _movement_ratio(scene, band, power[band], (reference, hz[above]), faint)
         ratios.append(np.minimum(ratio, power[band].sum(axis=0) / allowed))
         counts.append([min(band.stop - band.start, 20)])
     log_count = _log_f_tail(np.array(ratios), np.array(counts), min(above.stop - above.start, 100))
@@ -103,7 +103,7 @@ def rigid_movement(scene: Steadied) -> float:
     total = spectrum.power[band].sum(axis=0)
     peaks, strongest = profile_peaks(total), int(total.argmax())
     peaks = peaks[total[peaks] > total[strongest] / 15]
-    if total[strongest] < 100 * band.stop * middle(spectrum.floor):
+    if total[strongest] < 100 * band.stop * spectrum.typical_floor:
         return 0.0
     if len(peaks) < 4 and (scene.echoes or peaks[0] == strongest):
         return 0.0
@@ -115,15 +115,18 @@ def rigid_movement(scene: Steadied) -> float:
 
 
 def _movement_ratio(
-    scene: Steadied, power: Array, hz: Array, faster: tuple[Array, Array], faint: Array
+    scene: Steadied, band: slice, power: Array, faster: tuple[Array, Array], faint: Array
 ) -> Array:
     """Each cell's `power` in a band, over the most that flicker and drift account for.
 
     `faster` has the faster coefficients' power times frequency, level for flicker (1/f), and the frequencies.
     """
     spectrum, (above, above_hz) = scene.spectrum, faster
+    hz = np.arange(band.start, band.start + len(power)) / (2 * spectrum.duration_s)
     flicker = hz @ power / len(hz)
-    elsewhere = 4 * np.sort(flicker)[len(flicker) // 4] if len(flicker) >= 8 else 0
+    # What stirred nearly every cell is no person, even where it could not be cancelled.
+    stirred = flicker + hz @ scene.removed[band] / len(hz)
+    elsewhere = 4 * np.sort(stirred)[len(flicker) // 4] if len(flicker) >= 8 else 0
     # Flicker is seldom exactly 1/f, and the upper band is where it steepens.
     flicker_above = above.sum(axis=0) * ((1 if hz[0] < 0.5 else 2) / len(above))
     ratio = flicker / np.maximum(flicker_above, max(faint, elsewhere))
@@ -132,6 +135,9 @@ def _movement_ratio(
     # Movement that is small beside its echo must also beat a random walk, and the other solid echoes.
     share = power.sum(axis=0) / (nearby_maximum(spectrum.profile) + 1e-30)
     walk = hz**2 @ power / len(hz) / (above_hz @ above / len(above) + 1e-30)
+    if scene.echoes and elsewhere > 5 * hz.mean() * spectrum.typical_floor:
+        # Where everything drifts, a cell with next to no echo of its own drifts too.
+        ratio = np.minimum(ratio, walk)
     unrest = sorted(max((power[:, e.peak] - spectrum.floor[e.peak]).sum(), 0) / e.power for e in scene.echoes)
     beside_drift = np.minimum(walk, share / (4 * unrest[(len(unrest) - 1) // 2] + 1e-30)) if unrest else walk
     return np.asarray(np.minimum(ratio, np.maximum(share / _DRIFT_SHARE if elsewhere else 0, beside_drift)))

@@ -62,6 +62,11 @@ class Spectrum:
         return np.asarray(np.maximum(floor, _DYNAMIC_RANGE * self.power[1:].max() + 1e-18))
 
     @cached_property
+    def typical_floor(self) -> float:
+        """The floor of the median cell."""
+        return float(middle(self.floor))
+
+    @cached_property
     def drifts(self) -> bool:
         """Whether the slowest coefficients stand over the floor in most cells."""
         return bool(middle(self.power[1:5].mean(axis=0) / self.floor) > 1.15 + 2 / len(self.floor) ** 0.5)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rfsense.core.types import Array
-from rfsense.presence.cells import HIGHEST_HZ, Cells, Spectrum, middle
+from rfsense.presence.cells import HIGHEST_HZ, LOWEST_HZ, Cells, Spectrum
 from rfsense.signals.series import squared
 
 #: A solid reflector keeps its magnitude however its phase turns. Noise has 0.27 on this scale.
@@ -42,7 +42,7 @@ def nearby_maximum(profile: Array) -> Array:
 
 def solid_echoes(cells: Cells, spectrum: Spectrum) -> list[Echo]:
     """The strongest echoes of constant magnitude, nearest first. Background subtraction leaves none."""
-    profile, noise = spectrum.profile, middle(spectrum.floor)
+    profile, noise = spectrum.profile, spectrum.typical_floor
     peaks = profile_peaks(profile)
     peaks = peaks[profile[peaks] > 10 * len(spectrum.power) * noise]
     peaks = np.sort(peaks[np.argsort(-profile[peaks])[:_MOST_ECHOES]])
@@ -64,14 +64,14 @@ def solid_echoes(cells: Cells, spectrum: Spectrum) -> list[Echo]:
     echoes = []
     for index in np.flatnonzero(steady | slides):
         peak = int(peaks[index])
-        lobe, wandering = _lobe(profile, peak), False
+        lobe, wandering = lobe_around(profile, peak), False
         if slides[index]:
             over_lobe = _variation(np.sqrt(squared(rows[:, lobe] + cells.still[lobe]).sum(axis=1)))
             wandering = bool(over_lobe < min(variation[index] / 4, _STEADY_VARIATION / 4))
         if steady[index] or wandering:
-            echoes.append(
-                Echo(peak, lobe, profile[peak], slow_power(spectrum, peak) / profile[peak], wandering)
-            )
+            own = lobe if wandering else _without_neighbours(spectrum, peak, lobe)
+            unrest = slow_power(spectrum, peak) / profile[peak]
+            echoes.append(Echo(peak, own, profile[peak], unrest, wandering))
     return echoes
 
 
@@ -84,7 +84,17 @@ def _variation(magnitudes: Array) -> Array:
     return np.asarray((magnitudes**2).sum(axis=0) * len(magnitudes) / magnitudes.sum(axis=0) ** 2 - 1)
 
 
-def _lobe(profile: Array, peak: int) -> slice:
+def climb(profile: Array, cell: int) -> int:
+    """The peak that is reached by going uphill from a cell."""
+    while True:
+        first = max(cell - 1, 0)
+        higher = first + int(profile[first : cell + 2].argmax())
+        if profile[higher] <= profile[cell]:
+            return cell
+        cell = higher
+
+
+def lobe_around(profile: Array, peak: int) -> slice:
     """The cells around a peak while the profile keeps falling, and stays within 20 dB."""
     first = last = peak
     while first > 0 and profile[peak] / 100 < profile[first - 1] <= profile[first]:
@@ -92,3 +102,22 @@ def _lobe(profile: Array, peak: int) -> slice:
     while last < len(profile) - 1 and profile[peak] / 100 < profile[last + 1] <= profile[last]:
         last += 1
     return slice(first, last + 1)
+
+
+def _without_neighbours(spectrum: Spectrum, peak: int, lobe: slice) -> slice:
+    """A lobe, cut where movement grows though the echo fades: something else moves there, such as a person.
+
+    An echo's own movement goes with its height and its slope, and both fall once it is down to a third.
+    """
+    slow = spectrum.power[spectrum.band(LOWEST_HZ, HIGHEST_HZ)]
+    movement = slow.sum(axis=0)
+    clear = (movement > 2 * len(slow) * spectrum.floor) | (slow.max(axis=0, initial=0) > 30 * spectrum.floor)
+    foreign = clear & (spectrum.profile < spectrum.profile[peak] / 3)
+
+    def end(step: int, last: int) -> int:
+        cuts = (
+            c for c in range(peak, last, step) if foreign[c + step] and movement[c + step] > 1.5 * movement[c]
+        )
+        return next(cuts, last)
+
+    return slice(end(-1, lobe.start), end(1, lobe.stop - 1) + 1)

@@ -11,7 +11,7 @@ import numpy as np
 from rfsense.core.types import Array
 from rfsense.presence.breathing import displacement, regularity
 from rfsense.presence.cells import HIGHEST_HZ, LOWEST_HZ, Cells, Spectrum, to_coefficients, to_series
-from rfsense.presence.echoes import Echo, nearby_maximum, slow_power, solid_echoes
+from rfsense.presence.echoes import Echo, climb, lobe_around, nearby_maximum, slow_power, solid_echoes
 from rfsense.signals.series import squared
 
 #: An echo this near the start of the range axis may be leakage between the antennas, which does not shake.
@@ -54,7 +54,9 @@ def steady(cells: Cells, spectrum: Spectrum, vibration: Array) -> Steadied:
     echoes = solid_echoes(cells, spectrum)
     if vibration.any() and echoes:
         shares = [vibration[echo.peak] / echo.power for echo in echoes]
-        typical = sorted(shares)[len(shares) // 2]
+        # Tremor shows in every echo but the leakage, and a machine in its own only.
+        beyond = sorted(shares[sum(echo.peak <= _LEAKAGE_ZONE * len(vibration) for echo in echoes[:-1]) :])
+        typical = beyond[(len(beyond) - 1) // 2]
         echoes = [echo for echo, share in zip(echoes, shares, strict=True) if share < 30 * typical + 0.02]
     none = np.zeros(len(spectrum.floor), dtype=bool)
     scene = Steadied(spectrum, echoes, np.zeros_like(spectrum.power), none, none)
@@ -87,17 +89,17 @@ def _compensate(
     if cancelled is scene:
         return scene
     spectrum = seen.spectrum
-    followers = _followers(spectrum, reference, witnesses)
-    liveliest = max(
-        range(reference.cells.start, reference.cells.stop), key=lambda cell: slow_power(spectrum, cell)
-    )
+    movement = spectrum.power[1 : spectrum.index(HIGHEST_HZ)].sum(axis=0)
+    liveliest = reference.cells.start + int(movement[reference.cells].argmax())
+    followers = _followers(spectrum, reference, liveliest, witnesses)
     rhythm = regularity(displacement(spectrum, liveliest), spectrum.duration_s)
     # One follower may be the person's own multipath, if the radar itself is seen to stand still.
     alone = followers == 0 or (followers == 1 and seen is not scene and spectrum.duration_s > 15)
     if alone and rhythm > _BREATHING_REGULARITY:
         coefficients, suspect = cancelled.spectrum.coefficients.copy(), scene.suspect.copy()
-        coefficients[:, reference.cells] = spectrum.coefficients[:, reference.cells]
-        suspect[reference.cells] = True
+        # The reference may hold only the edge of a person, whose other cells must not be cancelled either.
+        suspect[reference.cells] = suspect[lobe_around(movement, climb(movement, liveliest))] = True
+        coefficients[:, suspect] = spectrum.coefficients[:, suspect]
         cancelled = replace(
             cancelled,
             spectrum=spectrum.holding(coefficients),
@@ -142,21 +144,27 @@ def _histories(spectrum: Spectrum, echo: Echo) -> list[Array]:
         history[0] = 0
         power = squared(history) / spectrum.floor[echo.cells].mean()
         local = np.convolve(np.minimum(power, 12), np.ones(9) / 9, "same")
-        if power.max() > 24 or local.max() > 5:
-            kept.append(history * ((power > 10) | (local > 1.5)) * scale)
+        if (sure := (power > 24) | (local > 5)).any():
+            # Noise that is kept in patches would be copied into other cells as lines, so only runs that
+            # hold certain motion are kept.
+            likely = (power > 10) | (local > 1.5)
+            run = np.cumsum(~likely)
+            kept.append(history * (likely & np.isin(run, run[sure])) * scale)
     return kept
 
 
-def _followers(spectrum: Spectrum, reference: Echo, echoes: list[Echo]) -> int:
+def _followers(spectrum: Spectrum, reference: Echo, liveliest: int, echoes: list[Echo]) -> int:
     """How many other echoes show the reference's motion, at about the strength that a moving radar gives."""
     slow = spectrum.coefficients[1 : spectrum.index(HIGHEST_HZ)].astype(complex)
-    motion = slow[:, reference.peak]
-    energy = squared(motion).sum()
+    # An echo without a phase moves on its flanks and hardly at its peak, so whole lobes are compared.
+    followed_in = squared(slow[:, liveliest].conj() @ slow) / squared(slow[:, liveliest]).sum()
+    energy = followed_in[liveliest]
     followers = 0
     for echo in echoes:
         expected = energy * echo.power / reference.power
         if echo.peak != reference.peak and expected > 10 * spectrum.floor[echo.peak]:
-            followed = abs(np.vdot(motion, slow[:, echo.peak])) ** 2 / energy
+            inside = slice(min(echo.cells.start + 1, echo.peak), max(echo.cells.stop - 1, echo.peak + 1))
+            followed = followed_in[inside].max()
             followers += bool(expected / 10 < followed < 3 * expected)
     return followers
 
@@ -201,9 +209,16 @@ def _regress(scene: Steadied, references: list[Echo]) -> Steadied:
     )
 
 
+def _slide(echoes: list[Echo]) -> bool:
+    """Whether most strong echoes wander from cell to cell. Drift can make one of many seem to."""
+    least = max((echo.power for echo in echoes[1:]), default=0) / 3
+    strong = [echo.wandering for echo in echoes if echo.power > least]
+    return 2 * sum(strong) >= len(strong)
+
+
 def _turn_back(scene: Steadied, original: Spectrum, reference: Echo) -> Steadied:
     """Undo the reference's phase in what is left, since shake also smears a person's own echo."""
-    if any(echo.wandering for echo in scene.echoes):
+    if _slide(scene.echoes):
         scene = replace(scene, doubt=_TOO_MUCH_MOTION)
     if not original.is_complex or original.power[0, reference.peak] > 0.98 * reference.power:
         return scene

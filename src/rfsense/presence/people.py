@@ -7,6 +7,7 @@ import numpy as np
 from rfsense.core.types import Array
 from rfsense.presence.breathing import Rate, displacement, estimate_rate, fundamental, regularity
 from rfsense.presence.cells import HIGHEST_HZ, LOWEST_HZ, Spectrum
+from rfsense.presence.echoes import climb
 from rfsense.presence.evidence import Evidence
 from rfsense.signals.series import squared
 
@@ -34,7 +35,7 @@ def gather_people(evidence: list[Evidence], spectrum: Spectrum, searched: Array)
     gathered: dict[int, list[Evidence]] = {}
     profiles = {band: spectrum.power[spectrum.band(*band)].sum(axis=0) for band in {e.band for e in evidence}}
     for item in sorted(evidence, key=lambda item: item.p_value):
-        peak = _climb(profiles[item.band], item.cell)
+        peak = climb(profiles[item.band], item.cell)
         if searched[peak] and profiles[item.band][peak] > spectrum.floor[peak]:
             gathered.setdefault(next((c for c in gathered if abs(c - peak) <= 1), peak), []).append(item)
     slow = spectrum.coefficients[spectrum.band(LOWEST_HZ, HIGHEST_HZ)]
@@ -48,15 +49,6 @@ def gather_people(evidence: list[Evidence], spectrum: Spectrum, searched: Array)
         if not any(_is_echo_of(person, slow, cell, widest[cell][cell], rhythm) for person in people):
             people.append(_describe(spectrum, cell, widest[cell], gathered[cell][0].p_value, rhythm))
     return people[:_MOST_PEOPLE]
-
-
-def _climb(profile: Array, cell: int) -> int:
-    while True:
-        first = max(cell - 1, 0)
-        higher = first + int(profile[first : cell + 2].argmax())
-        if profile[higher] <= profile[cell]:
-            return cell
-        cell = higher
 
 
 def _is_echo_of(person: Finding, slow: Array, cell: int, power: float, rhythm: Evidence | None) -> bool:

@@ -168,4 +168,6 @@ def _unsearched(analysis: Analysis, search: Search) -> tuple[str, ...]:
         else f"{search.range_m(near):.2f} to {search.range_m(far):.2f} m"
         for near, far in spans
     )
-    return (f"the echo at {places} was used to steady the radar; someone there may not show",) if spans else ()
+    return (
+        (f"the echo at {places} was used to steady the radar; someone there may not show",) if spans else ()
+    )

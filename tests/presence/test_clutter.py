@@ -1,0 +1,58 @@
+"""Scenes that the simulator does not make: dense clutter, additive drift, and echoes that overlap."""
+
+import numpy as np
+import pytest
+
+from rfsense.presence import detect
+from rfsense.signals.noise import complex_noise
+
+FRAMES, BINS, RATE = 600, 48, 20
+TIME = np.arange(FRAMES)[:, None] / RATE
+
+
+def walk(rng):
+    steps = rng.standard_normal((FRAMES, 1)).cumsum(axis=0)
+    return (steps - steps.mean()) / steps.std()
+
+
+def echo(height, place, millimetres, baseband=True):
+    """A pulse at 7.3 GHz, in bins of 50 mm."""
+    envelope = height * np.exp(-0.5 * ((np.arange(BINS) - place - millimetres / 50) / 2) ** 2)
+    return envelope * np.exp(-4j * np.pi * millimetres / 41) if baseband else envelope
+
+
+def wave(rng, hz):
+    return np.sin(2 * np.pi * (hz * TIME + rng.random()))
+
+
+@pytest.mark.parametrize("place", [12, 13])
+def test_a_person_in_the_skirt_of_a_drifting_wall_is_not_cancelled_with_it(rng, place):
+    for _ in range(5):
+        drift = 0.3 * walk(rng)
+        frames = (echo(100, 7, drift) + echo(10, place, drift + 4 * wave(rng, 0.25))) * (1 + 0.02 * walk(rng))
+        (found,) = detect(frames + complex_noise(rng, frames.shape), RATE).detections
+        assert abs(found.range_bin - place) <= 1
+
+
+def test_the_ranges_that_steadied_the_radar_are_named_when_nothing_is_found(rng):
+    frames = echo(100, 7, 0.3 * walk(rng)) + complex_noise(rng, (FRAMES, BINS))
+    assert any("bins 3 to 11" in warning for warning in detect(frames, RATE).warnings)
+    assert not any("steady" in warning for warning in detect(frames, RATE, within=(20, 40)).warnings)
+
+
+def test_drift_added_to_dense_clutter_is_neither_a_person_nor_a_moving_radar(rng):
+    def status():
+        clutter = 30 * rng.standard_normal(BINS) * np.exp(-np.arange(BINS) / 25)
+        frames = clutter * (1 + 0.02 * walk(rng)) + 3 * rng.standard_normal(BINS) * walk(rng)
+        return detect(frames + rng.standard_normal(frames.shape), RATE, pfa=0.01).status
+
+    statuses = [status() for _ in range(100)]
+    assert statuses.count("detected") <= 3
+    assert statuses.count("cannot-tell") <= 8
+
+
+def test_a_regular_sway_of_echoes_without_phase_is_not_breathing(rng):
+    for _ in range(10):
+        sway = 10 * wave(rng, 0.3)
+        frames = sum(echo(height, place, sway, False) for height, place in ((100, 7), (60, 22), (40, 37)))
+        assert not detect(frames + rng.standard_normal(frames.shape), RATE).present
