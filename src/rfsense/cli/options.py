@@ -106,7 +106,7 @@ def _limit_blas(jobs: int | None) -> int | None:
         workers = worker_count(jobs)
         if "numpy" not in sys.modules and workers < worker_count(None):
             for name in ("OMP", "OPENBLAS", "MKL"):
-                os.environ[f"{name}_NUM_THREADS"] = str(workers)
+                os.environ.setdefault(f"{name}_NUM_THREADS", str(workers))
     return jobs
 
 

@@ -19,7 +19,7 @@ def draw_confusion(axes: Axes, matrix: Confusion) -> None:
     axes.set(xlabel="Predicted", ylabel="True")
     names = [literal(name) for name in matrix.classes]
     if len(names) <= _MOST_NAMED_CLASSES:
-        slant = {"rotation": 45, "ha": "right"} if len(names) > 3 else {}
+        slant = {"rotation": 45, "ha": "right"} if len(names) > 3 or max(map(len, names)) > 12 else {}
         axes.set_xticks(range(len(names)), names, minor=False, **slant)
         axes.set_yticks(range(len(names)), names)
     if len(names) <= _MOST_COUNTED_CLASSES:
