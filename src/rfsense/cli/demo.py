@@ -26,10 +26,11 @@ def demo(
     report: Page = Path("rfsense-demo.html"),
     seed: options.Seed = 0,
     jobs: options.Jobs = None,
+    jobs: options.Jobs = None,
     as_json: options.Json = False,
 ) -> None:
     """Simulate a scene for each job, run the job, and write one report."""
     from rfsense.studies.demo import tour
 
-    result = tour.demo(report, seed=seed, progress=status.progress)
+    result = tour.demo(report, seed=seed, jobs=jobs, progress=status.progress)
     emit(result, as_json, lambda done: say(f"Wrote {done.report}; open it in a browser."))

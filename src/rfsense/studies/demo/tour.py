@@ -1,10 +1,12 @@
 """The demo: every job on a simulated scene, on one page."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from importlib import import_module
 
+from joblib import Parallel, delayed
+
 from rfsense.core.files import check_output
+from rfsense.core.parallel import worker_count
 from rfsense.core.result import Result
 from rfsense.core.types import PathLike, Progress
 from rfsense.report.page import Section, write_page
@@ -29,16 +31,25 @@ class DemoResult(Result):
 
 
 def demo(
-    report: PathLike = "rfsense-demo.html", *, seed: int = 0, progress: Progress | None = None
+    report: PathLike = "rfsense-demo.html",
+    *,
+    seed: int = 0,
+    jobs: int | None = None,
+    progress: Progress | None = None,
 ) -> DemoResult:
     """Simulate a scene for each job, run the job on it, and write one page."""
     check_output(report)
-
-    def sections() -> Iterator[Section]:
-        for done, (module, title) in enumerate(_SECTIONS.items()):
-            if progress:
-                progress(done, len(_SECTIONS))
-            yield replace(import_module(f"{__package__}.{module}").section(seed), title=title)
-
-    write_page(report, "rfsense demo", sections())
+    # Processes, because a first run spends most of its time compiling, which threads cannot share out.
+    parallel = Parallel(min(worker_count(jobs), len(_SECTIONS)), return_as="generator")
+    sections = []
+    for section in parallel(delayed(_section)(module, seed) for module in _SECTIONS):
+        sections.append(section)
+        if progress:
+            progress(len(sections), len(_SECTIONS))
+    write_page(report, "rfsense demo", sections)
     return DemoResult(report=report, sections=tuple(_SECTIONS.values()))
+
+
+def _section(module: str, seed: int) -> Section:
+    section: Section = import_module(f"{__package__}.{module}").section(seed)
+    return replace(section, title=_SECTIONS[module])
