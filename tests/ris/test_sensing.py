@@ -189,3 +189,9 @@ def test_a_signal_in_the_reference_is_flagged(rng):
 def test_bad_inputs_are_named(changes, cause):
     with pytest.raises(InputError, match=cause):
         ris.sense(**{"recording": np.ones((4, 50), complex), "noise": COVARIANCE} | changes)
+
+
+def test_a_burst_in_the_reference_is_left_out_and_named(rng):
+    reference = noise(rng, 20_000)
+    reference[:, :5000] += 3 * np.outer(DIRECTION, complex_noise(rng, 5000))
+    assert "left out" in ris.sense(noise(rng, 100), noise=reference).warnings[0]

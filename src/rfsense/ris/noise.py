@@ -114,6 +114,7 @@ def _from_square(covariance: Array, antennas: int | None) -> Noise:
 
 
 def _from_reference(reference: Recording, block: int) -> Noise:
+    from rfsense.spectrum.sensing.advice import left_out
     from rfsense.spectrum.sensing.noise import learn_noise  # loads SciPy, which a plain design does without
 
     blocks = Blocks(reference)
@@ -131,7 +132,7 @@ def _from_reference(reference: Recording, block: int) -> Noise:
         )
 
     snapshots = max(count / learnt.widening, 4 * blocks.antennas)
-    warnings = (*reference.warnings, *_doubts(covariance))
+    warnings = (*reference.warnings, *left_out(pieces, learnt), *_doubts(covariance))
     return Noise(_whitener(covariance), snapshots, learnt.widening, colour, warnings)
 
 

@@ -87,13 +87,18 @@ def about_noise(setting: Setting, detector: Detector) -> Iterator[str]:
         yield f"no noise reference was given to check the threshold against (--noise FILE). {_ASSUMED}"
 
 
-def _about_reference(setting: Setting, reference: Array, noise: Noise) -> Iterator[str]:
+def left_out(reference: Array, noise: Noise) -> Iterator[str]:
+    """A warning, if much of a reference's blocks were not learnt from."""
     unlike = np.count_nonzero(~noise.kept & reference.any(axis=(1, 2)))
     if unlike > 0.1 * len(reference) + 1:
         yield (
             f"{unlike / len(reference):.0%} of the noise reference differs from the rest, as a signal would, "
             "and was left out"
         )
+
+
+def _about_reference(setting: Setting, reference: Array, noise: Noise) -> Iterator[str]:
+    yield from left_out(reference, noise)
     if sign := signs_of_signal(reference, noise, most_lead=6):
         yield f"the noise reference looks like a signal: {sign}. If that is a transmitter, it will be missed"
     if noise.snapshots < _AMPLE_BLOCKS * setting.length:
