@@ -26,7 +26,6 @@ def demo(
     report: Page = Path("rfsense-demo.html"),
     seed: options.Seed = 0,
     jobs: options.Jobs = None,
-    jobs: options.Jobs = None,
     as_json: options.Json = False,
 ) -> None:
     """Simulate a scene for each job, run the job, and write one report."""
