@@ -81,8 +81,11 @@ def test_a_method_that_does_not_suit_the_clutter_is_not_silent():
 
 
 def test_recalibration_straightens_each_row_and_ignores_a_group_of_targets(rng):
-    evidence = rng.exponential(size=(3, 1, 100_000)).astype(np.float32) * np.float32([[[1]], [[1.8]], [[1]]])
+    evidence = rng.exponential(size=(4, 1, 100_000)).astype(np.float32) * np.float32(
+        [[[1]], [[1.8]], [[1]], [[1]]]
+    )
     evidence[2, 0, :3000] = rng.normal(13, 4, 3000)
+    evidence[3, 0, :3000] = rng.normal(60, 4, 3000)
     corrected = fit_tail(evidence, 100_000).correct(evidence)[:, 0, 3000:]
     assert np.mean(corrected > np.log(1e3), axis=1) == pytest.approx(1e-3, rel=0.4)
 

@@ -5,7 +5,7 @@ the covariance's shape from cell to cell, which stretches that exponential at th
 stays nearly straight, so a line through two quantiles mends it far beyond them.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -14,7 +14,10 @@ from rfsense.core.types import Array
 #: The shares of tests above the two quantiles. The first round stays below the targets, so as to find them.
 _ROUNDS = ((0.2, 0.02), (0.05, 0.005))
 _LEAST_ABOVE = 8
-#: A stretched tail also bends: beyond the outer quantile its slope grows by this share of its stretch.
+#: Large scenes use deeper quantiles, down to this share of the above, while so many tests lie beyond them.
+_DEEPEST, _PLENTY_ABOVE = 0.2, 130
+#: A stretched tail is S-shaped: past a deep quantile its slope falls by this share of its stretch, and past
+#: a shallow one it grows as much.
 _BEND = 0.1
 _CELLS_FOR_OWN_FIT = 512
 _MOST_POOLED = 1 << 20
@@ -34,11 +37,12 @@ class Tail:
     span: float
     level: Array
     slope: Array
+    bend: float = 0.0
 
     def correct(self, evidence: Array) -> Array:
         """Map ``(banks, steering vectors, cells)`` evidence to a unit exponential."""
         level, slope = self.level.astype(np.float32), self.slope.astype(np.float32)
-        bend = 1 - 1 / (1 + _BEND * np.clip(slope - 1, 0, 1))
+        bend = 1 - 1 / (1 + self.bend * np.clip(slope - 1, 0, 1))
         corrected = np.minimum(evidence, level)
         beyond = evidence - corrected
         beyond /= slope
@@ -71,14 +75,18 @@ def _fit_rows(evidence: Array, cells: int, doubt: float) -> Tail:
     # Targets at all Dopplers are too few in any one row, and show only in each cell's best.
     best, best_where = _largest(evidence.max(axis=1, keepdims=True), cells // 4)
     scattered = _plateau(best)
-    for shares in _ROUNDS:
+    crowd = max(plateau.sum(axis=-1).max(), scattered.sum(axis=-1).max())  # the quantiles stay below it
+    depth = np.clip(max(_PLENTY_ABOVE, crowd) / (_ROUNDS[1][1] * cells), _DEEPEST, 1)
+    # Overcounting the targets must not take away the clutter's own tail.
+    rare = np.log(5 / (depth * _ROUNDS[1][1]))
+    for shares in (_ROUNDS[0], (depth * _ROUNDS[1][0], depth * _ROUNDS[1][1])):
         occupied = np.zeros((len(top), evidence.shape[-1]), bool)
-        for marked, places in ((targets, where), (scattered, best_where)):
+        for marked, places in ((targets & (top > rare), where), (scattered & (best > rare), best_where)):
             occupied[np.nonzero(marked)[0], places[marked]] = True
         clear = -np.sort(np.where(occupied[bank, where], -top[..., -1:], -top), axis=-1)
         tail = _fit_line(clear, shares, cells, doubt)
         targets = plateau | _excess(top, tail, cells)
-    return tail
+    return replace(tail, bend=float(np.interp(depth, (_DEEPEST, 1), (-_BEND, _BEND))))
 
 
 def _ranks(shares: tuple[float, float], cells: int) -> tuple[int, int]:
@@ -133,7 +141,10 @@ def _fit_line(top: Array, shares: tuple[float, float], cells: int, doubt: float)
     level = _settle(level, anchor, doubt * np.sqrt(1 / (inner - 0.5) - 1 / cells))
     slope = _settle(slope, 1.0, doubt * np.sqrt(1 / (outer - 0.5) - 1 / (inner - 0.5)) / span)
     return Tail(
-        float(anchor), float(span), np.clip(level, anchor / 4, anchor + _MOST_SHIFT), np.clip(slope, *_SLOPES)
+        float(anchor),
+        float(span),
+        np.clip(level, anchor / 4, anchor + max(anchor, _MOST_SHIFT)),
+        np.clip(slope, *_SLOPES),
     )
 
 
