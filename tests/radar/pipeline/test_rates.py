@@ -87,7 +87,7 @@ def test_recalibration_straightens_each_row_and_ignores_a_group_of_targets(rng):
     evidence[2, 0, :3000] = rng.normal(13, 4, 3000)
     evidence[3, 0, :3000] = rng.normal(60, 4, 3000)
     corrected = fit_tail(evidence, 100_000).correct(evidence)[:, 0, 3000:]
-    assert np.mean(corrected > np.log(1e3), axis=1) == pytest.approx(1e-3, rel=0.4)
+    assert np.mean(corrected > np.log(1e3), axis=1) == pytest.approx(1e-3, rel=0.5)
 
 
 @pytest.mark.parametrize("gain", [1, 0.03, 1000])

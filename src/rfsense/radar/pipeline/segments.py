@@ -12,6 +12,8 @@ from rfsense.radar.pipeline.cube import Cube
 
 #: A test takes about 50 bytes while its segment is worked on.
 SEGMENT_TESTS = 1 << 21
+#: Given enough lines, segments are no longer than this, as a thin slice of a file is slow to read.
+_AMPLE_LENGTH = 4096
 #: Large blocks get longer segments than that allows, down to the shortest that still holds a window.
 _LENGTHS, _MOST_TESTS = (80, 256), 1 << 23
 
@@ -47,7 +49,7 @@ def split(cube: Cube, along_time: bool) -> list[Segment]:
     length, lines = (cube.blocks, cube.ranges) if along_time else (cube.ranges, cube.blocks)
     tests = math.prod(grid_shape(cube.pulses, cube.antennas))
     cells = max(SEGMENT_TESTS // tests, int(np.clip(_MOST_TESTS // tests, *_LENGTHS)))
-    runs = _even_runs(length, cells)
+    runs = _even_runs(length, min(cells, max(_AMPLE_LENGTH, cells // lines)))
     bundles = _even_runs(lines, max(1, cells // len(runs[-1])))
     if along_time:
         return [Segment(bundle, run, True) for run in runs for bundle in bundles]
