@@ -136,3 +136,10 @@ def test_unlike_recordings_and_a_single_class_are_named(folder, rng):
         path.unlink()
     with pytest.raises(InputError, match="no recording labelled yes"):
         presence.evaluate(folder)
+
+
+def test_a_format_admits_recordings_of_any_name(folder):
+    for path in folder.glob("*.npy"):
+        path.rename(path.with_suffix(".radar"))
+    (folder / "model_yes.skops").touch()
+    assert presence.train(folder, format="npy").recordings == 6

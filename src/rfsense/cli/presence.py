@@ -76,6 +76,7 @@ def train(
     output: options.Output,
     method: Annotated[str, typer.Option(help=f"{_PIPELINES}.")] = "envelope-svm",
     labels: Labels = None,
+    format: options.Format = None,
     var: options.Var = None,
     seed: options.Seed = 0,
     jobs: options.Jobs = None,
@@ -84,8 +85,10 @@ def train(
     """Train a classifier of single frames, for presence detect --model."""
     from rfsense import presence
 
-    inputs = _inputs(folder, labels, output)
-    model = presence.train(folder, method=method, labels=labels, var=var, seed=seed, progress=status.progress)
+    inputs = _inputs(folder, labels, format, output)
+    model = presence.train(
+        folder, method=method, labels=labels, format=format, var=var, seed=seed, progress=status.progress
+    )
     model.save(output, inputs)
     line = f"Wrote {output}: {model.method}, from {model.frames:,} frames of {model.recordings} recordings"
     emit(model, as_json, lambda _: say(line))
@@ -100,6 +103,7 @@ def evaluate(
     ] = "recording",
     folds: Annotated[int, typer.Option(min=2, help="Folds; each obstacle is a fold of its own.")] = 5,
     labels: Labels = None,
+    format: options.Format = None,
     var: options.Var = None,
     frame_rate: FrameRate = None,
     pfa: options.Pfa = None,
@@ -111,13 +115,14 @@ def evaluate(
     """Cross-validate a method on labelled recordings."""
     from rfsense import presence
 
-    inputs = _inputs(folder, labels, report)
+    inputs = _inputs(folder, labels, format, report)
     result = presence.evaluate(
         folder,
         method=method,
         split=split,
         folds=folds,
         labels=labels,
+        format=format,
         var=var,
         frame_rate=frame_rate,
         pfa=pfa,
@@ -175,12 +180,11 @@ def simulate(
     save_scene(output, scene.samples, scene.truth, as_json, metadata=metadata)
 
 
-def _inputs(folder: Path, labels: Path | None, output: Path | None) -> list[Path | None]:
+def _inputs(folder: Path, labels: Path | None, format: str | None, output: Path | None) -> list[Path | None]:
     """The files that `output` must not replace, checked before the long work."""
-    from rfsense.recordings import is_recording
-    from rfsense.recordings.folders import files_under
+    from rfsense.presence.dataset import recordings_under
 
-    inputs = [labels, *filter(is_recording, files_under(folder))]
+    inputs = [labels, *recordings_under(folder, format)]
     if output:
         check_output(output, inputs)
     return inputs

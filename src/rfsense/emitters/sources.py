@@ -79,8 +79,7 @@ def _is_recording(path: Path, any_name: bool, skip: PathLike | None) -> bool:
         skip and Path(skip).exists() and path.exists() and path.samefile(skip)
     ):
         return False
-    other = path.suffix.lower() in (".json", ".md", ".html", ".skops", ".sigmf-data")
-    return opening.is_recording(path) or (any_name and not other)
+    return opening.is_recording(path, any_name)
 
 
 def read_groups(manifest: PathLike, column: str, sources: Sequence[Source]) -> dict[str, str]:

@@ -27,15 +27,16 @@ class Labelled:
     path: Path
     present: bool
     obstacle: str | None
+    format: str | None = None
     var: str | None = None
 
     def open(self) -> Recording:
         """The recording; `var` names its array, in a file that holds several."""
-        return opening.open(self.path, var=self.var)
+        return opening.open(self.path, format=self.format, var=self.var)
 
 
 def find_labelled(
-    folder: PathLike, labels: PathLike | None = None, var: str | None = None
+    folder: PathLike, labels: PathLike | None = None, format: str | None = None, var: str | None = None
 ) -> tuple[list[Labelled], list[str]]:
     """Every labelled recording under `folder`, and warnings about the rest.
 
@@ -48,11 +49,8 @@ def find_labelled(
     table = Path(labels) if labels else root / LABELS_FILE
     files = [
         path
-        for path in files_under(root)
-        if path.is_file()
-        and opening.is_recording(path)
-        and path.name != LABELS_FILE
-        and path.resolve() != table.resolve()
+        for path in recordings_under(root, format)
+        if path.name != LABELS_FILE and path.resolve() != table.resolve()
     ]
     if labels or table.is_file():
         found = _from_table(table, root, files)
@@ -69,8 +67,15 @@ def find_labelled(
                 f"use folders named yes and no, or give --labels"
             )
     skipped = sorted(set(files) - {item.path for item in found})
-    return [replace(item, var=var) for item in found], [
+    return [replace(item, format=format, var=var) for item in found], [
         f"{len(skipped)} file(s) have no label and were left out, such as {path.name}" for path in skipped[:1]
+    ]
+
+
+def recordings_under(folder: Path, format: str | None) -> list[Path]:
+    """The files that are named like recordings, or may be ones if their `format` is given."""
+    return [
+        path for path in files_under(folder) if path.is_file() and opening.is_recording(path, bool(format))
     ]
 
 

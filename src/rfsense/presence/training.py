@@ -39,6 +39,7 @@ def train(
     *,
     method: str = DEFAULT_PIPELINE,
     labels: PathLike | None = None,
+    format: str | None = None,
     var: str | None = None,
     seed: Seed = 0,
     progress: Progress | None = None,
@@ -47,7 +48,7 @@ def train(
     if method in METHODS:
         raise InputError(f"{method} needs no training; use presence detect --method {method}")
     pipeline = make_pipeline(method, int(np.random.default_rng(seed).integers(2**31)))
-    items, warnings = find_labelled(folder, labels, var)
+    items, warnings = find_labelled(folder, labels, format, var)
     rows = read_rows(items, progress)
     pipeline.fit(rows.table, np.array([item.present for item in items])[rows.recording])
     return Model(
@@ -68,6 +69,7 @@ def evaluate(
     split: str = "recording",
     folds: int = 5,
     labels: PathLike | None = None,
+    format: str | None = None,
     var: str | None = None,
     frame_rate: float | None = None,
     pfa: float | None = None,
@@ -87,7 +89,7 @@ def evaluate(
         if isinstance(method, str)
         else type(method).__name__
     )
-    items, warnings = find_labelled(folder, labels, var)
+    items, warnings = find_labelled(folder, labels, format, var)
     present = np.array([item.present for item in items])
     if name in METHODS:
         if split != "recording":

@@ -114,10 +114,14 @@ def input_paths(path: PathLike) -> list[Path]:
     return list(dict.fromkeys(paths))
 
 
-def is_recording(path: PathLike) -> bool:
-    """Whether a file in a folder is named like a recording. A SigMF pair counts once, as its metadata."""
+def is_recording(path: PathLike, any_name: bool = False) -> bool:
+    """Whether a file in a folder is named like a recording. A SigMF pair counts once, as its metadata.
+
+    With `any_name`, as when the format is given, only notes, reports and models are ruled out.
+    """
     file = Path(path)
-    return format_of_name(file) is not None and not _NOT_A_RECORDING.search(file.name)
+    may_be = any_name and file.suffix.lower() not in (".json", ".md", ".html", ".skops")
+    return (may_be or format_of_name(file) is not None) and not _NOT_A_RECORDING.search(file.name)
 
 
 def _known_format(format: str) -> str:
