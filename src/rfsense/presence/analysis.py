@@ -72,11 +72,11 @@ def _has_no_rate(spectrum: Spectrum) -> bool:
     """Whether a short recording has no strong cell ruled by three cycles or more, enough to count."""
     if spectrum.duration_s >= SHORTEST_FOR_RATE_S:
         return False
-    slowest, countable = (
-        spectrum.power[1:6].max(axis=0),
-        spectrum.power[6 : spectrum.index(HIGHEST_HZ) + 1].max(axis=0),
-    )
-    return not (countable > np.maximum(slowest, slowest.max() / 30)).any()
+    slowest = spectrum.power[1:6].max(axis=0)
+    countable = spectrum.power[6 : spectrum.index(HIGHEST_HZ) + 1].max(axis=0)
+    # A line's skirt is down to a quarter two coefficients away.
+    rival = np.maximum(slowest, 4 * spectrum.power[1:5].max(axis=0))
+    return not (countable > np.maximum(rival, slowest.max() / 30)).any()
 
 
 def _rhythms(scene: Steadied, searched: Array, pfa: float, unfiltered: bool) -> list[Evidence]:

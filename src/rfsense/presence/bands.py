@@ -4,6 +4,9 @@ Both tests compare mean powers by an F law. Their null hypotheses are bounds on 
 of it, so they err towards too few false alarms.
 """
 
+import math
+from functools import lru_cache
+
 import numpy as np
 from scipy import special
 
@@ -14,7 +17,7 @@ from rfsense.presence.evidence import Evidence
 from rfsense.presence.motion import Steadied
 from rfsense.signals.series import squared
 
-_SHORTEST_FOR_BUMPS_S = 20
+_SHORTEST_FOR_BUMPS_S, _LEAST_RATIO = 20, 2
 _MOVEMENT_BANDS_HZ = ((0.1, 0.7), (0.7, HIGHEST_HZ))
 #: One more, for recordings long enough to tell slow breathing from drift.
 _SLOW_BAND_HZ, _SHORTEST_FOR_SLOW_BAND_S = (0.08, 0.35), 14
@@ -58,7 +61,8 @@ def find_bumps(spectrum: Spectrum, searched: Array) -> list[Evidence]:
     log_count = _log_f_tail(ratio, freedom * counts[1], freedom * flank_count) + np.log(
         len(centres) * searched.sum()
     )
-    return _best_in_each_cell("bump", log_count, searched, centres - half, centres + half)
+    bands = zip(np.maximum(centres - half, LOWEST_HZ).tolist(), (centres + half).tolist(), strict=True)
+    return _best_in_each_cell("bump", log_count, searched, list(bands))
 
 
 def find_movement(scene: Steadied, searched: Array, vibration: Array) -> list[Evidence]:
@@ -67,7 +71,7 @@ def find_movement(scene: Steadied, searched: Array, vibration: Array) -> list[Ev
     `vibration` is the power in each cell that machines, or a scene that moves as one, may leave in the band.
     """
     spectrum = scene.spectrum
-    searched = searched & ~scene.suspect & ~scene.blind
+    searched = searched & ~(scene.suspect | scene.blind)
     bands = [band for band in _MOVEMENT_BANDS_HZ if spectrum.index(2 * band[1]) < len(spectrum.power)]
     if scene.echoes and spectrum.duration_s >= _SHORTEST_FOR_SLOW_BAND_S:
         bands.append(_SLOW_BAND_HZ)
@@ -87,9 +91,11 @@ def find_movement(scene: Steadied, searched: Array, vibration: Array) -> list[Ev
         ratio = _movement_ratio(scene, band, power[band], (reference, hz[above]), faint)
         ratios.append(np.minimum(ratio, power[band].sum(axis=0) / allowed))
         counts.append([min(band.stop - band.start, 20)])
-    log_count = _log_f_tail(np.array(ratios), np.array(counts), min(above.stop - above.start, 100))
-    log_count += np.log(len(bands) * searched.sum())
-    return _best_in_each_cell("movement", log_count, searched, *np.transpose(bands))
+    if (ratio := np.array(ratios)).max() <= _LEAST_RATIO:
+        return []
+    log_count = _log_f_tail(ratio, np.array(counts), min(above.stop - above.start, 100))
+    log_count += math.log(len(bands) * np.count_nonzero(searched))
+    return _best_in_each_cell("movement", log_count, searched, bands)
 
 
 def rigid_movement(scene: Steadied) -> float:
@@ -101,10 +107,11 @@ def rigid_movement(scene: Steadied) -> float:
     spectrum = scene.spectrum
     band = slice(1, spectrum.index(HIGHEST_HZ))
     total = spectrum.power[band].sum(axis=0)
-    peaks, strongest = profile_peaks(total), int(total.argmax())
-    peaks = peaks[total[peaks] > total[strongest] / 15]
+    strongest = int(total.argmax())
     if total[strongest] < 100 * band.stop * spectrum.typical_floor:
         return 0.0
+    peaks = profile_peaks(total)
+    peaks = peaks[total[peaks] > total[strongest] / 15]
     if len(peaks) < 4 and (scene.echoes or peaks[0] == strongest):
         return 0.0
     slow = spectrum.coefficients[band] / total[strongest] ** 0.5
@@ -115,7 +122,7 @@ def rigid_movement(scene: Steadied) -> float:
 
 
 def _movement_ratio(
-    scene: Steadied, band: slice, power: Array, faster: tuple[Array, Array], faint: Array
+    scene: Steadied, band: slice, power: Array, faster: tuple[Array, Array], faint: float
 ) -> Array:
     """Each cell's `power` in a band, over the most that flicker and drift account for.
 
@@ -130,7 +137,7 @@ def _movement_ratio(
     # Flicker is seldom exactly 1/f, and the upper band is where it steepens.
     flicker_above = above.sum(axis=0) * ((1 if hz[0] < 0.5 else 2) / len(above))
     ratio = flicker / np.maximum(flicker_above, max(faint, elsewhere))
-    if ratio.max() < 2:
+    if ratio.max() < _LEAST_RATIO:
         return np.asarray(ratio)
     # Movement that is small beside its echo must also beat a random walk, and the other solid echoes.
     share = power.sum(axis=0) / (nearby_maximum(spectrum.profile) + 1e-30)
@@ -145,27 +152,30 @@ def _movement_ratio(
 
 def _without_ramp(spectrum: Spectrum) -> Array:
     """The power of each coefficient once a straight line through the history is subtracted."""
-    k = np.arange(len(spectrum.power))
+    ramp = _ramp(len(spectrum.coefficients))
+    return squared(spectrum.coefficients - ramp[:, None] * (ramp @ spectrum.coefficients))
+
+
+@lru_cache(maxsize=4)
+def _ramp(size: int) -> Array:
+    """The cosine transform of a straight line, at unit length."""
+    k = np.arange(size)
     ramp = k % 2 / np.maximum(k, 1) ** 2
-    ramp = (ramp / np.linalg.norm(ramp)).astype(np.float32)
-    return squared(spectrum.coefficients - np.outer(ramp, ramp @ spectrum.coefficients))
+    return np.asarray(ramp / np.linalg.norm(ramp), np.float32)
 
 
 def _log_f_tail(ratio: Array, numerator: Array, denominator: Array | int) -> Array:
-    """The log tail of the F law; ratios under 2 are of no interest and get 0."""
-    ratio, numerator, denominator = np.broadcast_arrays(ratio, numerator, denominator)
-    large = ratio > 2
-    tail = np.zeros(ratio.shape)
-    tail[large] = np.log(
-        np.maximum(special.fdtrc(numerator[large], denominator[large], ratio[large]), 1e-300)
+    """The log tail of the F law; small ratios are of no interest and get 0."""
+    tail = special.fdtrc(
+        numerator, denominator, ratio.astype(float), out=np.ones(ratio.shape), where=ratio > _LEAST_RATIO
     )
-    return tail
+    return np.asarray(np.log(np.maximum(tail, 1e-300)))
 
 
 def _best_in_each_cell(
-    test: str, log_count: Array, searched: Array, low: Array, high: Array
+    test: str, log_count: Array, searched: Array, bands: list[tuple[float, float]]
 ) -> list[Evidence]:
     best, least = log_count.argmin(axis=0).tolist(), log_count.min(axis=0)
-    lows, highs = np.maximum(low, LOWEST_HZ).tolist(), high.tolist()
-    cells = np.flatnonzero(searched & (least < 0)).tolist()
+    cells = (searched & (least < 0)).nonzero()[0].tolist()
+    lows, highs = zip(*bands, strict=True)
     return [Evidence(test, cell, lows[best[cell]], highs[best[cell]], float(least[cell])) for cell in cells]

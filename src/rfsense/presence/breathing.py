@@ -11,7 +11,6 @@ from rfsense.presence.cells import (
     LOWEST_HZ,
     Spectrum,
     middle,
-    squared,
     to_coefficients,
     to_series,
 )

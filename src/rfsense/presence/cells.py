@@ -1,7 +1,7 @@
 """From frames to range cells, and from each cell's history to its slow spectrum."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 from scipy import fft
@@ -78,7 +78,7 @@ class Spectrum:
 
     def index(self, hz: float) -> int:
         """The coefficient nearest to a frequency; at least 1, and at most one past the last."""
-        return min(max(round(2 * hz * self.duration_s), 1), len(self.coefficients))
+        return min(round(2 * hz * self.duration_s) or 1, len(self.coefficients))
 
     def band(self, low_hz: float, high_hz: float) -> slice:
         """The coefficients from one frequency to another, both included."""
@@ -95,12 +95,28 @@ class Spectrum:
 
 def middle(values: Array) -> Array:
     """The middle value along the first axis: a median, several times faster on small arrays."""
-    return np.asarray(np.sort(values, axis=0)[len(values) // 2])
+    ordered = values.T.copy()
+    ordered.sort()
+    return np.asarray(ordered.T[len(values) // 2])
 
 
 def to_series(coefficients: Array) -> Array:
     """The history that has these cosine coefficients."""
+    if len(coefficients) <= _KEPT_COEFFICIENTS:
+        return _real_product(_cosines(len(coefficients)), coefficients)
     return np.asarray(fft.idct(coefficients, axis=0, norm="ortho") * len(coefficients) ** 0.5)
+
+
+@lru_cache(maxsize=8)
+def _cosines(size: int) -> Array:
+    """`to_series` as a matrix, which for short histories costs less than setting up a transform."""
+    return np.asarray(fft.idct(np.eye(size), axis=0, norm="ortho") * size**0.5, np.float32)
+
+
+def _real_product(matrix: Array, values: Array) -> Array:
+    """A real matrix times real or complex values, without making the matrix complex."""
+    parts = np.ascontiguousarray(values).reshape(len(values), -1).view(values.real.dtype)
+    return np.asarray((matrix @ parts).view(values.dtype).reshape(len(matrix), *values.shape[1:]))
 
 
 def to_coefficients(series: Array) -> Array:
@@ -120,7 +136,7 @@ def slow_spectrum(moving: Array, still: Array, frame_rate: float) -> Spectrum:
 
 def range_cells(frames: Array, frame_rate: float) -> Cells:
     """Turn (frames, range bins) into cells. Real samples of a carrier become complex; others stay."""
-    still = frames.mean(axis=0)
+    still = np.full(len(frames), 1 / len(frames), np.result_type(frames, np.float32)) @ frames
     if not 1e-20 < (size := float(np.abs(frames[-1]).max()) or 1.0) < 1e20:
         cells = range_cells(frames / size, frame_rate)
         return replace(cells, unit=cells.unit * size)
@@ -142,7 +158,7 @@ def range_cells(frames: Array, frame_rate: float) -> Cells:
     for first in range(0, len(columns), _CELLS_AT_ONCE):
         part = slice(first, first + _CELLS_AT_ONCE)
         span, weights = _matched_filters(columns[part], columns[1], carrier, bins)
-        demodulated[:, part] = (moving[:, span] @ weights.view(np.float32)).view(np.complex64)
+        np.matmul(moving[:, span], weights.view(np.float32), out=demodulated[:, part].view(np.float32))
         echo[part] = still[span] @ weights
     return Cells(demodulated, echo, columns, unit)
 
@@ -152,10 +168,10 @@ def _matched_filters(columns: Array, spacing: float, carrier: float, bins: int) 
     width = 0.5 * spacing
     span = slice(max(int(columns[0] - 6 * width), 0), min(int(columns[-1] + 6 * width) + 1, bins))
     positions = np.arange(span.start, span.stop)
-    offsets = ((positions[:, None] - columns) / width).astype(np.float32)
-    envelope = np.exp(-0.5 * np.minimum(offsets**2, 60))
+    offsets = positions.astype(np.float32)[:, None] - columns.astype(np.float32)
+    envelope = np.exp(np.maximum(offsets**2 * np.float32(-0.5 / width**2), -30))
     # An echo of the same shape keeps its height.
-    wave = np.exp(-2j * np.pi * carrier * positions) * 2 / (np.pi**0.5 * width)
+    wave = np.exp(-2j * np.pi * carrier * positions) * (2 / (np.pi**0.5 * width))
     return span, envelope * wave.astype(np.complex64)[:, None]
 
 
@@ -169,26 +185,27 @@ def _pulse_band(moving: Array, still: Array, frame_rate: float) -> slice | None:
         -1, group, bins
     )
     pairs = np.arange(0, frames - 1, max(frames // 16, 1))
-    rows = np.vstack([still.astype(np.float32), slow_rows, moving[pairs + 1] - moving[pairs]])
+    rows = np.concatenate([still[None], slow_rows, moving[pairs + 1] - moving[pairs]], dtype=np.float32)
     power = squared(fft.rfft(rows)[:, 1:]).astype(float)
     width = bins // 64 * 2 + 3
-    echo, slow, fast = (
-        np.convolve(part.sum(axis=0), np.full(width, 1 / (width * len(part))), "same")
-        for part in (power[:1], power[1 : -len(pairs)], power[-len(pairs) :])
-    )
-    noise = fast / (2 * group) + 1e-12 * fast.max() + 1e-30
+    smoothing = np.full(width, 1 / width)
+    slow = np.correlate(power[0] + power[1 : -len(pairs)].sum(axis=0) / len(slow_rows), smoothing, "same")
+    fast = np.correlate(power[-len(pairs) :].sum(axis=0) / len(pairs), smoothing, "same")
+    noise = fast / (2 * group) + (1e-12 * fast.max() + 1e-30)
     # Receiver noise is often strongest at low fast-time frequencies, so the ratio to it is tried first.
-    return _pass_band((slow + echo) / noise, width) or _pass_band(slow + echo, width)
+    return _pass_band(slow / noise, width) or _pass_band(slow, width)
 
 
 def _pass_band(score: Array, smoothing: int) -> slice | None:
     """The run within 13 dB of the peak, if it stands clear of zero frequency and holds most of the score."""
     rises = score > 8 * np.minimum.accumulate(score)
-    peak = int(np.argmax(score * rises))
+    peak = int((score * rises).argmax())
     background = np.sort(score)[len(score) // 4]
-    outside = np.flatnonzero(score < max(score[peak] / 20, 2 * background))
+    if not (rises[peak] and score[peak] > 16 * background):
+        return None
+    (outside,) = (score < max(score[peak] / 20, 2 * background)).nonzero()
     below, above = outside[outside < peak], outside[outside > peak]
-    if not (rises[peak] and below.size and score[peak] > 16 * background):
+    if not below.size:
         return None
     start, stop = int(below[-1]) + 1, int(above[0]) if above.size else len(score)
     excess = np.maximum(score - 2 * background, 0)

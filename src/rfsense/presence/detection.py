@@ -1,5 +1,6 @@
 """`detect`: a whole recording, from its file to one answer and a timeline."""
 
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -108,9 +109,9 @@ def _survey(
     frames: Frames, search: Search, pfa: float, progress: Progress | None
 ) -> tuple[Verdict, list[Verdict]]:
     """The verdict on a whole recording, and its timeline."""
-    per_frame = int(np.prod(frames.recording.shape)) // frames.count
+    per_frame = math.prod(frames.recording.shape) // frames.count
     longest = max(min(_LONGEST_S * search.frame_rate, _MOST_VALUES / per_frame), 20 * search.frame_rate)
-    count = int(np.ceil(frames.count / longest))
+    count = math.ceil(frames.count / longest)
     is_long = frames.count >= 2 * _TIMELINE_STEP_S * search.frame_rate
     best: Verdict | None = None
     timeline: list[Verdict] = []
@@ -175,6 +176,8 @@ def _calm_part(block: Array, frame_rate: float) -> tuple[int, int]:
 
 def _discounted(verdict: Verdict, looks: float, pfa: float) -> Verdict:
     """A verdict's detections that remain significant when it is one of many looks (Bonferroni)."""
+    if looks == 1:
+        return verdict
     raised = [replace(found, p_value=(found.p_value or 0) * looks) for found in verdict.detections]
     return replace(
         verdict, detections=tuple(found for found in raised if (found.p_value or 0) <= pfa * (1 + 1e-9))

@@ -30,8 +30,9 @@ class Echo:
 
 def profile_peaks(profile: Array) -> Array:
     """The cells that exceed their neighbours."""
-    padded = np.concatenate([[-1.0], profile, [-1.0]])
-    return np.flatnonzero((profile > padded[:-2]) & (profile >= padded[2:]))
+    rises = np.ones(len(profile) + 1, bool)
+    rises[1:-1], rises[-1] = profile[1:] > profile[:-1], False
+    return (rises[:-1] > rises[1:]).nonzero()[0]
 
 
 def nearby_maximum(profile: Array) -> Array:
@@ -45,24 +46,22 @@ def solid_echoes(cells: Cells, spectrum: Spectrum) -> list[Echo]:
     profile, noise = spectrum.profile, spectrum.typical_floor
     peaks = profile_peaks(profile)
     peaks = peaks[profile[peaks] > 10 * len(spectrum.power) * noise]
-    peaks = np.sort(peaks[np.argsort(-profile[peaks])[:_MOST_ECHOES]])
     if not len(peaks):
         return []
+    if len(peaks) > _MOST_ECHOES:
+        peaks = np.sort(peaks[np.argsort(-profile[peaks])[:_MOST_ECHOES]])
+    heights = profile[peaks]
     rows = cells.moving[:: max(len(cells.moving) // 64, 1)]
     # Noise disturbs the full-rate history most, and fast motion the low-passed one.
     full_rate, low_passed = rows[:, peaks] + cells.still[peaks], spectrum.series(peaks)
     variation = np.minimum(_variation(np.abs(full_rate)), _variation(np.abs(low_passed)))
     # An echo that mostly stands still is no artefact of background subtraction, and may be noisier.
-    steady = variation < _STEADY_VARIATION * np.where(spectrum.power[0, peaks] > 0.65 * profile[peaks], 2, 1)
-    strong = profile[peaks] > 100 * spectrum.frames * noise
+    steady = variation < _STEADY_VARIATION * np.where(spectrum.power[0, peaks] > 0.65 * heights, 2, 1)
+    strong = heights > max(100 * spectrum.frames * noise, heights[1:].max(initial=0) / 3)
     # An echo that slides from cell to cell varies at its peak, but not over its lobe.
-    slides = (
-        strong
-        & (variation > _STEADY_VARIATION / 6)
-        & (profile[peaks] > profile[peaks[1:]].max(initial=0) / 3)
-    )
+    slides = strong & (variation > _STEADY_VARIATION / 6)
     echoes = []
-    for index in np.flatnonzero(steady | slides):
+    for index in (steady | slides).nonzero()[0]:
         peak = int(peaks[index])
         lobe, wandering = lobe_around(profile, peak), False
         if slides[index]:
@@ -87,8 +86,8 @@ def _variation(magnitudes: Array) -> Array:
 def climb(profile: Array, cell: int) -> int:
     """The peak that is reached by going uphill from a cell."""
     while True:
-        first = max(cell - 1, 0)
-        higher = first + int(profile[first : cell + 2].argmax())
+        before, after = max(cell - 1, 0), min(cell + 1, len(profile) - 1)
+        higher = before if profile[before] >= profile[after] else after
         if profile[higher] <= profile[cell]:
             return cell
         cell = higher
@@ -97,9 +96,10 @@ def climb(profile: Array, cell: int) -> int:
 def lobe_around(profile: Array, peak: int) -> slice:
     """The cells around a peak while the profile keeps falling, and stays within 20 dB."""
     first = last = peak
-    while first > 0 and profile[peak] / 100 < profile[first - 1] <= profile[first]:
+    least = profile[peak] / 100
+    while first > 0 and least < profile[first - 1] <= profile[first]:
         first -= 1
-    while last < len(profile) - 1 and profile[peak] / 100 < profile[last + 1] <= profile[last]:
+    while last < len(profile) - 1 and least < profile[last + 1] <= profile[last]:
         last += 1
     return slice(first, last + 1)
 

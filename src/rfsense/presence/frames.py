@@ -1,5 +1,6 @@
 """A recording as frames × range bins, with its frame rate and its range axis."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -74,7 +75,7 @@ class Frames:
             raise InputError(
                 "the frame rate is unknown; give it in hertz with --frame-rate (frame_rate= in Python)"
             )
-        return check_frame_rate(rate, int(np.prod(self.recording.shape)) // self.count)
+        return check_frame_rate(rate, math.prod(self.recording.shape) // self.count)
 
     def ranges(self, layout: Layout) -> Array | None:
         """Each bin's range in metres, if known."""
@@ -158,12 +159,12 @@ def _is_transposed(recording: Recording, corner: Array) -> bool | None:
         return rows < columns and rows < 8 and columns > 1024
     # Both directions are compared at the same places: every row, in a few columns.
     some = slice(0, corner.shape[1] - 1, max(corner.shape[1] // 12, 1))
-    here, beside = corner[:, some].astype(np.result_type(corner, float)), corner[:, 1:][:, some]
-    down, along = squared(here[1:] - here[:-1]).mean(), squared(beside - here).mean()
+    here, beside = corner[:, some].astype(np.result_type(corner, float)), corner[:, 1 :: some.step]
+    down, along = (np.vdot(step, step).real / step.size for step in (here[1:] - here[:-1], beside - here))
     undecided = None if rows < columns and along < 1.3 * down else False
     if down <= 1.3 * along or (by_row := _unevenness(squared(here).sum(axis=1))) < 0.3:
         return undecided
-    by_column = _unevenness(squared(corner / np.abs(here).max()).sum(axis=0))
+    by_column = _unevenness(squared(corner[:: max(len(corner) // 64, 1)] / np.abs(here).max()).sum(axis=0))
     if by_row < 2 * by_column + 0.3:
         return undecided
     if down > (3 if rows < columns else 30) * along:

@@ -8,20 +8,16 @@ weighted by how well each spectrum explains what is left once the sinusoid is ta
 costs next to nothing, and a sinusoid is not believed where drift could as well have made it.
 """
 
-import math
 from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
-from scipy import fft
 
 from rfsense.core.types import Array
-from rfsense.presence.cells import HIGHEST_HZ, LOWEST_HZ, Spectrum, to_series
+from rfsense.presence.cells import Spectrum
 from rfsense.presence.evidence import Evidence
+from rfsense.presence.screening import WINDOW, screen, search_band
 
-#: The coefficients around a line that judge it.
-_WINDOW = 128
-_OVERSAMPLING = 4
 #: How likely a cell's noise is to be white, beforehand: where most cells' is, and where they drift.
 _WHITE_PRIOR = {False: 0.98, True: 0.05}
 #: The noise above the floor is taken to be this much stronger than fitted, since the spectra form a grid.
@@ -49,17 +45,16 @@ class _Fit:
 
 def find_lines(spectrum: Spectrum, searched: Array, pfa: float) -> list[Evidence]:
     """The likeliest lines in the `searched` cells, if they may reach `pfa` over the whole search."""
-    cells, indices, directions, noise = _screen(spectrum, searched, pfa)
-    if not len(cells):
+    if (candidates := screen(spectrum, searched, pfa)) is None:
         return []
+    cells, indices, directions, noise = candidates
     window = _window(spectrum, indices)
     values = (spectrum.coefficients[window, cells[:, None]] * directions.conj()[:, None]).real.astype(float)
-    indices = _refine(
-        values, window, indices, noise[np.minimum(window, len(noise) - 1), cells[:, None]], spectrum
-    )
+    noise = noise[np.minimum(window, len(noise) - 1), np.arange(len(cells))[:, None]]
+    indices = _refine(values, window, indices, noise, spectrum)
     fit = _fit(_without_harmonics(values, window, indices, spectrum, cells), window, indices, spectrum, cells)
     log_p = _over_search(fit.log_p(fit.energy), spectrum, int(searched.sum()))
-    low, high = _search_band(spectrum)
+    low, high = search_band(spectrum)
     # A fit that runs into the end of the band is the skirt of something outside it.
     log_p[(indices < low + 1e-3) | (indices > high - 1e-3)] = np.log(1e3)
     resolution = 1 / spectrum.duration_s
@@ -76,7 +71,7 @@ def find_wide_lines(spectrum: Spectrum, searched: Array, pfa: float) -> list[Evi
     neighbours = centres + np.arange(-reach, reach + 1)[:, None]
     if len(centres) < 2:
         return []
-    pooled = spectrum.holding(_POOLING @ spectrum.coefficients[:, neighbours])
+    pooled = spectrum.holding((_POOLING @ spectrum.coefficients.T[neighbours.T]).T)
     found = []
     for line in find_lines(pooled, searched[neighbours].all(axis=0), pfa):
         near = neighbours[2:-2, line.cell]
@@ -99,74 +94,10 @@ def weakest_line(spectrum: Spectrum, cell: int, hz: float, cells: int, pfa: floa
     return float(on_threshold * (1 + 1.28 / 5) ** 2)
 
 
-def _search_band(spectrum: Spectrum) -> tuple[float, float]:
-    """The lowest and highest line sought, as fractional coefficient numbers."""
-    per_hz = 2 * spectrum.duration_s
-    return max(LOWEST_HZ * per_hz, 1.25), min(HIGHEST_HZ * per_hz, 0.95 * spectrum.frames)
-
-
-def _screen(spectrum: Spectrum, searched: Array, pfa: float) -> tuple[Array, Array, Array, Array]:
-    """Cells and frequencies worth the full test, each with its direction in the IQ plane, and the noise."""
-    low, high = _search_band(spectrum)
-    count = min(round(1.5 * high) + 8, len(spectrum.coefficients))
-    noise = _smooth_noise(spectrum.power[:count], spectrum.floor)
-    whitened = spectrum.coefficients[:count] / np.sqrt(noise)
-    whitened[0] = 0
-    length = fft.next_fast_len(_OVERSAMPLING * count)
-    step = 2 * count / length
-    grid = np.arange(np.ceil(low / step), high / step).astype(int)
-    if spectrum.is_complex:
-        transform = fft.fft(to_series(whitened), length, axis=0)
-        # Along its best direction, a line holds the sum of its two sidebands' magnitudes.
-        score = np.abs(transform[grid]) + np.abs(transform[-grid])
-    else:
-        transform = fft.rfft(to_series(whitened), length, axis=0)
-        score = np.abs(transform[grid])
-    # In white noise, a line's height is about minus the log of its p-value in a search of one.
-    # A long recording's line is judged by its own neighbours, which may be quieter than the floor.
-    slack = 2 if count < _WINDOW else 4
-    height = max(math.log(len(grid) * max(searched.sum(), 1) / pfa) - slack, 0)
-    least = count * math.sqrt(height * (2 if spectrum.is_complex else 1))
-    plain = score * np.sqrt(noise[np.minimum(np.rint(grid * step).astype(int), count - 1)] / spectrum.floor)
-    most = 3 + min(int(spectrum.duration_s) // 4, 28)
-    # Whitening finds a weak line beside drift; the plain spectrum a strong one, whose skirts look like drift.
-    peaks = _peaks(score, plain, searched, least, most) | _peaks(plain, plain, searched, 3 * least, most - 2)
-    rows, cells = np.array(sorted(peaks), dtype=int).reshape(-1, 2).T
-    at = grid[rows]
-    if spectrum.is_complex:
-        directions = np.exp(0.5j * np.angle(transform[at, cells] * transform[-at, cells]))
-    else:
-        directions = np.ones(len(cells))
-    return cells, at * step, directions, noise
-
-
-def _peaks(score: Array, plain: Array, searched: Array, least: float, most: int) -> set[tuple[int, int]]:
-    """The frequency and cell of the highest peaks of `score`, one a cell, where `plain` peaks in range."""
-    cells = np.flatnonzero(searched & (score.max(axis=0) > least))
-    if not len(cells):
-        return set()
-    rows = score[:, cells].argmax(axis=0)
-    sides = np.array([np.maximum(cells - 1, 0), np.minimum(cells + 1, len(searched) - 1)])
-    heights = score[rows, cells] * (plain[rows, cells] >= (plain[rows, sides] * searched[sides]).max(axis=0))
-    return {(rows[i], cells[i]) for i in np.argsort(-heights)[:most] if heights[i]}
-
-
-def _smooth_noise(power: Array, floor: Array) -> Array:
-    """A rough noise spectrum that ignores lines: the running geometric mean, or else the floor."""
-    logs = np.log(power / floor + np.float32(0.1))
-    logs[0] = 0
-    sums = np.cumsum(logs, axis=0)
-    k = np.arange(len(power))
-    reach = np.minimum(np.maximum(k // 2, 3), _WINDOW // 2)
-    first, last = np.maximum(k - reach - 1, 0), np.minimum(k + reach, len(power) - 1)
-    level = np.exp((sums[last] - sums[first]) / (last - first)[:, None].astype(np.float32))
-    return np.asarray(floor * np.maximum(1.4 * level - 1, 1))
-
-
 def _window(spectrum: Spectrum, indices: Array) -> Array:
     """For each line, the numbers of the coefficients that judge it."""
-    size = min(_WINDOW, len(spectrum.coefficients) - 1) // 2 * 2
-    first = np.clip(indices.astype(int) - size // 2, 1, len(spectrum.coefficients) - size)
+    size = min(WINDOW, len(spectrum.coefficients) - 1) // 2 * 2
+    first = np.minimum(np.maximum(indices.astype(int) - size // 2, 1), len(spectrum.coefficients) - size)
     return np.asarray(first[:, None] + np.arange(size))
 
 
@@ -185,23 +116,24 @@ def _refine(values: Array, window: Array, indices: Array, noise: Array, spectrum
     weighted = shape / noise.reshape(len(values), -1, 2)
     overlap = np.einsum("tcpq,cpq->tcq", weighted, values.reshape(len(values), -1, 2))
     energy = (overlap**2 / np.einsum("tcpq,tcpq->tcq", weighted, shape)).sum(axis=-1)
-    best, line = np.clip(energy.argmax(axis=0), 1, 7), np.arange(len(values))
+    best, line = energy[1:-1].argmax(axis=0) + 1, np.arange(len(values))
     before, at, after = energy[best - 1, line], energy[best, line], energy[best + 1, line]
     shift = np.clip((after - before) / np.maximum(4 * at - 2 * before - 2 * after, 1e-300), -1, 1)
-    return np.asarray(np.clip(trials[best, line] + step * shift, *_search_band(spectrum)) + 1e-6)
+    return np.asarray(np.clip(trials[best, line] + step * shift, *search_band(spectrum)) + 1e-6)
 
 
 def _without_harmonics(
     values: Array, window: Array, indices: Array, spectrum: Spectrum, cells: Array
 ) -> Array:
     """Take out clear second and third harmonics, which every chest has and which would pass for drift."""
-    shapes = _sinusoid(window, indices * np.array([[2], [3]]), spectrum.frames)
+    harmonics = indices * np.array([[2], [3]])
+    shapes = _sinusoid(window, harmonics, spectrum.frames)
     shapes /= np.sqrt((shapes**2).sum(axis=2, keepdims=True))
     amplitudes = np.einsum("hcpq,cpq->hcq", shapes, values.reshape(len(values), -1, 2))
     # A harmonic is brought down to the level of its neighbours, not to zero, so that it leaves no hole.
     offsets = np.array([-6, -5, -4, -3, 3, 4, 5, 6])
-    places = np.rint(indices * np.array([[2], [3]])).astype(int)[..., None] + offsets - window[:, :1]
-    neighbours = values[np.arange(len(values))[:, None], np.clip(places, 0, window.shape[1] - 1)] ** 2
+    places = np.rint(harmonics).astype(int)[..., None] + offsets - window[:, :1]
+    neighbours = values[np.arange(len(values))[:, None], places.clip(0, window.shape[1] - 1)] ** 2
     level = np.maximum(2 * np.sort(neighbours)[..., 4], spectrum.floor[cells])
     energy = (amplitudes**2).sum(axis=-1) + 1e-300
     clear = (energy > 8 * level) & (indices >= 4) & (places[..., 4] < window.shape[1])
@@ -214,17 +146,16 @@ def _fit(values: Array, window: Array, indices: Array, spectrum: Spectrum, cells
     shape = _sinusoid(window, indices, spectrum.frames)
     shape /= np.sqrt((shape**2).sum(axis=1, keepdims=True))
     pairs = values.reshape(shape.shape)
-    products = np.stack([shape * pairs, shape * shape, pairs * pairs]).transpose(3, 0, 1, 2)
+    products = np.array([shape * pairs, shape * shape, pairs * pairs]).transpose(3, 0, 1, 2)
     overlap, norm, total = (
         (products.reshape(2, -1, shape.shape[1]) @ inverse).reshape(2, 3, len(cells), -1).swapaxes(0, 1)
     )
-    energy = (overlap**2 / norm).sum(axis=0)
-    total = total.sum(axis=0)
+    energy, total = np.add(*(overlap**2 / norm)), total[0] + total[1]
     residual = np.maximum(total - energy, 1e-12 * total + 1e-3 * spectrum.floor[cells, None] * norm[0])
     freedom = window.shape[1] - 2
     # The likelihood of the residual, with the level and the two amplitudes integrated out.
     log_weight = log_prior - 0.5 * np.log(norm[0] * norm[1]) - freedom / 2 * np.log(residual)
-    unit_energy = norm.mean(axis=0)
+    unit_energy = (norm[0] + norm[1]) / 2
     residual = residual * (_GRID_MARGIN - (_GRID_MARGIN - 1) * unit_energy)
     return _Fit(log_weight - _log_sum(log_weight)[:, None], residual, unit_energy, energy, freedom)
 
@@ -253,7 +184,7 @@ def _noise_spectra(size: int, white: float) -> tuple[Array, Array]:
 
 def _over_search(log_p: Array, spectrum: Spectrum, cells: int) -> Array:
     """Allow for the search over cells, frequency and direction: the expected number of peaks this high."""
-    low, high = _search_band(spectrum)
+    low, high = search_band(spectrum)
     # In white noise the slowest few cycles are so easily put down to drift that they raise no false alarms.
     length = np.pi * max(high - low - (0 if spectrum.drifts else 6.5), 0.4 * (high - low)) / 12**0.5
     height = np.maximum(-log_p, 1)
@@ -266,4 +197,5 @@ def _over_search(log_p: Array, spectrum: Spectrum, cells: int) -> Array:
 
 def _log_sum(logs: Array) -> Array:
     top = logs.max(axis=-1)
-    return np.asarray(top + np.log(np.exp(np.maximum(logs - top[..., None], -50)).sum(axis=-1)))
+    terms = np.exp(np.maximum(logs - top[..., None], -50), dtype=np.float32)
+    return np.asarray(top + np.log(terms.sum(axis=-1)))

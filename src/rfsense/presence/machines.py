@@ -1,6 +1,7 @@
 """Fans and generators: spectral lines above the fastest breathing."""
 
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 from scipy import fft
@@ -8,7 +9,7 @@ from scipy import fft
 from rfsense.core.types import Array
 from rfsense.presence.breathing import circle_centre, regularity
 from rfsense.presence.cells import HIGHEST_HZ, LOWEST_HZ, middle, to_coefficients, to_series
-from rfsense.signals.series import squared
+from rfsense.signals.series import runs, squared
 
 _MOST_LINES = 6
 #: A line's peak is at least this many times the median of the block of coefficients around it.
@@ -58,14 +59,16 @@ def remove_vibrations(coefficients: Array, frame_rate: float) -> tuple[Array, li
 
 def _strongest_line(power: Array, searched: Array, block: int, slow: slice) -> tuple[int, int] | None:
     """The coefficient and the cell of the strongest line, if there is one."""
-    if not searched.any():
+    if not (parts := runs(searched)):
         return None
-    peaks = power[searched].max(axis=0)
+    peaks = reduce(np.maximum, (power[part].max(axis=0) for part in parts))
+    (cells,) = (peaks > power[slow].max(axis=0, initial=0)).nonzero()
+    if not cells.size:
+        return None
     # A peak that is not far above the cell's floor cannot be far above its surroundings either.
-    least = np.maximum(power[slow].max(axis=0, initial=0), _PROMINENCE / 2 * middle(power[-block:]))
-    cells = np.flatnonzero(peaks > least)
-    for cell in cells[np.argsort(-peaks[cells])[:4]]:
-        index = int(np.argmax(power[:, cell] * searched))
+    cells = cells[peaks[cells] > _PROMINENCE / 2 * middle(power[-block:, cells])]
+    for cell in cells[(-peaks[cells]).argsort()[:4]]:
+        index = int((power[:, cell] * searched).argmax())
         start = min(max(index - block // 2, 1), len(power) - block)
         if peaks[cell] > _PROMINENCE * middle(power[start : start + block, cell]):
             return index, int(cell)

@@ -32,15 +32,18 @@ class Finding:
 
 def gather_people(evidence: list[Evidence], spectrum: Spectrum, searched: Array) -> list[Finding]:
     """Gather evidence at the range where it peaks, and drop the later echoes of someone already counted."""
+    if not evidence:
+        return []
     gathered: dict[int, list[Evidence]] = {}
     profiles = {band: spectrum.power[spectrum.band(*band)].sum(axis=0) for band in {e.band for e in evidence}}
     for item in sorted(evidence, key=lambda item: item.p_value):
-        peak = climb(profiles[item.band], item.cell)
-        if searched[peak] and profiles[item.band][peak] > spectrum.floor[peak]:
+        profile = profiles[item.band]
+        peak = climb(profile, item.cell)
+        if searched[peak] and profile[peak] > spectrum.floor[peak]:
             gathered.setdefault(next((c for c in gathered if abs(c - peak) <= 1), peak), []).append(item)
     slow = spectrum.coefficients[spectrum.band(LOWEST_HZ, HIGHEST_HZ)]
     widest = {
-        cell: profiles[max((profiles[e.band][cell], e.band) for e in items)[1]]
+        cell: profiles[max({e.band for e in items}, key=lambda band: (profiles[band][cell], band))]
         for cell, items in gathered.items()
     }
     people: list[Finding] = []
