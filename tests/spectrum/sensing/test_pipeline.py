@@ -132,9 +132,6 @@ def test_a_signal_inside_the_reference_is_left_out(antennas):
 def test_calibration_holds_the_rate_in_impulsive_noise_at_another_gain(rng, antennas):
     shape = (2, antennas, 32 * 8000)
     test, noise = complex_noise(rng, shape) * np.where(rng.random(shape) < 2e-3, 6, 1)
-    plain = sense(test, 32, noise=noise, pfa=0.01)
-    assert achieved(plain) > 2
-    assert warned(plain, "--calibrate")
     assert 0.6 < achieved(sense(0.7 * test, 32, noise=noise, pfa=0.01, calibrate=True)) < 1.5
 
 

@@ -47,7 +47,13 @@ def about_files(source: Blocks, reference: Blocks | None) -> Iterator[str]:
 
 def about_gain(setting: Setting, status: str) -> Iterator[str]:
     """A rise over the reference that the method had to take for gain."""
-    if setting.louder and status != "occupied":
+    if setting.drift_db:
+        yield (
+            f"the recording's floor drifts by {setting.drift_db:.1f} dB, and this was followed as receiver "
+            "gain. A weak signal that fades in and out as slowly would look the same; if the gain is fixed, "
+            "use --method energy"
+        )
+    elif setting.louder and status != "occupied":
         yield (
             f"the recording's floor is {to_db(setting.gain):.1f} dB above the noise reference, and this was "
             "taken for receiver gain. A signal that never stops and resembles the noise would look the same; "
@@ -70,7 +76,7 @@ def about_noise(setting: Setting, detector: Detector) -> Iterator[str]:
     if reference is not None:
         if noise is not None:
             yield from _about_reference(setting, reference, noise)
-        if detector.law.basis == "calibrated":
+        if detector.law.basis == "calibrated" or setting.drift_db:
             return
         if reference.shape[-1] == setting.length:
             yield from _about_fit(reference, setting.on_reference(detector))
@@ -99,6 +105,11 @@ def left_out(reference: Array, noise: Noise) -> Iterator[str]:
 
 def _about_reference(setting: Setting, reference: Array, noise: Noise) -> Iterator[str]:
     yield from left_out(reference, noise)
+    if noise.blanker is not None:
+        yield (
+            "the noise reference holds impulses, so impulses were blanked; a signal that fills less than a "
+            "quarter of a block may be blanked with them"
+        )
     if sign := signs_of_signal(reference, noise, most_lead=6):
         yield f"the noise reference looks like a signal: {sign}. If that is a transmitter, it will be missed"
     if noise.snapshots < _AMPLE_BLOCKS * setting.length:

@@ -1,4 +1,4 @@
-"""Whitening in time: an autoregressive filter for each antenna, applied to each block by itself."""
+"""Whitening in time: autoregressive filters, applied to each block by itself."""
 
 import math
 from dataclasses import dataclass
@@ -14,6 +14,9 @@ MOST_TAPS = 9
 _MOST_WINDOWS = 1 << 15
 _LOAD = 1e-4  # a stop band deeper than this is not lifted, since there may be only rounding error in it
 _CACHED = 1 << 15
+_JOINT_WINDOWS = 1 << 13
+_MOST_JOINT_TERMS = 96
+_WINDOWS_PER_TERM = 30
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,11 @@ class Colour:
     def unpredictable(self) -> Array:
         """The share of each antenna's power that its past does not predict."""
         return np.asarray(np.abs(self.filters[:, 0, 0] / self.filters[:, -1, -1]) ** 2)
+
+    @property
+    def leads(self) -> Array:
+        """The weight that `whiten` gives each antenna's newest sample."""
+        return np.asarray(self.filters[:, -1, -1].real if self.order else np.ones(len(self.filters)))
 
     def spectrum(self, points: int = 1024) -> Array:
         """The power spectrum that the filters undo, ``(antennas, points)``."""
@@ -77,3 +85,47 @@ def learn_colour(blocks: Array) -> Colour:
     observations = windows.shape[-1]
     order = int(np.argmin(observations * log_error + antennas * np.arange(taps) * math.log(2 * observations)))
     return Colour(filters[:, : order + 1, : order + 1])
+
+
+@dataclass(frozen=True)
+class JointColour:
+    """Like `Colour`, but predicting each antenna from the past of all: ``filters[row, :, tap]`` is a matrix.
+
+    Sources with different spectra from different directions need this.
+    """
+
+    filters: Array
+
+    @property
+    def leads(self) -> Array:
+        """The weight of each antenna's newest sample: one over the size of its innovation."""
+        return np.asarray(self.filters[-1, :, -1].diagonal().real)
+
+    def whiten(self, blocks: Array) -> Array:
+        """Filter ``(blocks, antennas, length)``."""
+        filters, length = self.filters.astype(blocks.dtype), blocks.shape[-1]
+        order, white = min(len(filters), length) - 1, np.zeros_like(blocks)
+        for tap in range(order + 1):
+            white[..., order:] += filters[order, :, tap] @ blocks[..., tap : length - order + tap]
+        white[..., :order] = np.einsum("ratb,kbt->kar", filters[:order, :, :order], blocks[..., :order])
+        return white
+
+
+def learn_joint_colour(blocks: Array) -> JointColour | None:
+    """Fit a vector autoregression to blocks of noise; None if they are too few, or show no memory."""
+    count, antennas, length = blocks.shape
+    used = blocks[:: math.ceil(count * length / _JOINT_WINDOWS), :, :_JOINT_WINDOWS].astype(complex)
+    terms = min(_MOST_JOINT_TERMS, used[:, 0].size // _WINDOWS_PER_TERM)
+    taps = min(MOST_TAPS, length // 4, terms // antennas)
+    if taps < 2:
+        return None
+    windows = sliding_window_view(used, taps, axis=-1).transpose(3, 1, 0, 2).reshape(taps * antennas, -1)
+    observations = windows.shape[-1]
+    covariance = windows @ adjoint(windows) / observations
+    root = inverse_root(covariance + _LOAD * np.diag(covariance.diagonal().real))
+    # Each order's error in predicting one and the same snapshot, as in `learn_colour`.
+    rows = root[:, :antennas].reshape(taps, antennas, antennas)
+    log_error = -np.linalg.slogdet(np.cumsum(adjoint(rows) @ rows, axis=0))[1]
+    order = int(np.argmin(observations * log_error + antennas**2 * np.arange(taps) * math.log(observations)))
+    filters = root.reshape(taps, antennas, taps, antennas)[: order + 1, :, : order + 1]
+    return JointColour(filters) if order else None

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -10,13 +10,15 @@ from scipy import special
 
 from rfsense.core.errors import InputError
 from rfsense.core.types import Array
-from rfsense.core.units import from_db
+from rfsense.core.units import from_db, to_db
 from rfsense.spectrum.sensing import statistics
 from rfsense.spectrum.sensing.colour import learn_colour
+from rfsense.spectrum.sensing.drift import follow_drift
 from rfsense.spectrum.sensing.floor import fit_floor
-from rfsense.spectrum.sensing.noise import Noise, learn_noise, weakest_level, whitened_gram
+from rfsense.spectrum.sensing.noise import Noise, learn_noise, refine_noise, weakest_level, whitened_gram
 from rfsense.stats.detector import Detector
 from rfsense.stats.gram import STATISTICS, eigenvalues, gram
+from rfsense.stats.laws.base import Law
 from rfsense.stats.laws.best_of import BestOf
 from rfsense.stats.registry import law
 
@@ -46,6 +48,9 @@ class Setting:
     exact: bool = True
     #: Whether that gain is high enough to be a signal that the method cannot tell from gain.
     louder: bool = False
+    #: Whether the statistic is a power over the recording's own floor, and how far that was seen to drift.
+    own_floor: bool = False
+    drift_db: float = 0.0
 
     @property
     def antennas(self) -> int:
@@ -70,6 +75,8 @@ class Setting:
         self._check_enough(len(blocks) * blocks.shape[-1])
         self.learnt = learn_noise(blocks, in_time=self.prewhiten)
         self._check_enough(self.learnt.snapshots)
+        if self.prewhiten:
+            self.learnt = refine_noise(blocks, self.learnt, noise_only=self.reference is not None)
         self.exact = self.exact and self.reference is not None
         return self.learnt
 
@@ -135,9 +142,20 @@ def _whitened_energy(setting: Setting) -> Detector:
     if floor_from is None:
         null = law("estimated-energy", n=m, k=k)
     else:
-        m = _in_sample(m, floor_from)
+        m, setting.own_floor = _in_sample(m, floor_from), True
         null = law("energy", n=m)
     return Detector(lambda blocks: m / setting.gain * _mean_power(noise, blocks), null)
+
+
+def without_drift(values: Array, null: Law, setting: Setting) -> tuple[Array, Law]:
+    """The values of `whitened-energy` and their law, against a running floor if the gain has drifted."""
+    drift = follow_drift(values, setting.length, float(from_db(GAIN_TOLERANCE_DB)))
+    if drift is None:
+        return values, null
+    setting.learnt = replace(setting.noise, widening=drift.widening)
+    setting.drift_db = float(to_db(drift.floor.max() / drift.floor.min()))
+    m = max(setting.length / drift.widening, 1)
+    return m * values / drift.floor, law("estimated-energy", n=m, k=m * drift.neighbours)
 
 
 def _mean_power(noise: Noise, blocks: Array) -> Array:

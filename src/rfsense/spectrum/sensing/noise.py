@@ -1,7 +1,7 @@
 """What the noise looks like, learnt from blocks that are mostly noise."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import special
@@ -10,8 +10,9 @@ from rfsense.core.errors import InputError
 from rfsense.core.types import Array
 from rfsense.core.units import to_db
 from rfsense.spectrum.sensing.blocks import check_alive
-from rfsense.spectrum.sensing.colour import Colour, learn_colour
+from rfsense.spectrum.sensing.colour import Colour, JointColour, learn_colour, learn_joint_colour
 from rfsense.spectrum.sensing.floor import FEWEST_TO_SORT, fit_floor, quiet_blocks, significant
+from rfsense.spectrum.sensing.impulses import blank, is_impulsive
 from rfsense.stats.covariance import energy, invert_root
 from rfsense.stats.gram import coherence, congruence, eigenvalues, gram, powers
 
@@ -19,6 +20,7 @@ _OUTLIER = 3e-4
 _CORE_SHARE = 0.08
 _CORE_BLOCKS = 8
 _ROUNDS = 4
+_WORTH_JOINT = 0.1  # the joint filter is slower, so it must predict this share more of the power
 _STEADY_LENGTH = 16  # noise does not make a block of this many snapshots 10 dB quieter than the rest
 _SINGLE_PRECISION_CONDITION = 1e3
 
@@ -28,7 +30,8 @@ class Noise:
     """A filter in time and a covariance across antennas, from `snapshots` snapshots in the blocks `kept`.
 
     `widening` is how much more the whitened blocks vary than white Gaussian noise does: a block of M
-    snapshots counts as M / widening.
+    snapshots counts as M / widening. A `joint` filter takes the place of `colour`. If the noise has impulses,
+    `blanker` is the whitener across antennas after which they are blanked.
     """
 
     colour: Colour
@@ -36,10 +39,17 @@ class Noise:
     snapshots: int
     widening: float
     kept: Array
+    joint: JointColour | None = None
+    blanker: Array | None = None
+
+    def filtered(self, blocks: Array) -> Array:
+        """The blocks whitened in time, and without impulses if the noise has them."""
+        white = (self.joint or self.colour).whiten(blocks)
+        return white if self.blanker is None else blank(self.blanker.astype(white.dtype) @ white)
 
     def whitened_gram(self, blocks: Array) -> Array:
         """The Gram matrix of each block, after whitening in time and across antennas."""
-        return whitened_gram(self.colour.whiten(blocks), self.covariance)
+        return whitened_gram(self.filtered(blocks), self.covariance)
 
 
 def whitened_gram(blocks: Array, covariance: Array) -> Array:
@@ -64,14 +74,38 @@ def learn_noise(blocks: Array, *, in_time: bool) -> Noise:
         if in_time:
             check_alive(blocks[kept])
             colour = learn_colour(blocks[kept])
-        matrices = gram(colour.whiten(blocks).astype(complex)) / length
-        if antennas == 1:
-            floor = fit_floor(matrices[:, 0, 0].real, length)
-            kept, widening = floor.kept, floor.widening
-        else:
-            kept, widening = _fit_shape(matrices, length)
+        noise = _fit(colour.whiten(blocks), colour)
+        kept = noise.kept
         if np.mean(kept != before) < _OUTLIER * 10:
             break
+    return noise
+
+
+def refine_noise(blocks: Array, noise: Noise, *, noise_only: bool) -> Noise:
+    """Add a joint filter if it predicts the blocks better and, if they are `noise_only`, a blanker."""
+    antennas = blocks.shape[1]
+    if antennas > 1 and (joint := learn_joint_colour(blocks[noise.kept])):
+        # The log determinant of the innovations' covariance, less that of the joint filter's.
+        gain = np.linalg.slogdet(noise.covariance)[1] + 2 * np.log(joint.leads / noise.colour.leads).sum()
+        if gain > _WORTH_JOINT * antennas:
+            noise = replace(_fit(joint.whiten(blocks), noise.colour), joint=joint)
+    if noise_only:
+        whitener = _whitener(noise.covariance)
+        white = whitener.astype(blocks.dtype) @ noise.filtered(blocks)
+        if is_impulsive(white):
+            return replace(_fit(blank(white), noise.colour), joint=noise.joint, blanker=whitener)
+    return noise
+
+
+def _fit(white: Array, colour: Colour) -> Noise:
+    """The noise among blocks that have been filtered in time."""
+    _, antennas, length = white.shape
+    matrices = gram(white.astype(complex)) / length
+    if antennas == 1:
+        floor = fit_floor(matrices[:, 0, 0].real, length)
+        kept, widening = floor.kept, floor.widening
+    else:
+        kept, widening = _fit_shape(matrices, length)
     return Noise(colour, matrices[kept].mean(axis=0), int(kept.sum()) * length, widening, kept)
 
 

@@ -12,7 +12,7 @@ from rfsense.core.types import Array, Progress
 from rfsense.recordings.opening import as_recording
 from rfsense.spectrum.sensing import advice
 from rfsense.spectrum.sensing.blocks import LARGEST_BLOCK, Blocks, check_alive, reference_pieces
-from rfsense.spectrum.sensing.methods import METHODS, Setting, choose_method
+from rfsense.spectrum.sensing.methods import METHODS, Setting, choose_method, without_drift
 from rfsense.spectrum.sensing.result import OccupiedBlock, SenseResult
 from rfsense.stats import calibration
 from rfsense.stats.detector import Detector
@@ -80,7 +80,11 @@ def sense(
             detector.statistic, _calibration(setting.on_reference(detector), reference, block, jobs)
         )
     detector.law.threshold(pfa)  # an impossible rate is refused before the long part
-    values = _measure(detector, source, block, jobs, progress).reshape(source.captures, -1)
+    values = _measure(detector, source, block, jobs, progress)
+    if setting.own_floor and not calibrate:
+        values, null = without_drift(values, detector.law, setting)
+        detector = Detector(detector.statistic, null)
+    values = values.reshape(source.captures, -1)
     return _result(values, detector, setting, source, reference, (method, block, pfa))
 
 
@@ -181,7 +185,7 @@ def _result(
     if advice.is_occupied(p_values, values.size, pfa):
         status = "occupied"
     else:
-        status = "cannot-tell" if changes_only or setting.louder else "not-detected"
+        status = "cannot-tell" if changes_only or setting.louder or setting.drift_db else "not-detected"
     skipped = int(np.isnan(values).sum())
     return SenseResult(
         source=source.recording.source,
