@@ -18,7 +18,7 @@ from benchmarks.harness import Row, time_call
 from rfsense import radar, stats
 from rfsense.radar.paper_scenes import INTERFERENCE, SIGNAL
 from rfsense.signals.noise import complex_noise
-from rfsense.signals.steering import steering
+from rfsense.signals.steering_vectors import steering
 
 REFERENCE, GUARD = 8, 2
 NUMPY_STATISTICS = {

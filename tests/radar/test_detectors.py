@@ -10,7 +10,7 @@ from rfsense.core.errors import InputError
 from rfsense.radar import SubspaceDetector
 from rfsense.radar.detectors import METHODS
 from rfsense.signals.noise import complex_noise
-from rfsense.signals.steering import steering
+from rfsense.signals.steering_vectors import steering
 
 N, K = 6, 14
 COVARIANCE = 0.9 ** abs(np.subtract.outer(range(N), range(N)))

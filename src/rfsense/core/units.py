@@ -4,6 +4,9 @@ from typing import Any
 
 import numpy as np
 
+#: Metres a second.
+LIGHT_SPEED = 299_792_458.0
+
 
 def to_db(power: Any) -> Any:
     """A power ratio in decibels; zero gives minus infinity."""

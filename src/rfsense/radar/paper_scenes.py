@@ -7,7 +7,7 @@ import numpy as np
 from rfsense.core.types import Array, Seed
 from rfsense.core.units import from_db
 from rfsense.signals.noise import complex_noise
-from rfsense.signals.steering import steering
+from rfsense.signals.steering_vectors import steering
 from rfsense.stats.covariance import Estimator
 
 CHANNELS = 5

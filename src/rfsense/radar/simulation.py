@@ -15,7 +15,7 @@ from rfsense.core.units import from_db
 from rfsense.radar.paper_scenes import CHANNELS, PAPER_SCENES, SNR_DB
 from rfsense.radar.pipeline.cube import SERIES_CPI
 from rfsense.signals.noise import complex_noise
-from rfsense.signals.steering import steering
+from rfsense.signals.steering_vectors import steering
 from rfsense.signals.texture import check_texture, texture
 from rfsense.stats.laws.fluctuation import snr_shape
 

@@ -8,18 +8,17 @@ import numpy as np
 from rfsense.core.checks import check_choice, check_positive
 from rfsense.core.errors import InputError
 from rfsense.core.types import Array, Seed
-from rfsense.core.units import from_db, to_db
+from rfsense.core.units import LIGHT_SPEED, from_db, to_db
 from rfsense.ris.settings import Setting
 from rfsense.ris.surfaces import Surface, equal_share
 from rfsense.signals.noise import complex_noise
-from rfsense.signals.steering import array_steering
+from rfsense.signals.steering_vectors import array_steering
 
 TRANSMITTERS = ("line-of-sight", "rayleigh")
 MOST_ANTENNAS = 256
 MOST_DECIBELS = 200
 #: An unplaced transmitter is anywhere within these angles of the surface's broadside.
 _AZIMUTH_DEG, _ELEVATION_DEG = 60, 30
-_LIGHT_SPEED = 299_792_458
 
 
 @dataclass(frozen=True)
@@ -163,7 +162,7 @@ def link_budget(
     decibels = transmit_dbm - noise_dbm - path_loss_exponent * to_db(math.prod(distances_m))
     if center_frequency is not None:
         check_positive(center_frequency, "--frequency")
-        decibels += 2 * to_db((_LIGHT_SPEED / center_frequency) ** 2 / (16 * math.pi))
+        decibels += 2 * to_db((LIGHT_SPEED / center_frequency) ** 2 / (16 * math.pi))
     return float(decibels)
 
 

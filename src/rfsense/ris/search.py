@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from rfsense.core.types import Array
-from rfsense.signals.steering import steering
+from rfsense.signals.steering_vectors import steering
 
 ROUNDS = 32
 #: The share of a beam's power that is heard half a beamwidth away, sinc²(1/2).

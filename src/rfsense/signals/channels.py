@@ -6,10 +6,8 @@ import numpy as np
 from scipy import fft
 
 from rfsense.core.types import Array
-from rfsense.core.units import from_db
-from rfsense.signals.steering import array_steering
-
-LIGHT_SPEED = 299_792_458.0
+from rfsense.core.units import LIGHT_SPEED, from_db
+from rfsense.signals.steering_vectors import array_steering
 
 _SCATTERED_PATHS = 12
 _AZIMUTH_SPREAD_DEG, _ELEVATION_SPREAD_DEG = 40.0, 10.0

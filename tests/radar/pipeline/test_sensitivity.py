@@ -5,7 +5,7 @@ import pytest
 
 from rfsense import radar, stats
 from rfsense.signals.noise import complex_noise
-from rfsense.signals.steering import steering
+from rfsense.signals.steering_vectors import steering
 
 CPI, PFA, EVERY = 8, 1e-3, 49
 

@@ -14,7 +14,7 @@ from rfsense.radar.pipeline.peaks import find_peaks
 from rfsense.radar.pipeline.windows import Window
 from rfsense.radar.results import HIT
 from rfsense.signals.noise import complex_noise
-from rfsense.signals.steering import steering
+from rfsense.signals.steering_vectors import steering
 
 TARGET = radar.Target(range=77, doppler=-0.25, spatial_frequency=0.125, snr_db=35)
 

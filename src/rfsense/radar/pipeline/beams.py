@@ -15,7 +15,7 @@ from rfsense.core.errors import InputError
 from rfsense.core.types import Array
 from rfsense.radar.pipeline.settings import Interferer
 from rfsense.signals.noise import complex_noise
-from rfsense.signals.steering import frequency_grid, steering
+from rfsense.signals.steering_vectors import frequency_grid, steering
 
 OVERSAMPLING = 2
 #: A steering vector with less than this share of its energy outside the interferers is not tested.

@@ -2,13 +2,13 @@
 
 import math
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 
 from rfsense.core.types import Array
 from rfsense.radar.pipeline.beams import grid_shape
 from rfsense.radar.pipeline.cube import Cube
+from rfsense.signals.series import equal_parts
 
 #: A test takes about 50 bytes while its segment is worked on.
 SEGMENT_TESTS = 1 << 21
@@ -57,5 +57,4 @@ def split(cube: Cube, along_time: bool) -> list[Segment]:
 
 
 def _even_runs(total: int, size: int) -> list[range]:
-    count = max(1, round(total / size))
-    return [range(*ends) for ends in pairwise(total * step // count for step in range(count + 1))]
+    return [range(*ends) for ends in equal_parts(total, max(1, round(total / size)))]

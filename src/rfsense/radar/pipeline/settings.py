@@ -6,7 +6,6 @@ from typing import Any
 from rfsense.core.checks import check_choice, check_positive
 from rfsense.core.errors import InputError
 
-LIGHT_SPEED = 299_792_458.0
 MOST_TRAINING_CELLS = 4096
 
 

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
+from rfsense.core.units import LIGHT_SPEED
 from rfsense.radar.pipeline.cube import Cube
-from rfsense.radar.pipeline.settings import LIGHT_SPEED
 
 
 @dataclass(frozen=True)

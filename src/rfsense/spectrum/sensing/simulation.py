@@ -9,7 +9,7 @@ from rfsense.core.errors import InputError
 from rfsense.core.types import Array, Seed
 from rfsense.core.units import from_db
 from rfsense.signals.noise import complex_noise
-from rfsense.signals.steering import steering
+from rfsense.signals.steering_vectors import steering
 from rfsense.spectrum.sensing.blocks import MOST_ANTENNAS
 
 _MOST_SAMPLES = 1 << 25

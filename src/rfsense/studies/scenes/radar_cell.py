@@ -16,7 +16,7 @@ from rfsense.core.units import from_db
 from rfsense.radar.detectors import METHODS, SubspaceDetector
 from rfsense.radar.pipeline.measurement import Measurement
 from rfsense.radar.pipeline.power_rank import ace_power
-from rfsense.signals.steering import steering
+from rfsense.signals.steering_vectors import steering
 from rfsense.signals.texture import check_texture
 from rfsense.stats.detector import Detector
 from rfsense.stats.laws.fluctuation import snr_shape

@@ -11,7 +11,7 @@ from rfsense.core.checks import check_choice
 from rfsense.core.errors import InputError
 from rfsense.core.types import Array
 from rfsense.core.units import from_db
-from rfsense.signals.steering import steering
+from rfsense.signals.steering_vectors import steering
 from rfsense.spectrum.sensing.statistics import block_statistic
 from rfsense.stats.detector import Detector
 from rfsense.stats.gram import STATISTICS

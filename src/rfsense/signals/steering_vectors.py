@@ -25,7 +25,9 @@ def steering(length: int, frequency: ArrayLike) -> NDArray[np.complex128]:
     >>> steering(8, frequency_grid(16)).shape
     (8, 16)
     """
-    return np.exp(2j * np.pi * np.multiply.outer(np.arange(length), np.asarray(frequency, dtype=float)))
+    return np.asarray(
+        np.exp(2j * np.pi * np.multiply.outer(np.arange(length), np.asarray(frequency, dtype=float)))
+    )
 
 
 def array_steering(
@@ -46,7 +48,7 @@ def array_steering(
     direction = np.stack(
         [np.sin(azimuth) * np.cos(elevation), np.sin(elevation), np.cos(azimuth) * np.cos(elevation)]
     )
-    return np.exp(2j * np.pi * np.tensordot(places, direction[: places.shape[1]], axes=1))
+    return np.asarray(np.exp(2j * np.pi * np.tensordot(places, direction[: places.shape[1]], axes=1)))
 
 
 def space_time_steering(temporal: ArrayLike, spatial: ArrayLike) -> NDArray[np.complex128]:
@@ -55,5 +57,7 @@ def space_time_steering(temporal: ArrayLike, spatial: ArrayLike) -> NDArray[np.c
     >>> space_time_steering(steering(16, [0.1, 0.2]), steering(4, [0.0, 0.3])).shape
     (64, 2)
     """
-    pairs: NDArray[np.complex128] = np.einsum("p...,a...->pa...", temporal, spatial, dtype=complex)
+    pairs: NDArray[np.complex128] = np.einsum(
+        "p...,a...->pa...", np.asarray(temporal, complex), np.asarray(spatial)
+    )
     return pairs.reshape(-1, *pairs.shape[2:])

@@ -1,6 +1,6 @@
 import numpy as np
 
-from rfsense.signals.steering import array_steering, frequency_grid, space_time_steering, steering
+from rfsense.signals.steering_vectors import array_steering, frequency_grid, space_time_steering, steering
 
 
 def test_grid_steering_is_the_conjugate_of_the_dft():
