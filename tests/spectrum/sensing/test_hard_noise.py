@@ -41,6 +41,11 @@ def test_one_antenna_follows_a_drifting_gain(rng, period, share):
         assert (drifts(result), result.skipped) == (True, 3)
 
 
+def test_drift_in_the_reference_does_not_raise_the_threshold(rng):
+    noise = complex_noise(rng, 32 * 700) * 10 ** (0.1 * np.sin(3e-4 * np.arange(32 * 700)))
+    assert 0.5 < hits(sense(complex_noise(rng, 32 * 8000), 32, noise=noise, pfa=0.02)).mean() / 0.02 < 1.5
+
+
 @pytest.mark.parametrize("each", [5, 25, 250])
 def test_weak_bursts_are_not_taken_for_drift(rng, each):
     on = bursts(rng, 1000, each, 0.25)

@@ -76,7 +76,7 @@ def about_noise(setting: Setting, detector: Detector) -> Iterator[str]:
     if reference is not None:
         if noise is not None:
             yield from _about_reference(setting, reference, noise)
-        if detector.law.basis == "calibrated" or setting.drift_db:
+        if detector.law.basis == "calibrated" or setting.drift_db or setting.reference_drifts:
             return
         if reference.shape[-1] == setting.length:
             yield from _about_fit(reference, setting.on_reference(detector))

@@ -58,7 +58,7 @@ def follow_drift(power: Array, terms: int, most_rise: float) -> Drift | None:
     if (levels.var() - errors.var()) * 2 * reach < _LEAST_WANDER:
         return None
     stretches = np.array_split(levels, len(levels) // (32 * reach) + 1)
-    if errors.var() * len(errors) + _STEP_EVIDENCE > sum(map(_misfit_of_steps, stretches)):
+    if errors.var() * len(errors) + _STEP_COST / 2 > sum(map(_misfit_of_steps, stretches)):
         return None
     widening = float(np.var(live[kept] / floor[kept])) * terms / (1 + 1 / (2 * reach))
     everywhere = np.interp(np.arange(len(power)), places, floor)

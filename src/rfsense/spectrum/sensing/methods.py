@@ -13,7 +13,7 @@ from rfsense.core.types import Array
 from rfsense.core.units import from_db, to_db
 from rfsense.spectrum.sensing import statistics
 from rfsense.spectrum.sensing.colour import learn_colour
-from rfsense.spectrum.sensing.drift import follow_drift
+from rfsense.spectrum.sensing.drift import Drift, follow_drift
 from rfsense.spectrum.sensing.floor import fit_floor
 from rfsense.spectrum.sensing.noise import Noise, learn_noise, refine_noise, weakest_level, whitened_gram
 from rfsense.stats.detector import Detector
@@ -51,6 +51,7 @@ class Setting:
     #: Whether the statistic is a power over the recording's own floor, and how far that was seen to drift.
     own_floor: bool = False
     drift_db: float = 0.0
+    reference_drifts: bool = False
 
     @property
     def antennas(self) -> int:
@@ -136,6 +137,11 @@ def _whitened_energy(setting: Setting) -> Detector:
     if setting.antennas > 1:
         raise InputError("whitened-energy is for one antenna; use whitened-eigenvalue or energy")
     setting.prewhiten, setting.exact = True, False
+    if setting.reference is not None:  # the reference's own drift is not scatter from block to block
+        drift = _drift(_mean_power(setting.noise, setting.reference), setting.reference.shape[-1])
+        if drift:
+            setting.learnt = setting.noise = replace(setting.noise, widening=drift.widening)
+            setting.reference_drifts = True
     noise = setting.noise
     m, k = max(setting.length / noise.widening, 1), max(noise.snapshots / noise.widening, 1)
     floor_from = k if setting.reference is None else _follow_gain(setting, setting.reference)
@@ -149,13 +155,17 @@ def _whitened_energy(setting: Setting) -> Detector:
 
 def without_drift(values: Array, null: Law, setting: Setting) -> tuple[Array, Law]:
     """The values of `whitened-energy` and their law, against a running floor if the gain has drifted."""
-    drift = follow_drift(values, setting.length, float(from_db(GAIN_TOLERANCE_DB)))
+    drift = _drift(values, setting.length)
     if drift is None:
         return values, null
     setting.learnt = replace(setting.noise, widening=drift.widening)
     setting.drift_db = float(to_db(drift.floor.max() / drift.floor.min()))
     m = max(setting.length / drift.widening, 1)
     return m * values / drift.floor, law("estimated-energy", n=m, k=m * drift.neighbours)
+
+
+def _drift(power: Array, length: int) -> Drift | None:
+    return follow_drift(power, length, float(from_db(GAIN_TOLERANCE_DB)))
 
 
 def _mean_power(noise: Noise, blocks: Array) -> Array:
