@@ -56,3 +56,11 @@ def test_a_regular_sway_of_echoes_without_phase_is_not_breathing(rng):
         sway = 10 * wave(rng, 0.3)
         frames = sum(echo(height, place, sway, False) for height, place in ((100, 7), (60, 22), (40, 37)))
         assert not detect(frames + rng.standard_normal(frames.shape), RATE).present
+
+
+def test_violent_movement_in_one_place_is_never_not_detected(rng):
+    frames = echo(100, 7, 0) + echo(30, 25, 3 * rng.standard_normal((FRAMES, 1)).cumsum(axis=0) % 41)
+    frames[:, 22:29] += 60 * complex_noise(rng, (FRAMES, 1))
+    result = detect(frames + complex_noise(rng, frames.shape), RATE)
+    assert result.status == "cannot-tell"
+    assert "may be a person" in result.reason

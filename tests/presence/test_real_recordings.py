@@ -68,3 +68,11 @@ def test_the_papers_protocol_on_the_dynamic_part(nlos, method, step, least):
     if method == "ga-svm":
         pipeline.set_params(ga__generations=4)
     assert cross_predict(pipeline, table, labels, make_folds(labels, None)[:1]).confusion.accuracy >= least
+
+
+def test_acconeer_person_is_found_backwards_and_in_one_sweep(data):
+    frames = np.asarray(rfsense.open(data / "acconeer" / "breathing-sitting.h5"))
+    for changed in (frames[::-1], frames[:, 0]):
+        assert [found.range_bin for found in detect(changed, 20).detections] == [6]
+    for start in range(0, 600, 100):
+        assert detect(frames[start : start + 150], 20).status != "not-detected"

@@ -1,11 +1,11 @@
 """One stretch of frames, from cells to people: the three tests, and what they are not allowed to count."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from rfsense.core.types import Array
-from rfsense.presence.bands import find_bumps, find_movement, rigid_movement
+from rfsense.presence.bands import find_bumps, find_movement, is_restless, rigid_movement
 from rfsense.presence.cells import (
     HIGHEST_HZ,
     Cells,
@@ -24,6 +24,10 @@ from rfsense.presence.people import SHORTEST_FOR_RATE_S, Finding, gather_people
 
 #: The weakest breathing is stated for 15 breaths a minute.
 _TYPICAL_HZ = 0.25
+_RESTLESS = (
+    "something moves too fast or too unevenly for breathing to show, and may be a person; "
+    "record again for 30 s or more"
+)
 
 
 @dataclass(frozen=True)
@@ -64,6 +68,8 @@ def analyse(frames: Array, frame_rate: float, pfa: float, columns: tuple[float, 
     people = gather_people(evidence, spectrum, searched)
     # Motion that may be the radar's own counts as a person only if its breaths can be counted.
     findings = [person for person in people if person.rate or not scene.suspect[person.cell]]
+    if not (findings or scene.doubt) and is_restless(scene, searched, shaking + 2 * rigid):
+        scene = replace(scene, doubt=_RESTLESS)
     weakest = None if findings else _weakest(spectrum, searched, pfa, cells.unit)
     return Analysis(findings, cells, recorded, scene, vibrations, bool(rigid), weakest)
 

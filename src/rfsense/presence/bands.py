@@ -26,6 +26,10 @@ _SLOW_BAND_HZ, _SHORTEST_FOR_SLOW_BAND_S = (0.08, 0.35), 14
 _FAINT_HZ = {False: 12.0, True: 4.0}
 #: The share of an echo's power that may be drift, and of cancelled motion that may be left behind.
 _DRIFT_SHARE, _LEFT_BEHIND_SHARE = 0.003, 0.05
+#: Cells that share a drift differ by less than this in its power.
+_ALIKE = 25
+#: Movement this far over the noise is well beyond the stirring of real empty rooms.
+_RESTLESS = 1000
 #: A scene is rigid if one history explains all of it to within this share of the strongest cell's movement.
 _RIGID_SHARE = 0.014
 
@@ -98,6 +102,20 @@ def find_movement(scene: Steadied, searched: Array, vibration: Array) -> list[Ev
     return _best_in_each_cell("movement", log_count, searched, bands)
 
 
+def is_restless(scene: Steadied, searched: Array, vibration: Array) -> bool:
+    """Whether one place moves far more than anything explains, however little that looks like breathing."""
+    slow = scene.spectrum.power[2 : scene.spectrum.index(HIGHEST_HZ) + 1]
+    movement = slow.sum(axis=0) * (searched & ~(scene.suspect | scene.blind))
+    if movement.max() < _RESTLESS * len(slow) * scene.spectrum.typical_floor:
+        return False
+    explained = nearby_maximum(scene.removed[2:].sum(axis=0)) + vibration
+    elsewhere = 4 * _ALIKE * np.sort(slow.sum(axis=0))[len(movement) // 4]
+    cell = movement.argmax()
+    return bool(
+        movement[cell] > max(explained[cell], elsewhere, 0.2 * nearby_maximum(scene.spectrum.profile)[cell])
+    )
+
+
 def rigid_movement(scene: Steadied) -> float:
     """The power of the movement if separate echoes all follow one history, as when the radar moves; else 0.
 
@@ -143,8 +161,8 @@ def _movement_ratio(
     share = power.sum(axis=0) / (nearby_maximum(spectrum.profile) + 1e-30)
     walk = hz**2 @ power / len(hz) / (above_hz @ above / len(above) + 1e-30)
     if scene.echoes and elsewhere > 5 * hz.mean() * spectrum.typical_floor:
-        # Where everything drifts, a cell with next to no echo of its own drifts too.
-        ratio = np.minimum(ratio, walk)
+        # Where everything drifts, a cell with next to no echo of its own drifts about as much.
+        ratio = np.where(flicker > _ALIKE * elsewhere, ratio, np.minimum(ratio, walk))
     unrest = sorted(max((power[:, e.peak] - spectrum.floor[e.peak]).sum(), 0) / e.power for e in scene.echoes)
     beside_drift = np.minimum(walk, share / (4 * unrest[(len(unrest) - 1) // 2] + 1e-30)) if unrest else walk
     return np.asarray(np.minimum(ratio, np.maximum(share / _DRIFT_SHARE if elsewhere else 0, beside_drift)))
