@@ -64,6 +64,24 @@ def test_single_carrier_flaws_are_found_blindly(rng, modulate, image_tolerance):
     assert found["image"] == pytest.approx(abs(IMAGE), rel=image_tolerance)
 
 
+@pytest.mark.parametrize(
+    "modulate",
+    [
+        shaped,
+        lambda rng, shape: rng.integers(2, size=(shape[0], shape[1] // 50)).repeat(50, axis=1) + 0j,
+    ],
+    ids=["qpsk", "ook"],
+)
+def test_echoes_do_not_pass_a_sideband_off_as_the_carrier(rng, modulate):
+    echoes = complex_noise(rng, (60, 4)) * [1, 0.5, 0.3, 0.15] + [1, 0, 0, 0]
+    sent = modulate(rng, (60, 3000)) * np.exp(2j * np.pi * CARRIER * np.arange(3000))
+    records = np.array([np.convolve(row, taps, "same") for row, taps in zip(sent, echoes, strict=True)])
+    records = records / records.std(axis=1, keepdims=True) + complex_noise(rng, records.shape, 0.01)
+    extractor = HardwareFeatures("single-carrier").fit(records)
+    found = extractor.transform(records)[:, list(extractor.get_feature_names_out()).index("carrier_offset")]
+    assert np.count_nonzero(abs(found - CARRIER) > 3e-4) <= 5
+
+
 def test_on_off_keying_shows_its_carrier_clock_and_edges(rng):
     def keyed(edge):
         bits = np.repeat(rng.integers(2, size=(4, 200)), 50, axis=1)

@@ -19,7 +19,8 @@ class Band:
 
     ``center`` and ``spread`` are the middle and the standard deviation of the signal's spectrum. ``noise`` is
     the floor's level, as the power it would have over the whole sampled band; it is too high for a signal that
-    leaves nothing empty. ``share`` is the part of the record's power that is signal.
+    leaves nothing empty. ``share`` is the part of the record's power that is signal. ``midway`` lies between
+    the points where the spectrum sinks into the noise, which a channel moves less than it does ``center``.
     """
 
     low: float
@@ -29,11 +30,17 @@ class Band:
     signal: float
     noise: float
     share: float
+    midway: float
 
     @property
     def width(self) -> float:
         """From edge to edge."""
         return self.high - self.low
+
+    @property
+    def is_peaked(self) -> bool:
+        """Whether it has a peak and long skirts. A flat band is 3.5 deviations wide."""
+        return self.width > 6 * self.spread
 
 
 def welch(samples: Array, size: int) -> Array:
@@ -55,7 +62,7 @@ def find_band(samples: Array) -> Band:
     total = float(spectrum.mean())
     excess = np.where(spectrum > max(noise * (1 + 4 * scatter), _SKIRT * spectrum.max()), spectrum - noise, 0)
     if excess.sum() < 0.02 * spectrum.sum():  # flat: all signal or all noise
-        return Band(-0.5, 0.5, 0.0, 12**-0.5, total / 2, total / 2, 0.5)
+        return Band(-0.5, 0.5, 0.0, 12**-0.5, total / 2, total / 2, 0.5, 0.0)
     frequency = (np.arange(size) - size // 2) / size
     shares = excess / excess.sum()
     low, high = frequency[np.searchsorted(np.cumsum(shares), [0.004, 0.996])]
@@ -63,7 +70,14 @@ def find_band(samples: Array) -> Band:
     center = np.average(frequency, weights=shares**0.5)  # compressed, so that a tilted channel pulls it less
     spread = np.sqrt(np.average((frequency - center) ** 2, weights=shares))
     signal = max(total - noise / (1 + is_analytic), float(excess.mean()))
-    return Band(low - 1 / size, high + 1 / size, float(center), float(spread), signal, noise, signal / total)
+    filled = np.clip((spectrum - noise) / max(noise, 1e-3 * spectrum.max()) - 0.5, 0, 1)
+    filled[(frequency < low - spread) | (frequency > high + spread)] = 0
+    full = np.flatnonzero(filled == 1)
+    if len(full):
+        filled[full[0] : full[-1]] = 1  # across any fade
+    midway = float(np.average(frequency, weights=filled) if spectrum.max() > 8 * noise else center)
+    low, high = low - 1 / size, high + 1 / size
+    return Band(low, high, float(center), float(spread), signal, noise, signal / total, midway)
 
 
 def _noise_floor(spectrum: Array, scatter: float) -> float:

@@ -155,9 +155,8 @@ def _noise_like(samples: Array, band: Band) -> bool:
     share = float(np.clip(1 - band.noise * kept / squared(signal).mean(), 0.4, 1))
     doubt = 2 / (share**2 * (len(samples) * kept) ** 0.5)
     spectrum = squared(fft.fft(samples, fft.next_fast_len(2 * len(samples))))
-    is_peaked = band.width > 6 * band.spread  # a flat band is 3.5 deviations wide
     has_carrier = spectrum.max() > (0.04 + 8 / (len(samples) * band.width)) * spectrum.sum()
-    return kurtosis(signal, share) > min(1.55, 1.75 - 2 * doubt) and not (has_carrier or is_peaked)
+    return kurtosis(signal, share) > min(1.55, 1.75 - 2 * doubt) and not (has_carrier or band.is_peaked)
 
 
 def _measure(samples: Array, numerologies: Sequence[Numerology], only_ofdm: bool) -> Estimates:

@@ -10,14 +10,16 @@ import numpy as np
 from scipy import fft, ndimage
 
 from rfsense.core.types import Array
-from rfsense.emitters.features.band import Band, isolate
-from rfsense.emitters.features.estimates import Estimates, Phasor, Score, modulator_flaws, tone
+from rfsense.emitters.features.band import Band, isolate, kurtosis
+from rfsense.emitters.features.estimates import Estimates, Phasor, Score, modulator_flaws, tone, turns
 from rfsense.signals.series import squared
 
 #: For each power of the signal, the least share of the energy that makes a line.
 _LEAST_LINE = {1: 0.12, 2: 0.002, 4: 0.002}
 _CONTINUUM_BINS = 64
 _EQUALISER_ROUNDS = 8
+#: Below this, once echoes are undone, the envelope is that of FSK, not of shaped PSK or a keyed carrier.
+_STEADY_KURTOSIS = 1.12
 
 
 @dataclass(frozen=True)
@@ -46,21 +48,35 @@ def measure_single_carrier(samples: Array, band: Band) -> Estimates:
     signal /= level**0.5
     share = float(np.clip(1 - band.noise * kept / level, 0.05, 1))
     vague = (len(signal) * kept) ** -0.5 / share
-    tones = _two_tones(signal, kept, band.spread) if share > 0.7 else None
+    equalised, equalised_share = _equalise(signal, share, kept)
+    middle, is_steady = _middle(equalised, equalised_share, band)
+    tones = _two_tones(equalised if is_steady else signal, kept, band.spread) if share > 0.7 else None
     is_fsk = tones is not None and tones.are_clear
     pulled = 0.03 if tones else 0.1  # by the channel, as a share of the spread
-    rough = _Carrier(tones.middle if tones else 0.0, band.spread * (vague + pulled) + 0.1 / len(signal))
+    rough = _Carrier(tones.middle if tones else middle, band.spread * (vague + pulled) + 0.1 / len(signal))
     carrier = _carrier_from_lines(signal, rough, band.spread * (0.15 if is_fsk else 0.75) + 2 / len(signal))
     carrier = carrier or _carrier_from_flaws(signal, rough)
-    signal *= tone(-carrier.frequency, len(signal))
+    retuning = tone(-carrier.frequency, len(signal))
+    signal = signal * retuning
     estimates = {"carrier_offset": (band.center + carrier.frequency, carrier.error)}
     if tones and is_fsk:
         estimates["deviation"] = (float(np.log(tones.spacing / 2)), vague / 4)
     if carrier.spacing:
         estimates["line_spacing"] = (float(np.log(carrier.spacing)), carrier.error / carrier.spacing)
     if abs(signal.mean()) < 0.35:  # otherwise the carrier is sent on purpose, and hides its leakage
-        estimates |= _modulator(*_equalise(signal, share, kept), kept)
+        estimates |= _modulator(equalised * retuning, equalised_share, kept)
     return estimates | _symbol_rate(signal, kept) | _keying(samples, band)
+
+
+def _middle(equalised: Array, share: float, band: Band) -> tuple[float, bool]:
+    """The middle of the band as sent, from ``band.center``, which the channel pulls; and if it is FSK's."""
+    mean, midway = turns(np.vdot(equalised[:-1], equalised[1:])), band.midway - band.center
+    # The equaliser also steadies BPSK, by keeping one sideband; that shows as a mean far from midway.
+    if kurtosis(equalised, share) < _STEADY_KURTOSIS and (
+        band.is_peaked or abs(mean - midway) < 0.6 * band.spread
+    ):
+        return mean, True
+    return 0.0 if band.is_peaked else midway, False
 
 
 def find_lines(signal: Array, least_share: float) -> list[float]:
@@ -90,10 +106,10 @@ def _carrier_from_lines(signal: Array, rough: _Carrier, tolerance: float) -> _Ca
             break
         lines = np.array(find_lines(raised, least_share))
         phasors = np.array([np.vdot(tone(line, len(signal)), raised) for line in lines])
-        count = _count_around(lines / order - rough.frequency, squared(phasors), order, tolerance)
-        lines, phasors = lines[:count], phasors[:count]
+        own = _carriers_own(lines / order - rough.frequency, squared(phasors), order, tolerance)
+        lines, phasors = lines[own], phasors[own]
         snr = squared(phasors) / squared(raised).sum()
-        if count and (share := snr.sum() / len(signal)) > 2 * best_share:
+        if own and (share := snr.sum() / len(signal)) > 2 * best_share:
             # The angles of a pair are known to a turn each, so their sum holds 2·order times the phase.
             phase = float(np.angle(phasors).mean()) / order if order * len(lines) <= 4 else None
             error, spacing = 0.4 / (order * len(signal) * snr.min() ** 0.5), abs(lines[0] - lines[-1]) / order
@@ -102,18 +118,19 @@ def _carrier_from_lines(signal: Array, rough: _Carrier, tolerance: float) -> _Ca
     return best
 
 
-def _count_around(offsets: Array, strengths: Array, order: int, tolerance: float) -> int:
-    """1 if the strongest line is the carrier's own, 2 if it and the next flank the carrier, else 0."""
+def _carriers_own(offsets: Array, strengths: Array, order: int, tolerance: float) -> list[int]:
+    """The line that is the carrier's own, or the two that flank it, if any. The strongest comes first."""
     if not len(offsets):
-        return 0
+        return []
     single, pair = abs(offsets[0]), abs(offsets[:2].mean())
+    if order > 1 and len(offsets) > 1 and abs(offsets[1]) < min(single / 2, pair, tolerance):
+        return [1]  # the channel has lifted a sideband above it
     is_weak = strengths[:2].min() < 0.2 * strengths[0]  # one of a pair in a fade, or a mere sideband
     has_sidebands = len(offsets) == 3 and abs(offsets[1:].mean() - offsets[0]) < 0.01 * np.ptp(offsets)
     # In the fourth power only π/4-QPSK makes a pair, while a channel can lift one sideband of any QAM.
-    may_pair = not has_sidebands and (order < 4 or strengths[:2].min() > 0.6 * strengths[0])
-    if may_pair and pair < min(single / (1 + is_weak), tolerance):
-        return 2
-    return int(single < tolerance * (1.6 if order == 4 else 1))
+    if (order == 4 or not has_sidebands) and pair < min(single / (1 + (is_weak or order == 4)), tolerance):
+        return [0, 1]
+    return [0] if single < tolerance * (1.6 if order == 4 else 1) else []
 
 
 def _carrier_from_flaws(signal: Array, rough: _Carrier) -> _Carrier:
@@ -133,7 +150,7 @@ def _carrier_from_flaws(signal: Array, rough: _Carrier) -> _Carrier:
 def _two_tones(signal: Array, kept: float, spread: float) -> _Tones | None:
     """Split the instantaneous frequency in two. The middle does not move with the data, as its mean does."""
     steps = ndimage.uniform_filter1d(signal[1:] * signal[:-1].conj(), max(round(1 / kept), 1))
-    frequency = np.angle(steps[abs(steps) >= 0.4 * np.median(abs(steps))]) / (2 * np.pi)
+    frequency = np.angle(steps[abs(steps) >= 0.4 * np.mean(abs(steps))]) / (2 * np.pi)
     low, high = np.quantile(frequency, [0.05, 0.95])
     for _ in range(3):
         above = frequency > (low + high) / 2
