@@ -45,6 +45,14 @@ def test_bursts_of_two_transmitters_in_one_capture_are_annotated(scene, known, r
     assert [mark["core:sample_start"] for mark in marks] == pytest.approx(4000 + 7000 * np.arange(9), abs=200)
 
 
+def test_a_faint_sliver_beside_the_bursts_is_no_burst_of_its_own(known, rng):
+    spectra = complex_noise(rng, (4, 8000), 100) * (abs(np.fft.fftfreq(8000)) < 0.08)
+    stream = np.r_[np.pad(np.fft.ifft(spectra, norm="ortho"), ((0, 0), (9000, 0))).ravel(), np.zeros(9000)]
+    stream[9000:-9000] += 0.3 * np.exp(-2j * np.pi * 0.14 * np.arange(len(stream) - 18000))
+    bursts = emitters.identify(known, stream + complex_noise(rng, len(stream))).bursts
+    assert [burst.count for burst in bursts] == pytest.approx([8000] * 4, abs=400)
+
+
 def test_noise_is_no_signal(scene, known, rng):
     result = emitters.identify(known, complex_noise(rng, 50000) + 0.5, scene.sample_rate)
     assert (result.status, result.emitter, result.bursts) == ("no-signal", None, [])
@@ -53,6 +61,19 @@ def test_noise_is_no_signal(scene, known, rng):
     assert "left out a/2: no burst" in emitters.enroll({"a": [scene.samples[0, 0], quiet]}).warnings[-1]
     with pytest.raises(InputError, match=r"no burst.*leaves no recording of b"):
         emitters.enroll({"a": scene.samples[0, 0], "b": quiet})
+
+
+@pytest.mark.parametrize("shape", [4000, (6, 3000)])
+def test_ready_cut_noise_is_no_signal(known, rng, shape):
+    assert emitters.identify(known, complex_noise(rng, shape)).status == "no-signal"
+
+
+def test_another_waveform_is_never_a_known_transmitter(data):
+    plutos = emitters.enroll(data / "pluto-5g")
+    fsk = np.exp(0.15j * np.cumsum(np.random.default_rng(0).choice([-1, 1], (6, 200)).repeat(20, 1), axis=1))
+    result = emitters.identify(plutos, fsk, 7.68e6)
+    assert [result.emitter, *(burst.emitter for burst in result.bursts)] == [None] * 7
+    assert "the model does not fit" in result.warnings[-1]
 
 
 def test_a_real_receivers_noise_and_spurs_are_no_signal(known, data):

@@ -13,6 +13,7 @@ from rfsense.core.result import Result, detail
 from rfsense.core.types import Array, PathLike, Progress
 from rfsense.emitters.enrollment import Enrollment, as_model
 from rfsense.emitters.layout import Rows, Span
+from rfsense.emitters.likeness import OTHER_SIGNAL, only_noise, other_signals
 from rfsense.emitters.measurement import NO_SIGNAL
 from rfsense.emitters.model import Model
 from rfsense.emitters.strangers import DEFAULT_PFA, Calibration
@@ -24,6 +25,8 @@ from rfsense.recordings.recording import Recording
 UNKNOWN = "unknown"
 #: A second transmitter is reported once it has this share of the bursts.
 _SECOND_SHARE = 0.15
+#: The log p-value of a signal that is not of the enrolled kind.
+_IMPOSSIBLE = -700.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -121,6 +124,7 @@ def identify(
         batches = instrument.batches(rows, layout)
         features = instrument.measure(batches, layout.records, {"jobs": jobs, "progress": progress})
         model.check_width(features)
+    if layout.records and not only_noise(model, features, rows, layout):
         verdicts, verdict, doubts = _judge(model, features, pfa)
         timed = recording.sample_rate if layout.kind in ("iq", "real") else None
         bursts = [
@@ -147,6 +151,8 @@ def _judge(model: Model, features: Array, pfa: float) -> tuple[list[Verdict], Ve
     scores, log_p = model.gate.assess(features)
     if model.namer is not None:
         scores = class_scores(model.namer, features, model.namer.predict(features))
+    unlike = other_signals(model, features)
+    log_p[unlike] = _IMPOSSIBLE
     verdicts = _verdicts(model, scores, log_p, model.record_calibration, pfa)
     nearest = scores.argmax(axis=1)
     leader = int(np.bincount(nearest).argmax())
@@ -159,11 +165,13 @@ def _judge(model: Model, features: Array, pfa: float) -> tuple[list[Verdict], Ve
     pooled_scores, pooled_p = model.gate.assess(features[own], np.zeros(own.sum()))
     if model.namer is not None:
         pooled_scores = scores[own].mean(axis=0, keepdims=True)
+    if unlike.any():
+        pooled_p[:] = _IMPOSSIBLE
     whole = _verdicts(model, pooled_scores, pooled_p, model.recording_calibration, pfa)[0]
     doubt = (
         f"it also holds bursts of {', '.join(sorted(heard))}; the answer for the file is for the most heard"
     )
-    return verdicts, whole, [doubt] * bool(heard)
+    return verdicts, whole, [doubt] * bool(heard) + [OTHER_SIGNAL] * bool(unlike.any())
 
 
 def _verdicts(

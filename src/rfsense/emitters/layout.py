@@ -178,7 +178,7 @@ def _scan(rows: Rows, row: Span) -> tuple[list[Span], bool]:
 
     events = [event for event in found.detections if (event.end_s - event.start_s) * rate >= SHORTEST_RECORD]
     clear = bool(events) and np.median([np.inf if e.snr_db is None else e.snr_db for e in events]) >= 6
-    bursts = _joined([span(event) for event in events])
+    bursts = _without_fringes(_joined([span(event) for event in events]))
     return _with_others(bursts, [span(event) for event in found.carriers]), bool(clear)
 
 
@@ -198,6 +198,25 @@ def _joined(events: Sequence[Span]) -> list[Span]:
         else:
             bursts.append(event)
     return bursts
+
+
+def _without_fringes(bursts: Sequence[Span]) -> list[Span]:
+    """Drop each sliver that starts or stops with a far wider burst beside it: it is that burst's faded edge."""
+
+    def is_fringe(sliver: Span, burst: Span) -> bool:
+        assert sliver.band
+        assert burst.band
+        width = burst.band[1] - burst.band[0]
+        apart = max(sliver.band[0] - burst.band[1], burst.band[0] - sliver.band[1])
+        late = min(abs(sliver.start - burst.start), abs(sliver.stop - burst.stop))
+        is_beside = 4 * (sliver.band[1] - sliver.band[0]) < width and apart < width
+        return is_beside and late < (burst.stop - burst.start) / 10 + 128
+
+    return [
+        burst
+        for index, burst in enumerate(bursts)
+        if not any(is_fringe(burst, other) for other in bursts[max(index - 4, 0) : index + 17])
+    ]
 
 
 def _with_others(bursts: Sequence[Span], carriers: Sequence[Span]) -> list[Span]:
