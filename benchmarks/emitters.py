@@ -1,5 +1,5 @@
 """Emitters: all four integrated bispectra of 4,200 real records of 5,000 samples (39 segments of 128), on one
-core. higher-spectrum and pybispectra compute only the bispectrum, on 60 records, and are scaled up;
+core. higher-spectrum and pybispectra compute only the bispectrum, on 30 records, and are scaled up;
 higher-spectrum runs without its optional C core, which its package does not build. Batched NumPy
 works in single precision on the same non-redundant triangle as we do. CCA fuses two sets of 63 features. The
 commands run on seven simulated OFDM transmitters, and have no peer.
@@ -13,7 +13,7 @@ from benchmarks.harness import Row, time_call, time_command
 from rfsense import emitters
 from rfsense.recordings import write_recording
 
-RECORDS, SAMPLES, SIZE, FEW = 4200, 5000, 128, 60
+RECORDS, SAMPLES, SIZE, FEW = 4200, 5000, 128, 30
 
 
 def segments_of(records):
@@ -88,7 +88,7 @@ def rows(folder: Path):
         yield Row("emitters enroll --jobs 1", size, enroll)
         yield Row("emitters evaluate", size, time_command("emitters", "evaluate", radios, repeats=1))
         file, size = radios / "tx1" / "0.npz", f"{records} records"
-        yield Row("emitters identify", size, time_command("emitters", "identify", model, file))
+        yield Row("emitters identify", size, time_command("emitters", "identify", model, file, repeats=1))
         known = emitters.load_model(model)
         call = time_call(lambda known=known, file=file: emitters.identify(known, file), memory=True)
         yield Row("emitters.identify", size, call)
