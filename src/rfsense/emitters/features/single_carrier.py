@@ -70,7 +70,7 @@ def measure_single_carrier(samples: Array, band: Band) -> Estimates:
 
 def _middle(equalised: Array, share: float, band: Band) -> tuple[float, bool]:
     """The middle of the band as sent, from ``band.center``, which the channel pulls; and if it is FSK's."""
-    mean, midway = turns(np.vdot(equalised[:-1], equalised[1:])), band.midway - band.center
+    mean, midway = turns(complex(np.vdot(equalised[:-1], equalised[1:]))), band.midway - band.center
     # The equaliser also steadies BPSK, by keeping one sideband; that shows as a mean far from midway.
     if kurtosis(equalised, share) < _STEADY_KURTOSIS and (
         band.is_peaked or abs(mean - midway) < 0.6 * band.spread
