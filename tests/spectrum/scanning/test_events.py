@@ -53,7 +53,7 @@ def test_level_and_band_are_measured():
 @pytest.mark.parametrize("waveform", ["noise-like", "ook", "fsk", "chirp", "tone"])
 @pytest.mark.parametrize("snr_db", [-5, 10, 25])
 def test_one_transmission_is_one_event_even_across_windows(waveform, snr_db):
-    burst = Burst(0.24, 0.29, -400e3, -300e3, snr_db, waveform)
+    burst = Burst(0.5, 0.55, -400e3, -300e3, snr_db, waveform)
     (event,) = scan_of(burst, flaws=FLAWS).detections
     assert boxes(event, burst)
 
@@ -111,10 +111,15 @@ def test_a_signal_that_fills_the_passband_is_a_carrier():
 
 
 def test_a_signal_on_from_the_start_is_an_event_once_it_stops():
-    burst = Burst(0, 0.45, 200e3, 400e3, 5, "noise-like")
-    result = scan_of(burst)
+    burst = Burst(0, 0.9, 200e3, 400e3, 5, "noise-like")
+    result = scan_of(burst, duration_s=1.2)
     assert [boxes(event, burst) for event in result.detections] == [True]
     assert not result.carriers
+
+
+def test_a_faint_tone_is_not_learnt_as_a_carrier():
+    burst = Burst(0.2, 0.6, 400e3, 400e3, -20, "tone")
+    assert [boxes(event, burst, slack_s=3e-3) for event in scan_of(burst).detections] == [True]
 
 
 def test_a_burst_as_wide_as_the_band_is_no_gain_step(noise):

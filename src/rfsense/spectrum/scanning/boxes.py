@@ -57,8 +57,8 @@ def find_boxes(cells: Array, height: int, limits: Array, pending: Array, hits: A
     A hit is (first row, first bin, width, mean, limit). Positions with none stop being pending.
     """
     count, stride = 0, max(height // 2, 1)
-    # Zeros beyond the band let every loop run over all bins, which the compiler vectorises whole.
-    sums, wider = np.zeros(2 * BINS, np.float32), np.zeros(2 * BINS, np.float32)
+    # A line of sums for each width. Zeros beyond the band let every loop run over all bins, in vectors.
+    sums, line = np.zeros(2 * BINS * (len(WIDTHS) + 1), np.float32), 2 * BINS
     for position in range(len(pending)):
         if not pending[position]:
             continue
@@ -69,19 +69,18 @@ def find_boxes(cells: Array, height: int, limits: Array, pending: Array, hits: A
             for b in range(BINS):
                 sums[b] += cells[row, b]
         best = 0.0
-        for size in range(len(limits)):
-            width = 1 << size
-            limit, over = np.float32(limits[size] * height * width), np.int32(0)
+        for size in range(len(WIDTHS)):
+            width, here = 1 << size, size * line
+            limit, highest = np.float32(limits[size] * height * width), np.int32(0)
             for b in range(BINS):
-                over = np.int32(over + np.int32(sums[b] > limit))
-                wider[b] = sums[b] + sums[np.uint64(b + width)]
-            for b in range(BINS + 1 - width if over else 0):
-                if sums[b] > limit and sums[b] > best * height * width:
-                    best = sums[b] / (height * width)
+                value = sums[np.uint64(here + b)]
+                highest = max(highest, np.float32(value).view(np.int32))  # positive floats sort like integers
+                sums[np.uint64(here + line + b)] = value + sums[np.uint64(here + b + width)]
+            for b in range(BINS + 1 - width if highest > np.float32(limit).view(np.int32) else 0):
+                if sums[here + b] > max(limit, best * height * width):
+                    best = sums[here + b] / (height * width)
                     hits[count, 0], hits[count, 1], hits[count, 2] = first, b, width
                     hits[count, 3], hits[count, 4] = best, limits[size]
-            for b in range(BINS):
-                sums[b] = wider[b]
         pending[position] = best > 0
         count += best > 0
     return count

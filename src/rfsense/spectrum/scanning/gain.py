@@ -49,7 +49,19 @@ def quiet_cells(ratios: Array) -> Array:
     for axis, enough in ((1, 3), (0, max(6, len(ratios) // 16))):
         inner = quiet & np.roll(quiet, 1, axis) & np.roll(quiet, -1, axis)
         quiet = np.where(inner.sum(axis=1, keepdims=True) >= enough, inner, quiet)
-    return quiet.T.repeat(SUBBAND, axis=1)
+    cells = quiet.T.repeat(SUBBAND, axis=1)
+    steady = cells & ~_faint_lines(ratios)
+    return np.where(steady.sum(axis=0) >= STACK, steady, cells)
+
+
+def _faint_lines(ratios: Array) -> Array:
+    """Where a single bin stays raised for many rows: a signal too narrow and faint to lift its sub-band."""
+    size = 2 * STACK
+    if len(ratios) < 3 * size:
+        return np.zeros(ratios.shape, bool)
+    means = ratios[: len(ratios) // size * size].reshape(-1, size, BINS).mean(axis=1)
+    raised = means > 1.55 * np.sort(means, axis=0)[len(means) // 6]
+    return np.asarray(raised[np.minimum(np.arange(len(ratios)) // size, len(means) - 1)])
 
 
 @kernel

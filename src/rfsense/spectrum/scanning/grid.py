@@ -1,6 +1,7 @@
 """The time-frequency grid of a scan, and the overlapping windows in which it walks a recording."""
 
 import math
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -59,7 +60,7 @@ class Grid:
     @property
     def step_rows(self) -> int:
         """Rows from one window to the next: about half a second, which is how late a live event can be."""
-        return 1 << min(max(round(math.log2(0.4 * self.sample_rate / self.row_samples)), 6), 9)
+        return 1 << min(max(round(math.log2(0.4 * self.sample_rate / self.row_samples)), 6), 10)
 
     def seconds(self, frame: float) -> float:
         """The time of a frame boundary. Frame f stands for the hop around its centre."""
@@ -86,34 +87,33 @@ class Cutter:
 
     def __init__(self, grid: Grid) -> None:
         self._grid = grid
-        self._blocks: list[Array] = []
-        self._first_row = 0
+        #: The blocks that a window still needs, each with the number of its first sample.
+        self._blocks: deque[tuple[int, Array]] = deque()
         self._core_row = 0
         self.samples = 0
 
     def push(self, block: Array) -> Iterator[Excerpt]:
         """Take the next block and yield the windows that it completes."""
         grid = self._grid
-        self._blocks.append(block)
+        self._blocks.append((self.samples, block))
         self.samples += block.shape[1]
-        while self.samples >= (stop := self._window_stop()):
-            held = self._joined()
-            start = self._core_row - self._first_row
-            size = stop - self._first_row * grid.row_samples
-            excerpt = Excerpt(held[:, :size], self._first_row, start, start + grid.step_rows)
+        while self.samples >= (
+            stop := (self._core_row + grid.step_rows + CONTEXT_ROWS) * grid.row_samples + grid.hop
+        ):
+            yield self._excerpt(stop, grid.step_rows)
             self._core_row += grid.step_rows
-            dropped = self._core_row - CONTEXT_ROWS - self._first_row
-            self._blocks = [held[:, dropped * grid.row_samples :]]
-            self._first_row += dropped
-            yield excerpt
 
     def rest(self) -> Excerpt:
         """The last window."""
-        return Excerpt(self._joined(), self._first_row, self._core_row - self._first_row, None)
+        return self._excerpt(self.samples, None)
 
-    def _window_stop(self) -> int:
-        grid = self._grid
-        return (self._core_row + grid.step_rows + CONTEXT_ROWS) * grid.row_samples + grid.hop
-
-    def _joined(self) -> Array:
-        return self._blocks[0] if len(self._blocks) == 1 else np.concatenate(self._blocks, axis=1)
+    def _excerpt(self, stop: int, core_rows: int | None) -> Excerpt:
+        first_row = max(self._core_row - CONTEXT_ROWS, 0)
+        start, core_start = first_row * self._grid.row_samples, self._core_row - first_row
+        while len(self._blocks) > 1 and self._blocks[1][0] <= start:
+            self._blocks.popleft()
+        parts = [
+            block[:, max(start - first, 0) : stop - first] for first, block in self._blocks if first < stop
+        ]
+        samples = parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
+        return Excerpt(samples, first_row, core_start, core_rows and core_start + core_rows)

@@ -25,7 +25,9 @@ from rfsense.spectrum.scanning.spectrogram import Spectrometer, Window
 DEFAULT_PFA = 1e-6
 DEFAULT_BRIDGE_S = 0.01
 MOST_CHANNELS = 64
-_BLOCK = 1 << 19
+#: Bytes read at a time: several windows, so that most need no copying.
+_BLOCK_BYTES = 1 << 23
+_PIPE_BLOCK = 1 << 19
 
 
 def scan(
@@ -250,7 +252,7 @@ def _check_channels(recording: Recording, channel: int | None) -> int:
 def _tunings(recording: Recording) -> Iterator[tuple[int, Iterator[Array]]]:
     """The first sample and the stored blocks of each stretch at one centre frequency."""
     if recording.samples is None:
-        yield 0, recording.blocks(_BLOCK, raw=True)
+        yield 0, recording.blocks(_PIPE_BLOCK, raw=True)
         return
     starts = [
         next(same).sample_start for _, same in groupby(recording.captures, lambda c: c.center_frequency)
@@ -260,5 +262,6 @@ def _tunings(recording: Recording) -> Iterator[tuple[int, Iterator[Array]]]:
 
 
 def _blocks(recording: Recording, start: int, stop: int) -> Iterator[Array]:
-    for first in range(start, stop, _BLOCK):
-        yield recording.read(first, min(first + _BLOCK, stop), raw=True)
+    size = _BLOCK_BYTES // recording.read(0, 1, raw=True).nbytes
+    for first in range(start, stop, size):
+        yield recording.read(first, min(first + size, stop), raw=True)

@@ -4,6 +4,7 @@ import weakref
 from dataclasses import dataclass
 
 import numpy as np
+import scipy.fft
 
 from rfsense.core.jit import kernel
 from rfsense.core.types import Array
@@ -11,7 +12,7 @@ from rfsense.spectrum.scanning.grid import BINS, CONTEXT_ROWS, FRAMES, Excerpt, 
 from rfsense.spectrum.scanning.impulses import OCTANTS, Clicks, remove_impulses
 
 #: Frames transformed at a time: few enough to stay in cache, enough that threads seldom wait for each other.
-_BATCH = 384
+_BATCH = 1024
 #: Frames, spread over the window, that show which bins hold a steady carrier.
 _PROBES = 32
 
@@ -51,7 +52,7 @@ class Spectrometer:
     def __init__(self, grid: Grid, zero: float = 0.0, factor: float = 1.0) -> None:
         self._grid, self._zero = grid, zero
         taper = np.sin(np.pi * np.arange(2 * grid.hop) / (2 * grid.hop)) ** 2
-        taper *= factor * np.sqrt((2 if grid.is_real else 1) / np.mean(taper**2))
+        taper *= factor / len(taper) * np.sqrt((2 if grid.is_real else 1) / np.mean(taper**2))
         if not grid.is_real:
             taper[1::2] *= -1  # puts 0 Hz in the middle bin
             taper = taper.repeat(2)
@@ -102,10 +103,9 @@ class Spectrometer:
             )
 
     def _transform(self, frames: Array) -> Array:
-        # Only with norm="forward" does NumPy keep to its fast single-precision path.
         if self._grid.is_real:
-            return np.fft.rfft(frames, norm="forward")
-        return np.fft.fft(frames.view(np.complex64), norm="forward", out=frames.view(np.complex64))
+            return np.asarray(scipy.fft.rfft(frames))
+        return np.asarray(scipy.fft.fft(frames.view(np.complex64), overwrite_x=True))
 
     def _carrier_weights(self, numbers: Array, count: int, batch: Array) -> Array:
         """Weights that bring steady carriers down to the noise, so that none blinds its octant to impulses."""
