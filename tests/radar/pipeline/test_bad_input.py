@@ -26,6 +26,7 @@ WITH_NAN = np.where(np.arange(400)[:, None, None] == 7, np.nan, CUBE)
         (np.exp(0.3j * np.arange(4000)), {"axes": "pulse"}, "no noise"),
         (CUBE.real, {}, "real-valued"),
         (CUBE.real + 0j, {}, "real-valued"),
+        (CUBE.real * (1 + 1j), {}, "real-valued"),
         (WITH_NAN, {}, r"\[7, 0, 0\] is NaN"),
         (CUBE * 0, {}, "every sample is zero"),
         (CUBE, {"cpi": 9}, "--cpi"),
@@ -60,6 +61,18 @@ def test_dead_channels_are_left_out(pulses, dead):
     assert (best.range, best.doppler, best.spatial_frequency) == (50, 0.375, -0.25)
     assert 0.7 < len(result.detections) / result.expected_false_alarms < 1.4
     assert "dead channels" in result.warnings[0]
+
+
+@pytest.mark.parametrize("pulses", [8, 32])
+@pytest.mark.parametrize(("offset", "noise_power"), [(0, 1e-3), (30 + 30j, 0)])
+def test_an_antenna_that_is_stuck_or_holds_only_faint_noise_is_left_out(rng, pulses, offset, noise_power):
+    target = radar.Target(range=50, doppler=0.375, spatial_frequency=-0.25, snr_db=30)
+    samples = radar.simulate(300, pulses, 4, targets=[target], seed=0).samples
+    samples[..., 1] = offset + noise_power**0.5 * complex_noise(rng, (300, pulses))
+    result = radar.detect(samples, AXES)
+    best = result.targets[0]
+    assert (best.range, best.doppler, best.spatial_frequency) == (50, 0.375, -0.25)
+    assert result.warnings[0].endswith("left out: antennas [1]")
 
 
 @pytest.mark.parametrize("axes", ["range,pulse", "pulse"])

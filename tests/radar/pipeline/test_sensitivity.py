@@ -80,6 +80,14 @@ def test_a_stronger_target_in_the_training_cells_masks_nothing(rng, extent):
     assert found("kelly") < 0.1
 
 
+def test_a_far_stronger_target_next_door_is_not_taken_for_an_edge(rng):
+    samples, weak = complex_noise(rng, (8000, CPI)), np.arange(50, 7900, 100)
+    samples[weak] += 10 ** (13 / 20) * steering(CPI, 0.25) / np.sqrt(CPI)
+    samples[weak + 3] += 10 ** (73 / 20) * steering(CPI, 0.28) / np.sqrt(CPI)
+    hits = radar.detect(samples, "range,pulse", pfa=PFA).detections.columns()
+    assert np.isin(weak, hits["range"][hits["doppler"] == 0.25]).mean() > 0.9
+
+
 @pytest.mark.parametrize("shape", [(128, 8, 1), (256, 16, 1), (128, 64, 1), (128, 16, 4)])
 @pytest.mark.parametrize("snr_db", [25, 60])
 def test_a_target_between_steering_vectors_is_found_in_a_small_scene(shape, snr_db):

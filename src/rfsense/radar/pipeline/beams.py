@@ -75,7 +75,8 @@ class Grid:
         untwist = self.transmit_phase(self.dopplers).T.conj().astype(blocks.dtype)
         step = max(1, _CHUNK_TESTS // len(spectra))
         for start in range(0, len(blocks), step):
-            part = np.fft.fftshift(np.fft.fft(blocks[start : start + step], self.shape[0], axis=1), axes=1)
+            part = blocks[start : start + step] * self.live
+            part = np.fft.fftshift(np.fft.fft(part, self.shape[0], axis=1), axes=1)
             part = np.fft.fftshift(np.fft.fft(part * untwist, self.shape[1], axis=2), axes=2)
             spectra[:, start : start + step] = part.reshape(len(part), -1).T
         return spectra

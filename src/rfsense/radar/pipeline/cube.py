@@ -42,6 +42,12 @@ def parse_axes(axes: str | Sequence[str] | None, shape: tuple[int, ...]) -> tupl
     return tuple(None if size == 1 else next(remaining) for size in shape)
 
 
+def _lacks_quadrature(samples: Array) -> bool:
+    """Whether complex samples are real ones in disguise: I or Q is empty, or one is a copy of the other."""
+    parts = samples.real, samples.imag
+    return bool(samples.any()) and (not all(part.any() for part in parts) or np.array_equal(*parts))
+
+
 class Cube:
     """Range cells after any pulse compression or range FFT. Each frame is cut into blocks of `pulses`."""
 
@@ -145,7 +151,7 @@ class Cube:
     def _to_range(self, samples: Array, ranges: range) -> Array:
         if self.radar.fmcw:
             return range_fft(samples, axis=0)[ranges.start : ranges.stop].copy()
-        if self.is_real or (samples.any() and not (samples.imag.any() and samples.real.any())):
+        if self.is_real or _lacks_quadrature(samples):
             raise InputError(
                 "the samples are real-valued, and Doppler processing needs I and Q; give complex samples, "
                 "add --fmcw for raw FMCW beat samples, or use rfsense.radar.cfar on a power map"

@@ -21,6 +21,7 @@ _REDUCED_DIMENSION = 9
 _MOST_DIMENSION = 256
 _ENOUGH_RANGES = 40  # with fewer range cells than this, and more blocks, training runs along time
 _PROBE_SAMPLES = 1 << 18
+_DEAD_GAIN = 0.1  # an antenna with less than this share of the usual amplitude is dead
 
 
 @dataclass(frozen=True)
@@ -50,9 +51,10 @@ def make_plan(cube: Cube, method: Method, interferers: Sequence[Interferer], wis
     few_ranges = cube.ranges < min(_ENOUGH_RANGES, cube.blocks)
     along_time = few_ranges if wishes.train_along is None else wishes.train_along == "time"
     probe = _probe(cube, along_time)
-    live = np.asarray(probe.any(axis=(0, 1)))
+    live = np.asarray(probe.any(axis=(0, 1))) & _working_antennas(_excerpt(probe))
+    excerpt = _excerpt(probe) * live
     grid = Grid(live, cube.radar.transmitters)
-    lag = decorrelation_lag(_excerpt(probe), along_time)
+    lag = decorrelation_lag(excerpt, along_time)
     guard = wishes.guard_cells if wishes.guard_cells is not None else max(2, lag)
     shared = wishes.shared_cells or (1 if not method.is_default else 2 if along_time else 4)
     window = Window(0, guard, wishes.spacing or lag, shared)
@@ -62,7 +64,7 @@ def make_plan(cube: Cube, method: Method, interferers: Sequence[Interferer], wis
     evenly_pulsed = beams.bins is None and cube.antennas == 1 and bool(live.all())
     estimator = _estimator(method, wishes.estimator, evenly_pulsed)
     window = _fit_window(window, cells, _training_cells(method, estimator, beams.dimension, wishes), wishes)
-    if method.is_default and wishes == Processing() and is_plain_noise(_excerpt(probe)):
+    if method.is_default and wishes == Processing() and is_plain_noise(excerpt):
         window = window.lengthened(cells)
     if estimator is None:  # CFAR takes equal halves
         window = replace(window, training_cells=window.training_cells // 2 * 2, shared_cells=1)
@@ -92,11 +94,22 @@ def _excerpt(samples: Array) -> Array:
     return samples[:: max(1, samples.shape[0] * samples.shape[1] // cells), :cells]
 
 
+def _working_antennas(samples: Array) -> Array:
+    """False for an antenna that is stuck, or far weaker than the rest.
+
+    Whitening would give the quiet antenna nearly all the weight, though it hears no target.
+    """
+    if samples.shape[1] == 1 or samples.shape[3] == 1:
+        return np.ones(samples.shape[3], bool)
+    change = np.median(np.abs(np.diff(samples, axis=1)).max(axis=2), axis=(0, 1))
+    return np.asarray(change >= _DEAD_GAIN * np.median(change))
+
+
 def _bins(live: Array, capacity: int, method: Method, wishes: Processing) -> tuple[int, int] | None:
     """Doppler bins and beams of each test, or None for full dimension."""
     pulses, antennas = int(live.any(axis=1).sum()), int(live.any(axis=0).sum())
     if live.sum() < 2:
-        raise InputError("only one channel is not all zero; a test needs at least two pulses or antennas")
+        raise InputError("all channels but one are dead; a test needs at least two pulses or antennas")
     if method.estimator is None:
         return 1, 1
     if wishes.doppler_bins is None and wishes.beams is None:
@@ -163,7 +176,8 @@ def _dead_channels(live: Array) -> list[str]:
     named = [
         f"{what} {dead.tolist()}" for what, dead in (("antennas", antennas), ("pulses", pulses)) if len(dead)
     ]
-    return [f"dead channels hold only zeros and were left out: {' and '.join(named) or (~live).sum()}"]
+    which = " and ".join(named) or (~live).sum()
+    return [f"dead channels (zero, stuck, or 20 dB below the other antennas) were left out: {which}"]
 
 
 def _correlation_warning(lag: int, window: Window, along_time: bool) -> list[str]:
