@@ -42,10 +42,10 @@ def scipy_cfar(samples):
 
 
 def write_large_cube(path):
-    """2 GiB, as 16 runs of range cells that repeat one scene."""
+    """2 GiB of complex128, as 8 runs of range cells that repeat one scene."""
     part = clutter(512)
-    cube = np.lib.format.open_memmap(path, "w+", np.complex64, (16 * RANGES, part.shape[1]))
-    cube.reshape(16, *part.shape)[:] = part
+    cube = np.lib.format.open_memmap(path, "w+", np.complex128, (8 * RANGES, part.shape[1]))
+    cube.reshape(8, *part.shape)[:] = part
     cube.flush()
 
 
@@ -74,5 +74,5 @@ def rows(folder):
     yield Row("radar.detect, FMCW", "128 chirps × 8 antennas × 128", time_call(call, 2, memory=True))
 
     write_large_cube(path)
-    yield Row("rfsense radar detect", "2 GB, 33,554,432 cells", time_command(*command, repeats=1))
+    yield Row("rfsense radar detect", "2 GB, 16,777,216 cells", time_command(*command, repeats=1))
     path.unlink()
