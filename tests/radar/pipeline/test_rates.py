@@ -45,13 +45,6 @@ def test_the_rate_holds_across_edges(kind):
     assert 0.5 < ratio(result, 1e-3) < 2
 
 
-def test_false_alarms_do_not_gather_on_the_strong_side_of_a_step_in_power(rng):
-    samples = complex_noise(rng, (256, 2048))
-    samples[128:] *= 10
-    ranges = radar.detect(samples, "range,pulse", cpi=8, pfa=1e-3).detections.columns()["range"]
-    assert np.bincount(ranges // 8).max() < 3 * 1e-3 * 8 * 256 * 16
-
-
 def test_the_rate_holds_in_scenes_too_small_to_recalibrate(rng):
     results = [radar.detect(complex_noise(rng, (128, 8)), "range,pulse", pfa=1e-2) for _ in range(60)]
     assert 0.7 < np.mean([ratio(result, 1e-2) for result in results]) < 1.3

@@ -80,7 +80,7 @@ def test_a_stronger_target_in_the_training_cells_masks_nothing(rng, extent):
     assert found("kelly") < 0.1
 
 
-def test_a_far_stronger_target_next_door_is_not_taken_for_an_edge(rng):
+def test_a_far_stronger_target_next_door_masks_nothing(rng):
     samples, weak = complex_noise(rng, (8000, CPI)), np.arange(50, 7900, 100)
     samples[weak] += 10 ** (13 / 20) * steering(CPI, 0.25) / np.sqrt(CPI)
     samples[weak + 3] += 10 ** (73 / 20) * steering(CPI, 0.28) / np.sqrt(CPI)

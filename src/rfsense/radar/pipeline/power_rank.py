@@ -19,10 +19,6 @@ _GATE = (3.0, 6.0)
 _LEAST_REST = 0.013
 _CELLS_FOR_NEIGHBOURS = 256
 _CELLS_FOR_STANDARD = 512
-#: An edge is sought in this many cells on each side, and their mean must stand this many errors out.
-_EDGE_CELLS, _EDGE_ERRORS = 8, 3.0
-#: The excess fades with distance from an edge, so the cell at the edge has this much more than that mean.
-_EDGE_PEAK = 1.35
 
 
 def coherence(found: Measurement, dimension: int) -> Array:
@@ -73,37 +69,13 @@ def relative_to_neighbours(found: Measurement, length: int) -> Measurement:
     """
     if length < _CELLS_FOR_NEIGHBOURS or not found.valid.all():
         return found
-    rest = _log_rest(found)
+    rest = np.log(np.maximum(found.total - found.signal.max(axis=1, keepdims=True), 1e-30))
     rest = np.clip(rest, *np.quantile(rest, [0.01, 0.99], axis=-1, keepdims=True).astype(np.float32))
     lines = np.pad(rest.reshape(-1, length), ((0, 0), (1, 1)), mode="reflect")
     beside = (lines[:, :-2] + lines[:, 2:]).reshape(rest.shape)
     beside -= beside.mean(axis=-1, keepdims=True)
     weight = np.mean(beside * np.log(found.total)) / max(np.mean(beside**2), 1e-12)
     return found.scaled(np.exp(-np.clip(weight, 0, 0.5) * beside))
-
-
-def level_edges(found: Measurement, length: int, targets: Array | None) -> Measurement:
-    """Divide out the excess power of cells on the strong side of a clutter edge, in lines of `length` cells.
-
-    Their windows reach into the weak side, so they would take the top ranks, and with them the false alarms.
-    As in greatest-of CFAR, the stronger side of a cell tells the excess. The ``(banks, cells)`` `targets`
-    count as ordinary neighbours, and a cell without an excess outside its best steering vector is left alone.
-    """
-    rest = np.where(found.valid, _log_rest(found), 0).reshape(len(found.total), -1, length)
-    sample = rest[:, :: 1 + rest[0].size // 8192]
-    error = np.median(np.abs(np.diff(sample)), axis=(1, 2), keepdims=True) / _EDGE_CELLS**0.5
-    rest -= np.median(sample, axis=(1, 2), keepdims=True)
-    beside = rest if targets is None else np.where(targets.reshape(rest.shape), 0, rest)
-    sums = np.cumsum(np.pad(beside, ((0, 0), (0, 0), (_EDGE_CELLS + 1, _EDGE_CELLS))), axis=-1)
-    means = (sums[..., _EDGE_CELLS:] - sums[..., :-_EDGE_CELLS]) / _EDGE_CELLS
-    side = np.maximum(means[..., :length], means[..., -length:])
-    excess = np.where(side > _EDGE_ERRORS * error, np.clip(2 * rest - 0.5, 0, _EDGE_PEAK * side), 0)
-    return found.scaled(np.exp(-excess).reshape(found.total.shape))
-
-
-def _log_rest(found: Measurement) -> Array:
-    """The logarithm of the energy that each cell's best steering vector leaves."""
-    return np.asarray(np.log(np.maximum(found.total - found.signal.max(axis=1, keepdims=True), 1e-30)))
 
 
 def _incoherent(coherences: Array) -> Array:

@@ -9,7 +9,7 @@ from rfsense.core.types import Array
 from rfsense.radar.pipeline.measurement import Cells, Measurement, Meter, Pairing, cfar_ratios
 from rfsense.radar.pipeline.methods import Sizes
 from rfsense.radar.pipeline.plan import Plan
-from rfsense.radar.pipeline.power_rank import level_edges, relative_to_neighbours
+from rfsense.radar.pipeline.power_rank import relative_to_neighbours
 from rfsense.radar.pipeline.recalibration import Tail, fit_tail
 from rfsense.radar.pipeline.windows import Window
 from rfsense.stats.covariance import ESTIMATORS
@@ -57,12 +57,10 @@ class Scorer:
 
     def score(self, cells: Cells) -> Scores:
         """Score cells that train each other."""
-        found, dropped = self._measure_own(cells, self.plan.window)
+        found, _ = self._measure_own(cells, self.plan.window)
         judged = found
-        if self.plan.method.is_default and self.plan.along_time:
+        if self.plan.along_time and self.plan.method.is_default:
             judged = relative_to_neighbours(found, cells.length)
-        elif self.plan.method.is_default:
-            judged = level_edges(found, cells.length, dropped)
         scores = replace(self._judge(judged, judged), found=found)
         return scores.corrected(self._tail(scores))
 
