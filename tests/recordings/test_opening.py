@@ -142,5 +142,5 @@ def test_the_files_that_an_input_stands_for(tmp_path, iq):
     halves = {tmp_path / "x.sigmf-meta", tmp_path / "x.sigmf-data"}
     assert all(halves <= set(input_paths(path)) for path in (tmp_path / "x", *halves))
     assert set(rfsense.open(tmp_path / "x").paths) == halves
-    assert input_paths("-") == [Path("-")]
+    assert input_paths("-") == [Path("/dev/stdin")]
     assert [path.name for path in tmp_path.iterdir() if is_recording(path)] == ["x.sigmf-meta"]
