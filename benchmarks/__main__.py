@@ -8,6 +8,8 @@ from pathlib import Path
 
 from benchmarks.harness import Row
 
+TITLES = {"adaptive": "Radar detectors", "ris": "Surfaces", "start_up": "Start-up", "stats": "Thresholds"}
+
 
 def duration(seconds: float) -> str:
     for unit, factor in (("s", 1), ("ms", 1e3)):
@@ -34,7 +36,7 @@ def main() -> None:
     found = [module.name for module in pkgutil.iter_modules([str(Path(__file__).parent)])]
     for name in sys.argv[1:] or [name for name in found if name not in ("__main__", "harness")]:
         module = import_module(f"benchmarks.{name}")
-        print(f"## {name.replace('_', ' ').capitalize()}\n\n{module.__doc__.strip()}\n")
+        print(f"## {TITLES.get(name, name.capitalize())}\n\n{module.__doc__.strip()}\n")
         print("| Job | Input | rfsense | Peak memory | Peer | Peer's time | Speed ratio | Goal |")
         print("|---|---|--:|--:|---|--:|--:|--:|")
         with tempfile.TemporaryDirectory() as folder:

@@ -60,7 +60,7 @@ def detector_rows(rng):
             windows = stats.Windows(pool, np.arange(cells)[:, None] + np.r_[0:16, 21:37])
             yield detector_row(method, pool[18:-18], windows, "sliding window", 5)
         test, training = complex_noise(rng, (5_000, n)), complex_noise(rng, (5_000, n, 4 * n))
-        yield detector_row("kelly", test, training, "own training", 2)
+        yield detector_row("kelly", test, training, "own training", 5)
 
 
 def tyler_rows(rng):

@@ -1,4 +1,4 @@
-"""Emitters: all four integrated bispectra of 4,200 real records of 5,000 samples (39 segments of 128), on one
+"""All four integrated bispectra of 4,200 real records of 5,000 samples (39 segments of 128), on one
 core. higher-spectrum and pybispectra compute only the bispectrum, on 30 records, and are scaled up;
 higher-spectrum runs without its optional C core, which its package does not build. Batched NumPy
 works in single precision on the same non-redundant triangle as we do. CCA fuses two sets of 63 features. The

@@ -1,6 +1,4 @@
-"""Presence.
-
-The inputs are the 60 recordings of `uwb-nlos`, unpacked to CSV, if `RFSENSE_DATA` has them, and otherwise 60
+"""The inputs are the 60 recordings of `uwb-nlos`, unpacked to CSV, if `RFSENSE_DATA` has them, and otherwise 60
 simulated ones of the same size. The command's peer is a Python process that only reads them with
 `numpy.loadtxt`. Detection alone has a budget of 2 ms a recording. The genetic search runs 40 generations of
 50 on 10,650 frames; its peer is the same search with a full `SVC` fit as the fitness, extrapolated from the
