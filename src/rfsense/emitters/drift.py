@@ -74,7 +74,7 @@ class DriftClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def predict(self, X: Any) -> Array:
         """The likeliest known transmitter for each row."""
         best = self.assess(X)[0].argmax(axis=1)
-        return self.classes_[best]  # type: ignore[no-any-return]
+        return np.asarray(self.classes_[best])
 
     def predict_proba(self, X: Any) -> Array:
         """Each transmitter's probability, given that the row is from a known one."""

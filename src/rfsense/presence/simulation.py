@@ -115,7 +115,7 @@ def simulate(
         _add_echo(echoes, bin_length, path_m + drift + rng.uniform(0.9, 1) * shake, snr_db)
     echoes *= (1 + flaws.gain_wander * _random_walk(rng, len(time)))[:, None]
     if baseband:
-        samples = echoes + complex_noise(rng, echoes.shape, dtype=np.complex64)
+        samples: Array = echoes + complex_noise(rng, echoes.shape, dtype=np.complex64)
     else:
         carrier = np.exp(4j * np.pi / _WAVELENGTH_M * bin_length * np.arange(echoes.shape[1]))
         samples = (echoes * carrier.astype(np.complex64)).real + rng.standard_normal(echoes.shape, np.float32)

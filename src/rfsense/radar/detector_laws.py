@@ -69,7 +69,7 @@ def check_assumptions(test: Any, training: Any) -> None:
         rows = np.sort(to_host(training.index), axis=-1)
         if np.any(rows[..., 1:] == rows[..., :-1]):
             raise InputError(f"a window holds one vector twice; slide it inward at the edges, {remedy}")
-        live = to_host(xp.any(samples != 0, axis=-1))[rows].all()
+        live = bool(to_host(xp.any(samples != 0, axis=-1))[rows].all())
     else:
         live = training is None or xp.all(xp.any(samples != 0, axis=-2))
     if not live:

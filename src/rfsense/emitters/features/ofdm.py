@@ -48,7 +48,7 @@ def measure_ofdm(samples: Array, numerology: Numerology, timing: Timing, band: B
     shares = np.clip(1 - grid.noise / levels, 0, 1)
     reach = _half_width(levels, grid)
     used = slice(grid.middle - reach, grid.middle + reach + 1)
-    symbols = grid.values[:, used] / np.sqrt(levels[used])
+    symbols: Array = grid.values[:, used] / np.sqrt(levels[used])
     trim, trim_error = trim_carrier(symbols, grid.times, timing.fraction_error)
     symbols *= np.exp(-2j * np.pi * trim * grid.times).astype(np.complex64)[:, None]
     weights = (shares[used] * _carries_data(symbols)).astype(np.float32)

@@ -156,7 +156,7 @@ def _settle(estimates: Array, nominal: float, error: float) -> Array:
     return np.asarray(common + _significant(estimates - common, error * common / nominal))
 
 
-def _significant(deviation: Array, error: float | Array) -> Array:
+def _significant(deviation: float | Array, error: float | Array) -> Array:
     """Breiman's garrote, which zeroes what noise explains. Lowering a threshold takes stronger proof."""
     bar = np.where(deviation > 0, 1.5, 2.0) * error
     return np.asarray(deviation * np.maximum(1 - bar**2 / np.maximum(deviation**2, 1e-30), 0))
