@@ -15,7 +15,7 @@ from sklearn.svm import SVC
 
 from benchmarks.harness import Row, Timing, time_call, time_command, time_program
 from rfsense import presence
-from rfsense.presence.estimators import typical_distance
+from rfsense.presence.paper.estimators import typical_distance
 
 FRAME_RATE = 1 / 0.014
 LOADTXT = "import sys, numpy\nfor name in sys.argv[1:]: numpy.loadtxt(name, delimiter=',')"

@@ -182,7 +182,7 @@ def simulate(
 
 def _inputs(folder: Path, labels: Path | None, format: str | None, output: Path | None) -> list[Path | None]:
     """The files that `output` must not replace, checked before the long work."""
-    from rfsense.presence.dataset import recordings_under
+    from rfsense.presence.paper.dataset import recordings_under
 
     inputs = [labels, *recordings_under(folder, format)]
     if output:

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from rfsense.core.result import DetectionResult, Result, detail
 from rfsense.core.types import Array
 from rfsense.learning.metrics import Confusion, Roc
-from rfsense.presence.cells import Spectrum
+from rfsense.presence.detection.spectrum import Spectrum
 
 Status = Literal["detected", "not-detected", "cannot-tell"]
 

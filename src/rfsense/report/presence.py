@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 
 from rfsense.core.types import Array
 from rfsense.core.units import to_db
-from rfsense.presence.cells import Spectrum
+from rfsense.presence.detection.spectrum import Spectrum
 from rfsense.presence.result import Detection, Evaluation, PresenceResult, View
 from rfsense.report.learning import draw_confusion, draw_roc
 from rfsense.report.page import BLUE, GREEN, GREY, ORANGE, RED, Facts, Picture, Section, Table, new_figure

@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 from rfsense.core.types import Seed
-from rfsense.presence.detection import detect
-from rfsense.presence.frames import Layout
+from rfsense.presence.detection.pipeline import detect
+from rfsense.presence.sensors.frames import Layout
 from rfsense.presence.simulation import Fan, Flaws, Person, simulate
 from rfsense.report import presence as page
 from rfsense.report.page import Section

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from rfsense import presence
 from rfsense.core.types import Array
-from rfsense.presence import detection as presence
 from rfsense.radar import detection as radar
 from rfsense.radar.pipeline.methods import METHODS as RADAR_METHODS
 from rfsense.recordings.recording import Recording

@@ -1,7 +1,7 @@
 """Jiya, Oluwafemi and Ajisegiri (2025), on the public recordings of Moro and others."""
 
 from rfsense.core.errors import InputError
-from rfsense.presence.dataset import find_labelled
+from rfsense.presence.paper.dataset import find_labelled
 from rfsense.stats.montecarlo.engine import Runner
 from rfsense.studies.findings import Experiment
 from rfsense.studies.papers.presence import classifiers, detectors

@@ -12,10 +12,10 @@ from rfsense.core.errors import InputError
 from rfsense.core.types import Array, Seed
 from rfsense.learning.evaluation import Fold, cross_predict, make_folds
 from rfsense.learning.metrics import Confusion, Roc, confusion
-from rfsense.presence.dataset import Labelled
-from rfsense.presence.pipelines import DEFAULT_PIPELINE, PIPELINES, make_pipeline
+from rfsense.presence.paper.dataset import Labelled
+from rfsense.presence.paper.pipelines import DEFAULT_PIPELINE, PIPELINES, make_pipeline
+from rfsense.presence.paper.training import binary_scores, read_rows, split_groups, thinned_roc
 from rfsense.presence.result import CLASSES, SPLITS
-from rfsense.presence.training import binary_scores, read_rows, split_groups, thinned_roc
 from rfsense.report.learning import draw_confusion, draw_roc
 from rfsense.report.page import new_figure
 from rfsense.stats.montecarlo.engine import Runner

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import fft
 
 from rfsense.core.types import Array
-from rfsense.presence.cells import (
+from rfsense.presence.detection.spectrum import (
     HIGHEST_HZ,
     LOWEST_HZ,
     Spectrum,

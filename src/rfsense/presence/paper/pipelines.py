@@ -6,7 +6,7 @@ import numpy as np
 
 from rfsense.core.checks import check_choice
 from rfsense.core.types import Array
-from rfsense.presence.ahpd import ahpd_filter
+from rfsense.presence.paper.ahpd import ahpd_filter
 
 DEFAULT_PIPELINE = "envelope-svm"
 PIPELINES = DEFAULT_PIPELINE, "svm", "ga-svm", "ica-svm", "ga-ica-svm"
@@ -31,8 +31,8 @@ def make_pipeline(method: str = DEFAULT_PIPELINE, random_state: int = 0) -> Any:
     """
     from sklearn.pipeline import Pipeline
 
-    from rfsense.presence.estimators import Envelope, Ica, RbfSvm
-    from rfsense.presence.selection import GeneticSelector
+    from rfsense.presence.paper.estimators import Envelope, Ica, RbfSvm
+    from rfsense.presence.paper.selection import GeneticSelector
 
     names = check_choice(method, PIPELINES, "--method").split("-")
     on_raw_samples = not {"envelope", "ica"} & set(names)

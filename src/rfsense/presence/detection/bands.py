@@ -11,10 +11,10 @@ import numpy as np
 from scipy import special
 
 from rfsense.core.types import Array
-from rfsense.presence.cells import HIGHEST_HZ, LOWEST_HZ, Spectrum, middle
-from rfsense.presence.echoes import nearby_maximum, profile_peaks
-from rfsense.presence.evidence import Evidence
-from rfsense.presence.motion import Steadied
+from rfsense.presence.detection.echoes import nearby_maximum, profile_peaks
+from rfsense.presence.detection.evidence import Evidence
+from rfsense.presence.detection.spectrum import HIGHEST_HZ, LOWEST_HZ, Spectrum, middle
+from rfsense.presence.detection.steadying import Steadied
 from rfsense.signals.series import squared
 
 _SHORTEST_FOR_BUMPS_S, _LEAST_RATIO = 20, 2

@@ -17,7 +17,7 @@ from sklearn.utils.multiclass import check_classification_targets, type_of_targe
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from rfsense.core.types import Array
-from rfsense.presence.ahpd import ahpd_filter, ahpd_peak
+from rfsense.presence.paper.ahpd import ahpd_filter, ahpd_peak
 
 _ROWS_AT_ONCE = 1024
 

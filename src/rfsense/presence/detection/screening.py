@@ -8,8 +8,8 @@ import numpy as np
 from scipy import fft
 
 from rfsense.core.types import Array
-from rfsense.presence.cells import HIGHEST_HZ, LOWEST_HZ, Spectrum, to_series
-from rfsense.presence.echoes import nearby_maximum
+from rfsense.presence.detection.echoes import nearby_maximum
+from rfsense.presence.detection.spectrum import HIGHEST_HZ, LOWEST_HZ, Spectrum, to_series
 
 #: The coefficients around a line that judge it.
 WINDOW = 128

@@ -3,7 +3,7 @@ import pytest
 
 from rfsense.core.errors import InputError
 from rfsense.presence import Layout, detect, simulate
-from rfsense.presence.frames import open_frames, range_axis
+from rfsense.presence.sensors.frames import open_frames, range_axis
 
 
 @pytest.mark.parametrize("baseband", [False, True])

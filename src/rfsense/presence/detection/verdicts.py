@@ -7,10 +7,10 @@ import numpy as np
 from rfsense.core.errors import InputError
 from rfsense.core.types import Array
 from rfsense.core.units import to_db
-from rfsense.presence.analysis import Analysis, analyse
-from rfsense.presence.gaps import blank_frames, bridged, longest_part
-from rfsense.presence.people import Finding
+from rfsense.presence.detection.analysis import Analysis, analyse
+from rfsense.presence.detection.people import Finding
 from rfsense.presence.result import Detection, Machine, Sensitivity, Verdict, View
+from rfsense.presence.sensors.gaps import blank_frames, bridged, longest_part
 from rfsense.signals.series import runs
 
 SHORTEST_S, FEWEST_FRAMES = 5.0, 20

@@ -5,22 +5,21 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from rfsense.core.types import Array
-from rfsense.presence.bands import find_bumps, find_movement, is_restless, rigid_movement
-from rfsense.presence.cells import (
+from rfsense.presence.detection.bands import find_bumps, find_movement, is_restless, rigid_movement
+from rfsense.presence.detection.echoes import nearby_maximum
+from rfsense.presence.detection.evidence import SHARES, Evidence
+from rfsense.presence.detection.lines import find_lines, find_wide_lines, weakest_line
+from rfsense.presence.detection.machines import Vibration, remove_vibrations
+from rfsense.presence.detection.people import SHORTEST_FOR_RATE_S, Finding, gather_people
+from rfsense.presence.detection.spectrum import (
     HIGHEST_HZ,
-    Cells,
     Spectrum,
     middle,
-    range_cells,
     slow_spectrum,
     to_coefficients,
 )
-from rfsense.presence.echoes import nearby_maximum
-from rfsense.presence.evidence import SHARES, Evidence
-from rfsense.presence.lines import find_lines, find_wide_lines, weakest_line
-from rfsense.presence.machines import Vibration, remove_vibrations
-from rfsense.presence.motion import Steadied, steady
-from rfsense.presence.people import SHORTEST_FOR_RATE_S, Finding, gather_people
+from rfsense.presence.detection.steadying import Steadied, steady
+from rfsense.presence.sensors.pulsed import Cells, range_cells
 
 #: The weakest breathing is stated for 15 breaths a minute.
 _TYPICAL_HZ = 0.25

@@ -9,9 +9,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from rfsense.core.types import Array
-from rfsense.presence.breathing import displacement, regularity
-from rfsense.presence.cells import HIGHEST_HZ, LOWEST_HZ, Cells, Spectrum, to_coefficients, to_series
-from rfsense.presence.echoes import Echo, climb, lobe_around, nearby_maximum, slow_power, solid_echoes
+from rfsense.presence.detection.breathing import displacement, regularity
+from rfsense.presence.detection.echoes import (
+    Echo,
+    climb,
+    lobe_around,
+    nearby_maximum,
+    slow_power,
+    solid_echoes,
+)
+from rfsense.presence.detection.spectrum import HIGHEST_HZ, LOWEST_HZ, Spectrum, to_coefficients, to_series
+from rfsense.presence.sensors.pulsed import Cells
 from rfsense.signals.series import squared
 
 #: An echo this near the start of the range axis may be leakage between the antennas, which does not shake.

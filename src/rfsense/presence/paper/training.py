@@ -11,14 +11,14 @@ from rfsense.core.errors import InputError, naming
 from rfsense.core.types import Array, PathLike, Progress, Seed
 from rfsense.learning.evaluation import cross_predict, make_folds
 from rfsense.learning.metrics import Confusion, Roc, confusion, roc
-from rfsense.presence.ahpd import read_whole
-from rfsense.presence.dataset import Labelled, find_labelled
-from rfsense.presence.detection import METHODS, detect
-from rfsense.presence.frames import open_frames
-from rfsense.presence.model import Model, describe_frames
-from rfsense.presence.pipelines import DEFAULT_PIPELINE, PIPELINES, make_pipeline, pulse_rows
+from rfsense.presence.detection.pipeline import METHODS, detect
+from rfsense.presence.detection.verdicts import unusable
+from rfsense.presence.paper.ahpd import read_whole
+from rfsense.presence.paper.dataset import Labelled, find_labelled
+from rfsense.presence.paper.model import Model, describe_frames
+from rfsense.presence.paper.pipelines import DEFAULT_PIPELINE, PIPELINES, make_pipeline, pulse_rows
 from rfsense.presence.result import CLASSES, SPLITS, Evaluation
-from rfsense.presence.verdicts import unusable
+from rfsense.presence.sensors.frames import open_frames
 
 _MOST_VALUES = 1 << 27
 _ROC_POINTS = 200

@@ -10,9 +10,9 @@ import numpy as np
 
 from rfsense.core.errors import InputError
 from rfsense.core.types import Array
-from rfsense.presence.frames import Frames
+from rfsense.presence.detection.verdicts import Search
 from rfsense.presence.result import Detection, PresenceResult
-from rfsense.presence.verdicts import Search
+from rfsense.presence.sensors.frames import Frames
 
 AHPD_METHODS = "ahpd", "ahpd-corrected"
 MOST_VALUES_AT_ONCE = 1 << 26

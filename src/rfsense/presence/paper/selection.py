@@ -10,7 +10,7 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from rfsense.core.types import Array
-from rfsense.presence.estimators import rbf_kernel, typical_distance
+from rfsense.presence.paper.estimators import rbf_kernel, typical_distance
 
 _SAMPLE_ROWS, _LANDMARKS = 1600, 96
 _STARTING_DENSITY = 0.8

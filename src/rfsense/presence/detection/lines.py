@@ -14,9 +14,9 @@ from functools import cache
 import numpy as np
 
 from rfsense.core.types import Array
-from rfsense.presence.cells import Spectrum
-from rfsense.presence.evidence import Evidence
-from rfsense.presence.screening import WINDOW, screen, search_band
+from rfsense.presence.detection.evidence import Evidence
+from rfsense.presence.detection.screening import WINDOW, screen, search_band
+from rfsense.presence.detection.spectrum import Spectrum
 
 #: How likely a cell's noise is to be white, beforehand: where most cells' is, and where they drift.
 _WHITE_PRIOR = {False: 0.98, True: 0.05}

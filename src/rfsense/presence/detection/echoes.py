@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from rfsense.core.types import Array
-from rfsense.presence.cells import HIGHEST_HZ, LOWEST_HZ, Cells, Spectrum
+from rfsense.presence.detection.spectrum import HIGHEST_HZ, LOWEST_HZ, Spectrum
+from rfsense.presence.sensors.pulsed import Cells
 from rfsense.signals.series import squared
 
 #: A solid reflector keeps its magnitude however its phase turns. Noise has 0.27 on this scale.

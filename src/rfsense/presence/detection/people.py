@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from rfsense.core.types import Array
-from rfsense.presence.breathing import Rate, displacement, estimate_rate, fundamental, regularity
-from rfsense.presence.cells import HIGHEST_HZ, LOWEST_HZ, Spectrum
-from rfsense.presence.echoes import climb
-from rfsense.presence.evidence import Evidence
+from rfsense.presence.detection.breathing import Rate, displacement, estimate_rate, fundamental, regularity
+from rfsense.presence.detection.echoes import climb
+from rfsense.presence.detection.evidence import Evidence
+from rfsense.presence.detection.spectrum import HIGHEST_HZ, LOWEST_HZ, Spectrum
 from rfsense.signals.series import squared
 
 #: Movement without a spectral line gets a rate only from a recording this long.

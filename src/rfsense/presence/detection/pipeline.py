@@ -9,12 +9,12 @@ import numpy as np
 from rfsense.core.checks import check_choice, resolve_pfa
 from rfsense.core.errors import InputError
 from rfsense.core.types import Array, PathLike, Progress
-from rfsense.presence.ahpd import AHPD_METHODS, ahpd_presence
-from rfsense.presence.cells import HIGHEST_HZ
-from rfsense.presence.frames import Frames, Layout, open_frames
-from rfsense.presence.model import Model, load_model
+from rfsense.presence.detection.spectrum import HIGHEST_HZ
+from rfsense.presence.detection.verdicts import Search, judge, searched_bins
+from rfsense.presence.paper.ahpd import AHPD_METHODS, ahpd_presence
+from rfsense.presence.paper.model import Model, load_model
 from rfsense.presence.result import Detection, PresenceResult, Verdict
-from rfsense.presence.verdicts import Search, judge, searched_bins
+from rfsense.presence.sensors.frames import Frames, Layout, open_frames
 from rfsense.signals.series import equal_parts
 
 DEFAULT_METHOD, DEFAULT_PFA = "breathing", 1e-3

@@ -11,11 +11,11 @@ from rfsense.core.errors import InputError
 from rfsense.core.result import Result, detail
 from rfsense.core.types import Array, PathLike
 from rfsense.learning import models
-from rfsense.presence.ahpd import read_whole
-from rfsense.presence.frames import Frames
-from rfsense.presence.pipelines import PIPELINES, make_pipeline, pulse_rows
+from rfsense.presence.detection.verdicts import unusable
+from rfsense.presence.paper.ahpd import read_whole
+from rfsense.presence.paper.pipelines import PIPELINES, make_pipeline, pulse_rows
 from rfsense.presence.result import Detection, PresenceResult
-from rfsense.presence.verdicts import unusable
+from rfsense.presence.sensors.frames import Frames
 
 _KIND = "presence"
 _CAUTION = "a trained model holds no false-alarm rate, and may fail behind an obstacle it was not trained on"

@@ -1,0 +1,1 @@
+"""Front ends: from what each kind of sensor records to range cells."""
