@@ -127,8 +127,8 @@ def evaluate(
         )
     group_of = None
     if split not in ("recording", "random"):
-        beside = Path(data if isinstance(data, str | os.PathLike) else "", MANIFEST)
-        group_of = read_groups(manifest or beside, split, sources)
+        root = data if isinstance(data, str | os.PathLike) else None
+        group_of = read_groups(manifest or Path(root or "", MANIFEST), split, sources, root)
     elif manifest:
         raise InputError("--manifest needs --split, with the column to hold out by, such as day")
     measured = measure_sources(sources, options)

@@ -6,18 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from rfsense.core.checks import check_choice
 from rfsense.core.errors import InputError
 from rfsense.core.types import PathLike
+from rfsense.learning.folders import read_labels, recordings_under
 from rfsense.recordings import opening
-from rfsense.recordings.folders import UNREADABLE, files_under, read_listing
 from rfsense.recordings.recording import Recording
 
 MANIFEST = "manifest.csv"
-_PAPERWORK = ("readme", "license", "licence", "manifest", "truth")
-_FILE_COLUMNS = ("file", "path", "recording", "filename")
 
 
 @dataclass(frozen=True)
@@ -59,11 +54,7 @@ def list_sources(data: Any, any_name: bool = False, skip: PathLike | None = None
             "give a folder, or a mapping from each transmitter's name to a list of its recordings"
         )
     folder = Path(data)
-    if not folder.is_dir():
-        raise InputError(
-            f"{folder} is not a folder; give one that holds a folder of recordings per transmitter"
-        )
-    names = [path.relative_to(folder) for path in files_under(folder) if _is_recording(path, any_name, skip)]
+    names = [path.relative_to(folder) for path in recordings_under(folder, any_name, [skip])]
     if not names:
         raise InputError(
             f"{folder} holds no recordings; add some, or give --format if their names do not tell it"
@@ -74,41 +65,17 @@ def list_sources(data: Any, any_name: bool = False, skip: PathLike | None = None
     ]
 
 
-def _is_recording(path: Path, any_name: bool, skip: PathLike | None) -> bool:
-    if path.stem.lower() in _PAPERWORK or (
-        skip and Path(skip).exists() and path.exists() and path.samefile(skip)
-    ):
-        return False
-    return opening.is_recording(path, any_name)
-
-
-def read_groups(manifest: PathLike, column: str, sources: Sequence[Source]) -> dict[str, str]:
+def read_groups(
+    manifest: PathLike, column: str, sources: Sequence[Source], root: PathLike | None
+) -> dict[str, str]:
     """Each recording's value in ``column`` of a table that has a row per file, by the recording's name."""
-    try:
-        header, *rows = read_listing(manifest) or [[]]
-    except UNREADABLE as error:
+    if not Path(manifest).is_file():
         raise InputError(
-            f"--split {column} needs a manifest, and {manifest} cannot be read; "
-            f"give --manifest, a UTF-8 CSV file with the columns file and {column}"
-        ) from error
-    header = [name.lower() for name in header]
-    files = next((index for index, name in enumerate(header) if name in _FILE_COLUMNS), 0)
-    wanted = header.index(check_choice(column.lower(), header, f"column of {manifest}"))
-    values = {_key(row[files]): row[wanted] for row in rows if len(row) > max(files, wanted) and row[wanted]}
-    bare_names, counts = np.unique([Path(source.name).name for source in sources], return_counts=True)
-    unique = set(bare_names[counts == 1])
-    groups = {}
-    for source in sources:
-        bare = Path(source.name).name
-        spellings = [source.name, *([bare] if bare in unique else [])]
-        spellings += [str(source.data), str(source.data.absolute())] if isinstance(source.data, Path) else []
-        found = next((values[key] for key in map(_key, spellings) if key in values), None)
-        if found is None:
-            raise InputError(f"{manifest} gives no {column} for {source.name}; add a row for it")
-        groups[source.name] = found
+            f"--split {column} needs a manifest, and there is no {manifest}; "
+            f"give --manifest, a CSV file with the columns file and {column}"
+        )
+    rows = read_labels(manifest, [source.name for source in sources], {column: ()}, root=root)
+    groups = {name: row.cells[column] for name, row in rows.items()}
+    if missing := [source.name for source in sources if not groups.get(source.name)]:
+        raise InputError(f"{manifest} gives no {column} for {missing[0]}; add a row for it")
     return groups
-
-
-def _key(name: str) -> str:
-    """A path as any system spells it, and either half of a SigMF pair alike."""
-    return name.replace("\\", "/").removeprefix("./").removesuffix(".sigmf-meta").removesuffix(".sigmf-data")

@@ -1,6 +1,9 @@
 from .evaluation import Predictions as Predictions
 from .evaluation import cross_predict as cross_predict
 from .evaluation import make_folds as make_folds
+from .folders import Labels as Labels
+from .folders import read_labels as read_labels
+from .folders import recordings_under as recordings_under
 from .metrics import Confusion as Confusion
 from .metrics import Roc as Roc
 from .metrics import confusion as confusion
