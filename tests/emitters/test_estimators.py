@@ -3,7 +3,8 @@ import pytest
 from sklearn.utils.estimator_checks import check_estimator
 
 from rfsense import emitters
-from rfsense.emitters.paper import CLASSIFIERS, PAPER_METHODS
+from rfsense.emitters.methods import PAPER_METHODS
+from rfsense.emitters.paper.pipelines import ESTIMATORS
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -28,7 +29,7 @@ def test_scikit_learn_checks(estimator):
     assert [(r["check_name"], r["exception"]) for r in results if r["status"] == "failed"] == []
 
 
-@pytest.mark.parametrize(("method", "classifier"), list(zip(PAPER_METHODS, [*CLASSIFIERS] * 4, strict=False)))
+@pytest.mark.parametrize(("method", "classifier"), list(zip(PAPER_METHODS, [*ESTIMATORS] * 4, strict=False)))
 def test_each_of_the_papers_pipelines_tells_a_distorted_signal_from_a_clean_one(rng, method, classifier):
     labels = np.arange(60) % 2
     clean = rng.normal(size=(60, 1024))

@@ -14,6 +14,7 @@ from rfsense.cli.output import emit, run_each, save_truth, say, show_table, writ
 from rfsense.cli.status import status
 from rfsense.core.errors import InputError, naming
 from rfsense.core.files import check_output
+from rfsense.emitters.methods import CLASSIFIER_HELP, METHOD_HELP
 
 if TYPE_CHECKING:
     from rfsense.emitters.evaluation import Evaluation
@@ -24,16 +25,8 @@ app = options.group("Which known transmitter sent this, or is it a stranger?")
 Folder = Annotated[
     Path, typer.Argument(metavar="DIR", help="A folder per transmitter, with a file per recording.")
 ]
-Method = Annotated[
-    str | None,
-    typer.Option(
-        help="hardware (the default; it recognises CSI), csi, given (rows are your own features), or the "
-        "paper's cib-aib, cib-rib, rib-aib (each also with -sum), sib, aib, rib, cib."
-    ),
-]
-Classifier = Annotated[
-    str | None, typer.Option(help="drift (the default), knn, naive-bayes, or svm (for the paper's methods).")
-]
+Method = Annotated[str | None, typer.Option(help=METHOD_HELP)]
+Classifier = Annotated[str | None, typer.Option(help=CLASSIFIER_HELP)]
 Waveform = Annotated[
     str | None,
     typer.Option(

@@ -9,8 +9,8 @@ from rfsense.core.result import detail
 from rfsense.core.types import PathLike, Seed
 from rfsense.emitters.evaluation import Evaluation, score
 from rfsense.emitters.measurement import measure_sources
-from rfsense.emitters.methods import Options
 from rfsense.emitters.model import Model, load_model
+from rfsense.emitters.recipe import Options
 from rfsense.emitters.sources import list_sources
 
 _FIXED_BY_MODEL = ("method", "features", "classifier", "waveform", "record_length")

@@ -13,16 +13,16 @@ from rfsense.core.errors import InputError
 from rfsense.core.result import Result, detail
 from rfsense.core.types import Array, PathLike, Seed
 from rfsense.core.units import from_db, to_db
-from rfsense.emitters.controls import copies, noise_control
+from rfsense.emitters.classify.leaks import copies, noise_control
+from rfsense.emitters.classify.strangers import DEFAULT_PFA, fit_gate, leave_each_out
+from rfsense.emitters.classify.table import Table
 from rfsense.emitters.features.band import find_band
 from rfsense.emitters.features.base import unit_power
 from rfsense.emitters.features.hardware import COLUMNS
 from rfsense.emitters.measurement import Measurements, measure_sources
-from rfsense.emitters.methods import Options, Recipe, without_crystal
 from rfsense.emitters.model import explaining
+from rfsense.emitters.recipe import Options, Recipe, without_crystal
 from rfsense.emitters.sources import MANIFEST, list_sources, read_groups
-from rfsense.emitters.strangers import DEFAULT_PFA, fit_gate, leave_each_out
-from rfsense.emitters.table import Table
 from rfsense.learning.evaluation import Fold, Predictions, cross_predict
 from rfsense.learning.metrics import Roc
 from rfsense.signals.noise import complex_noise

@@ -11,12 +11,12 @@ from rfsense.core.checks import check_pfa
 from rfsense.core.errors import InputError
 from rfsense.core.result import Result, detail
 from rfsense.core.types import Array, PathLike, Progress
+from rfsense.emitters.bursts.segmentation import Rows, Span
+from rfsense.emitters.classify.strangers import DEFAULT_PFA, Calibration
+from rfsense.emitters.classify.waveform_check import OTHER_SIGNAL, only_noise, other_signals
 from rfsense.emitters.enrollment import Enrollment, as_model
-from rfsense.emitters.layout import Rows, Span
-from rfsense.emitters.likeness import OTHER_SIGNAL, only_noise, other_signals
 from rfsense.emitters.measurement import NO_SIGNAL
 from rfsense.emitters.model import Model
-from rfsense.emitters.strangers import DEFAULT_PFA, Calibration
 from rfsense.learning.evaluation import class_scores
 from rfsense.recordings import annotation
 from rfsense.recordings.opening import as_recording
@@ -112,23 +112,23 @@ def identify(
             raise InputError(
                 "annotations mark stretches of one capture, not rows of an array; leave --annotate out"
             )
-    layout = instrument.locate(rows)
-    remarks = instrument.tuning.remarks(recording) if layout.kind in ("iq", "real") else []
+    segments = instrument.locate(rows)
+    remarks = instrument.tuning.remarks(recording) if segments.kind in ("iq", "real") else []
     features, bursts = np.empty((0, 0)), []
     verdict, status, doubts = (
         Verdict(emitter=None, nearest=None, p_value=None, scores={}),
         "no-signal",
         [NO_SIGNAL],
     )
-    if layout.records:
-        batches = instrument.batches(rows, layout)
-        features = instrument.measure(batches, layout.records, {"jobs": jobs, "progress": progress})
+    if segments.records:
+        batches = instrument.batches(rows, segments)
+        features = instrument.measure(batches, segments.records, {"jobs": jobs, "progress": progress})
         model.check_width(features)
-    if layout.records and not only_noise(model, features, rows, layout):
+    if segments.records and not only_noise(model, features, rows, segments):
         verdicts, verdict, doubts = _judge(model, features, pfa)
-        timed = recording.sample_rate if layout.kind in ("iq", "real") else None
+        timed = recording.sample_rate if segments.kind in ("iq", "real") else None
         bursts = [
-            _burst(*pair, recording.ndim > 1, timed) for pair in zip(verdicts, layout.records, strict=True)
+            _burst(*pair, recording.ndim > 1, timed) for pair in zip(verdicts, segments.records, strict=True)
         ]
         status = UNKNOWN if verdict.emitter is None else "known"
     if annotate is not None:

@@ -10,14 +10,21 @@ import numpy as np
 from rfsense.core.errors import InputError
 from rfsense.core.parallel import worker_count
 from rfsense.core.types import Array
-from rfsense.emitters.controls import describe_silences
+from rfsense.emitters.bursts.segmentation import (
+    DEFAULT_RECORD_LENGTH,
+    LONGEST_RECORD,
+    Rows,
+    Segmentation,
+    Span,
+    segment,
+)
+from rfsense.emitters.bursts.tuning import Tuning, read_records
+from rfsense.emitters.classify.leaks import describe_silences
+from rfsense.emitters.classify.table import Table
 from rfsense.emitters.features.base import evenly
 from rfsense.emitters.features.hardware import SINGLE_CARRIER
-from rfsense.emitters.layout import DEFAULT_RECORD_LENGTH, LONGEST_RECORD, Layout, Rows, Span, find_layout
-from rfsense.emitters.methods import Options, Recipe
+from rfsense.emitters.recipe import Options, Recipe
 from rfsense.emitters.sources import Source, open_data
-from rfsense.emitters.table import Table
-from rfsense.emitters.tuning import Tuning, read_records
 
 #: A recording's records resemble one another, so more than this many teach nothing new.
 MOST_RECORDS = 1000
@@ -29,7 +36,7 @@ _KINDS = {"iq": "IQ samples", "real": "real samples", "csi": "CSI", "given": "fe
 
 @dataclass(frozen=True)
 class Instrument:
-    """How recordings are cut and measured. ``extractor`` is fitted, and ``kind`` is that of a `Layout`."""
+    """How recordings are cut and measured. ``extractor`` is fitted, and ``kind`` is that of a `Segmentation`."""
 
     recipe: Recipe
     kind: str
@@ -37,29 +44,29 @@ class Instrument:
     record_length: int
     extractor: Any = None
 
-    def locate(self, rows: Rows) -> Layout:
+    def locate(self, rows: Rows) -> Segmentation:
         """Find a recording's records, or refuse it if it is not of this instrument's kind."""
         ratio = 1.0 if self.kind in ("csi", "given") else self.tuning.oversampling(rows.recording)
         method = self.recipe.method
         fits_csi = self.kind == "csi" and rows.length <= 4096 and rows.recording.dtype.kind == "c"
-        layout = find_layout(rows, "csi" if fits_csi else method, round(self.record_length * ratio))
+        segments = segment(rows, "csi" if fits_csi else method, round(self.record_length * ratio))
         if method == "csi" and not fits_csi:
             raise InputError(
                 "it is not CSI, which is complex (packets, subcarriers); the model or --method is for CSI"
             )
-        if self.kind and layout.kind != self.kind:
+        if self.kind and segments.kind != self.kind:
             raise InputError(
-                f"it holds {_KINDS[layout.kind]}, but the model or the other recordings hold {_KINDS[self.kind]}; "
+                f"it holds {_KINDS[segments.kind]}, but the model or the other recordings hold {_KINDS[self.kind]}; "
                 "use recordings of one kind"
             )
-        return layout
+        return segments
 
-    def batches(self, rows: Rows, layout: Layout) -> Iterator[list[Array]]:
+    def batches(self, rows: Rows, segments: Segmentation) -> Iterator[list[Array]]:
         """The records, about a million samples at a time."""
-        batch_of = np.cumsum([_length(span) for span in layout.records]) // _BATCH_SAMPLES
+        batch_of = np.cumsum([_length(span) for span in segments.records]) // _BATCH_SAMPLES
         ends = [*(np.flatnonzero(np.diff(batch_of)) + 1), len(batch_of)]
         for start, stop in zip([0, *ends], ends, strict=False):
-            yield read_records(rows, layout, layout.records[start:stop], self.tuning)
+            yield read_records(rows, segments, segments.records[start:stop], self.tuning)
 
     def measure(self, batches: Iterable[list[Array]], spans: Sequence[Span], options: Options) -> Array:
         """The features of all ``spans``, whose records come in ``batches``."""
@@ -109,15 +116,15 @@ def measure_sources(
     """
     survey = _Survey(sources, options, base)
     instrument = _fitted(survey.instrument, list(survey.examples.values()), options)
-    spans = [span for _, layout in survey.found for span in layout.records]
+    spans = [span for _, segments in survey.found for span in segments.records]
     batches = (
         batch
-        for source, layout in survey.found
-        for batch in instrument.batches(Rows(source.open(options)), layout)
+        for source, segments in survey.found
+        for batch in instrument.batches(Rows(source.open(options)), segments)
     )
     table = Table.of(
         instrument.measure(batches, spans, options),
-        [(source, len(layout.records)) for source, layout in survey.found],
+        [(source, len(segments.records)) for source, segments in survey.found],
     )
     quiet = [(source, rows) for source, rows in survey.silences if len(rows)]
     silence = (
@@ -132,7 +139,7 @@ class _Survey:
     """The first pass. A recording that cannot be used is left out with a warning, if others stand in for it."""
 
     def __init__(self, sources: Sequence[Source], options: Options, base: Instrument | None) -> None:
-        self.found: list[tuple[Source, Layout]] = []
+        self.found: list[tuple[Source, Segmentation]] = []
         self.silences: list[tuple[Source, Array]] = []
         self.examples: dict[int, Array] = {}
         self.warnings: list[str] = []
@@ -176,10 +183,12 @@ class _Survey:
     def _add(self, source: Source, options: Options, examples: int) -> None:
         try:
             rows = Rows(source.open(options))
-            layout = self.instrument.locate(rows)
-            layout.records = evenly(layout.records, MOST_RECORDS)
-            picked = evenly(range(len(layout.records)), max(examples, 1))
-            records = read_records(rows, layout, [layout.records[i] for i in picked], self.instrument.tuning)
+            segments = self.instrument.locate(rows)
+            segments.records = evenly(segments.records, MOST_RECORDS)
+            picked = evenly(range(len(segments.records)), max(examples, 1))
+            records = read_records(
+                rows, segments, [segments.records[i] for i in picked], self.instrument.tuning
+            )
         except InputError as error:
             raise InputError(f"{source.name}: {error}") from error
         if not records:
@@ -189,12 +198,12 @@ class _Survey:
             self.examples |= {
                 self._rows + i: r[:_EXAMPLE_SAMPLES].copy() for i, r in zip(picked, records, strict=True)
             }
-        remarks = [] if layout.kind in ("csi", "given") else self.instrument.tuning.remarks(rows.recording)
+        remarks = [] if segments.kind in ("csi", "given") else self.instrument.tuning.remarks(rows.recording)
         self.warnings += [f"{source.name}: {remark}" for remark in (*rows.recording.warnings, *remarks)]
-        self.instrument = replace(self.instrument, kind=layout.kind)
-        self.found.append((source, layout))
-        self.silences.append((source, describe_silences(rows, layout.silences)))
-        self._rows += len(layout.records)
+        self.instrument = replace(self.instrument, kind=segments.kind)
+        self.found.append((source, segments))
+        self.silences.append((source, describe_silences(rows, segments.silences)))
+        self._rows += len(segments.records)
 
 
 def _fitted(instrument: Instrument, examples: list[Array], options: Options) -> Instrument:

@@ -1,144 +1,46 @@
-"""The choices that `enroll` and `evaluate` share, and the estimators that they stand for."""
+"""The registry of features and classifiers. The command's help is made from it, so it loads no NumPy."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypedDict
-
-import numpy as np
-from sklearn.base import clone
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer, StandardScaler
-
-from rfsense.core.checks import check_choice
-from rfsense.core.errors import InputError
-from rfsense.core.types import Array, Progress
-from rfsense.emitters.drift import DriftClassifier
-from rfsense.emitters.features.csi import CsiFeatures
-from rfsense.emitters.features.hardware import COLUMNS, HardwareFeatures
-
-OWN_METHODS = ("hardware", "csi", "given")
-CUSTOM = "custom"
-_ANGLES = tuple(index for index, column in enumerate(COLUMNS) if column.angle)
-
-
-class Options(TypedDict, total=False):
-    """The keywords that `enroll` and `evaluate` share.
-
-    Attributes:
-        method: ``hardware`` by default, which turns to ``csi`` for CSI; ``given`` if each row of a file already
-            is a feature vector; or one of the paper's, such as ``cib-aib`` or ``sib``.
-        features: Your own instead of `method`: a function from one record to a vector, or a scikit-learn
-            transformer of a list of records, which is fitted without labels.
-        classifier: ``drift``, ``knn``, ``naive-bayes``, ``svm``, or any scikit-learn classifier. By default
-            ``svm`` for the paper's methods and ``drift`` otherwise.
-        waveform: What is sent, if known: ``ofdm:FFT:PREFIX``, ``single-carrier``, or the ideal samples (an
-            array, a recording or a path) of a part of every record, such as a preamble.
-        record_length: Samples in each record cut from a signal that fills its file; 5,000 by default.
-        sample_rate: Overrides what the files say, as do `format` and `var`; see `rfsense.open`.
-        jobs: Processes for large sets; every core by default. The result does not depend on it.
-        progress: Called with the records done and the total.
-    """
-
-    method: str | None
-    features: Any
-    classifier: Any
-    waveform: Any
-    record_length: int | None
-    sample_rate: float | None
-    format: str | None
-    var: str | None
-    jobs: int | None
-    progress: Progress | None
 
 
 @dataclass(frozen=True)
-class Recipe:
-    """A named ``method`` or `CUSTOM`, and a named classifier or an estimator."""
+class Method:
+    """A way to measure records.
 
-    method: str
-    classifier: Any
+    Attributes:
+        summary: What the command's help says of it; nothing for the paper's methods, which are listed together.
+        extractor: The function or class that makes its transformer, as ``module:name`` within this package.
+        integrals: The integrated bispectra that one of the paper's methods uses.
+    """
 
-    @classmethod
-    def of(cls, options: Options) -> "Recipe":
-        """Check what the user asked for."""
-        if unknown := set(options) - set(Options.__annotations__):
-            raise TypeError(f"unexpected keyword {min(unknown)!r}")
-        method, classifier = options.get("method") or "hardware", options.get("classifier")
-        if options.get("features") is not None:
-            method = CUSTOM
-        elif method not in OWN_METHODS:
-            from rfsense.emitters.paper import PAPER_METHODS
-
-            check_choice(method, (*OWN_METHODS, *PAPER_METHODS), "method")
-        if options.get("waveform") is not None and method != "hardware":
-            raise InputError("only the method hardware uses --waveform; leave one of them out")
-        if classifier is None:
-            classifier = "drift" if method in (*OWN_METHODS, CUSTOM) else "svm"
-        if isinstance(classifier, str):
-            check_choice(classifier, ("drift", "knn", "naive-bayes", "svm"), "classifier")
-        return cls(method, classifier)
+    summary: str = ""
+    extractor: str = "paper.pipelines:paper_features"
+    integrals: tuple[str, ...] = ()
 
     @property
-    def classifier_name(self) -> str:
-        """The name, or the class of the user's estimator."""
-        return self.classifier if isinstance(self.classifier, str) else type(self.classifier).__name__
-
-    def extractor(self, features: Any = None) -> Any:
-        """An unfitted transformer from records to rows; ``features`` is the user's own, for `CUSTOM`."""
-        if self.method == CUSTOM:
-            return clone(features) if hasattr(features, "transform") else _each_record(features)
-        if self.method in OWN_METHODS:
-            return {"hardware": HardwareFeatures(), "csi": CsiFeatures()}.get(self.method) or _each_record(
-                np.ravel
-            )
-        from rfsense.emitters.paper import paper_features
-
-        return paper_features(self.method)
-
-    def gate(self) -> DriftClassifier:
-        """The model that tells strangers from known transmitters, and by default also names them."""
-        if self.method == "hardware":
-            return DriftClassifier(angles=_ANGLES, with_errors=True)
-        return DriftClassifier(decorrelate=True)
-
-    def namer(self) -> Any:
-        """An unfitted classifier of the extractor's rows."""
-        if self.classifier == "drift":
-            return self.gate()
-        from rfsense.emitters.paper import CLASSIFIERS, PAPER_METHODS, paper_reduction
-
-        final = CLASSIFIERS[self.classifier]() if isinstance(self.classifier, str) else clone(self.classifier)
-        if self.method in PAPER_METHODS:
-            return make_pipeline(paper_reduction(self.method), final)
-        if self.method in (CUSTOM, "given") and not isinstance(self.classifier, str):
-            return final
-        return make_pipeline(self.plain(), final)
-
-    def plain(self) -> Any:
-        """A transformer to what any classifier can take: standardised, with no angles, errors or gaps."""
-        unrolled = FunctionTransformer(_unroll if self.method == "hardware" else None)
-        return make_pipeline(unrolled, StandardScaler(), FunctionTransformer(np.nan_to_num))
+    def classifier(self) -> str:
+        """The classifier that it has by default."""
+        return "svm" if self.integrals else "drift"
 
 
-def without_crystal(features: Array) -> Array:
-    """Hardware features with those that follow the carrier or the clock made missing."""
-    return np.where(np.tile([column.crystal for column in COLUMNS], 2), np.nan, features)
+_PAIRS = (("cib", "aib"), ("cib", "rib"), ("rib", "aib"))
+METHODS = {
+    "hardware": Method("the default; it recognises CSI", "features.hardware:HardwareFeatures"),
+    "csi": Method("Wi-Fi channel estimates", "features.csi:CsiFeatures"),
+    "given": Method("rows are your own features", "features.base:each_record"),
+    **{"-".join(pair) + fusion: Method(integrals=pair) for fusion in ("", "-sum") for pair in _PAIRS},
+    **{name: Method(integrals=(name,)) for name in ("aib", "rib", "cib", "sib")},
+}
+PAPER_METHODS = tuple(name for name, method in METHODS.items() if method.integrals)
+CLASSIFIERS = {
+    "drift": "the default",
+    "knn": "ten nearest neighbours",
+    "naive-bayes": "Gaussian",
+    "svm": "the default for the paper's methods",
+}
 
-
-def _unroll(features: Array) -> Array:
-    values = features[:, : len(COLUMNS)]
-    angles = 2 * np.pi * values[:, _ANGLES]
-    columns = np.hstack(
-        [np.delete(values, _ANGLES, axis=1), np.nan_to_num([*np.cos(angles).T, *np.sin(angles).T]).T]
-    )
-    return np.where(np.isnan(columns).all(axis=0), 0, columns)
-
-
-def _each_record(function: Callable[[Array], Any]) -> FunctionTransformer:
-    def rows(records: Any) -> Array:
-        vectors = [np.ravel(function(record)) for record in records]
-        if len({len(vector) for vector in vectors}) > 1 or np.iscomplexobj(vectors[0]):
-            raise InputError("features must be real, and equally many for every record")
-        return np.array(vectors, float)
-
-    return FunctionTransformer(rows)
+METHOD_HELP = "{}, or the paper's {}.".format(
+    ", ".join(f"{name} ({method.summary})" for name, method in METHODS.items() if method.summary),
+    ", ".join(PAPER_METHODS),
+)
+CLASSIFIER_HELP = ", ".join(f"{name} ({summary})" for name, summary in CLASSIFIERS.items()) + "."

@@ -10,12 +10,12 @@ import numpy as np
 
 from rfsense.core.errors import InputError
 from rfsense.core.types import Array, PathLike
-from rfsense.emitters.drift import DriftClassifier
+from rfsense.emitters.bursts.tuning import Tuning
+from rfsense.emitters.classify.classifier import DriftClassifier
+from rfsense.emitters.classify.strangers import Calibration, calibrate, fit_gate
+from rfsense.emitters.classify.table import Table
 from rfsense.emitters.measurement import Instrument
-from rfsense.emitters.methods import CUSTOM, Recipe
-from rfsense.emitters.strangers import Calibration, calibrate, fit_gate
-from rfsense.emitters.table import Table
-from rfsense.emitters.tuning import Tuning
+from rfsense.emitters.recipe import CUSTOM, Recipe
 from rfsense.learning import models
 
 _KIND = "emitters"

@@ -8,13 +8,13 @@ from matplotlib.axes import Axes
 
 from rfsense.core.types import Array
 from rfsense.core.units import to_db
-from rfsense.emitters import table
-from rfsense.emitters.drift import discriminants
+from rfsense.emitters.classify import table
+from rfsense.emitters.classify.classifier import discriminants
 from rfsense.emitters.evaluation import Evaluation
 from rfsense.emitters.features.base import evenly
-from rfsense.emitters.features.bispectra import mean_magnitude
 from rfsense.emitters.identification import UNKNOWN, Identification
-from rfsense.emitters.methods import Recipe
+from rfsense.emitters.paper.bispectra import mean_magnitude
+from rfsense.emitters.recipe import Recipe
 from rfsense.learning.metrics import Confusion
 from rfsense.report.learning import draw_confusion, draw_roc
 from rfsense.report.page import BLUE, GREY, MOST_ROWS, Facts, Picture, Section, Table, literal, new_figure

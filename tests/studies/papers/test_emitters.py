@@ -12,7 +12,7 @@ def small(monkeypatch):
     monkeypatch.setattr(
         paper, "simulate", lambda **given: emitters.simulate(**given | {"records": 5, "samples": 1024})
     )
-    monkeypatch.delitem(paper.CLASSIFIERS, "svm")
+    monkeypatch.delitem(paper.ESTIMATORS, "svm")
 
 
 def test_every_pipeline_is_swept_and_the_default_beats_them(small, tmp_path):

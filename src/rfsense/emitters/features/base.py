@@ -1,12 +1,13 @@
 """What the feature extractors share: records in, one row each out, and what is known about the columns."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from scipy import fft
 from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils.validation import validate_data
 
 from rfsense.core.errors import InputError
@@ -63,3 +64,15 @@ def evenly(items: Iterable[Any], most: int) -> list[Any]:
     """At most ``most`` of ``items``, evenly spaced."""
     listed = list(items)
     return [listed[index] for index in np.linspace(0, len(listed), min(most, len(listed)), False, dtype=int)]
+
+
+def each_record(function: Callable[[Array], Any] = np.ravel) -> FunctionTransformer:
+    """A transformer that gives each record the vector that ``function`` returns for it."""
+
+    def rows(records: Any) -> Array:
+        vectors = [np.ravel(function(record)) for record in records]
+        if len({len(vector) for vector in vectors}) > 1 or np.iscomplexobj(vectors[0]):
+            raise InputError("features must be real, and equally many for every record")
+        return np.array(vectors, float)
+
+    return FunctionTransformer(rows)

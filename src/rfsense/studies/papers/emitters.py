@@ -13,17 +13,17 @@ from sklearn.model_selection import train_test_split
 from rfsense.core.errors import InputError
 from rfsense.core.types import Array
 from rfsense.emitters.evaluation import score
-from rfsense.emitters.features.bispectra import SIGNALS, integrated_bispectra
 from rfsense.emitters.features.hardware import HardwareFeatures
 from rfsense.emitters.measurement import measure_sources
-from rfsense.emitters.methods import Recipe
-from rfsense.emitters.paper import (
-    CLASSIFIERS,
-    PAPER_METHODS,
+from rfsense.emitters.methods import PAPER_METHODS
+from rfsense.emitters.paper.bispectra import SIGNALS, integrated_bispectra
+from rfsense.emitters.paper.pipelines import (
+    ESTIMATORS,
     ModulationParameters,
     integrals_of,
     paper_reduction,
 )
+from rfsense.emitters.recipe import Recipe
 from rfsense.emitters.simulation import simulate
 from rfsense.emitters.sources import list_sources
 from rfsense.stats.montecarlo.engine import Runner
@@ -119,7 +119,7 @@ def _sweep(
 
 
 def _classifiers(method: str) -> list[str]:
-    return ["drift"] * (method == DEFAULT) + list(CLASSIFIERS)
+    return ["drift"] * (method == DEFAULT) + list(ESTIMATORS)
 
 
 def _train(
@@ -140,7 +140,7 @@ def _train(
         predictions += [model.predict(table[test]) for table in tables.values()]
     reduction = (recipe.plain() if method == DEFAULT else paper_reduction(method)).fit(known[train])
     reduced = [reduction.transform(table[test]) for table in tables.values()]
-    for make in CLASSIFIERS.values():
+    for make in ESTIMATORS.values():
         predictions += map(make().fit(reduction.transform(known[train]), labels[train]).predict, reduced)
     return {"hits": np.sum(np.equal(predictions, labels[test]), axis=1), "tested": len(test)}
 
@@ -221,7 +221,7 @@ def _curves(everything: Sequence[Row], swept: str) -> Experiment:
     rows = [row for row in everything if _is_at(row, free=swept)]
     ours = [row for row in rows if row["classifier"] == "drift"]
     drawn = [row for row in rows if row["features"] in (*_FUSED, "sib")]
-    drawn += [row | {"classifier": name, "features": "our default"} for row in ours for name in CLASSIFIERS]
+    drawn += [row | {"classifier": name, "features": "our default"} for row in ours for name in ESTIMATORS]
     drawn.sort(key=lambda row: _SPLITS.index(row["split"]))
     figure = curve_figure(
         drawn, swept, "accuracy", by="features", panels=("split", "classifier"), labels=_LABELS
@@ -262,7 +262,7 @@ def _variants(rows: Sequence[Row]) -> Experiment:
 
 
 def _own_data(runner: Runner, folder: Path) -> Experiment:
-    recipes = [(DEFAULT, "drift"), *product((*_FUSED, "sib") if runner.quick else PAPER_METHODS, CLASSIFIERS)]
+    recipes = [(DEFAULT, "drift"), *product((*_FUSED, "sib") if runner.quick else PAPER_METHODS, ESTIMATORS)]
     outcomes = runner.map(f"evaluating {folder.name}", partial(_evaluate, str(folder)), recipes)
     rows = [
         {"features": method, "classifier": classifier, **outcome}

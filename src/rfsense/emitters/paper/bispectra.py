@@ -107,7 +107,7 @@ def _magnitudes(samples: AnyArray, fft_size: int, of: str) -> Iterator[AnyArray]
             _unit_peak(records[start : min(start + batch, records.shape[0]), :], of), fft_size
         )
         if is_numpy_array(samples):
-            from rfsense.emitters.features.triple_products import triangle_magnitudes
+            from rfsense.emitters.paper.triple_products import triangle_magnitudes
 
             yield triangle_magnitudes(scipy.fft.rfft(segments), half)
         else:

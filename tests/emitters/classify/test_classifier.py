@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from rfsense.emitters import DriftClassifier
-from rfsense.emitters.strangers import calibrate, fit_gate
-from rfsense.emitters.table import Table
+from rfsense.emitters.classify.strangers import calibrate, fit_gate
+from rfsense.emitters.classify.table import Table
 
 
 def draw(rng, centres, recordings, records, drift=0.3):

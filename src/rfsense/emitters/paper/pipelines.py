@@ -18,14 +18,12 @@ from rfsense.core.checks import check_choice, choose
 from rfsense.core.types import Array
 from rfsense.emitters.features.band import find_band, kurtosis
 from rfsense.emitters.features.base import RecordTransformer, at_least, unit_power
-from rfsense.emitters.features.bispectra import INTEGRALS, integrated_bispectra
-from rfsense.emitters.features.fusion import CcaFusion
+from rfsense.emitters.methods import METHODS, PAPER_METHODS
+from rfsense.emitters.paper.bispectra import INTEGRALS, integrated_bispectra
+from rfsense.emitters.paper.fusion import CcaFusion
 
 COMPONENTS = 15
 NEIGHBOURS = 10
-_PAIRS = ("cib-aib", "cib-rib", "rib-aib")
-#: Each pair fused by concatenation, then by summation; then each integral alone.
-PAPER_METHODS = (*_PAIRS, *(f"{pair}-sum" for pair in _PAIRS), *INTEGRALS)
 
 
 class IntegratedBispectra(RecordTransformer):
@@ -92,7 +90,7 @@ def _svm() -> GridSearchCV:
     return GridSearchCV(SVC(), {"C": [1, 30], "gamma": [0.005, 0.02, 0.08]}, cv=3)
 
 
-CLASSIFIERS: dict[str, Callable[[], Any]] = {
+ESTIMATORS: dict[str, Callable[[], Any]] = {
     "knn": lambda: KNeighborsClassifier(NEIGHBOURS),
     "naive-bayes": GaussianNB,
     "svm": _svm,
@@ -101,7 +99,7 @@ CLASSIFIERS: dict[str, Callable[[], Any]] = {
 
 def integrals_of(method: str) -> list[str]:
     """The one or two integrals that ``method`` uses."""
-    return check_choice(method, PAPER_METHODS, "method").removesuffix("-sum").split("-")
+    return list(METHODS[check_choice(method, PAPER_METHODS, "method")].integrals)
 
 
 def paper_features(method: str, of: str = "envelope") -> FeatureUnion:
@@ -136,7 +134,7 @@ def paper_pipeline(method: str = "cib-aib", classifier: str = "svm", of: str = "
     >>> list(paper_pipeline("rib-aib", "knn").named_steps)
     ['features', 'reduction', 'classifier']
     """
-    final = choose(classifier, CLASSIFIERS, "classifier")()
+    final = choose(classifier, ESTIMATORS, "classifier")()
     return Pipeline(
         [
             ("features", paper_features(method, of)),

@@ -6,9 +6,9 @@ import numpy as np
 from sklearn.base import clone
 
 from rfsense.core.types import Array
-from rfsense.emitters.drift import DriftClassifier
+from rfsense.emitters.classify.classifier import DriftClassifier
+from rfsense.emitters.classify.table import Table
 from rfsense.emitters.features.base import evenly
-from rfsense.emitters.table import Table
 from rfsense.learning.evaluation import Fold
 from rfsense.learning.metrics import Roc, roc
 

@@ -10,9 +10,9 @@ from scipy import fft
 
 from rfsense.core.errors import InputError
 from rfsense.core.types import Array
+from rfsense.emitters.bursts.segmentation import Rows, Segmentation, Span
 from rfsense.emitters.features.band import find_band
 from rfsense.emitters.features.base import unit_power
-from rfsense.emitters.layout import Layout, Rows, Span
 from rfsense.recordings.recording import Recording
 
 
@@ -74,13 +74,13 @@ class Tuning:
         return remarks
 
 
-def read_records(rows: Rows, layout: Layout, spans: Iterable[Span], tuning: Tuning) -> list[Array]:
+def read_records(rows: Rows, segments: Segmentation, spans: Iterable[Span], tuning: Tuning) -> list[Array]:
     """Read records as if recorded at ``tuning``, less the receiver's DC and whatever else was on."""
-    if layout.kind in ("csi", "given"):
+    if segments.kind in ("csi", "given"):
         return [rows.read(span) for span in spans]
     ratio, records = tuning.oversampling(rows.recording), []
     for span in spans:
-        samples = rows.read(span) - (layout.offset if layout.kind == "iq" else layout.offset.real)
+        samples = rows.read(span) - (segments.offset if segments.kind == "iq" else segments.offset.real)
         if span.others:
             samples = _without(samples, span.others)
         if shift := tuning.shift(rows.recording, span.start):

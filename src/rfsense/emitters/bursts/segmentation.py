@@ -9,7 +9,13 @@ import numpy as np
 
 from rfsense.core.errors import InputError
 from rfsense.core.types import Array
-from rfsense.emitters.activity import LEVEL_BLOCK, block_levels, holds_signal, loud_part, louder_stretches
+from rfsense.emitters.bursts.activity import (
+    LEVEL_BLOCK,
+    block_levels,
+    holds_signal,
+    loud_part,
+    louder_stretches,
+)
 from rfsense.emitters.features.base import evenly
 from rfsense.emitters.features.csi import looks_like_csi
 from rfsense.emitters.features.hardware import SHORTEST_RECORD
@@ -39,7 +45,7 @@ class Span:
 
 
 @dataclass
-class Layout:
+class Segmentation:
     """``kind`` is ``iq``, ``real``, ``csi`` or ``given``. ``offset`` is the receiver's DC, seen in silence."""
 
     kind: str
@@ -73,12 +79,12 @@ class Rows:
         return self._block[span.row - self._first, span.start : stop].copy()
 
 
-def find_layout(rows: Rows, method: str, record_length: int) -> Layout:
+def segment(rows: Rows, method: str, record_length: int) -> Segmentation:
     """Find the records and the silence. No record is found where there is only noise."""
     whole = [Span(row, 0, rows.length) for row in range(rows.count)]
     is_table = rows.recording.ndim > 1
     if method in ("given", "csi"):
-        return Layout(method, whole)
+        return Segmentation(method, whole)
     if rows.recording.ndim == 2 and rows.count > max(rows.length, 256) and _runs_down_columns(rows.recording):
         raise InputError(
             f"in this array of {rows.count:,} × {rows.length:,}, time runs down the columns; "
@@ -89,22 +95,22 @@ def find_layout(rows: Rows, method: str, record_length: int) -> Layout:
         and rows.length <= 1024
         and looks_like_csi(np.array([rows.read(span) for span in whole[:64]]))
     ):
-        return Layout("csi", [span for span in whole if rows.read(span).any()])
+        return Segmentation("csi", [span for span in whole if rows.read(span).any()])
     if rows.length < SHORTEST_RECORD:
         raise InputError(
             f"records of {rows.length} samples are too short; give at least {SHORTEST_RECORD} along the last axis"
         )
-    layout = Layout("iq" if rows.recording.dtype.kind == "c" else "real")
+    segments = Segmentation("iq" if rows.recording.dtype.kind == "c" else "real")
     longest_ready_cut = LONGEST_RECORD if rows.count > 1 else min(record_length, DEFAULT_RECORD_LENGTH)
     if rows.length <= longest_ready_cut:
-        _add_trimmed(layout, rows, whole)
+        _add_trimmed(segments, rows, whole)
     else:
         for row in whole:
-            _add_capture(layout, rows, row, record_length)
-    if layout.silences:
-        quiet = [rows.read(span) for span in evenly(layout.silences, 32)]
-        layout.offset = complex(np.mean(np.concatenate(quiet), dtype=complex))
-    return layout
+            _add_capture(segments, rows, row, record_length)
+    if segments.silences:
+        quiet = [rows.read(span) for span in evenly(segments.silences, 32)]
+        segments.offset = complex(np.mean(np.concatenate(quiet), dtype=complex))
+    return segments
 
 
 def _runs_down_columns(recording: Recording) -> bool:
@@ -115,7 +121,7 @@ def _runs_down_columns(recording: Recording) -> bool:
     return bool(down > max(4 * across, (0.03 + 5 / corner.size**0.5) * np.vdot(corner, corner).real))
 
 
-def _add_capture(layout: Layout, rows: Rows, row: Span, record_length: int) -> None:
+def _add_capture(segments: Segmentation, rows: Rows, row: Span, record_length: int) -> None:
     bursts, are_clear = _scan(rows, row)
     # A signal that fills its file can waver enough to set the scanner off; then the gaps hold it too.
     if bursts and not are_clear and _gaps_hold_signal(rows, row, bursts):
@@ -126,11 +132,11 @@ def _add_capture(layout: Layout, rows: Rows, row: Span, record_length: int) -> N
     if missed and (bursts or not _gaps_hold_signal(rows, row, missed)):
         bursts = sorted(_missed(bursts, missed) + missed, key=lambda burst: burst.start)
     if bursts:
-        _add_trimmed(layout, rows, bursts, keep_silence=False)
-        layout.silences += _gaps(row, bursts)
+        _add_trimmed(segments, rows, bursts, keep_silence=False)
+        segments.silences += _gaps(row, bursts)
     elif holds_signal(rows.read(row)):
         starts = range(0, max(rows.length - record_length, 0) + 1, record_length)
-        _add_trimmed(layout, rows, [Span(row.row, s, min(s + record_length, rows.length)) for s in starts])
+        _add_trimmed(segments, rows, [Span(row.row, s, min(s + record_length, rows.length)) for s in starts])
 
 
 def _gaps_hold_signal(rows: Rows, row: Span, bursts: Sequence[Span]) -> bool:
@@ -248,7 +254,9 @@ def _gaps(row: Span, bursts: Sequence[Span]) -> Iterator[Span]:
         quiet_from = max(quiet_from, stop)
 
 
-def _add_trimmed(layout: Layout, rows: Rows, spans: Sequence[Span], keep_silence: bool = True) -> None:
+def _add_trimmed(
+    segments: Segmentation, rows: Rows, spans: Sequence[Span], keep_silence: bool = True
+) -> None:
     """Add each span without the silence at its ends, such as a capture has before its trigger."""
     for span in spans:
         samples = rows.read(span)
@@ -256,6 +264,6 @@ def _add_trimmed(layout: Layout, rows: Rows, spans: Sequence[Span], keep_silence
             continue
         first, last = loud_part(samples)
         stop = span.stop if last == len(samples) else span.start + last
-        layout.records.append(replace(span, start=span.start + first, stop=stop))
+        segments.records.append(replace(span, start=span.start + first, stop=stop))
         if keep_silence and max(first, len(samples) - last) > len(samples) // 16:
-            layout.silences += _gaps(replace(span, stop=span.start + len(samples)), layout.records[-1:])
+            segments.silences += _gaps(replace(span, stop=span.start + len(samples)), segments.records[-1:])

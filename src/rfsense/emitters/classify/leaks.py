@@ -7,11 +7,11 @@ import numpy as np
 from scipy import special
 
 from rfsense.core.types import Array, Seed
-from rfsense.emitters.drift import DriftClassifier
+from rfsense.emitters.bursts.segmentation import Rows, Span
+from rfsense.emitters.classify.classifier import DriftClassifier
+from rfsense.emitters.classify.table import Table
 from rfsense.emitters.features.band import welch
 from rfsense.emitters.features.base import evenly
-from rfsense.emitters.layout import Rows, Span
-from rfsense.emitters.table import Table
 from rfsense.learning.evaluation import cross_predict
 from rfsense.signals.series import squared
 

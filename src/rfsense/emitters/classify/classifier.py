@@ -11,7 +11,15 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from rfsense.core.types import Array
-from rfsense.emitters.scatter import TAIL, column_quantile, difference, fit_scatter, pool, spread, sum_by
+from rfsense.emitters.classify.variance_components import (
+    TAIL,
+    column_quantile,
+    difference,
+    fit_scatter,
+    pool,
+    spread,
+    sum_by,
+)
 
 #: Features in which the known transmitters do not differ share this much weight, for a stranger may.
 _SPARE_WEIGHT = 1.0

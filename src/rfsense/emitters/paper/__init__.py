@@ -1,0 +1,1 @@
+"""The method of Oppong et al. (2022): integrated bispectra, fused by canonical correlation analysis."""

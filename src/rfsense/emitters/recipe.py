@@ -1,0 +1,128 @@
+"""The choices that `enroll` and `evaluate` share, and the estimators that they stand for."""
+
+from dataclasses import dataclass
+from pkgutil import resolve_name
+from typing import Any, TypedDict
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
+
+from rfsense.core.checks import check_choice
+from rfsense.core.errors import InputError
+from rfsense.core.types import Array, Progress
+from rfsense.emitters.classify.classifier import DriftClassifier
+from rfsense.emitters.features.base import each_record
+from rfsense.emitters.features.hardware import COLUMNS
+from rfsense.emitters.methods import CLASSIFIERS, METHODS, PAPER_METHODS
+
+CUSTOM = "custom"
+_ANGLES = tuple(index for index, column in enumerate(COLUMNS) if column.angle)
+
+
+class Options(TypedDict, total=False):
+    """The keywords that `enroll` and `evaluate` share.
+
+    Attributes:
+        method: ``hardware`` by default, which turns to ``csi`` for CSI; ``given`` if each row of a file already
+            is a feature vector; or one of the paper's, such as ``cib-aib`` or ``sib``.
+        features: Your own instead of `method`: a function from one record to a vector, or a scikit-learn
+            transformer of a list of records, which is fitted without labels.
+        classifier: ``drift``, ``knn``, ``naive-bayes``, ``svm``, or any scikit-learn classifier. By default
+            ``svm`` for the paper's methods and ``drift`` otherwise.
+        waveform: What is sent, if known: ``ofdm:FFT:PREFIX``, ``single-carrier``, or the ideal samples (an
+            array, a recording or a path) of a part of every record, such as a preamble.
+        record_length: Samples in each record cut from a signal that fills its file; 5,000 by default.
+        sample_rate: Overrides what the files say, as do `format` and `var`; see `rfsense.open`.
+        jobs: Processes for large sets; every core by default. The result does not depend on it.
+        progress: Called with the records done and the total.
+    """
+
+    method: str | None
+    features: Any
+    classifier: Any
+    waveform: Any
+    record_length: int | None
+    sample_rate: float | None
+    format: str | None
+    var: str | None
+    jobs: int | None
+    progress: Progress | None
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """A named ``method`` or `CUSTOM`, and a named classifier or an estimator."""
+
+    method: str
+    classifier: Any
+
+    @classmethod
+    def of(cls, options: Options) -> "Recipe":
+        """Check what the user asked for."""
+        if unknown := set(options) - set(Options.__annotations__):
+            raise TypeError(f"unexpected keyword {min(unknown)!r}")
+        method, classifier = options.get("method") or "hardware", options.get("classifier")
+        if options.get("features") is not None:
+            method = CUSTOM
+        else:
+            check_choice(method, METHODS, "method")
+        if options.get("waveform") is not None and method != "hardware":
+            raise InputError("only the method hardware uses --waveform; leave one of them out")
+        if classifier is None:
+            classifier = "drift" if method == CUSTOM else METHODS[method].classifier
+        if isinstance(classifier, str):
+            check_choice(classifier, CLASSIFIERS, "classifier")
+        return cls(method, classifier)
+
+    @property
+    def classifier_name(self) -> str:
+        """The name, or the class of the user's estimator."""
+        return self.classifier if isinstance(self.classifier, str) else type(self.classifier).__name__
+
+    def extractor(self, features: Any = None) -> Any:
+        """An unfitted transformer from records to rows; ``features`` is the user's own, for `CUSTOM`."""
+        if self.method == CUSTOM:
+            return clone(features) if hasattr(features, "transform") else each_record(features)
+        method = METHODS[self.method]
+        make = resolve_name(f"rfsense.emitters.{method.extractor}")
+        return make(self.method) if method.integrals else make()
+
+    def gate(self) -> DriftClassifier:
+        """The model that tells strangers from known transmitters, and by default also names them."""
+        if self.method == "hardware":
+            return DriftClassifier(angles=_ANGLES, with_errors=True)
+        return DriftClassifier(decorrelate=True)
+
+    def namer(self) -> Any:
+        """An unfitted classifier of the extractor's rows."""
+        if self.classifier == "drift":
+            return self.gate()
+        from rfsense.emitters.paper.pipelines import ESTIMATORS, paper_reduction
+
+        final = ESTIMATORS[self.classifier]() if isinstance(self.classifier, str) else clone(self.classifier)
+        if self.method in PAPER_METHODS:
+            return make_pipeline(paper_reduction(self.method), final)
+        if self.method in (CUSTOM, "given") and not isinstance(self.classifier, str):
+            return final
+        return make_pipeline(self.plain(), final)
+
+    def plain(self) -> Any:
+        """A transformer to what any classifier can take: standardised, with no angles, errors or gaps."""
+        unrolled = FunctionTransformer(_unroll if self.method == "hardware" else None)
+        return make_pipeline(unrolled, StandardScaler(), FunctionTransformer(np.nan_to_num))
+
+
+def without_crystal(features: Array) -> Array:
+    """Hardware features with those that follow the carrier or the clock made missing."""
+    return np.where(np.tile([column.crystal for column in COLUMNS], 2), np.nan, features)
+
+
+def _unroll(features: Array) -> Array:
+    values = features[:, : len(COLUMNS)]
+    angles = 2 * np.pi * values[:, _ANGLES]
+    columns = np.hstack(
+        [np.delete(values, _ANGLES, axis=1), np.nan_to_num([*np.cos(angles).T, *np.sin(angles).T]).T]
+    )
+    return np.where(np.isnan(columns).all(axis=0), 0, columns)
