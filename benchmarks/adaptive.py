@@ -16,7 +16,7 @@ from scipy import ndimage
 
 from benchmarks.harness import Row, time_call
 from rfsense import radar, stats
-from rfsense.radar.paper_scenes import INTERFERENCE, SIGNAL
+from rfsense.radar.paper.scenes import INTERFERENCE, SIGNAL
 from rfsense.signals.noise import complex_noise
 from rfsense.signals.steering_vectors import steering
 

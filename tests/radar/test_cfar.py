@@ -6,7 +6,7 @@ from scipy.stats import binom
 
 from rfsense import radar
 from rfsense.core.errors import InputError
-from rfsense.radar.cfar_maps import CFAR_METHODS
+from rfsense.radar.methods import CFAR_METHODS
 
 
 def window(cell, length, reference, guard, wrap):

@@ -8,7 +8,7 @@ from scipy.stats import binom, kstest
 from rfsense import radar, stats
 from rfsense.core.errors import InputError
 from rfsense.radar import SubspaceDetector
-from rfsense.radar.detectors import METHODS
+from rfsense.radar.methods import SUBSPACE_METHODS
 from rfsense.signals.noise import complex_noise
 from rfsense.signals.steering_vectors import steering
 
@@ -141,10 +141,10 @@ def test_asd_and_residual_ratio_are_the_papers_equations(rng):
     assert detector("residual-ratio").statistic(test, **noise) == pytest.approx(eq5)
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", SUBSPACE_METHODS)
 def test_every_method_takes_array_api_arrays_shared_training_and_blank_cells(rng, method):
     chosen = detector(method)
-    test, noise = draw(rng, chosen, 4, known=METHODS[method].needs == "covariance")
+    test, noise = draw(rng, chosen, 4, known=SUBSPACE_METHODS[method].needs == "covariance")
     test[2] = 0
     expected = chosen.statistic(test, **noise)
     assert expected[2] == (method == "residual-ratio")

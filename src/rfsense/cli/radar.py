@@ -12,16 +12,15 @@ from rfsense.cli.options import quantity
 from rfsense.cli.output import MOST_ROWS, run_each, save_scene, say, show_summary, show_table
 from rfsense.cli.status import status
 from rfsense.core.errors import InputError
+from rfsense.radar.methods import CFAR_METHODS, DEFAULT_METHOD, METHODS
 
 if TYPE_CHECKING:
     from rfsense.radar.results import RadarResult
 
 app = options.group("Find targets in clutter that changes from cell to cell.")
 
-_METHODS = (
-    "tyler-ace-power, tyler-ace, kelly, amf, ace, rao, residual-ratio, power-pooling, constrained-glrt, "
-    "or an FFT with ca-cfar, go-cfar, so-cfar or os-cfar."
-)
+_ADAPTIVE = ", ".join(name for name in METHODS if name not in CFAR_METHODS)
+_METHODS = f"{_ADAPTIVE}, or an FFT with {', '.join(CFAR_METHODS)}."
 _SCENES = "A scene of the paper instead: homogeneous, partially-homogeneous, non-stationary or heterogeneous."
 
 
@@ -77,7 +76,7 @@ def detect(
     cpi: Cpi = None,
     pfa: options.Pfa = None,
     false_alarms_per_hour: options.FalseAlarmsPerHour = None,
-    method: Annotated[str, _option(_METHODS)] = "tyler-ace-power",
+    method: Annotated[str, _option(_METHODS)] = DEFAULT_METHOD,
     training: Annotated[str | None, _option("A recording without targets to train on.", "FILE")] = None,
     interferer: Interferers = None,
     waveform: Annotated[str | None, _option("The transmitted pulse, for pulse compression.", "FILE")] = None,

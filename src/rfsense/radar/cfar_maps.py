@@ -12,10 +12,9 @@ from numpy.typing import ArrayLike
 from rfsense.core.checks import check_choice
 from rfsense.core.errors import InputError
 from rfsense.core.types import Array
+from rfsense.radar.methods import CFAR_METHODS
 from rfsense.stats.laws.base import Law
 from rfsense.stats.registry import law
-
-CFAR_METHODS = ("ca-cfar", "go-cfar", "so-cfar", "os-cfar")
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,11 @@ from rfsense.core.checks import choose, resolve_pfa
 from rfsense.core.errors import InputError
 from rfsense.core.parallel import worker_count
 from rfsense.core.types import Progress
+from rfsense.radar.methods import DEFAULT_METHOD, METHODS
 from rfsense.radar.pipeline.cube import Cube
-from rfsense.radar.pipeline.methods import DEFAULT_METHOD, METHODS
 from rfsense.radar.pipeline.plan import Plan, make_plan
+from rfsense.radar.pipeline.search import Search
 from rfsense.radar.pipeline.settings import Interferer, Processing, Radar
-from rfsense.radar.pipeline.survey import Survey
 from rfsense.radar.pipeline.units import Units
 from rfsense.radar.results import RadarResult
 from rfsense.recordings.opening import as_recording
@@ -72,7 +72,7 @@ def detect(
     rate = resolve_pfa(
         pfa, false_alarms_per_hour, _test_rate(cube, plan, units, false_alarms_per_hour), DEFAULT_PFA
     )
-    return Survey(cube, source, plan, rate, jobs).run(progress)
+    return Search(cube, source, plan, rate, jobs).run(progress)
 
 
 def _training_cube(training: Any, cube: Cube, axes: str | Sequence[str] | None) -> Cube:

@@ -1,7 +1,6 @@
 """Batched subspace detectors: a statistic for each test vector, its null law, and the decision."""
 
 import math
-from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
@@ -11,7 +10,6 @@ from array_api_compat import array_namespace
 from rfsense.core.checks import check_pfa, choose
 from rfsense.core.errors import InputError
 from rfsense.core.types import AnyArray, Array, Seed
-from rfsense.radar import statistics
 from rfsense.radar.detector_laws import (
     BorrowedLaw,
     OddsLaw,
@@ -19,7 +17,8 @@ from rfsense.radar.detector_laws import (
     simulated_law,
     typical_covariance,
 )
-from rfsense.radar.glrt import FLOOR, constrained_glrt
+from rfsense.radar.methods import SUBSPACE_METHODS
+from rfsense.radar.paper.glrt import FLOOR, constrained_glrt
 from rfsense.stats.covariance import Estimator, as_estimator
 from rfsense.stats.laws.base import Law
 from rfsense.stats.montecarlo.devices import to_host
@@ -31,32 +30,6 @@ from rfsense.stats.whitening import estimate_covariance, inverse_root, whitened_
 #: A simulated threshold rests on this many exceedances, which fixes its rate to about 10%.
 _EXCEEDANCES = 100
 _FEWEST_TRIALS, _MOST_TRIALS = 10_000, 2_000_000
-
-
-@dataclass(frozen=True)
-class _Method:
-    """A statistic of the two energies, and its exact laws' names, trained and with a known covariance."""
-
-    statistic: Callable[[AnyArray, AnyArray], AnyArray]
-    trained_law: str | None = None
-    known_law: str | None = None
-    needs: str | None = None
-    odds_offset: float | None = None  # the statistic is this plus the odds of the laws' own
-    spare: int = 1  # channels that must be left to the noise alone
-
-
-METHODS = {
-    "matched-subspace": _Method(statistics.amf, None, "matched-subspace", "covariance", spare=0),
-    "nmf": _Method(statistics.ace, None, "nmf", "covariance"),
-    "kelly": _Method(statistics.kelly, "kelly", None, "training", spare=0),
-    "amf": _Method(statistics.amf, "amf", None, "training", spare=0),
-    "ace": _Method(statistics.ace, "ace", None, "training"),
-    "rao": _Method(statistics.rao, "rao", None, "training", spare=0),
-    "asd": _Method(statistics.ace),
-    "residual-ratio": _Method(statistics.residual_ratio, "ace", "nmf", odds_offset=1),
-    "power-pooling": _Method(statistics.signal_to_rest, None, "nmf", odds_offset=0, spare=0),
-    "constrained-glrt": _Method(statistics.amf),
-}
 
 
 @dataclass(frozen=True)
@@ -110,7 +83,7 @@ class SubspaceDetector:
     floor: float = FLOOR
 
     def __post_init__(self) -> None:
-        spare = choose(self.method, METHODS, "method").spare
+        spare = choose(self.method, SUBSPACE_METHODS, "method").spare
         signal = np.atleast_1d(to_host(as_complex(self.signal)))
         signal = as_columns(signal, "the signal subspace", signal, len(signal))
         nulls = self.interference
@@ -165,7 +138,7 @@ class SubspaceDetector:
             signal, total = (each if self.scan else each[..., None] for each in (found.signal, found.total))
         count = 1 if training is None else _shape(training)[-1]
         pooled = xp.sum(total, axis=-2) if self.neighbours else total[..., 0, :]
-        values = METHODS[self.method].statistic(signal[..., 0, :] / count, pooled / count)
+        values = SUBSPACE_METHODS[self.method].statistic(signal[..., 0, :] / count, pooled / count)
         return values if self.scan else values[..., 0]
 
     def law(self, k: int | None, *, covariance: Any = None, trials: int = 100_000, seed: Seed = 0) -> Law:
@@ -211,7 +184,7 @@ class SubspaceDetector:
         return as_estimator(self.estimator or "sample")
 
     def _check_noise(self, trained: bool, known: bool) -> None:
-        needs = METHODS[self.method].needs
+        needs = SUBSPACE_METHODS[self.method].needs
         if trained == known or needs == ("covariance" if trained else "training"):
             raise InputError(
                 f"{self.method} needs {needs or 'either training or covariance'}; give only that"
@@ -234,7 +207,7 @@ class SubspaceDetector:
         return self._formula(k) if k is None or self._estimator == Estimator() else None
 
     def _formula(self, k: float | None) -> Law | None:
-        method = METHODS[self.method]
+        method = SUBSPACE_METHODS[self.method]
         name = method.known_law if k is None else method.trained_law
         if name is None:
             return None
@@ -256,7 +229,7 @@ class SubspaceDetector:
             if (
                 k
                 and tyler
-                and METHODS[self.method].trained_law == "ace"
+                and SUBSPACE_METHODS[self.method].trained_law == "ace"
                 and (near := self._formula(k * n / (n + 1)))
             ):
                 return BorrowedLaw(near)

@@ -12,7 +12,7 @@ from rfsense.core.errors import InputError
 from rfsense.core.result import plain
 from rfsense.core.types import Array, Seed
 from rfsense.core.units import from_db
-from rfsense.radar.paper_scenes import CHANNELS, PAPER_SCENES, SNR_DB
+from rfsense.radar.paper.scenes import CHANNELS, PAPER_SCENES, SNR_DB
 from rfsense.radar.pipeline.cube import SERIES_CPI
 from rfsense.signals.noise import complex_noise
 from rfsense.signals.steering_vectors import steering

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from rfsense.core.types import Array
 from rfsense.core.units import to_db
-from rfsense.radar.pipeline.trust import LEAST_EXPECTED
+from rfsense.radar.pipeline.diagnostics import LEAST_EXPECTED
 from rfsense.radar.results import RadarResult, target_table
 from rfsense.report.page import (
     BLUE,

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from rfsense import radar
-from rfsense.radar.pipeline.methods import METHODS
-from rfsense.radar.pipeline.recalibration import fit_tail
+from rfsense.radar.methods import METHODS
 from rfsense.signals.noise import complex_noise
+from rfsense.stats.calibration.scene import fit_tail
 
 
 def ratio(result, pfa):

@@ -1,6 +1,7 @@
 """The pipeline's steps: layout, windows, front ends, interferers, peaks and streaming."""
 
 import json
+import pickle
 import tracemalloc
 
 import numpy as np
@@ -154,6 +155,13 @@ def test_the_quick_json_is_the_plain_one(cube):
     assert json.loads(result.to_json()) == result.to_dict()
     assert {d.angle_deg is None for d in result.detections[:500]} == {True, False}
     assert result.detections[-1] == list(result.detections)[-1]
+
+
+def test_a_result_pickles(cube):
+    result = radar.detect(cube, "range,pulse,antenna", pfa=1e-3)
+    copy = pickle.loads(pickle.dumps(result))
+    assert copy.to_json() == result.to_json()
+    assert np.array_equal(copy.overview.exceedances(), result.overview.exceedances())
 
 
 def test_false_alarms_per_hour_count_every_test(cube):

@@ -9,8 +9,10 @@ from rfsense.core.checks import check_choice
 from rfsense.core.errors import InputError
 from rfsense.core.types import Array
 from rfsense.radar.pipeline.settings import Radar
-from rfsense.radar.ranging import checked_waveform, compress_pulses, range_fft
 from rfsense.recordings.recording import Recording
+from rfsense.signals.ranging import checked_waveform
+from rfsense.signals.ranging import compress_pulses as compress_pulses
+from rfsense.signals.ranging import range_fft as range_fft
 
 AXES = ("range", "frame", "pulse", "antenna")
 _ALIASES = {"sample": "range", "chirp": "pulse", "channel": "antenna"}

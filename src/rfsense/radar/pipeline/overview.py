@@ -38,6 +38,10 @@ class Overview:
         self._counts = np.zeros(STEPS_PER_DECADE * _DECADES + 1, np.int64)
         self._lock = Lock()
 
+    def __getstate__(self) -> dict[str, object]:
+        """What drawing needs; the lock and the steering vectors serve only `add`."""
+        return {name: value for name, value in vars(self).items() if name not in ("_lock", "_beams")}
+
     def exceedances(self) -> tuple[Array, Array]:
         """False-alarm probabilities, falling from just under 1, and how many tests passed each."""
         steps = np.arange(1, len(self._counts))

@@ -8,9 +8,9 @@ import numpy as np
 from rfsense.core.checks import check_choice
 from rfsense.core.errors import InputError
 from rfsense.core.types import Array
+from rfsense.radar.methods import Method
 from rfsense.radar.pipeline.beams import Beams, Grid
 from rfsense.radar.pipeline.cube import Cube
-from rfsense.radar.pipeline.methods import Method
 from rfsense.radar.pipeline.segments import split
 from rfsense.radar.pipeline.settings import Interferer, Processing
 from rfsense.radar.pipeline.windows import MOST_SPACING, Window, decorrelation_lag, is_plain_noise

@@ -6,12 +6,12 @@ from functools import cached_property, partial
 import numpy as np
 
 from rfsense.core.types import Array
+from rfsense.radar.pipeline.evidence import Sizes, energies_of, law_of, statistic_of
 from rfsense.radar.pipeline.measurement import Cells, Measurement, Meter, Pairing, cfar_ratios
-from rfsense.radar.pipeline.methods import Sizes
 from rfsense.radar.pipeline.plan import Plan
 from rfsense.radar.pipeline.power_rank import relative_to_neighbours
-from rfsense.radar.pipeline.recalibration import Tail, fit_tail
 from rfsense.radar.pipeline.windows import Window
+from rfsense.stats.calibration.scene import Tail, fit_tail
 from rfsense.stats.covariance import ESTIMATORS
 
 #: Cells this unlikely are taken out of the training windows, so that they mask no weaker target.
@@ -53,7 +53,7 @@ class Scorer:
         self.plan, self.jobs = plan, jobs
         dimension = plan.beams.dimension - plan.beams.interference_rank
         self.sizes = Sizes(dimension, plan.window.training_cells, plan.estimator)
-        self.law = plan.method.law(self.sizes)
+        self.law = law_of(plan.method, self.sizes)
 
     def score(self, cells: Cells) -> Scores:
         """Score cells that train each other."""
@@ -103,16 +103,16 @@ class Scorer:
         found = meter.measure()
         if not (self.plan.method.is_default and ESTIMATORS[self.plan.estimator].robust):
             return found, None
-        first = self.plan.method.statistic(found, found, self.sizes)
+        first = statistic_of(self.plan.method, found, found, self.sizes)
         dropped = self._evidence(first.max(axis=1)) > _CENSOR_EVIDENCE
         return meter.measure(dropped), dropped
 
     def _meter(self, pairing: Pairing) -> Meter:
-        energies = partial(self.plan.method.energies, self.plan.estimator or "")
+        energies = partial(energies_of(self.plan.method), self.plan.estimator or "")
         return Meter(pairing, self.plan.beams, energies, self.jobs)
 
     def _judge(self, found: Measurement, reference: Measurement) -> Scores:
-        statistic = self.plan.method.statistic(found, reference, self.sizes)
+        statistic = statistic_of(self.plan.method, found, reference, self.sizes)
         evidence = self._evidence(statistic)
         if not (valid := found.valid).all():
             np.copyto(evidence, 0, where=~valid)

@@ -8,7 +8,7 @@ import numpy as np
 from rfsense import presence
 from rfsense.core.types import Array
 from rfsense.radar import detection as radar
-from rfsense.radar.pipeline.methods import METHODS as RADAR_METHODS
+from rfsense.radar.methods import METHODS as RADAR_METHODS
 from rfsense.recordings.recording import Recording
 from rfsense.spectrum.scanning.scanner import scan
 from rfsense.spectrum.sensing.methods import METHODS as SENSE_METHODS

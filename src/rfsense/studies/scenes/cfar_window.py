@@ -11,7 +11,8 @@ from rfsense.core.checks import check_choice
 from rfsense.core.errors import InputError
 from rfsense.core.types import Array
 from rfsense.core.units import from_db
-from rfsense.radar.cfar_maps import CFAR_METHODS, cfar
+from rfsense.radar.cfar_maps import cfar
+from rfsense.radar.methods import CFAR_METHODS
 from rfsense.signals.texture import check_texture
 from rfsense.stats.detector import Detector
 from rfsense.stats.laws.fluctuation import snr_shape

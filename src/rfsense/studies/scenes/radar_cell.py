@@ -13,7 +13,8 @@ from rfsense.core.errors import InputError
 from rfsense.core.jit import kernel
 from rfsense.core.types import AnyArray, Array
 from rfsense.core.units import from_db
-from rfsense.radar.detectors import METHODS, SubspaceDetector
+from rfsense.radar.detectors import SubspaceDetector
+from rfsense.radar.methods import SUBSPACE_METHODS
 from rfsense.radar.pipeline.measurement import Measurement
 from rfsense.radar.pipeline.power_rank import ace_power
 from rfsense.signals.steering_vectors import steering
@@ -32,7 +33,7 @@ from rfsense.studies.scenes.powers import clutter_powers, target_powers
 from rfsense.studies.sweep import number, whole
 
 _POWER_RANK = "tyler-ace-power"
-_DETECTORS = (*(name for name in METHODS if name != "power-pooling"), _POWER_RANK)
+_DETECTORS = (*(name for name in SUBSPACE_METHODS if name != "power-pooling"), _POWER_RANK)
 #: The target-free cells among which `tyler-ace-power` ranks a cell's power, and how many to draw at a time.
 _RANKED_CELLS, _RANKED_BATCH = 20_000, 100
 
@@ -145,11 +146,11 @@ class RadarCell(Scene):
             estimator=estimator or None,
             epsilon=self.epsilon,
         )
-        if METHODS[method].needs == "covariance":
+        if SUBSPACE_METHODS[method].needs == "covariance":
             if estimator:
                 raise InputError(f"{method} is told the true covariance; leave out /{estimator}")
             return Detector(partial(_with_covariance, made, self.covariance), made.law(None))
-        if estimator in ("", "sample") and METHODS[method].trained_law:
+        if estimator in ("", "sample") and SUBSPACE_METHODS[method].trained_law:
             return Detector(made.statistic, made.law(self.k))
         return made.statistic
 
@@ -161,7 +162,7 @@ class RadarCell(Scene):
 
     def reduced(self, names: Sequence[str]) -> Scene:
         homogeneous = self.clutter == "gaussian" and not (self.test_gain_db or self.doppler_error)
-        invariant = all(name in METHODS and METHODS[name].trained_law for name in names)
+        invariant = all(name in SUBSPACE_METHODS and SUBSPACE_METHODS[name].trained_law for name in names)
         return _BartlettCell(self) if homogeneous and invariant else self
 
 
@@ -245,7 +246,9 @@ class _BartlettCell(Scene):
     def detector(self, name: str) -> Detector:
         sample_level = self.cell.detector(name)
         assert isinstance(sample_level, Detector)
-        return Detector(partial(_of_energies, METHODS[name].statistic, self.cell.k), sample_level.law)
+        return Detector(
+            partial(_of_energies, SUBSPACE_METHODS[name].statistic, self.cell.k), sample_level.law
+        )
 
     def tail_model(self, name: str) -> GammaModel:
         return models.adaptive_model(self.detector(name).statistic, *self._sizes)

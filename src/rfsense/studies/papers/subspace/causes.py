@@ -5,8 +5,8 @@ from functools import partial
 import numpy as np
 
 from rfsense.core.types import Array
-from rfsense.radar.admm import printed_admm
-from rfsense.radar.paper_scenes import INTERFERENCE, PAPER_SCENES, SIGNAL
+from rfsense.radar.paper.admm import printed_admm
+from rfsense.radar.paper.scenes import INTERFERENCE, PAPER_SCENES, SIGNAL
 from rfsense.stats.montecarlo.engine import Runner
 from rfsense.studies.estimates import auc_columns, rate_columns
 from rfsense.studies.figures import curve_figure

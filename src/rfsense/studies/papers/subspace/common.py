@@ -6,7 +6,7 @@ import numpy as np
 
 from rfsense.core.types import Array
 from rfsense.radar.detectors import SubspaceDetector
-from rfsense.radar.paper_scenes import INTERFERENCE, SIGNAL, PaperScene
+from rfsense.radar.paper.scenes import INTERFERENCE, SIGNAL, PaperScene
 from rfsense.stats.rates import Z_95
 from rfsense.stats.whitening import estimate_covariance
 from rfsense.studies.estimates import auc_columns, mean_columns, rate_columns

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from rfsense.core.types import Array
-from rfsense.radar.paper_scenes import CHANNELS, INTERFERENCE, PAPER_SCENES, SIGNAL
+from rfsense.radar.paper.scenes import CHANNELS, INTERFERENCE, PAPER_SCENES, SIGNAL
 from rfsense.radar.pipeline.measurement import Measurement
 from rfsense.radar.pipeline.power_rank import ace_power
 from rfsense.report.page import BLUE, RED, new_figure

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from rfsense.core.types import Array
-from rfsense.radar.glrt import flatten_cells
+from rfsense.radar.paper.glrt import flatten_cells
 from rfsense.stats.covariance import adjoint, energy
 
 #: The paper's penalty ρ and step η.

@@ -10,13 +10,13 @@ from rfsense.core.errors import InputError
 from rfsense.core.parallel import ordered_map, worker_count
 from rfsense.core.types import Array, Progress
 from rfsense.radar.pipeline.cube import Cube
+from rfsense.radar.pipeline.diagnostics import Tally, measured_rates, rate_warnings
 from rfsense.radar.pipeline.measurement import Cells
 from rfsense.radar.pipeline.overview import Overview
 from rfsense.radar.pipeline.peaks import find_peaks
 from rfsense.radar.pipeline.plan import Plan
 from rfsense.radar.pipeline.scoring import Scorer, Scores
 from rfsense.radar.pipeline.segments import SEGMENT_TESTS, Segment, split
-from rfsense.radar.pipeline.trust import Tally, measured_rates, rate_warnings
 from rfsense.radar.pipeline.units import Units
 from rfsense.radar.pipeline.windows import in_step
 from rfsense.radar.results import HIT, Detections, RadarResult, Setup
@@ -35,7 +35,7 @@ class _Part:
     training: Array | None
 
 
-class Survey:
+class Search:
     """One pass over `cube`, with windows from `training` if that is given."""
 
     def __init__(self, cube: Cube, training: Cube | None, plan: Plan, pfa: float, jobs: int | None) -> None:
@@ -56,7 +56,7 @@ class Survey:
 
     def run(self, progress: Progress | None) -> RadarResult:
         found, tally = [], Tally()
-        for hits, counted in ordered_map(self._survey, self._parts(), self.at_once):
+        for hits, counted in ordered_map(self._search, self._parts(), self.at_once):
             found.append(hits)
             tally += counted
             _check_detections(sum(map(len, found)))
@@ -71,7 +71,7 @@ class Survey:
             training = None if self.training is None else source.read(self.training)[0]
             yield _Part(segment, *segment.read(self.cube), training)
 
-    def _survey(self, part: _Part) -> tuple[Array, Tally]:
+    def _search(self, part: _Part) -> tuple[Array, Tally]:
         beams, window = self.plan.beams, self.plan.window
         live = int(np.count_nonzero(part.samples.any(axis=(2, 3))))
         blank = len(part.segment.ranges) * len(part.segment.blocks) - live

@@ -6,8 +6,8 @@ from scipy.optimize import minimize
 
 from rfsense import radar, stats
 from rfsense.core.errors import InputError
-from rfsense.radar.glrt import FLOOR, unit_norm
-from rfsense.radar.paper_scenes import INTERFERENCE, PAPER_SCENES, SIGNAL
+from rfsense.radar.paper.glrt import FLOOR, unit_norm
+from rfsense.radar.paper.scenes import INTERFERENCE, PAPER_SCENES, SIGNAL
 from rfsense.signals.noise import complex_noise
 
 BOTH = np.hstack([INTERFERENCE, SIGNAL])

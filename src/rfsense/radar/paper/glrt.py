@@ -71,7 +71,7 @@ def _descents(eigenvalues: Array, floors: Array, epsilon: float) -> Iterator[tup
 
 def _minimise(eigenvalues: Array, vectors: Array, epsilon: float, floor: float) -> tuple[Array, Array]:
     """Solve ``(cells, ...)`` problems in the training eigenbasis; the test vector is the last one."""
-    from rfsense.radar.glrt_kernel import Problems, descend
+    from rfsense.radar.paper.glrt_kernel import Problems, descend
 
     cells, n = eigenvalues.shape
     reach = np.sqrt(epsilon / n)

@@ -1,0 +1,1 @@
+"""Rekavandi's constrained GLRT, its printed ADMM and its four scenes."""
