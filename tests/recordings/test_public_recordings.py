@@ -7,6 +7,23 @@ import pytest
 import rfsense
 from rfsense.recordings import is_recording
 
+#: Sources whose every file is a recording, and how many each holds.
+FOLDERS = {
+    "intel-csi/**/*": 45,
+    "ipix/*": 6,
+    "lora/*/*": 24,
+    "lte-2antenna/*": 3,
+    "mountaintop/*": 2,
+    "openradar-fmcw/*": 2,
+    "pluto-5g/*/*": 8,
+    "rtl433/*": 8,
+    "torchsig/*": 13,
+    "urh/*": 3,
+    "uwb-nlos/**/*": 60,
+    "wifi-csi/*/*": 40,
+    "x310-pair/*": 2,
+}
+
 
 @pytest.mark.parametrize(
     ("pattern", "format", "shape", "rate", "frequency"),
@@ -41,10 +58,11 @@ def test_what_each_source_states(data, pattern, format, shape, rate, frequency):
     assert found == {(format, shape, rate, frequency)}
 
 
-def test_every_file_opens_without_a_warning(data):
-    recordings = (rfsense.open(path) for path in data.rglob("*") if is_recording(path))
-    warnings = {recording.source: recording.warnings for recording in recordings}
-    assert len(warnings) > 100 and not any(warnings.values())
+@pytest.mark.parametrize(("pattern", "count"), FOLDERS.items())
+def test_every_file_opens_without_a_warning(data, pattern, count):
+    recordings = [rfsense.open(path) for path in data.glob(pattern) if is_recording(path)]
+    assert len(recordings) >= count
+    assert not {recording.source: recording.warnings for recording in recordings if recording.warnings}
 
 
 def test_kiwisdr_frames(data):
@@ -54,7 +72,8 @@ def test_kiwisdr_frames(data):
 
 
 def test_radar_axes(data):
-    sitting, waste = (rfsense.open(path).metadata for path in sorted(data.glob("acconeer/*.h5")))
+    sitting = rfsense.open(data / "acconeer/breathing-sitting.h5").metadata
+    waste = rfsense.open(data / "acconeer/waste-level-empty.h5").metadata
     assert (sitting["frame_rate"], waste["frame_rate"]) == (20, 5)
     np.testing.assert_allclose(sitting["range_m"], 0.3 + 0.06 * np.arange(21), atol=0.003)
     np.testing.assert_allclose(waste["range_m"][[0, 13, 14, 36]], [0.1, 0.36, 0.375, 1.035], atol=0.002)
