@@ -10,9 +10,9 @@ import numpy as np
 from scipy.signal import lfilter
 
 from benchmarks.harness import Row, time_call, time_command
+from rfsense.noise.colour import learn_colour
 from rfsense.signals.noise import complex_noise
 from rfsense.spectrum import block_statistic, sense, simulate_sensing
-from rfsense.spectrum.sensing.colour import learn_colour
 
 
 def plain_share(blocks):

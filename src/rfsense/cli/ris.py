@@ -36,11 +36,12 @@ from rfsense.cli.status import status
 from rfsense.core.checks import check_choice
 from rfsense.core.errors import InputError
 from rfsense.core.files import check_output
+from rfsense.ris.methods import DETECTORS, SCHEMES, listed
 
 if TYPE_CHECKING:
-    from rfsense.ris.designing import Design
-    from rfsense.ris.sensing import SenseResult
-    from rfsense.ris.sizing import Size
+    from rfsense.ris.designing.result import Design
+    from rfsense.ris.sensing.result import SenseResult
+    from rfsense.ris.simulation.sizing import Size
     from rfsense.ris.surfaces import Surface
 
 app = group("Set a reconfigurable surface to hear a weak transmitter, test for one, or size the system.")
@@ -96,7 +97,7 @@ def design(
     The surface is diagonal unless --surface says otherwise. FILE:NAME picks one of a file's arrays.
     """
     from rfsense.recordings.opening import input_paths
-    from rfsense.ris.export import FORMATS
+    from rfsense.ris.designing.export import FORMATS
 
     files = [
         file for text in (*asdict(given).values(), noise.noise, surface.states) if (file := file_of(text))
@@ -183,9 +184,7 @@ def sense(
     block: Annotated[
         int | None, typer.Option(help="Snapshots in one test; by default a whole capture.")
     ] = None,
-    method: Annotated[
-        str | None, typer.Option(help="scaled-glrt (the default), glrt, blind-glrt or energy.")
-    ] = None,
+    method: Annotated[str | None, typer.Option(help=listed(DETECTORS))] = None,
     pfa: Pfa = None,
     false_alarms_per_hour: FalseAlarmsPerHour = None,
     rate: Rate = None,
@@ -234,12 +233,7 @@ def size(
     snapshots: Annotated[int | None, typer.Option(help="Snapshots of both phases together.")] = None,
     pd: Annotated[float, typer.Option(help="The detection probability to reach.")] = 0.9,
     pfa: Pfa = None,
-    method: Annotated[
-        str,
-        typer.Option(
-            help="beam-search, the paper's group-wise or group-wise-energy, stacked, known-channel."
-        ),
-    ] = "beam-search",
+    method: Annotated[str, typer.Option(help=listed(SCHEMES))] = "beam-search",
     level: LevelOptions,
     surface: SurfaceOptions,
     scene: SceneOptions,
@@ -252,8 +246,8 @@ def size(
 
     The surface is fully connected, like the paper's, unless --surface or --bits says otherwise.
     """
-    from rfsense.ris import sizing
-    from rfsense.ris.sensing import DEFAULT_PFA
+    from rfsense.ris.sensing.pipeline import DEFAULT_PFA
+    from rfsense.ris.simulation import sizing
 
     if report:
         check_output(report, [file_of(surface.states)])
@@ -313,8 +307,8 @@ def simulate(
     Beside it go NAME.noise.npy, .channel.npy, .incident.npy, .direct.npy, .phase1.npy and .patterns.npy.
     """
     from rfsense.recordings.writing import write_recording
-    from rfsense.ris import simulation
-    from rfsense.ris.sensing import companion
+    from rfsense.ris.sensing.pipeline import companion
+    from rfsense.ris.simulation import scene as simulation
 
     scenario, element = scene.load(surface, elements), level.element_level()
     snr_db = level.snr_db if element is None else element - scenario.element_snr_db(0)

@@ -11,7 +11,7 @@ from rfsense.core.checks import parse_quantity
 from rfsense.core.errors import InputError
 
 if TYPE_CHECKING:
-    from rfsense.ris.scenarios import Scenario
+    from rfsense.ris.simulation.scenarios import Scenario
     from rfsense.ris.surfaces import Surface
 
 
@@ -104,7 +104,7 @@ class SceneOptions:
 
     def load(self, surface: SurfaceOptions, elements: int | None) -> "Scenario":
         """The scenario. Without `elements` it has some number that the surface allows."""
-        from rfsense.ris.scenarios import Scenario
+        from rfsense.ris.simulation.scenarios import Scenario
 
         elements = max(surface.rows * (surface.groups or 1), 1) if elements is None else elements
         return Scenario(
@@ -132,7 +132,7 @@ class LevelOptions:
 
     def element_level(self) -> float | None:
         """The element SNR in dB, unless it is the paper's SNR that was given, or nothing."""
-        from rfsense.ris.scenarios import link_budget
+        from rfsense.ris.simulation.scenarios import link_budget
 
         budget = (self.transmit_dbm, self.noise_dbm, self.distances, self.frequency)
         budgeted = any(part is not None for part in budget)

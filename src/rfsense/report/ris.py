@@ -21,11 +21,11 @@ from rfsense.report.page import (
     detection_facts,
     new_figure,
 )
-from rfsense.ris.designing import Design
-from rfsense.ris.scenarios import Scenario
-from rfsense.ris.sensing import SenseResult
+from rfsense.ris.designing.result import Design
+from rfsense.ris.sensing.result import SenseResult
 from rfsense.ris.settings import Setting
-from rfsense.ris.sizing import Size, pd_curve
+from rfsense.ris.simulation.scenarios import Scenario
+from rfsense.ris.simulation.sizing import Size, pd_curve
 from rfsense.stats.registry import law
 
 TITLE = "Surface"

@@ -12,7 +12,7 @@ from rfsense.core.types import Array
 from rfsense.recordings.opening import as_recording
 from rfsense.recordings.recording import Recording
 from rfsense.recordings.stores import whole
-from rfsense.ris.scenarios import MOST_ANTENNAS
+from rfsense.ris.simulation.scenarios import MOST_ANTENNAS
 from rfsense.ris.surfaces import Surface
 
 #: The most numbers in a channel, a set of patterns or a codebook, which are held in memory.

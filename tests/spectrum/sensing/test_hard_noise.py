@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from scipy.signal import lfilter
 
+from rfsense.noise.colour import learn_joint_colour
 from rfsense.signals.noise import complex_noise
 from rfsense.spectrum import sense
-from rfsense.spectrum.sensing.colour import learn_joint_colour
 
 
 def hits(result):

@@ -3,9 +3,9 @@ import pytest
 from scipy.signal import firwin, lfilter
 
 from rfsense import InputError
+from rfsense.noise import blocks as blocks_module
 from rfsense.signals.noise import complex_noise
 from rfsense.spectrum import sense, simulate_sensing
-from rfsense.spectrum.sensing import blocks as blocks_module
 
 
 def achieved(*results):

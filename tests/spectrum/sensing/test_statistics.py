@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from rfsense.noise.colour import learn_colour
 from rfsense.signals.noise import complex_noise
 from rfsense.spectrum import block_statistic, cyclic_prefix, matched_filter
-from rfsense.spectrum.sensing.colour import learn_colour
 from rfsense.stats.gram import STATISTICS
 
 BLIND = ["scaled-max-eigenvalue", "eigenvalue-ratio", "sphericity"]

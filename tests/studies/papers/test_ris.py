@@ -9,7 +9,7 @@ def test_the_study_sets_every_claim_beside_both_methods(monkeypatch):
     monkeypatch.setattr(detection, "_TRIALS", {common.SMALL: 640, common.PAPER: 32})
     monkeypatch.setattr(estimation, "_TRIALS", dict.fromkeys(estimation._TRIALS, 1))
     monkeypatch.setattr(schemes, "_ELEMENTS", (8,))
-    monkeypatch.setattr(schemes, "SCHEMES", ("group-wise", "beam-search"))
+    monkeypatch.setattr(schemes, "LIVE_SCHEMES", ("group-wise", "beam-search"))
     result = studies.study("ris", None, quick=True, jobs=1)
     assert set(result.tables) == {
         "fig2-errors",

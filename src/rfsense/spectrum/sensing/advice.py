@@ -7,9 +7,10 @@ from scipy import special
 
 from rfsense.core.types import Array
 from rfsense.core.units import to_db
-from rfsense.spectrum.sensing.blocks import Blocks
+from rfsense.noise.blocks import Blocks
+from rfsense.noise.diagnostics import signs_of_signal
+from rfsense.noise.model import Noise
 from rfsense.spectrum.sensing.methods import Setting
-from rfsense.spectrum.sensing.noise import Noise, signs_of_signal
 from rfsense.stats.detector import Detector
 from rfsense.stats.rates import rate_interval
 

@@ -11,15 +11,16 @@ from scipy import special
 from rfsense.core.errors import InputError
 from rfsense.core.types import Array
 from rfsense.core.units import from_db, to_db
+from rfsense.noise.colour import learn_colour
+from rfsense.noise.floor import fit_floor
+from rfsense.noise.gain import Drift, follow_drift
+from rfsense.noise.model import Noise, learn_noise, refine_noise, weakest_level, whitened_gram
 from rfsense.spectrum.sensing import statistics
-from rfsense.spectrum.sensing.colour import learn_colour
-from rfsense.spectrum.sensing.drift import Drift, follow_drift
-from rfsense.spectrum.sensing.floor import fit_floor
-from rfsense.spectrum.sensing.noise import Noise, learn_noise, refine_noise, weakest_level, whitened_gram
 from rfsense.stats.detector import Detector
 from rfsense.stats.gram import STATISTICS, eigenvalues, gram
 from rfsense.stats.laws.base import Law
 from rfsense.stats.laws.best_of import BestOf
+from rfsense.stats.laws.hotelling import hotelling_trace
 from rfsense.stats.registry import law
 
 #: A steady rise of up to this much over the reference is taken for receiver gain.
@@ -198,12 +199,9 @@ def _energy(setting: Setting) -> Detector:
     if setting.reference is None:
         terms = n * _in_sample(m, k)
         return Detector(partial(_known, "energy", covariance, terms / (n * m)), law("energy", n=terms))
-    # trace(W₀⁻¹W) is given the Beta-prime(nm, b) law with its mean and variance, which is exact for n = 1.
-    excess = k * (k - n + m) / ((k - n) ** 2 - 1)
-    b = (n * m - 1 + 2 * excess) / (excess - 1)
     setting.exact = n == 1
-    scale = (k - n) / k * b / (b - 1)
-    return Detector(partial(_known, "energy", covariance, scale), law("estimated-energy", n=n * m, k=b))
+    factor, null = hotelling_trace(n, m, k)
+    return Detector(partial(_known, "energy", covariance, factor), null)
 
 
 def _largest_root(setting: Setting) -> Detector:

@@ -9,9 +9,9 @@ from rfsense.core.checks import check_choice, check_positive, resolve_pfa
 from rfsense.core.errors import InputError
 from rfsense.core.parallel import ordered_map
 from rfsense.core.types import Array, Progress
+from rfsense.noise.blocks import LARGEST_BLOCK, Blocks, check_alive, reference_pieces
 from rfsense.recordings.opening import as_recording
 from rfsense.spectrum.sensing import advice
-from rfsense.spectrum.sensing.blocks import LARGEST_BLOCK, Blocks, check_alive, reference_pieces
 from rfsense.spectrum.sensing.methods import METHODS, Setting, choose_method, without_drift
 from rfsense.spectrum.sensing.result import OccupiedBlock, SenseResult
 from rfsense.stats import calibration

@@ -8,9 +8,9 @@ import numpy as np
 from rfsense.core.errors import InputError
 from rfsense.core.types import Array, Seed
 from rfsense.core.units import from_db
+from rfsense.noise.blocks import MOST_ANTENNAS
 from rfsense.signals.noise import complex_noise
 from rfsense.signals.steering_vectors import steering
-from rfsense.spectrum.sensing.blocks import MOST_ANTENNAS
 
 _MOST_SAMPLES = 1 << 25
 _MEAN_BURST_BLOCKS = 12

@@ -2,9 +2,9 @@
 
 from rfsense.report.page import Facts, Section
 from rfsense.report.ris import TITLE, design_pictures, schemes_picture
-from rfsense.ris.designing import design
-from rfsense.ris.listening import listen
-from rfsense.ris.scenarios import Scenario, SimulatedLink
+from rfsense.ris.designing.channels import design
+from rfsense.ris.sensing.listening import listen
+from rfsense.ris.simulation.scenarios import Scenario, SimulatedLink
 from rfsense.ris.surfaces import Surface
 
 _SNR_DB, _SNAPSHOTS, _PFA = -16.0, 1024, 1e-3

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from rfsense.ris.scenarios import Scenario
+from rfsense.ris.simulation.scenarios import Scenario
 from rfsense.studies.findings import Row
 
 SMALL, PAPER, SQUARE = "N = 8, L = 64, G = 8", "N = 8, L = 512, G = 16", "N = 64, L = 512, G = 8"

@@ -6,8 +6,10 @@ from itertools import product
 import numpy as np
 
 from rfsense.core.types import Array
-from rfsense.ris.detectors import Evidence, detects
-from rfsense.ris.trials import TRIALS, phase_one, phase_two, trials_at_once
+from rfsense.ris.methods import SCHEMES
+from rfsense.ris.paper.trials import phase_one, phase_two
+from rfsense.ris.sensing.observation import Evidence, detects
+from rfsense.ris.simulation.draws import trials_at_once
 from rfsense.stats.montecarlo.engine import Runner
 from rfsense.studies.estimates import rate_columns
 from rfsense.studies.figures import curve_figure
@@ -49,7 +51,7 @@ def _detections(
         heard = phase_one(scenario, snr_db, first, rng, count, scramble=setting == "random")
         parts = phase_two(scenario, heard, second, rng, optimise=setting == "optimal")
         evidence |= {f"GLRT, {setting} Φ": [parts["glrt"]], f"energy, {setting} Φ": [parts["energy"]]}
-    evidence[_DEFAULT] = TRIALS["beam-search"](
+    evidence[_DEFAULT] = SCHEMES["beam-search"].trials(
         scenario, snr_db, scenario.group_count * (first + second), rng, count
     )
     return {

@@ -6,9 +6,10 @@ from itertools import product
 import numpy as np
 
 from rfsense.core.types import Array
-from rfsense.ris.estimation import estimate_jointly, misalignment
+from rfsense.ris.designing.estimation import estimate_jointly, misalignment
+from rfsense.ris.paper.trials import phase_one
 from rfsense.ris.settings import energy, grouped
-from rfsense.ris.trials import draw_scatters, phase_one, trials_at_once, whitened_draw
+from rfsense.ris.simulation.draws import draw_scatters, trials_at_once, whitened_draw
 from rfsense.stats.montecarlo.engine import Runner
 from rfsense.studies.estimates import mean_columns
 from rfsense.studies.figures import curve_figure

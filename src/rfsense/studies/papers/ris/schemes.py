@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from rfsense.core.types import Array
-from rfsense.ris.listening import SCHEMES, SNAPSHOTS_PER_ELEMENT, listen
-from rfsense.ris.scenarios import TRANSMITTERS, Scenario, SimulatedLink
-from rfsense.ris.sizing import size
+from rfsense.ris.methods import LIVE_SCHEMES
+from rfsense.ris.sensing.listening import SNAPSHOTS_PER_ELEMENT, listen
+from rfsense.ris.simulation.scenarios import TRANSMITTERS, Scenario, SimulatedLink
+from rfsense.ris.simulation.sizing import size
 from rfsense.ris.surfaces import Surface
 from rfsense.stats.montecarlo.engine import Runner
 from rfsense.studies.estimates import columns, rate_columns
@@ -92,7 +93,7 @@ def false_alarms(runner: Runner) -> Experiment:
     """Adapting the surface to the noise must not raise the false-alarm rate."""
     trials = 300 if runner.quick else 10_000
     rows: list[Row] = []
-    for method in SCHEMES:
+    for method in LIVE_SCHEMES:
         p_values = runner.trials(f"false alarms of {method}", partial(_silent, method), trials, chunk=250)[
             "p_value"
         ]

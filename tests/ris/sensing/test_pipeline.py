@@ -6,8 +6,8 @@ from scipy import signal, stats
 
 from rfsense import InputError, ris
 from rfsense.ris import inputs
-from rfsense.ris.detectors import DETECTORS
-from rfsense.ris.laws import GroupLikelihood, group_likelihood
+from rfsense.ris.methods import DETECTORS
+from rfsense.ris.paper.laws import GroupLikelihood, group_likelihood
 from rfsense.signals.noise import complex_noise
 from rfsense.stats.laws.spiked import white_root
 

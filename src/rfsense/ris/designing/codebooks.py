@@ -8,7 +8,7 @@ from rfsense.core.errors import InputError
 from rfsense.core.types import Array
 from rfsense.core.units import from_db, to_db
 from rfsense.recordings.opening import as_recording
-from rfsense.ris.designing import Design
+from rfsense.ris.designing.result import Design
 from rfsense.ris.inputs import read_patterns, read_values
 from rfsense.ris.surfaces import Surface, as_surface
 

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import special
 
 from rfsense.core.types import Array
-from rfsense.spectrum.sensing.floor import FEWEST_TO_SORT, fit_floor, significant
+from rfsense.noise.floor import FEWEST_TO_SORT, fit_floor, significant
 
 _LEAST_REACH = 4
 _ROUNDS = 40

@@ -11,10 +11,11 @@ from rfsense.core.errors import InputError
 from rfsense.core.result import Result, detail
 from rfsense.core.types import Seed
 from rfsense.core.units import from_db, to_db
-from rfsense.ris.detectors import detects
-from rfsense.ris.scenarios import MOST_DECIBELS, Scenario
-from rfsense.ris.sensing import DEFAULT_PFA
-from rfsense.ris.trials import SWITCHING, TRIALS, trials_at_once
+from rfsense.ris.methods import SCHEMES
+from rfsense.ris.sensing.observation import detects
+from rfsense.ris.sensing.pipeline import DEFAULT_PFA
+from rfsense.ris.simulation.draws import trials_at_once
+from rfsense.ris.simulation.scenarios import MOST_DECIBELS, Scenario
 from rfsense.stats.rates import Z_95
 
 MOST_ELEMENTS, MOST_QUANTISED_ELEMENTS, MOST_SNAPSHOTS = 1 << 14, 1 << 11, 10**8
@@ -66,7 +67,8 @@ def detection_probability(
     >>> ris.detection_probability(ris.Scenario(), -16, 1024, pfa=0.01, trials=200) > 0.95
     True
     """
-    run, rng, step = choose(method, TRIALS, "method"), np.random.default_rng(seed), trials_at_once(scenario)
+    run = choose(method, SCHEMES, "method").trials
+    rng, step = np.random.default_rng(seed), trials_at_once(scenario)
     if trials < 1 or not 2 <= snapshots <= MOST_SNAPSHOTS:
         raise InputError(f"give 2 to {MOST_SNAPSHOTS:,} --snapshots, and at least one trial")
     counts = [min(step, trials - start) for start in range(0, trials, step)]
@@ -116,7 +118,7 @@ def size(
     """
     base = scenario or Scenario()
     base = base if antennas is None else replace(base, antennas=antennas)
-    choose(method, TRIALS, "method")
+    choose(method, SCHEMES, "method")
     entropy = int(np.random.default_rng(seed).integers(1 << 62))
     question = _Question(
         base, elements, snapshots, snr_db, element_snr_db, pd, check_pfa(pfa), method, entropy
@@ -220,7 +222,7 @@ class _Question:
         """Pd, and the trials behind it."""
         chosen, level, count = self.system(value)
         trials = _trials(chosen, self.method, self.pd, effort)
-        if self.method in SWITCHING and self.unknown != "snr_db" and count < 2 * chosen.group_count:
+        if SCHEMES[self.method].switching and self.unknown != "snr_db" and count < 2 * chosen.group_count:
             return 0.0, trials  # too few snapshots to switch every group on
         pd = detection_probability(
             chosen, level, count, method=self.method, pfa=self.pfa, trials=trials, seed=self.seed

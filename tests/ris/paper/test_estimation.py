@@ -3,9 +3,10 @@ import pytest
 from scipy import linalg
 
 from rfsense import ris
-from rfsense.ris.estimation import estimate_groups, misalignment
+from rfsense.ris.designing.estimation import misalignment
+from rfsense.ris.paper.estimation import estimate_groups
+from rfsense.ris.paper.trials import phase_one
 from rfsense.ris.settings import grouped
-from rfsense.ris.trials import phase_one
 from rfsense.signals.noise import complex_noise
 
 

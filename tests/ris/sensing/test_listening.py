@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from rfsense import InputError, ris
-from rfsense.ris.listening import SCHEMES
+from rfsense.ris.methods import LIVE_SCHEMES
 from rfsense.ris.settings import energy
 
 
@@ -12,7 +12,7 @@ def run(scenario, snr_db, seed, **settings):
     return link, ris.listen(link, **known | {"groups": scenario.groups} | settings)
 
 
-@pytest.mark.parametrize("method", SCHEMES)
+@pytest.mark.parametrize("method", LIVE_SCHEMES)
 def test_every_scheme_holds_its_rate_snapshot_by_snapshot(rng, method):
     link = ris.SimulatedLink(ris.Scenario(antennas=2, elements=4), None, rng)
     known = {"noise": link.noise_covariance, "channel": link.channel, "surface": "full", "snapshots": 8}

@@ -8,11 +8,10 @@ from scipy import special
 
 from rfsense.core.errors import InputError
 from rfsense.core.types import Array
-from rfsense.core.units import to_db
-from rfsense.spectrum.sensing.blocks import check_alive
-from rfsense.spectrum.sensing.colour import Colour, JointColour, learn_colour, learn_joint_colour
-from rfsense.spectrum.sensing.floor import FEWEST_TO_SORT, fit_floor, quiet_blocks, significant
-from rfsense.spectrum.sensing.impulses import blank, is_impulsive
+from rfsense.noise.blocks import check_alive
+from rfsense.noise.colour import Colour, JointColour, learn_colour, learn_joint_colour
+from rfsense.noise.floor import FEWEST_TO_SORT, fit_floor, quiet_blocks, significant
+from rfsense.noise.impulses import blank, is_impulsive
 from rfsense.stats.covariance import energy, invert_root
 from rfsense.stats.gram import coherence, congruence, eigenvalues, gram, powers
 
@@ -21,7 +20,6 @@ _CORE_SHARE = 0.08
 _CORE_BLOCKS = 8
 _ROUNDS = 4
 _WORTH_JOINT = 0.1  # the joint filter is slower, so it must predict this share more of the power
-_STEADY_LENGTH = 16  # noise does not make a block of this many snapshots 10 dB quieter than the rest
 _SINGLE_PRECISION_CONDITION = 1e3
 
 
@@ -160,31 +158,3 @@ def _scatter(matrices: Array) -> Array:
     n = matrices.shape[-1]
     with np.errstate(invalid="ignore"):
         return np.asarray(n * n * energy(matrices, (-2, -1)) / powers(matrices).sum(axis=1) ** 2 - n)
-
-
-def signs_of_signal(blocks: Array, noise: Noise, most_lead: float) -> str | None:
-    """What about the blocks kept as noise looks like a transmitter, if anything.
-
-    Noise may have one direction across the antennas up to `most_lead` times as strong as the others.
-    """
-    kept = blocks[noise.kept]
-    n, count = kept.shape[1], noise.snapshots
-    if n > 1:
-        chance = ((1 + 2 * math.sqrt(n / count)) / (1 - math.sqrt(n / count) / 2)) ** 2
-        values = eigenvalues(coherence(np.stack([gram(kept).sum(axis=0), noise.covariance])))
-        lead = float(np.max(values[:, -1] / (values[:, :-1].mean(axis=1) + 1e-16)))
-        if lead > max(most_lead, chance):
-            return f"it is coherent across the antennas, with one direction {to_db(lead):.0f} dB stronger"
-    levels = powers(gram(blocks)).sum(axis=1)
-    typical = np.median(levels[noise.kept])
-    gaps = levels[(levels > 0) & (levels < typical / 10)]
-    if gaps.size > 1 and kept.shape[-1] >= _STEADY_LENGTH:
-        return f"it has gaps that are {to_db(typical / np.median(gaps)):.0f} dB quieter"
-    spectrum = noise.colour.spectrum()
-    if np.mean(np.quantile(spectrum, 0.8, axis=1) / spectrum.mean(axis=1)) < 0.15:
-        return "most of its power lies in a narrow band"
-    power = np.abs(kept[:: max(len(kept) // 256, 1)].astype(complex)) ** 2
-    kurtosis = np.mean(power**2, axis=(0, 2)) / np.mean(power, axis=(0, 2)) ** 2  # 2 in Gaussian noise
-    if kurtosis.max() < 1.6 - 6 / math.sqrt(count):
-        return "its envelope is steadier than that of noise"
-    return None

@@ -8,10 +8,10 @@ import numpy as np
 from rfsense.core.errors import InputError
 from rfsense.core.types import Array, Seed
 from rfsense.core.units import to_db
-from rfsense.ris.designing import design
+from rfsense.ris.designing.channels import design
 from rfsense.ris.inputs import MOST_VALUES
-from rfsense.ris.scenarios import Scenario, SimulatedLink
 from rfsense.ris.settings import Setting, energy
+from rfsense.ris.simulation.scenarios import Scenario, SimulatedLink
 
 DEFAULT_SNR_DB = -20.0
 #: Phase 1 is a calibration, at which the transmitter is strong enough to be heard at once.

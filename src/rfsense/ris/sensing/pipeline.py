@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -11,50 +11,22 @@ import numpy as np
 
 from rfsense.core.checks import choose, resolve_pfa
 from rfsense.core.errors import InputError
-from rfsense.core.result import DetectionResult, detail
 from rfsense.core.types import Array, Progress
+from rfsense.noise.model import weakest_level
 from rfsense.recordings.opening import as_recording
 from rfsense.recordings.recording import Recording
-from rfsense.ris.detectors import DETECTORS, Observation, basis_of, default_detector, log_p_values
-from rfsense.ris.estimation import group_channels
 from rfsense.ris.inputs import antennas_of, read_channel, read_snapshots, read_values, stream_scatters
-from rfsense.ris.noise import Noise, as_noise
-from rfsense.ris.settings import Setting, unit
+from rfsense.ris.methods import DETECTORS
+from rfsense.ris.paper.estimation import group_channels
+from rfsense.ris.sensing.detectors import basis_of, default_detector
+from rfsense.ris.sensing.observation import Observation, log_p_values
+from rfsense.ris.sensing.result import Detection, SenseResult
+from rfsense.ris.settings import unit
 from rfsense.ris.surfaces import equal_share
-from rfsense.spectrum.sensing.noise import weakest_level
+from rfsense.ris.whitening import Noise, as_noise
 
 DEFAULT_PFA = 1e-3
 _READS_AT_ONCE = 8
-
-
-@dataclass(frozen=True)
-class Detection:
-    """A test and its outcome. Where the method has two parts, the figures are those of the stronger."""
-
-    capture: int
-    block: int
-    statistic: float
-    threshold: float
-    p_value: float
-
-
-@dataclass(frozen=True, kw_only=True)
-class SenseResult(DetectionResult[Detection]):
-    """`strongest` is the most significant test, whether or not it is a detection.
-
-    `snapshots` counts one test's snapshots in all groups. `setting` is the best that `listen` found, and
-    `beam_snr` what it measured in each beam or codebook entry.
-    """
-
-    detected: bool
-    strongest: Detection
-    antennas: int
-    groups: int
-    snapshots: int
-    directed: bool
-    log_p_values: Array = detail()
-    setting: Setting | None = detail(default=None)
-    beam_snr: Array | None = detail(default=None)
 
 
 def sense(
@@ -167,7 +139,7 @@ def decide(
         antennas=seen.antennas,
         groups=seen.groups,
         snapshots=seen.groups * seen.snapshots,
-        directed=seen.combiners is not None and chosen in ("glrt", "scaled-glrt"),
+        directed=seen.combiners is not None and DETECTORS[chosen].directed,
         log_p_values=least,
         warnings=_warnings(seen, len(least)),
     )

@@ -11,14 +11,14 @@ import numpy as np
 from rfsense.core.checks import check_positive
 from rfsense.core.errors import InputError
 from rfsense.core.types import Array
+from rfsense.noise.blocks import Blocks, reference_pieces
+from rfsense.noise.colour import Colour
 from rfsense.recordings.opening import as_recording
 from rfsense.recordings.recording import Recording
 from rfsense.recordings.stores import whole
+from rfsense.ris.designing.optimisation import dominant_mode
 from rfsense.ris.inputs import antennas_of, read_snapshots, read_values
-from rfsense.ris.optimisation import dominant_mode
 from rfsense.ris.settings import energy, unit
-from rfsense.spectrum.sensing.blocks import Blocks, reference_pieces
-from rfsense.spectrum.sensing.colour import Colour
 from rfsense.stats.gram import coherence, congruence, gram
 from rfsense.stats.whitening import inverse_root
 
@@ -114,8 +114,8 @@ def _from_square(covariance: Array, antennas: int | None) -> Noise:
 
 
 def _from_reference(reference: Recording, block: int) -> Noise:
+    from rfsense.noise.model import learn_noise  # loads SciPy, which a plain design does without
     from rfsense.spectrum.sensing.advice import left_out
-    from rfsense.spectrum.sensing.noise import learn_noise  # loads SciPy, which a plain design does without
 
     blocks = Blocks(reference)
     _check_length(blocks.captures * blocks.samples, blocks.antennas)

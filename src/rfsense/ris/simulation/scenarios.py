@@ -185,7 +185,7 @@ class SimulatedLink:
         self.incident: Array = amplitude * drawn.incident[0]
         self.direct: Array = amplitude * drawn.direct[0]
         self.noise_covariance = scenario.noise_covariance
-        self._colour = np.linalg.cholesky(self.noise_covariance)
+        self.add_source = np.linalg.cholesky(self.noise_covariance)
 
     def response(self, setting: Setting) -> Array:
         """d + G·Φ·h: what the antennas receive of a unit symbol."""
@@ -193,7 +193,7 @@ class SimulatedLink:
 
     def noise(self, snapshots: int) -> Array:
         """Snapshots with the transmitter silent."""
-        return np.asarray(self._colour @ complex_noise(self._rng, (len(self._colour), snapshots)))
+        return np.asarray(self.add_source @ complex_noise(self._rng, (len(self.add_source), snapshots)))
 
     def __call__(self, setting: Setting, snapshots: int) -> Array:
         """Eq. 1, as (antennas, snapshots)."""

@@ -1,65 +1,28 @@
 """Designing a setting: from known channels, from phase-1 recordings, or from received power alone."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from rfsense.core.errors import InputError
-from rfsense.core.result import Result, detail
-from rfsense.core.types import Array, PathLike
+from rfsense.core.types import Array
 from rfsense.core.units import to_db
-from rfsense.ris.estimation import estimate_from_powers, estimate_groups, estimate_jointly, group_channels
-from rfsense.ris.export import save_setting
+from rfsense.ris.designing.estimation import estimate_jointly
+from rfsense.ris.designing.optimisation import optimal_setting
+from rfsense.ris.designing.result import Design, describe_setting
 from rfsense.ris.inputs import (
     read_channel,
     read_patterns,
     read_snapshots,
-    read_values,
     read_vector,
     stream_scatters,
 )
-from rfsense.ris.noise import Noise, as_noise
-from rfsense.ris.optimisation import optimal_setting
-from rfsense.ris.settings import Setting, energy, unit
+from rfsense.ris.paper.estimation import estimate_groups, group_channels
+from rfsense.ris.settings import energy, unit
 from rfsense.ris.surfaces import Surface, as_surface, equal_share
-
-_LEAST_READINGS = 16
-_GOOD_FIT = 0.5
-
-
-@dataclass(frozen=True, kw_only=True)
-class Design(Result):
-    """A setting and what it is expected to deliver.
-
-    Attributes:
-        method: `known-channel`, `group-wise`, `joint`, `power-only` or `codebook`.
-        gain_db: 10·log₁₀‖d + G·Φ·h‖². With `noise`, G and d are whitened first, so that this is an SNR.
-        improvement_db: over the mean of random settings, or of the codebook's entries.
-        direction: d + G·Φ·h at unit length, as [real, imaginary] pairs in JSON; `sense` takes it.
-        entry: which entry of a codebook is best, counted from 0; `beam_deg` is the angle it is labelled with.
-        weights: the antennas' combined response to each element; `entry_gains_db` is each entry's gain.
-    """
-
-    method: str
-    surface: str | None
-    bits: int | None
-    elements: int | None
-    rows: int
-    gain_db: float
-    improvement_db: float
-    direction: tuple[complex, ...] | None = None
-    entry: int | None = None
-    beam_deg: float | None = None
-    setting: Setting | None = detail(default=None)
-    weights: Array | None = detail(default=None)
-    entry_gains_db: Array | None = detail(default=None)
-    measured_pattern: tuple[Array, Array] | None = detail(default=None)
-
-    def save(self, path: PathLike, inputs: tuple[PathLike | None, ...] = ()) -> None:
-        """Write the setting as `.npy`, `.npz`, `.mat`, or as a grid of state numbers, `.csv` or `.txt`."""
-        save_setting(path, self.setting, self.rows, self.entry, inputs)
+from rfsense.ris.whitening import Noise, as_noise
 
 
 def design(
@@ -116,55 +79,13 @@ def design(
     if not field.any():
         raise InputError("the transmitter's channel is all zeros, or phase 1 did not hear it; measure again")
     if codebook is None:
-        found = _describe(method, chosen, optimal_setting(white, field, chosen, path), white, field, path)
+        found = describe_setting(
+            method, chosen, optimal_setting(white, field, chosen, path), white, field, path
+        )
     else:
         found = _best_entry(chosen, read_patterns(codebook, "--codebook", chosen), white, field, path)
     direction = unit(np.linalg.solve(known.whitener, np.array(found.direction)))
     return replace(found, direction=tuple(direction.tolist()), warnings=(*known.warnings, *warnings))
-
-
-def design_from_powers(
-    patterns: Any, powers: Any, *, surface: str | Surface = "diagonal", bits: int | None = None
-) -> Design:
-    """The best diagonal setting, from one linear power reading for each of many random `patterns`.
-
-    Nothing need be known of the channels. Eight readings for each element are enough.
-
-    >>> from rfsense import ris
-    >>> patterns = np.random.default_rng(0).integers(2, size=(40, 4))
-    >>> powers = abs(2 + (1 - 2 * patterns) @ [1, -1, -1, 1]) ** 2
-    >>> ris.design_from_powers(patterns, powers, bits=1).setting.codes.tolist()
-    [0, 1, 1, 0]
-    """
-    chosen = as_surface(surface, bits)
-    if chosen.kind != "diagonal":
-        raise InputError("power readings can only set a diagonal surface; give --surface diagonal")
-    tried, readings = read_patterns(patterns, "--patterns", chosen), read_values(powers, "--powers").ravel()
-    count, elements = tried.shape
-    chosen.shape(elements)
-    if len(readings) != count or count < _LEAST_READINGS:
-        raise InputError(
-            f"there are {len(readings)} --powers for {count} --patterns; "
-            f"give one for each, and at least {_LEAST_READINGS}"
-        )
-    if np.iscomplexobj(readings) or readings.min() < 0:
-        raise InputError("--powers must be real and not negative; for readings in decibels give --powers-db")
-    if np.ptp(readings) == 0 or np.all(tried == tried[0]):
-        raise InputError("the power is the same for every pattern; check that the surface switches")
-    if chosen.levels is None and not tried.imag.any():
-        chosen = replace(
-            chosen, states=np.unique(tried)
-        )  # real patterns cannot tell a phase from its negative
-    cascade, path, explained = estimate_from_powers(tried, readings.astype(float))
-    link = cascade[None], np.ones(elements), np.array([path])
-    found = _describe("power-only", chosen, optimal_setting(link[0], link[1], chosen, link[2]), *link)
-    doubt = (
-        f"the fit explains {max(explained, 0):.0%} of the variance of readings it had not seen, "
-        "so the setting "
-        "and its gain are doubtful; measure longer, or more patterns (eight for each element, "
-        f"{8 * elements})"
-    )
-    return replace(found, direction=None, weights=None, warnings=(doubt,) * (explained < _GOOD_FIT))
 
 
 def _from_recordings(
@@ -206,28 +127,6 @@ def _from_recordings(
     return "group-wise", estimate.stacked(elements), None, warnings
 
 
-def _describe(
-    method: str, surface: Surface, setting: Setting, channel: Array, incident: Array, direct: Array | None
-) -> Design:
-    direct = np.zeros(len(channel)) if direct is None else direct
-    response = direct + channel @ setting.apply(incident)
-    levels = np.array([1, -1]) if surface.levels is None else surface.levels
-    cascade = channel * incident
-    random = energy(direct + levels.mean() * cascade.sum(axis=1)) + levels.var() * energy(cascade).sum()
-    return Design(
-        method=method,
-        surface=surface.kind,
-        bits=surface.bits,
-        elements=len(incident),
-        rows=surface.rows,
-        gain_db=float(to_db(energy(response))),
-        improvement_db=float(to_db(energy(response) / random)),
-        direction=tuple(response.tolist()),
-        setting=setting,
-        weights=unit(response).conj() @ channel,
-    )
-
-
 def _best_entry(
     surface: Surface, entries: Array, channel: Array, incident: Array, direct: Array | None
 ) -> Design:
@@ -238,6 +137,6 @@ def _best_entry(
         )
     gains = energy((entries * incident) @ channel.T + (0 if direct is None else direct))
     entry = int(gains.argmax())
-    found = _describe("codebook", surface, surface.nearest(entries[entry]), channel, incident, direct)
+    found = describe_setting("codebook", surface, surface.nearest(entries[entry]), channel, incident, direct)
     improvement = float(to_db(gains[entry] / gains.mean()))
     return replace(found, entry=entry, improvement_db=improvement, entry_gains_db=to_db(gains))

@@ -2,8 +2,10 @@ import numpy as np
 import pytest
 
 from rfsense import ris
-from rfsense.ris.detectors import detects
-from rfsense.ris.trials import TRIALS, draw_scatters, phase_one, phase_two
+from rfsense.ris.methods import SCHEMES
+from rfsense.ris.paper.trials import phase_one, phase_two
+from rfsense.ris.sensing.observation import detects
+from rfsense.ris.simulation.draws import draw_scatters
 
 
 def pds(rng, scenario, snr_db, snapshots, optimise=True):
@@ -36,7 +38,7 @@ def test_fig_4(rng, rho, expected):
     assert found == pytest.approx(expected, abs=0.06)
 
 
-@pytest.mark.parametrize("method", TRIALS)
+@pytest.mark.parametrize("method", SCHEMES)
 def test_every_scheme_holds_its_rate_within_a_tenth(method):
     scenario = ris.Scenario(antennas=4, elements=4)
     rate = ris.detection_probability(scenario, -np.inf, 64, method=method, pfa=0.1, trials=20_000)

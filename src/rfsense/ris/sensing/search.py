@@ -1,6 +1,7 @@
 """Where to point the surface next, while looking for a transmitter whose direction is unknown."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -30,7 +31,7 @@ def plane_waves(shape: tuple[int, int], beams: Array) -> Array:
     return np.asarray((up[..., :, None] * across[..., None, :]).reshape(*np.shape(beams), -1))
 
 
-def round_sizes(snapshots: int) -> list[int]:
+def _round_sizes(snapshots: int) -> list[int]:
     """The snapshots of each round. The last round is phase 2, which dwells on the best beam."""
     rounds = min(ROUNDS, snapshots)
     return [(snapshots + number) // rounds for number in range(rounds)]
@@ -54,26 +55,42 @@ class BeamSearch:
         self._counts: Array = np.zeros((trials, math.prod(grid)), np.float32)
         self._energies = np.zeros_like(self._counts)
         self._scores = np.zeros_like(self._counts)
-        self._round = 0
+        self._round, self._snapshots = 0, snapshots
         # A wrong beam takes about 3 / (ln(1 + s) − s / (1 + s)) snapshots to rule out; this solves for s.
         effort = 3 * math.prod(grid) / 2 ** len(self._axes) / snapshots
         self._snr = min(math.sqrt(2 * effort) + 2 * effort, 10)
 
-    def plan(self, snapshots: int, evenly: bool = False) -> Array:
+    def run(self, measure: Callable[[Array], Array]) -> Array:
+        """Spend the budget, and return the energy that each trial heard.
+
+        `measure` takes how many snapshots each beam gets, and returns their summed energy over the noise power.
+        """
+        sizes, heard, spent = _round_sizes(self._snapshots), np.zeros(len(self._counts)), 0
+        for number, size in enumerate(sizes, 1):
+            # Once the transmitter is beyond doubt, the rest of phase 1 only looks for a better beam.
+            certain = heard - spent > self._snapshots + 100
+            counts = self._dwell(size) if number == len(sizes) else self._plan(size, evenly=certain)
+            energies = measure(counts)
+            self._record(counts, energies)
+            heard, spent = heard + energies.sum(axis=1), spent + size
+        return heard
+
+    def _plan(self, snapshots: int, evenly: Array) -> Array:
         """How many of the next `snapshots` each beam gets."""
         weights = np.exp(np.maximum((self._scores - self._scores.max(axis=1, keepdims=True)) * _GREED, -40))
-        edges = np.cumsum(np.ones_like(weights) if evenly else weights, axis=1, dtype=float)
+        weights[evenly] = 1
+        edges = np.cumsum(weights, axis=1, dtype=float)
         edges *= snapshots / edges[:, -1:]
         self._round += 1
         # Systematic sampling, with an offset that moves by the golden ratio so that rounds interleave.
         edges += 0.01 + 0.98 * (self._round * 0.618034 % 1)
         return np.diff(edges.astype(np.int32), prepend=np.int32(0), axis=1)
 
-    def dwell(self, snapshots: int) -> Array:
+    def _dwell(self, snapshots: int) -> Array:
         """All of the next `snapshots` for the best beam."""
         return np.asarray(snapshots * (np.arange(self._counts.shape[1]) == self.best[:, None]))
 
-    def record(self, counts: Array, energies: Array) -> None:
+    def _record(self, counts: Array, energies: Array) -> None:
         """Take in each beam's summed energy, in units of the noise power, over `counts` snapshots."""
         counts, energies = counts.astype(np.float32), np.minimum(energies, 1e30).astype(np.float32)
         self._counts += counts

@@ -1,0 +1,1 @@
+"""Choosing a setting: from channels, recordings, power readings or a codebook."""

@@ -1,0 +1,63 @@
+"""Designing a setting from received power alone."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from rfsense.core.errors import InputError
+from rfsense.ris.designing.estimation import estimate_from_powers
+from rfsense.ris.designing.optimisation import optimal_setting
+from rfsense.ris.designing.result import Design, describe_setting
+from rfsense.ris.inputs import (
+    read_patterns,
+    read_values,
+)
+from rfsense.ris.surfaces import Surface, as_surface
+
+_LEAST_READINGS = 16
+_GOOD_FIT = 0.5
+
+
+def design_from_powers(
+    patterns: Any, powers: Any, *, surface: str | Surface = "diagonal", bits: int | None = None
+) -> Design:
+    """The best diagonal setting, from one linear power reading for each of many random `patterns`.
+
+    Nothing need be known of the channels. Eight readings for each element are enough.
+
+    >>> from rfsense import ris
+    >>> patterns = np.random.default_rng(0).integers(2, size=(40, 4))
+    >>> powers = abs(2 + (1 - 2 * patterns) @ [1, -1, -1, 1]) ** 2
+    >>> ris.design_from_powers(patterns, powers, bits=1).setting.codes.tolist()
+    [0, 1, 1, 0]
+    """
+    chosen = as_surface(surface, bits)
+    if chosen.kind != "diagonal":
+        raise InputError("power readings can only set a diagonal surface; give --surface diagonal")
+    tried, readings = read_patterns(patterns, "--patterns", chosen), read_values(powers, "--powers").ravel()
+    count, elements = tried.shape
+    chosen.shape(elements)
+    if len(readings) != count or count < _LEAST_READINGS:
+        raise InputError(
+            f"there are {len(readings)} --powers for {count} --patterns; "
+            f"give one for each, and at least {_LEAST_READINGS}"
+        )
+    if np.iscomplexobj(readings) or readings.min() < 0:
+        raise InputError("--powers must be real and not negative; for readings in decibels give --powers-db")
+    if np.ptp(readings) == 0 or np.all(tried == tried[0]):
+        raise InputError("the power is the same for every pattern; check that the surface switches")
+    if chosen.levels is None and not tried.imag.any():
+        chosen = replace(
+            chosen, states=np.unique(tried)
+        )  # real patterns cannot tell a phase from its negative
+    cascade, path, explained = estimate_from_powers(tried, readings.astype(float))
+    link = cascade[None], np.ones(elements), np.array([path])
+    found = describe_setting("power-only", chosen, optimal_setting(link[0], link[1], chosen, link[2]), *link)
+    doubt = (
+        f"the fit explains {max(explained, 0):.0%} of the variance of readings it had not seen, "
+        "so the setting "
+        "and its gain are doubtful; measure longer, or more patterns (eight for each element, "
+        f"{8 * elements})"
+    )
+    return replace(found, direction=None, weights=None, warnings=(doubt,) * (explained < _GOOD_FIT))

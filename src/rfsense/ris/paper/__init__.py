@@ -1,0 +1,1 @@
+"""The method of "GLRT for Reconfigurable Intelligent Surface aided Spectrum Sensing"."""

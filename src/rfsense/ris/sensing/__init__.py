@@ -1,0 +1,1 @@
+"""Testing for a transmitter, in recordings or with live hardware."""

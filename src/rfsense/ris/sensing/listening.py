@@ -1,0 +1,141 @@
+"""Both phases against hardware, real or simulated: anything that applies a setting and returns snapshots."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from rfsense.core.checks import check_pfa, choose
+from rfsense.core.errors import InputError
+from rfsense.core.types import Array, Seed
+from rfsense.ris.designing.powers import design_from_powers
+from rfsense.ris.designing.result import Design
+from rfsense.ris.inputs import read_channel, read_patterns
+from rfsense.ris.methods import LIVE_SCHEMES
+from rfsense.ris.sensing.hardware import Bench, Hardware, Outcome, take_snapshots
+from rfsense.ris.sensing.observation import Observation
+from rfsense.ris.sensing.pipeline import DEFAULT_PFA, decide
+from rfsense.ris.sensing.result import SenseResult
+from rfsense.ris.sensing.search import BeamSearch, beam_grid, plane_waves
+from rfsense.ris.settings import Setting, energy
+from rfsense.ris.surfaces import Surface, as_surface
+from rfsense.ris.whitening import as_noise
+
+SNAPSHOTS_PER_ELEMENT = 16
+_PATTERNS_PER_ELEMENT = 8
+_CACHED_VALUES = 1 << 20
+
+
+def listen(
+    hardware: Hardware,
+    *,
+    noise: Any,
+    channel: Any = None,
+    elements: int | None = None,
+    surface: str | Surface = "diagonal",
+    snapshots: int | None = None,
+    method: str = "beam-search",
+    pfa: float = DEFAULT_PFA,
+    groups: int | None = None,
+    codebook: Any = None,
+) -> SenseResult:
+    """Find a setting (phase 1) and test for a transmitter (phase 2). H0: noise alone. H1: one source too.
+
+    Args:
+        noise: a recording with the transmitter silent, the noise covariance, or each antenna's noise power.
+        channel: G, (antennas, elements). Without it give `elements`, and the search uses power alone.
+        snapshots: the budget for both phases; 16 for each element by default.
+        method: `beam-search`; the paper's `group-wise` and `group-wise-energy`, with `groups` groups; or
+            `stacked`, which turns the whole surface on with the paper's estimate.
+        codebook: (entries, elements) settings for the search to choose among, instead of beams.
+
+    >>> from rfsense import ris
+    >>> link = ris.SimulatedLink(ris.Scenario(transmitter="line-of-sight"), snr_db=-20, seed=1)
+    >>> known = dict(noise=link.noise_covariance, channel=link.channel, surface="full", pfa=0.01)
+    >>> ris.listen(link, **known).detected, ris.listen(link, method="group-wise", **known).detected
+    (True, False)
+    """
+    scheme, pfa, chosen = choose(method, LIVE_SCHEMES, "method"), check_pfa(pfa), as_surface(surface)
+    matrix = None if channel is None else read_channel(channel)
+    entries = None if codebook is None else read_patterns(codebook, "codebook", chosen)
+    sizes = {each.shape[1] for each in (matrix, entries) if each is not None} | (
+        {elements} if elements else set()
+    )
+    if len(sizes) != 1:
+        raise InputError("give channel, elements or codebook, and the same number of elements in each")
+    elements = sizes.pop()
+    chosen.shape(elements)
+    snapshots = SNAPSHOTS_PER_ELEMENT * elements if snapshots is None else snapshots
+    if snapshots < 2:
+        raise InputError(f"two phases need two snapshots or more, not {snapshots}")
+    known = as_noise(noise, None if matrix is None else len(matrix))
+    outcome = scheme.run(Bench(hardware, known, chosen, elements, snapshots, matrix, groups, entries))
+    found = decide([outcome.seen], outcome.detector, pfa)
+    return replace(found, method=method, setting=outcome.setting, beam_snr=outcome.beam_snr)
+
+
+def tune(
+    hardware: Hardware,
+    elements: int,
+    *,
+    surface: str | Surface = "diagonal",
+    patterns: int | None = None,
+    snapshots: int = 64,
+    seed: Seed = 0,
+) -> Design:
+    """Find a diagonal surface's best setting from received power alone, for a transmitter that is on.
+
+    It tries `patterns` random settings, eight for each element by default, for `snapshots` snapshots each.
+    Nothing need be known of the channels or the noise. A power meter returns the root of its reading.
+
+    >>> from rfsense import ris
+    >>> link = ris.SimulatedLink(ris.Scenario(antennas=1, elements=16), snr_db=10, seed=1)
+    >>> ris.tune(link, 16, surface=ris.Surface(bits=1)).improvement_db > 6
+    True
+    """
+    chosen = as_surface(surface)
+    chosen.shape(elements)
+    count = _PATTERNS_PER_ELEMENT * elements if patterns is None else patterns
+    tried = chosen.random_settings(np.random.default_rng(seed), count, elements)
+    powers = [energy(take_snapshots(hardware, each, snapshots)).mean() / snapshots for each in tried]
+    return design_from_powers([each.coefficients for each in tried], powers, surface=chosen)
+
+
+def beam_search(bench: Bench) -> Outcome:
+    combiner = None if bench.channel is None else bench.noise.combiner(bench.channel)
+    grid, setting_of = _beams(bench, combiner)
+    search = BeamSearch(grid, bench.snapshots, overlapping=bench.codebook is None)
+    antennas = len(bench.noise.whitener)
+    total = np.zeros((antennas, antennas), complex)
+
+    def measure(counts: Array) -> Array:
+        energies = counts.astype(float)
+        for beam in np.flatnonzero(counts):
+            count = int(counts[0, beam])
+            total[:] += (heard := bench.measure(setting_of(beam), count))
+            if combiner is None:  # all antennas' energy, scaled to the spread of one's
+                energies[0, beam] += (heard.trace().real - antennas * count) / math.sqrt(antennas)
+            else:
+                energies[0, beam] = np.vdot(combiner, heard @ combiner).real
+        return energies
+
+    search.run(measure)
+    seen = Observation(total[None, None], bench.snapshots, bench.noise, combiner)
+    return Outcome(seen, None, setting_of(search.best[0]), search.snr.reshape(grid))
+
+
+def _beams(bench: Bench, combiner: Array | None) -> tuple[tuple[int, int], Callable[[Any], Setting]]:
+    """The grid of beams, and the setting for each."""
+    if (codebook := bench.codebook) is not None:
+        return (1, len(codebook)), lambda entry: bench.surface.nearest(codebook[entry])
+    if combiner is None or bench.channel is None:
+        # If both hops are line-of-sight, their product is one plane wave and the same beams find it.
+        weights = np.full(bench.elements, np.exp(0.1j))
+    else:
+        weights = combiner.conj() @ bench.noise.whitener @ bench.channel
+    shape = bench.surface.shape(bench.elements)
+    remembered = lru_cache(_CACHED_VALUES // bench.elements)
+    return beam_grid(shape), remembered(lambda beam: bench.surface.steer(weights, plane_waves(shape, beam)))

@@ -1,0 +1,1 @@
+"""Simulated links, and sizing a system from many trials of them."""
