@@ -23,11 +23,29 @@ class Floor:
     kept: Array
 
 
+def quantile_floor(power: Array, terms: float, share: float = 0.1, axis: int | None = None) -> Array:
+    """The mean power of the noise, from a low quantile of powers of which some hold a signal.
+
+    Each power is the mean of `terms` independent squared complex samples, and `share` is the quantile's
+    probability. Zeros, as after dropped samples, are left out; where there is nothing else the floor is zero.
+
+    >>> power = np.random.default_rng(0).gamma(16, 2 / 16, 10_000)
+    >>> power[:500] *= 100
+    >>> round(float(quantile_floor(power, 16)), 1)
+    2.0
+    """
+    ordered = np.sort(power.ravel() if axis is None else np.moveaxis(power, axis, -1))
+    count = ordered.shape[-1]
+    zeros = np.count_nonzero(ordered <= 0, axis=-1, keepdims=True)
+    place = np.minimum(zeros + share * (count - 1 - zeros), count - 1).clip(zeros.clip(max=count - 1))
+    low, high = (np.take_along_axis(ordered, end(place).astype(int), -1) for end in (np.floor, np.ceil))
+    return np.asarray((low + (high - low) * (place % 1))[..., 0] * terms / special.gammaincinv(terms, share))
+
+
 def quiet_blocks(power: Array, terms: int) -> Array:
     """Blocks within 3 dB of the 10th percentile of power, or within the scatter of `terms` samples."""
-    scatter = special.gammainccinv(terms, _OUTLIER) / special.gammaincinv(terms, 0.1)
-    live = power > 0
-    return np.asarray(live & (power <= np.quantile(power[live], 0.1) * max(2, 1.3 * scatter)))
+    tenth, outlier = special.gammaincinv(terms, [0.1, 1 - _OUTLIER]) / terms
+    return np.asarray((power > 0) & (power <= quantile_floor(power, terms) * max(2 * tenth, 1.3 * outlier)))
 
 
 def fit_floor(power: Array, terms: int, widening: float | None = None) -> Floor:
