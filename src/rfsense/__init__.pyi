@@ -9,7 +9,10 @@ from . import spectrum as spectrum
 from . import stats as stats
 from . import studies as studies
 from .core.errors import InputError as InputError
+from .core.result import Result as Result
+from .core.status import Status as Status
 from .recordings import Recording as Recording
 from .recordings import info as info
 from .recordings import open as open
+from .report.plotting import plot as plot
 from .studies.demo.tour import demo as demo

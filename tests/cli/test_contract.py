@@ -167,7 +167,9 @@ def test_no_output_replaces_a_recording_or_a_model(cli, scenes, line, victim):
 
 def test_an_input_named_like_a_page_is_not_replaced(cli, scenes, tmp_path):
     page = shutil.copy("capture.sigmf-data", tmp_path / "capture.html")
-    assert "is an input" in refusal(cli("spectrum", "scan", page, "--format", "cf32", "--report", page))
+    assert "is an input" in refusal(
+        cli("spectrum", "scan", page, "--format", "cf32", "--report", page, "--overwrite")
+    )
 
 
 @pytest.mark.parametrize(

@@ -111,7 +111,7 @@ def test_input_that_the_model_does_not_fit_is_refused(scene, known):
         with pytest.raises(InputError, match=cause):
             emitters.identify(known, data, rate)
     for pfa in (0, 1):
-        with pytest.raises(InputError, match="--pfa"):
+        with pytest.raises(InputError, match="`pfa`"):
             emitters.identify(known, records, pfa=pfa)
     assert emitters.identify(known, records, pfa=1e-15).emitter == "tx1"
 

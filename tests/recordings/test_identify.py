@@ -23,7 +23,7 @@ def noise(rng):
 def test_a_wrong_format_is_told_from_the_samples(tmp_path, rng, refusal, true, wrong, level):
     burst = 2 * np.exp(0.3j * np.arange(COUNT)) * (np.arange(COUNT) < COUNT // 4)
     write_recording(tmp_path / f"x.{true}", clipped(level * noise(rng) + burst + 0.02))
-    assert f"give --format {true}" in refusal(tmp_path / f"x.{true}", format=wrong)
+    assert f"give `format={true!r}`" in refusal(tmp_path / f"x.{true}", format=wrong)
 
 
 @pytest.mark.parametrize("format", FORMATS)

@@ -53,7 +53,7 @@ def test_any_format_may_be_compressed(tmp_path, iq, extension, suffix, module):
 @pytest.mark.parametrize("extension", ["sigmf", "wav", "npy", "npz", "mat", "h5", "csv"])
 def test_contents_tell_the_format_and_contradict_a_wrong_option(tmp_path, iq, refusal, extension):
     write_recording(tmp_path / f"x.{extension}", iq, sample_rate=1e3)
-    assert "leave --format out" in refusal(tmp_path / f"x.{extension}", format="cu8")
+    assert "leave `format` out" in refusal(tmp_path / f"x.{extension}", format="cu8")
     np.testing.assert_allclose(
         rfsense.open((tmp_path / f"x.{extension}").rename(tmp_path / "x.dat")), iq, 1e-7
     )
@@ -126,13 +126,13 @@ def test_other_refusals(tmp_path, iq, refusal):
     assert "no such file" in refusal(tmp_path / "missing.cu8")
     assert "folder" in refusal(tmp_path)
     assert "look like cf32" in refusal(tmp_path / "x.bin")
-    assert "unknown --format 'cf23'" in refusal(tmp_path / "x.bin", format="cf23")
+    assert "unknown `format` 'cf23'" in refusal(tmp_path / "x.bin", format="cf23")
     assert "does not start as a wav" in refusal(tmp_path / "x.wav")
     assert "empty" in refusal(tmp_path / "half.cs16")
     assert "unzstd" in refusal(tmp_path / "x.cu8.zst", format="cu8")
     assert "damaged" in refusal(tmp_path / "x.cu8.gz")
     for rate in (0, -1, np.nan):
-        with pytest.raises(rfsense.InputError, match="--rate"):
+        with pytest.raises(rfsense.InputError, match="`sample_rate`"):
             rfsense.open(tmp_path / "x.bin", format="cf32", sample_rate=rate)
 
 

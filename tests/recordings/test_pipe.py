@@ -60,7 +60,7 @@ def test_containers_need_no_format(writer, tmp_path, iq, extension, pack):
 
 @pytest.mark.parametrize(
     ("extension", "format", "cause"),
-    [("cf64", None, "--format"), ("cf64", "cu8", "look like cf64"), ("wav", "cs16", "contents are wav")],
+    [("cf64", None, "`format`"), ("cf64", "cu8", "look like cf64"), ("wav", "cs16", "contents are wav")],
 )
 def test_a_missing_or_wrong_format(writer, tmp_path, iq, extension, format, cause):
     write_recording(tmp_path / f"x.{extension}", iq, sample_rate=1e3)

@@ -97,7 +97,7 @@ def test_what_is_no_array_of_samples_is_refused(bad):
 
 
 def test_an_unknown_rate_names_the_option(iq):
-    with pytest.raises(rfsense.InputError, match="--rate"):
+    with pytest.raises(rfsense.InputError, match="`sample_rate`"):
         as_recording(iq).require_sample_rate()
 
 

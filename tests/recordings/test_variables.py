@@ -47,7 +47,7 @@ def test_else_an_array_ten_times_as_large_as_any_other(save, rng):
 
 def test_several_arrays_are_listed_and_var_chooses(save, iq, refusal):
     path = save(before=iq, after=2 * iq[:400])
-    assert "before (3001, complex), after (400, complex); choose one with --var" in refusal(path)
+    assert "before (3001, complex), after (400, complex); choose one with `var`" in refusal(path)
     assert "before (3001, complex)" in refusal(path, var="nothing")
     np.testing.assert_array_equal(rfsense.open(path, var="after"), 2 * iq[:400])
 

@@ -16,7 +16,6 @@ Page = Annotated[
         "--output",
         "-o",
         metavar="FILE.html",
-        callback=options.PAGES,
         help="Where to write the page.",
     ),
 ]

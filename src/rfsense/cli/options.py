@@ -8,18 +8,34 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-from typer.core import TyperCommand
+from typer.core import TyperCommand, TyperOption
 
+from rfsense.cli.flags import use_options
 from rfsense.core.checks import parse_quantity
 from rfsense.core.errors import InputError
+from rfsense.core.files import PAGE, check_output, overwriting
 
 #: No setting has a use for more, and powers and products of larger ones overflow.
 MOST_DB, MOST_COUNT = 300, 10**12
-_OUTPUTS = ("--output", "--report", "--csv", "--annotate", "--extract")
+_OUTPUTS = ("--output", "--report", "--csv", "--annotate", "--extract", "--save")
+_OVERWRITE = "Replace an existing file even if it is not an earlier output of the same kind."
 
 
 class _Verb(TyperCommand):
-    """A command that refuses, before any work, numbers that no option can mean and outputs that collide."""
+    """A command that refuses, before any work, numbers that no option can mean and outputs that collide.
+
+    One that has outputs takes ``--overwrite``, unless it is a simulation, whose outputs are recordings.
+    """
+
+    def __init__(self, *arguments: Any, **settings: Any) -> None:
+        super().__init__(*arguments, **settings)
+        writes = any(parameter.opts[0] in _OUTPUTS for parameter in self.params)
+        if writes and not getattr(self.callback, "__name__", "").startswith("simulate"):
+            self.params.append(TyperOption(param_decls=["--overwrite"], is_flag=True, help=_OVERWRITE))
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        use_options(self.params)
+        return super().parse_args(ctx, args)
 
     def invoke(self, ctx: Any) -> Any:
         settings = {parameter.opts[0]: ctx.params.get(parameter.name) for parameter in self.params}
@@ -29,7 +45,10 @@ class _Verb(TyperCommand):
         outputs = [Path(settings[option]).resolve() for option in _OUTPUTS if settings.get(option)]
         if twice := [path for path in outputs if outputs.count(path) > 1 and not path.is_char_device()]:
             raise InputError(f"{twice[0]} is named for two outputs; give each a name of its own")
-        return super().invoke(ctx)
+        with overwriting(bool(ctx.params.pop("overwrite", False))):
+            if page := settings.get("--report"):
+                check_output(page, kind=PAGE)
+            return super().invoke(ctx)
 
 
 def _check_number(value: Any, option: str) -> None:
@@ -110,12 +129,11 @@ def _limit_blas(jobs: int | None) -> int | None:
     return jobs
 
 
-PAGES = replacing(".html", ".htm")
 Files = Annotated[list[str], typer.Argument(metavar="FILE...", help="Recordings; - reads standard input.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object per input, a line each.")]
 Report = Annotated[
     Path | None,
-    typer.Option("--report", metavar="FILE.html", callback=PAGES, help="Also write one self-contained page."),
+    typer.Option("--report", metavar="FILE.html", help="Also write one self-contained page."),
 ]
 Output = Annotated[Path, typer.Option("--output", "-o", metavar="PATH", help="Where to write.")]
 Pfa = Annotated[float | None, typer.Option("--pfa", help="False-alarm probability of one test.")]

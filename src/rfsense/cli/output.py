@@ -13,10 +13,12 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import typer
 
+from rfsense.cli.flags import reworded, with_flags
 from rfsense.cli.status import status
 from rfsense.core.errors import InputError, naming
 from rfsense.core.files import check_output, write_text
 from rfsense.core.result import DetectionResult, Result, to_json
+from rfsense.core.tables import readable
 
 if TYPE_CHECKING:
     from rfsense.core.types import PathLike
@@ -53,15 +55,13 @@ def _print_line(text: str) -> None:
 def tell(text: str) -> None:
     """Print a line on standard error. The work goes on if nobody is reading."""
     with suppress(OSError), status.paused():
-        print(f"rfsense: {_CONTROLS.sub('?', text)}", file=sys.stderr, flush=True)
+        print(f"rfsense: {_CONTROLS.sub('?', with_flags(text))}", file=sys.stderr, flush=True)
 
 
 def show_table(header: Sequence[str], rows: Iterable[Sequence[Any]], total: int | None = None) -> None:
     """Print a short table. With `total`, the number of rows, a long one is cut and says so."""
     from rich.console import Console
     from rich.table import Table
-
-    from rfsense.core.units import readable
 
     table = Table(box=None, pad_edge=False)
     for name in header:
@@ -85,8 +85,18 @@ def show_summary(result: DetectionResult[Any], found: str) -> None:
     )
 
 
-def emit(result: R, as_json: bool, show: Callable[[R], None]) -> None:
+def show_result(result: Result) -> None:
+    """Print a result's headline and tables. Each table after the first is introduced by its caption."""
+    say(result.headline())
+    for number, table in enumerate(result.display_tables(MOST_ROWS)):
+        if number:
+            say(f"{table.caption}:")
+        show_table(table.header, table.rows, table.total)
+
+
+def emit(result: R, as_json: bool, show: Callable[[R], None] = show_result) -> None:
     """Print one result, as JSON or for people, and its warnings on standard error."""
+    result = reworded(result)
     if as_json:
         _print_line(result.to_json())
     else:
@@ -108,7 +118,7 @@ def write_report(
         from rfsense.report.page import write_page
 
         section = import_module(f"rfsense.report.{job}").section
-        shown = write_page(path, "rfsense report", map(section, results), inputs, total)
+        shown = write_page(path, "rfsense report", map(section, map(reworded, results)), inputs, total)
         if shown < total:
             tell(f"warning: {path} has room for only the first {shown:,} of {total:,} results")
 

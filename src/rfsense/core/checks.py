@@ -18,7 +18,7 @@ def check_pfa(pfa: float) -> float:
     if not SMALLEST_PFA <= pfa < 1:
         raise InputError(
             f"a false-alarm probability of {pfa:g} cannot be met; "
-            f"give --pfa at least {SMALLEST_PFA:g} and below 1, such as 1e-3"
+            f"give `pfa` at least {SMALLEST_PFA:g} and below 1, such as 1e-3"
         )
     return float(pfa)
 
@@ -30,15 +30,15 @@ def resolve_pfa(
     if false_alarms_per_hour is None:
         return check_pfa(default if pfa is None else pfa)
     if pfa is not None:
-        raise InputError("--pfa and --false-alarms-per-hour set the same thing; give only one")
+        raise InputError("`pfa` and `false_alarms_per_hour` set the same thing; give only one")
     if tests_per_second is None:
         raise InputError(
-            "--false-alarms-per-hour needs to know how long a test lasts; give --rate, or use --pfa"
+            "`false_alarms_per_hour` needs to know how long a test lasts; give `sample_rate`, or use `pfa`"
         )
     tests_per_hour = 3600 * tests_per_second
     if not 0 < false_alarms_per_hour < tests_per_hour:
         raise InputError(
-            f"--false-alarms-per-hour must lie between 0 and the {tests_per_hour:g} tests made in an hour, "
+            f"`false_alarms_per_hour` must lie between 0 and the {tests_per_hour:g} tests made in an hour, "
             f"not {false_alarms_per_hour:g}"
         )
     return check_pfa(false_alarms_per_hour / tests_per_hour)

@@ -22,7 +22,7 @@ def worker_count(jobs: int | None) -> int:
     if jobs is None or jobs == -1:
         return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     if jobs < 1:
-        raise InputError(f"--jobs must be at least 1, or -1 for every core, not {jobs}")
+        raise InputError(f"`jobs` must be at least 1, or -1 for every core, not {jobs}")
     return min(jobs, MOST_WORKERS)
 
 
@@ -35,15 +35,20 @@ def ordered_map(function: Callable[[T], R], items: Iterable[T], jobs: int | None
     if workers == 1:
         yield from map(function, items)
         return
-    pending: deque[Future[R]] = deque()
     pool = ThreadPoolExecutor(workers)
     try:
         with threadpool_limits(1, user_api="blas"):
-            for item in items:
-                pending.append(pool.submit(function, item))
-                if len(pending) > 2 * workers:
-                    yield pending.popleft().result()
-            while pending:
-                yield pending.popleft().result()
+            yield from in_order((pool.submit(function, item) for item in items), 2 * workers + 1)
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def in_order(tasks: Iterable[Future[R]], most: int) -> Iterator[R]:
+    """The results of `tasks`, each of which starts as it is taken, with at most `most` under way."""
+    pending: deque[Future[R]] = deque()
+    for task in tasks:
+        pending.append(task)
+        if len(pending) >= most:
+            yield pending.popleft().result()
+    while pending:
+        yield pending.popleft().result()

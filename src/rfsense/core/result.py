@@ -1,67 +1,125 @@
-"""The base of every result, and its JSON."""
+"""The base of every result: its JSON, its `repr`, and its tables for people, notebooks and pandas."""
 
-import json
-import math
-import os
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields, is_dataclass
-from datetime import datetime
-from functools import cache
-from typing import Any, Generic, TypeVar
+from __future__ import annotations
+
+import reprlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from html import escape
+from types import ModuleType
+from typing import TYPE_CHECKING, Generic, TypeVar
+
+from rfsense.core.checks import check_choice
+from rfsense.core.records import JsonValue, columns_of, is_scalar, record_type
+from rfsense.core.records import detail as detail
+from rfsense.core.records import plain as plain
+from rfsense.core.records import public_fields as public_fields
+from rfsense.core.records import to_json as to_json
+from rfsense.core.tables import Table
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 D = TypeVar("D")
 
-
-def detail(**options: Any) -> Any:
-    """Declare a field for Python callers and reports that stays out of JSON, `repr` and `==`."""
-    return field(repr=False, compare=False, metadata={"detail": True}, **options)
-
-
-@cache
-def public_fields(cls: type) -> tuple[str, ...]:
-    """The names of a dataclass's fields that go into JSON and tables."""
-    return tuple(f.name for f in fields(cls) if "detail" not in f.metadata)
+_NOTEBOOK_ROWS = 20
+_LONGEST_REPR = 500
+_LONGEST_VALUE = 60
 
 
-def plain(value: Any) -> Any:
-    """Convert to what strict JSON can hold. NaN and infinities become None."""
-    if isinstance(value, float):
-        return float(value) if math.isfinite(value) else None
-    if value is None or isinstance(value, (str, int)):
-        return value
-    if is_dataclass(value):
-        return {name: plain(getattr(value, name)) for name in public_fields(value.__class__)}
-    if isinstance(value, Mapping):
-        return {str(key): plain(item) for key, item in value.items()}
-    if hasattr(value, "tolist"):
-        return plain(value.tolist())
-    if isinstance(value, complex):
-        return [plain(value.real), plain(value.imag)]
-    if isinstance(value, datetime):
-        return value.isoformat().replace("+00:00", "Z")
-    if isinstance(value, os.PathLike):
-        return os.fspath(value)
-    return [plain(item) for item in value]
-
-
-def to_json(value: Any, indent: int | None = None) -> str:
-    """Strict JSON of a result, or of any nest of dataclasses, mappings, sequences and arrays."""
-    return json.dumps(plain(value), allow_nan=False, indent=indent)
-
-
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, repr=False)
 class Result:
-    """What every job returns: plain values, and `warnings` about how far to trust them."""
+    """What every job returns: plain values, and `warnings` about how far to trust them.
+
+    A result pickles, prints briefly, shows as tables in a notebook, and is drawn by `rfsense.plot`.
+    """
 
     warnings: tuple[str, ...] = ()
 
-    def to_dict(self) -> dict[str, Any]:
+    def __init_subclass__(cls, **options: object) -> None:
+        super().__init_subclass__(**options)
+        # `dataclass` writes a `repr` of every field for a class that has none of its own.
+        cls.__repr__ = cls.__repr__ if "__repr__" in vars(cls) else Result.__repr__  # type: ignore[method-assign]
+
+    def to_dict(self) -> dict[str, JsonValue]:
         """The object that the command prints with `--json`."""
         return dict(plain(self))
 
     def to_json(self) -> str:
         """`to_dict` as one line of strict JSON."""
         return to_json(self)
+
+    def to_pandas(self, name: str | None = None) -> pd.DataFrame:
+        """One of the result's lists as a data frame. It needs pandas: ``pip install 'rfsense[pandas]'``.
+
+        Args:
+            name: The list, such as ``"detections"`` or ``"targets"``; the result's first by default.
+
+        Returns:
+            A row for each entry, and a column for each field that the entry has in JSON. A result without
+            any list gives one row of its own values.
+        """
+        pandas = import_pandas()
+        lists = self._lists()
+        if name is None and not lists:
+            return pandas.DataFrame([self._scalars()])  # type: ignore[no-any-return]
+        name = check_choice(name or next(iter(lists)), lists, "list")
+        return pandas.DataFrame(columns_of(getattr(self, name), lists[name]))  # type: ignore[no-any-return]
+
+    def headline(self) -> str:
+        """The answer in one line, which the terminal and the notebook show first."""
+        return ": ".join(filter(None, (getattr(self, "source", None), self._answer())))
+
+    def facts(self) -> dict[str, object]:
+        """The result's single values, by their labels for people."""
+        known = {name: value for name, value in self._scalars().items() if value is not None}
+        return {_label(name): value for name, value in known.items() if name != "source"}
+
+    def display_tables(self, most: int) -> list[Table]:
+        """The tables that the terminal, the page and the notebook show.
+
+        Args:
+            most: The most rows of each table.
+
+        Returns:
+            A table for each list that is not empty, without the columns that hold no value.
+        """
+        return [
+            Table.of_columns(_label(name), _simple(columns_of(records[:most], cls)), len(records))
+            for name, cls in self._lists().items()
+            if len(records := getattr(self, name))
+        ]
+
+    def _answer(self) -> str:
+        return str(getattr(self, "status", type(self).__name__))
+
+    def _names(self) -> tuple[str, ...]:
+        cls: type = type(self)
+        return public_fields(cls)
+
+    def _scalars(self) -> dict[str, object]:
+        values = {name: getattr(self, name) for name in self._names()}
+        return {name: value for name, value in values.items() if is_scalar(value)}
+
+    def _lists(self) -> dict[str, type]:
+        return {name: cls for name in self._names() if (cls := record_type(self, name))}
+
+    def __repr__(self) -> str:
+        lists = [f"{name}=<{len(getattr(self, name)):,}>" for name in self._lists()]
+        values = {name: value for name, value in self._scalars().items() if value is not None}
+        first = [name for name in ("source", "status") if name in values]
+        parts = [f"{name}={_brief(values.pop(name))}" for name in first] + lists
+        parts += [f"warnings=<{len(self.warnings)}>"] * bool(self.warnings)
+        text = ", ".join(parts + [f"{name}={_brief(value)}" for name, value in values.items()])
+        if len(text) > _LONGEST_REPR:
+            text = f"{text[:_LONGEST_REPR].rpartition(', ')[0]}, ..."
+        return f"{type(self).__name__}({text})"
+
+    def _repr_html_(self) -> str:
+        facts = Table("", (), list(self.facts().items()))
+        tables = [table.to_html() for table in (*self.display_tables(_NOTEBOOK_ROWS), facts) if table.rows]
+        warnings = [f"<p><em>Warning:</em> {escape(warning)}</p>" for warning in self.warnings]
+        return "\n".join([f"<p><strong>{escape(self.headline())}</strong></p>", *warnings, *tables])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -81,3 +139,40 @@ class DetectionResult(Result, Generic[D]):
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "expected_false_alarms", self.pfa * self.tests)
+
+    def found(self) -> str:
+        """What was found, in a few words for the `headline`, such as "3 targets"."""
+        return f"{len(self.detections):,} detection{'s' * (len(self.detections) != 1)}"
+
+    def _answer(self) -> str:
+        return (
+            f"{self.found()} ({self.method}, {self.basis} threshold; {self.tests:,} tests at "
+            f"pfa {self.pfa:.3g}, {self.expected_false_alarms:.2g} false alarms expected)"
+        )
+
+
+def import_pandas() -> ModuleType:
+    """The pandas module, which is an extra."""
+    try:
+        import pandas
+    except ImportError as error:
+        raise ImportError("to_pandas needs pandas; install it with: pip install 'rfsense[pandas]'") from error
+    return pandas
+
+
+def _label(name: str) -> str:
+    return name.replace("_", " ").capitalize()
+
+
+def _simple(columns: dict[str, JsonValue]) -> dict[str, JsonValue]:
+    """The columns whose cells are single values."""
+    return {name: cells for name, cells in columns.items() if all(map(is_scalar, cells))}
+
+
+def _brief(value: object) -> str:
+    value = plain(value)
+    if isinstance(value, float):
+        return f"{value:.6g}"
+    shortener = reprlib.Repr()
+    shortener.maxstring = _LONGEST_VALUE
+    return shortener.repr(value)

@@ -7,11 +7,19 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from rfsense.core.records import JsonValue as JsonValue
+
 #: A NumPy array.
 Array: TypeAlias = NDArray[Any]
 
 #: An array of any library that follows the Array API standard, such as NumPy or CuPy.
 AnyArray: TypeAlias = Any
+
+#: A number for a number, and an array for an array.
+ScalarOrArray: TypeAlias = Any
+
+#: A keyword argument that is passed on, and whose type the docstring gives.
+Keyword: TypeAlias = Any
 
 PathLike: TypeAlias = str | os.PathLike[str]
 

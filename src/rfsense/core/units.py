@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from rfsense.core.tables import readable as readable
+
 #: Metres a second.
 LIGHT_SPEED = 299_792_458.0
 
@@ -17,16 +19,3 @@ def to_db(power: Any) -> Any:
 def from_db(decibels: Any) -> Any:
     """The power ratio that `decibels` stands for."""
     return 10 ** (np.asarray(decibels, dtype=float) / 10)
-
-
-def readable(value: Any) -> str:
-    """A table cell: text as it is, numbers to four significant digits or whole, None as a dash."""
-    if value is None or value != value:
-        return "–"
-    if isinstance(value, (bool, np.bool_)):
-        return "yes" if value else "no"
-    if isinstance(value, (int, np.integer)):
-        return f"{value:,}"
-    if isinstance(value, (float, np.floating)):
-        return f"{value:,.0f}" if 1e4 <= abs(float(value)) < 1e12 else f"{value:.4g}"
-    return str(value)

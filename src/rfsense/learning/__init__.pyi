@@ -9,4 +9,5 @@ from .metrics import Roc as Roc
 from .metrics import confusion as confusion
 from .metrics import roc as roc
 from .models import load_model as load_model
+from .models import model_kind as model_kind
 from .models import save_model as save_model

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from rfsense.core.errors import InputError
-from rfsense.core.files import atomic_write
+from rfsense.core.files import OutputKind, atomic_write
 from rfsense.core.types import PathLike
 
 FORMAT_VERSION = 1
@@ -43,8 +43,24 @@ _DAMAGE = (
 )
 
 
+def model_kind(kind: str) -> OutputKind:
+    """The files that `save_model` wrote for the job ``kind``, which a new model may replace."""
+
+    def recognises(path: Path) -> bool:
+        with zipfile.ZipFile(path) as archive, archive.open("schema.json") as file:
+            content = json.loads(file.read(MAX_SCHEMA_BYTES))["content"]
+        return "rfsense" in content and json.loads(content["kind"]["content"]) == kind
+
+    return OutputKind(f"an earlier model for {kind}", recognises)
+
+
 def save_model(
-    path: PathLike, kind: str, state: Mapping[str, Any], *, inputs: Iterable[PathLike | None] = ()
+    path: PathLike,
+    kind: str,
+    state: Mapping[str, Any],
+    *,
+    inputs: Iterable[PathLike | None] = (),
+    overwrite: bool = False,
 ) -> None:
     """Write ``state`` atomically, and never over one of ``inputs``.
 
@@ -56,7 +72,7 @@ def save_model(
     content = {"rfsense": FORMAT_VERSION, "kind": kind, "state": dict(state)}
     archive = skops.io.dumps(content, compression=zipfile.ZIP_DEFLATED, compresslevel=1)
     _check_archive(io.BytesIO(archive), path)
-    with atomic_write(path, inputs=inputs) as temporary:
+    with atomic_write(path, inputs, model_kind(kind), overwrite) as temporary:
         temporary.write_bytes(archive)
 
 

@@ -2,6 +2,8 @@ from .annotation import Annotation as Annotation
 from .annotation import annotate as annotate
 from .annotation import check_annotatable as check_annotatable
 from .coding import Coding as Coding
+from .formats.sigmf_output import sigmf_kind as sigmf_kind
+from .opening import RecordingLike as RecordingLike
 from .opening import as_recording as as_recording
 from .opening import input_paths as input_paths
 from .opening import is_recording as is_recording

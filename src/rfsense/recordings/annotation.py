@@ -25,6 +25,14 @@ _LAYOUT_FIELDS = (
     "core:sha512",
     "core:metadata_only",
 )
+_COPY_MARK = f"{sigmf.EXTENSION}:annotated_copy"
+_ANNOTATED_COPY = sigmf_output.sigmf_kind(
+    "an earlier annotated copy",
+    lambda document: (
+        _COPY_MARK in document["global"]
+        or any(entry.get("core:generator") == "rfsense" for entry in document["annotations"])
+    ),
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,7 +47,9 @@ class Annotation:
     comment: str | None = None
 
 
-def annotate(recording: Recording, annotations: Iterable[Annotation], path: PathLike) -> None:
+def annotate(
+    recording: Recording, annotations: Iterable[Annotation], path: PathLike, *, overwrite: bool = False
+) -> None:
     """Write a SigMF copy of ``recording`` with ``annotations`` added to any that it has.
 
     ``path`` is a stem or either half of a pair, or an archive if it ends in ``.sigmf``. Samples keep their
@@ -54,21 +64,22 @@ def annotate(recording: Recording, annotations: Iterable[Annotation], path: Path
         ...     rfsense.open(f"{folder}/marked").sigmf["annotations"]
         [{'core:sample_start': 10, 'core:sample_count': 20, 'core:generator': 'rfsense'}]
     """
-    check_annotatable(recording, path)
+    check_annotatable(recording, path, overwrite=overwrite)
     document = _document(recording)
+    sigmf_output.add_own_field(document["global"], _COPY_MARK, True)
     added = _entries(recording, sorted(annotations, key=attrgetter("start")), sigmf.first_index(document))
     document["annotations"] = heapq.merge(sorted(document["annotations"], key=_start), added, key=_start)
     sigmf_output.write(Path(path), document, _stored_blocks(recording), recording.paths)
 
 
-def check_annotatable(recording: Recording, path: PathLike) -> None:
+def check_annotatable(recording: Recording, path: PathLike, *, overwrite: bool = False) -> None:
     """Refuse what `annotate` would refuse. Call it before long work."""
     if recording.samples is None:
         raise InputError(
             "a pipe's samples are not kept, so they cannot be annotated; save them to a file first"
         )
     for file in sigmf_output.output_paths(Path(path)):
-        check_output(file, recording.paths)
+        check_output(file, recording.paths, _ANNOTATED_COPY, overwrite)
 
 
 def _stored_blocks(recording: Recording) -> Iterator[sigmf_output.Stored]:

@@ -41,9 +41,9 @@ def container_format(head: bytes) -> str | None:
 
 
 def check_agreement(given: str | None, evident: str | None) -> None:
-    """Refuse a ``--format`` that the contents contradict. MATLAB 7.3 is both of its formats."""
+    """Refuse a `format` that the contents contradict. MATLAB 7.3 is both of its formats."""
     if given and evident and given != evident and {given, evident} != {"mat", "hdf5"}:
-        raise InputError(f"--format says {given} but the contents are {evident}; leave --format out")
+        raise InputError(f"`format` says {given} but the contents are {evident}; leave `format` out")
 
 
 def is_text(head: bytes) -> bool:
@@ -72,9 +72,9 @@ def check_raw_format(data: bytes, format: str, origin: str) -> None:
         return
     likely, count = votes.most_common(1)[0]
     if 4 * count >= len(data) // WINDOW_BYTES:
-        insist = f" (or --format {format} if you are sure)" if origin != "--format" else ""
+        insist = f" (or `format={format!r}` if you are sure)" if origin != "`format`" else ""
         raise InputError(
-            f"{origin} says {format} but the samples look like {likely}; give --format {likely}{insist}"
+            f"{origin} says {format} but the samples look like {likely}; give `format={likely!r}`{insist}"
         )
 
 

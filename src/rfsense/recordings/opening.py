@@ -10,9 +10,10 @@ import sys
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from rfsense.core.checks import check_choice, check_positive
 from rfsense.core.errors import InputError
@@ -25,6 +26,9 @@ from rfsense.recordings.pipe import Inflow, PipeRecording
 from rfsense.recordings.recording import Recording
 from rfsense.recordings.source import Source, compression_of, decompressed, file_source, spooled
 from rfsense.recordings.variables import from_array
+
+#: What a job takes: what `open` returns, the path of a file, or an array.
+RecordingLike: TypeAlias = Recording | PathLike | ArrayLike
 
 READERS: dict[str, Callable[[Source, str | None], Recording]] = {
     "sigmf": sigmf.read_archive,
@@ -95,7 +99,7 @@ def open(
         return _overridden(_completed(recording, hints), sample_rate, center_frequency)
 
 
-def as_recording(data: Any, sample_rate: float | None = None) -> Recording:
+def as_recording(data: RecordingLike, sample_rate: float | None = None) -> Recording:
     """Accept what a job may be given: a recording, a path, or an array, whose last axis of 2 is I and Q."""
     if isinstance(data, str | os.PathLike):
         return open(data, sample_rate=sample_rate)
@@ -127,7 +131,7 @@ def is_recording(path: PathLike, any_name: bool = False) -> bool:
 def _known_format(format: str) -> str:
     spelling = format.lower().removeprefix(".")
     name = _ALIASES.get(spelling) or format_of_name(Path(f"x.{spelling}")) or spelling
-    return check_choice(name, [*raw.DTYPES, *READERS], "--format")
+    return check_choice(name, [*raw.DTYPES, *READERS], "`format`")
 
 
 def _is_half_of_pair(path: Path) -> bool:
@@ -153,13 +157,13 @@ def _open_path(path: Path, format: str | None, var: str | None) -> Recording:
 
 def _open_pair(path: Path, format: str | None) -> Recording:
     if format in READERS and format != "sigmf":
-        raise InputError(f"--format says {format} but it is a SigMF recording; leave --format out")
+        raise InputError(f"`format` says {format} but it is a SigMF recording; leave `format` out")
     recording = sigmf.read_pair(path, format if format in raw.DTYPES else None)
     datatype = str(recording.metadata.get("core:datatype"))
     stated = _ALIASES.get(datatype, datatype)
     _check_samples(recording, stated, format, "core:datatype")
     if format in raw.DTYPES and format != stated:
-        recording.warnings.append(f"read as {format}, as --format says, although core:datatype is {datatype}")
+        recording.warnings.append(f"read as {format}, as `format` says, although core:datatype is {datatype}")
     return recording
 
 
@@ -180,7 +184,7 @@ def _open_source(source: Source, format: str | None, var: str | None) -> Recordi
         _check_samples(recording, named, format, "the extension")
         return recording
     if evident is None and chosen not in ("csv", "mat", "hdf5"):  # these need no signature
-        raise InputError(f"it does not start as a {chosen} file does; if it is raw samples, give --format")
+        raise InputError(f"it does not start as a {chosen} file does; if it is raw samples, give `format`")
     return READERS[chosen](source, var)
 
 
@@ -195,7 +199,7 @@ def _open_stream(stream: Any, path: Path, format: str | None, var: str | None) -
     if format is None:
         head = inflow.peek(identify.HEAD_BYTES)
         if head and not (identify.container_format(head) or identify.is_text(head) or compression_of(head)):
-            raise InputError(f"raw samples do not tell their format; give --format {', '.join(raw.DTYPES)}")
+            raise InputError(f"raw samples do not tell their format; give `format` {', '.join(raw.DTYPES)}")
     recording = _open_source(decompressed(spooled(path, inflow.rest()), warnings), format, var)
     recording.warnings += warnings
     return recording
@@ -205,7 +209,7 @@ def _unknown_format(source: Source) -> InputError:
     likely = set(identify.raw_verdicts(source.read(0, _SAMPLED_WINDOWS * identify.WINDOW_BYTES)))
     hint = f" (the samples look like {likely.pop()})" if len(likely) == 1 else ""
     return InputError(
-        f"neither name nor contents tell the format; give --format {', '.join(raw.DTYPES)} or csv{hint}"
+        f"neither name nor contents tell the format; give `format` {', '.join(raw.DTYPES)} or csv{hint}"
     )
 
 
@@ -220,7 +224,7 @@ def _check_samples(recording: Recording, stated: str | None, given: str | None, 
     first_channel = (slice(1),) * (recording.ndim - 1)
     keys = ((*first_channel, slice(start, start + count), slice(None)) for start in starts)
     data = b"".join(recording.store[key].tobytes() for key in keys)
-    identify.check_raw_format(data, format, "--format" if given == format else origin)
+    identify.check_raw_format(data, format, "`format`" if given == format else origin)
 
 
 def _check_not_empty(recording: Recording) -> None:
@@ -243,11 +247,11 @@ def _completed(recording: Recording, hints: NameHints) -> Recording:
 def _overridden(recording: Recording, sample_rate: float | None, center_frequency: float | None) -> Recording:
     """Apply the caller's values. Retunings keep their distance from the first tuning."""
     if sample_rate is not None:
-        check_positive(sample_rate, "--rate")
+        check_positive(sample_rate, "`sample_rate`")
         recording = replace(recording, sample_rate=float(sample_rate))
     if center_frequency is not None:
         if not math.isfinite(center_frequency):
-            raise InputError(f"--frequency must be a number of hertz, not {center_frequency}")
+            raise InputError(f"`center_frequency` must be a number of hertz, not {center_frequency}")
         first = recording.center_frequency
         offsets = [
             0 if first is None or capture.center_frequency is None else capture.center_frequency - first

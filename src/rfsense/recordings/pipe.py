@@ -140,7 +140,7 @@ class PipeRecording(Recording):
                     "the samples in the pipe are compressed; pipe them through zcat, bzcat or xzcat"
                 )
             if len(self.head) == _CHECKED_BYTES:
-                check_raw_format(self.head, self.format, "--format")
+                check_raw_format(self.head, self.format, "`format`")
 
     def _not_seekable(self) -> InputError:
         return InputError("a pipe can be read only once, from the front; save it to a file")

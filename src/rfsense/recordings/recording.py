@@ -37,7 +37,7 @@ class Recording:
 
     Attributes:
         source: The path as it was given, ``-`` for standard input, or ``<array>``.
-        format: The name that ``--format`` takes for this file.
+        format: The name that `format` takes for this file.
         paths: Every file that the recording is read from, so that no output replaces one.
         sample_rate: Samples per second, if known.
         captures: The stretches between retunings; there is always at least one.
@@ -112,9 +112,7 @@ class Recording:
         """Return the sample rate, or raise the error that says how to give it."""
         if self.sample_rate is None:
             with reading(self.source):
-                raise InputError(
-                    "the sample rate is unknown; give --rate, such as 2.4M (sample_rate= in Python)"
-                )
+                raise InputError("the sample rate is unknown; give `sample_rate`, such as 2.4e6")
         return self.sample_rate
 
     def read(self, start: int = 0, stop: int | None = None, raw: bool = False) -> NDArray[Any]:

@@ -107,7 +107,7 @@ def _with_pairs_joined(arrays: Mapping[str, Candidate]) -> dict[str, Candidate]:
 
 
 def _named(candidates: Mapping[str, Candidate], var: str) -> str:
-    """Resolve ``--var``: a full name, the end of one, or two of these for I and Q."""
+    """Resolve `var`: a full name, the end of one, or two of these for I and Q."""
 
     def steps(name: str) -> list[str]:
         return re.split(r"[./]", name.strip().strip("/"))
@@ -119,7 +119,7 @@ def _named(candidates: Mapping[str, Candidate], var: str) -> str:
         ]
         if len(matches) != 1:
             cause = "several arrays are" if matches else "no array of numbers is"
-            raise InputError(f"{cause} named {wanted!r}; give --var one of: {_listing(candidates)}")
+            raise InputError(f"{cause} named {wanted!r}; give `var` one of: {_listing(candidates)}")
         return matches[0]
 
     return var if var in candidates else ",".join(resolve(part) for part in var.split(",", 1))
@@ -134,7 +134,7 @@ def _obvious(arrays: Mapping[str, Candidate]) -> str:
     sizes = {name: math.prod(array.shape) for name, array in arrays.items()}
     largest, *rest = sorted(sizes, key=sizes.__getitem__, reverse=True)
     if rest and sizes[largest] < _DOMINANCE * sizes[rest[0]]:
-        raise InputError(f"it holds several arrays: {_listing(arrays)}; choose one with --var NAME")
+        raise InputError(f"it holds several arrays: {_listing(arrays)}; choose one with `var`")
     return largest
 
 

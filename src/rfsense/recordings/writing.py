@@ -56,7 +56,7 @@ def write_recording(
         capture = Capture(0, center_frequency or samples.center_frequency, start_time or samples.start_time)
         samples = samples.blocks(_BLOCK_SAMPLES)
     if sample_rate is not None:
-        check_positive(sample_rate, "--rate")
+        check_positive(sample_rate, "`sample_rate`")
     blocks = _blocks(samples)
     format = format_of_name(target) if target.suffix else "sigmf"
     if format is None:

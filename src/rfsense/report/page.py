@@ -11,10 +11,11 @@ from typing import Any
 import jinja2
 from matplotlib.figure import Figure
 
-from rfsense.core.files import write_text
+from rfsense.core.files import PAGE, write_text
 from rfsense.core.result import DetectionResult
+from rfsense.core.tables import Table as Table
+from rfsense.core.tables import readable
 from rfsense.core.types import PathLike
-from rfsense.core.units import readable
 
 #: Colours that stay apart for colour-blind readers (Okabe and Ito).
 BLUE, ORANGE, GREEN, RED, PURPLE, GREY = "#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7", "#666666"
@@ -30,16 +31,6 @@ class Facts:
     """Headline values under their labels."""
 
     values: Mapping[str, Any]
-
-
-@dataclass(frozen=True)
-class Table:
-    """Rows of values. A page shows the first `MOST_ROWS` of `total`, which defaults to all given."""
-
-    caption: str
-    header: Sequence[str]
-    rows: Sequence[Sequence[Any]]
-    total: int | None = None
 
 
 @dataclass(frozen=True)
@@ -60,9 +51,16 @@ class Section:
     warnings: Sequence[str] = ()
 
 
+class _NotebookFigure(Figure):
+    """A figure that a notebook shows although pyplot has never been loaded."""
+
+    def _repr_png_(self) -> bytes:
+        return base64.b64decode(_png(self))
+
+
 def new_figure(width: float = 10, height: float = 4) -> Figure:
     """A figure, in inches, that needs no display and touches no global state."""
-    return Figure(figsize=(width, height), dpi=100, layout="constrained")
+    return _NotebookFigure(figsize=(width, height), dpi=100, layout="constrained")
 
 
 def literal(text: object) -> str:
@@ -91,6 +89,7 @@ def write_page(
     sections: Iterable[Section],
     inputs: Iterable[PathLike | None] = (),
     total: int = 0,
+    overwrite: bool = False,
 ) -> int:
     """Write the page, and return how many sections it shows. If that is not all, or under `total`, it says so.
 
@@ -115,7 +114,7 @@ def write_page(
         full=full or len(bodies) < total,
         version=version("rfsense"),
     )
-    write_text(path, page, inputs)
+    write_text(path, page, inputs, PAGE, overwrite)
     return len(bodies)
 
 

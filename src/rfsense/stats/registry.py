@@ -45,10 +45,10 @@ def law(name: str, **parameters: Any) -> FormulaLaw:
     """
     definition = choose(name, LAWS, "detector")
     required = {field.name: field.default is MISSING for field in fields(definition)}
-    usage = " ".join(f"--{key}" if needed else f"[--{key}]" for key, needed in required.items())
+    usage = " ".join(f"`{key}`" if needed else f"[`{key}`]" for key, needed in required.items())
     if unknown := [key for key in parameters if key not in required]:
-        raise InputError(f"{name} has no parameter --{unknown[0]}; it takes {usage}")
+        raise InputError(f"{name} has no parameter `{unknown[0]}`; it takes {usage}")
     if missing := [key for key, needed in required.items() if needed and key not in parameters]:
-        raise InputError(f"{name} needs --{missing[0]}; it takes {usage}")
+        raise InputError(f"{name} needs `{missing[0]}`; it takes {usage}")
     result: FormulaLaw = definition(**parameters)
     return result

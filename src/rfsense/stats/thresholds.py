@@ -50,9 +50,9 @@ def threshold(
     21.14
     """
     if snr_db is not None and pd is not None:
-        raise InputError("--snr-db and --pd each solve for the other; give only one")
+        raise InputError("`snr_db` and `pd` each solve for the other; give only one")
     if parameters and not isinstance(detector, str):
-        raise InputError(f"--{next(iter(parameters))} belongs to a detector given by name; leave it out")
+        raise InputError(f"`{next(iter(parameters))}` belongs to a detector given by name; leave it out")
     null = law(detector, **parameters) if isinstance(detector, str) else detector
     level = null.threshold(pfa)
     if pd is not None:

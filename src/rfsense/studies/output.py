@@ -31,7 +31,7 @@ def write_study(result: StudyResult, folder: Path, inputs: Sequence[Path] = ()) 
         header = _header(rows)
         files.append(f"{name}.csv")
         write_csv(
-            folder / files[-1], header, ([_rounded(row.get(k)) for k in header] for row in rows), inputs
+            folder / files[-1], header, ([_rounded(row.get(k)) for k in header] for row in rows), inputs, True
         )
     for experiment in result.experiments:
         for name, figure in experiment.figures.items():

@@ -66,7 +66,7 @@ def study(source: Source, output: PathLike | None = None, **options: Any) -> Stu
         result = StudyResult(study=chosen.name, title=chosen.title, settings=settings, versions=versions)
         warnings = _watch_folder(runner, result, folder) if folder else []
         if runner.device != "cpu" and not chosen.uses_device:
-            warnings.append(f"the {chosen.name} study runs on the processor, whatever --device says")
+            warnings.append(f"the {chosen.name} study runs on the processor, whatever `device` says")
         experiments = chosen.experiments(runner)
     result = replace(
         result,
@@ -105,10 +105,10 @@ def _find(source: Source) -> _Study:
 def _data_folder(data: Path, output: Path | None) -> Path:
     """The absolute path, since a cluster's workers have their own working folders."""
     if not data.exists():
-        raise InputError(f"--data {data} does not exist; give the folder of recordings")
+        raise InputError(f"the `data` folder {data} does not exist; give the folder of recordings")
     if output and output.resolve().is_relative_to(data.resolve()):
         raise InputError(
-            f"{output} is inside --data, where results would be read as recordings; write elsewhere"
+            f"{output} is inside `data`, where results would be read as recordings; write elsewhere"
         )
     return data.resolve()
 

@@ -98,7 +98,7 @@ def test_archives(pair, tmp_path, refusal):
     with tarfile.open(tmp_path / "two.sigmf", "w") as archive:
         for path in tmp_path.glob("*.sigmf-*"):
             archive.add(path, f"folder/{path.name}")
-    assert "--var" in refusal(tmp_path / "two.sigmf")
+    assert "`var`" in refusal(tmp_path / "two.sigmf")
     assert rfsense.open(tmp_path / "two.sigmf", var="y").sample_rate == 5
 
 

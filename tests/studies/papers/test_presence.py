@@ -22,7 +22,7 @@ def test_every_split_is_scored_and_the_papers_sums_are_checked(tmp_path, rng, mo
 
 
 def test_the_study_asks_for_its_data():
-    with pytest.raises(InputError, match="--data"):
+    with pytest.raises(InputError, match="`data`"):
         studies.study("presence", None, quick=True, jobs=1)
 
 

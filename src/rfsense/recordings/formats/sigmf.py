@@ -58,7 +58,7 @@ def read_pair(path: Path, raw_format: str | None = None) -> Recording:
     if meta_path is None:
         raise InputError(
             f"its metadata file {stem_of(path).name}{META} is missing; put it beside the data, "
-            "or give --format and --rate"
+            "or give `format` and `sample_rate`"
         )
     warnings: list[str] = []
     document = _document_at(meta_path, warnings)
@@ -87,9 +87,7 @@ def read_archive(source: Source, var: str | None) -> Recording:
         raise InputError(f"the archive holds no {META} file; unpack it and give the recording inside")
     chosen = [stem for stem in stems if var in (None, stem, PurePosixPath(stem).name)]
     if len(chosen) != 1:
-        raise InputError(
-            f"the archive holds the recordings {', '.join(stems[:20])}; choose one with --var NAME"
-        )
+        raise InputError(f"the archive holds the recordings {', '.join(stems[:20])}; choose one with `var`")
     document = _document(Extents(source, [members[chosen[0] + META]]))
     dataset = document["global"].get("core:dataset")
     names = (chosen[0] + DATA, str(PurePosixPath(chosen[0]).parent / str(dataset)))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import tempfile
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import UTC
 from pathlib import Path
 from typing import IO, Any
@@ -13,14 +13,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rfsense.core.errors import InputError
-from rfsense.core.files import atomic_write
-from rfsense.core.result import plain
+from rfsense.core.files import OutputKind, atomic_write
+from rfsense.core.records import JsonValue, plain
 from rfsense.core.types import PathLike
 from rfsense.recordings.coding import as_pairs, decode
 from rfsense.recordings.formats.sigmf import ARCHIVE, DATA, EXTENSION, META, datatype_of, stem_of
 from rfsense.recordings.recording import Capture
 
 VERSION = "1.2.0"
+_OWN_EXTENSION = {"name": EXTENSION, "version": "1.0.0", "optional": True}
 #: Numbers as they go into the file, with a last axis of I/Q pairs if the flag is set.
 Stored = tuple[NDArray[Any], bool]
 
@@ -31,7 +32,7 @@ def new_document(
     """Start a metadata document. Names without a namespace go into our own, optional, extension."""
     settings = {key if ":" in key else f"{EXTENSION}:{key}": plain(value) for key, value in metadata.items()}
     if any(key.startswith(f"{EXTENSION}:") for key in settings):
-        settings["core:extensions"] = [{"name": EXTENSION, "version": "1.0.0", "optional": True}]
+        settings["core:extensions"] = [_OWN_EXTENSION]
     if sample_rate is not None:
         settings["core:sample_rate"] = float(sample_rate)
     settings["core:version"] = VERSION
@@ -40,6 +41,37 @@ def new_document(
         "captures": [capture_entry(capture) for capture in captures],
         "annotations": [],
     }
+
+
+def add_own_field(settings: dict[str, Any], key: str, value: Any) -> None:
+    """Set a field of our extension among a document's global ``settings``, and declare the extension."""
+    settings[key] = value
+    declared = settings.get("core:extensions", [])
+    if isinstance(declared, list) and _OWN_EXTENSION not in declared:
+        settings["core:extensions"] = [*declared, _OWN_EXTENSION]
+
+
+def sigmf_kind(name: str, recognises: Callable[[dict[str, JsonValue]], bool]) -> OutputKind:
+    """A kind of SigMF output that is known by its metadata, whichever of its files is asked about.
+
+    Args:
+        name: What to call such a file, such as "an earlier annotated copy".
+        recognises: Says whether a metadata document is of the kind.
+
+    Returns:
+        What `rfsense.core.files.check_output` takes.
+    """
+    return OutputKind(name, lambda path: recognises(_stored_document(path)))
+
+
+def _stored_document(path: Path) -> JsonValue:
+    if path.suffix.lower() != ARCHIVE:
+        return json.loads(output_paths(path)[0].read_bytes())
+    import tarfile
+
+    with tarfile.open(path) as archive:
+        (member,) = (each for each in archive if each.name.endswith(META))
+        return json.load(archive.extractfile(member))  # type: ignore[arg-type]
 
 
 def capture_entry(capture: Capture) -> dict[str, Any]:

@@ -187,7 +187,7 @@ def _column(name: str, names: list[str] | None) -> int:
         known = (
             f"choose from {', '.join(names[:20])}" if names else "the table has no header, so leave it out"
         )
-        raise InputError(f"--var {name} is not a column of numbers; {known}")
+        raise InputError(f"`var={name!r}` is not a column of numbers; {known}")
     return names.index(name.strip())
 
 

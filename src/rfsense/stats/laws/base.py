@@ -69,7 +69,7 @@ class Law(ABC):
         """The detection probability: a float, or an array if either argument is one. They broadcast."""
         rates, levels = np.broadcast_arrays(np.asarray(pfa, dtype=float), np.asarray(snr_db, dtype=float))
         if not np.all(levels <= _SNR_LIMIT_DB):
-            raise InputError(f"--snr-db is {np.max(levels):g}; give a number up to {_SNR_LIMIT_DB:g} dB")
+            raise InputError(f"`snr_db` is {np.max(levels):g}; give a number up to {_SNR_LIMIT_DB:g} dB")
         pairs = zip(rates.flat, levels.flat, strict=True)
         values = np.array([self._pd(check_pfa(rate), float(from_db(level))) for rate, level in pairs])
         if np.isnan(values).any():
@@ -202,6 +202,6 @@ def check_size(law: FormulaLaw, name: str, low: float, high: float = 1e9, *, who
     if not isinstance(value, Real) or not low <= float(value) <= high or (whole and float(value) % 1):
         kind = "a whole number" if whole else "a number"
         shown = str(value).removesuffix(".0")
-        raise InputError(f"{law.name}: --{name} is {shown}; give {kind} from {low:,.10g} to {high:,.0f}")
+        raise InputError(f"{law.name}: `{name}` is {shown}; give {kind} from {low:,.10g} to {high:,.0f}")
     if not float(value) % 1:
         object.__setattr__(law, name, int(float(value)))

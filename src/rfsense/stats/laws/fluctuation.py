@@ -66,7 +66,7 @@ class Target:
         J divided by 1 + x.
         """
         if a % 1 or b % 1:
-            raise InputError("a detection probability needs whole numbers of samples; round --n and --k")
+            raise InputError("a detection probability needs whole numbers of samples; round `n` and `k`")
         x = np.clip(x, 1e-300, 1e300)
         trials, column = a + b - 1, x[..., None]
         mean = trials * float(np.max(x / (1 + x)))

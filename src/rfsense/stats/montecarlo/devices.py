@@ -19,9 +19,9 @@ def resolve_device(device: str | ModuleType) -> Any:
     try:
         import cupy
     except ImportError as error:
-        raise InputError("--device cuda needs CuPy; install it with: pip install 'rfsense[gpu]'") from error
+        raise InputError("`device='cuda'` needs CuPy; install it with: pip install 'rfsense[gpu]'") from error
     if not cupy.is_available():
-        raise InputError("--device cuda found no working GPU; check the driver, or use --device cpu")
+        raise InputError("`device='cuda'` found no working GPU; check the driver, or use `device='cpu'`")
     return cupy
 
 

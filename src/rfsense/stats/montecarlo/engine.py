@@ -155,7 +155,7 @@ class Runner:
         if chunk.attempts > MOST_ATTEMPTS:
             raise InputError(
                 f"worker processes died {MOST_ATTEMPTS} times on one chunk, most likely for want of memory; "
-                "use fewer --jobs or smaller sizes, and run again to resume"
+                "use fewer `jobs` or smaller sizes, and run again to resume"
             )
         started = time.monotonic()
         chunk.future = self._workers.submit(_run_chunk, *chunk.arguments)

@@ -1,16 +1,13 @@
-"""Where chunks run: in this process, in joblib's worker processes, or on a Dask cluster."""
+"""Where chunks run: in this process, in worker processes, or on a Dask cluster."""
 
-import os
-import signal
-import threading
 import time
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection
 from concurrent import futures
 from concurrent.futures import Future
-from contextlib import contextmanager
 from typing import Any
 
 from rfsense.core.errors import InputError
+from rfsense.core.processes import ProcessPool
 
 CONNECT_TIMEOUT_S = 3
 #: How long a cluster may be without any worker, as while a batch queue starts them.
@@ -41,68 +38,20 @@ class Workers:
 
 
 class Processes(Workers):
-    """joblib's pool of processes, which is replaced if one of them dies."""
+    """The pool of processes of this machine."""
 
     def __init__(self, count: int) -> None:
-        self.width = 2 * count  # what the pool's queue holds; see `close`
-        self._count = count
-        self._running: set[Future[bytes]] = set()
-        self._pool = self._new_pool()
-
-    def _new_pool(self) -> Any:
-        from joblib.externals.loky import ProcessPoolExecutor
-
-        pool = ProcessPoolExecutor(self._count, initializer=_serve, initargs=(os.getpid(),))
-        with _interrupt_ignored():
-            self._running.add(pool.submit(bytes))  # starts the processes
-        return pool
+        self._pool = ProcessPool(count)
+        self.width = self._pool.width
 
     def submit(self, function: Callable[..., bytes], *arguments: Any) -> Future[bytes]:
-        self._running = {future for future in self._running if not future.done()}
-        if len(self._running) > self.width:  # with chunks that an earlier consumer left
-            self.wait(self._running)
-        try:
-            future: Future[bytes] = self._pool.submit(function, *arguments)
-        except futures.BrokenExecutor:
-            self._pool = self._new_pool()
-            future = self._pool.submit(function, *arguments)
-        self._running.add(future)
-        return future
+        return self._pool.submit(function, *arguments)
 
     def lost(self, future: Future[bytes]) -> bool:
         return isinstance(future.exception(), futures.BrokenExecutor)
 
     def close(self) -> None:
-        # The pool's own thread fails if it is stopped while a task has yet to enter its queue.
-        deadline = time.monotonic() + 2
-        while not all(one.running() or one.done() for one in self._running) and time.monotonic() < deadline:
-            time.sleep(0.005)
-        self._pool.shutdown(kill_workers=True)
-
-
-@contextmanager
-def _interrupt_ignored() -> Iterator[None]:
-    """Processes started meanwhile ignore Ctrl-C from birth, and leave it to their parent."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, handler)
-
-
-def _serve(parent: int) -> None:
-    """Make a worker leave once its parent has gone, since a parent that is killed cannot dismiss it."""
-
-    def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.5)
-        os._exit(1)
-
-    if os.name == "posix":  # elsewhere a launcher can stand between the two
-        threading.Thread(target=watch, daemon=True).start()
+        self._pool.close()
 
 
 class Cluster(Workers):
@@ -113,7 +62,7 @@ class Cluster(Workers):
             from distributed import Client
         except ImportError as error:
             raise InputError(
-                "--scheduler needs Dask; install it with: pip install 'rfsense[dask]'"
+                "`scheduler` needs Dask; install it with: pip install 'rfsense[dask]'"
             ) from error
         self._address = address
         try:

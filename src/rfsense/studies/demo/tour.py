@@ -1,12 +1,12 @@
 """The demo: every job on a simulated scene, on one page."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from importlib import import_module
 
-from joblib import Parallel, delayed
-
-from rfsense.core.files import check_output
+from rfsense.core.files import PAGE, check_output
 from rfsense.core.parallel import worker_count
+from rfsense.core.processes import process_map
 from rfsense.core.result import Result
 from rfsense.core.types import PathLike, Progress
 from rfsense.report.page import Section, write_page
@@ -33,20 +33,21 @@ class DemoResult(Result):
 def demo(
     report: PathLike = "rfsense-demo.html",
     *,
+    overwrite: bool = False,
     seed: int = 0,
     jobs: int | None = None,
     progress: Progress | None = None,
 ) -> DemoResult:
     """Simulate a scene for each job, run the job on it, and write one page."""
-    check_output(report)
+    check_output(report, kind=PAGE, overwrite=overwrite)
     # Processes, because a first run spends most of its time compiling, which threads cannot share out.
-    parallel = Parallel(min(worker_count(jobs), len(_SECTIONS)), return_as="generator")
+    workers = min(worker_count(jobs), len(_SECTIONS))
     sections = []
-    for section in parallel(delayed(_section)(module, seed) for module in _SECTIONS):
+    for section in process_map(partial(_section, seed=seed), _SECTIONS, workers):
         sections.append(section)
         if progress:
             progress(len(sections), len(_SECTIONS))
-    write_page(report, "rfsense demo", sections)
+    write_page(report, "rfsense demo", sections, overwrite=overwrite)
     return DemoResult(report=report, sections=tuple(_SECTIONS.values()))
 
 

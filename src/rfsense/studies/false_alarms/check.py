@@ -47,10 +47,10 @@ class FalseAlarmCheck:
     def __post_init__(self) -> None:
         object.__setattr__(self, "pfa", tuple(sorted({check_pfa(pfa) for pfa in np.atleast_1d(self.pfa)})))
         for name in self.detectors:
-            check_choice(name, ("radar", "sense", *DETECTORS), "--detector")
+            check_choice(name, ("radar", "sense", *DETECTORS), "`detector`")
         for option in ("cpi", "block", "frame_rate"):
             if (value := getattr(self.reading, option)) is not None:
-                check_positive(value, "--" + option.replace("_", "-"))
+                check_positive(value, f"`{option}`")
 
     def settings(self) -> dict[str, Any]:
         """The check as plain values."""
@@ -60,7 +60,7 @@ class FalseAlarmCheck:
         """Run the detectors, and pool each one's counts over the recordings."""
         if runner.data is None:
             raise InputError(
-                "false-alarms needs recordings that hold no target; give their folder with --data"
+                "false-alarms needs recordings that hold no target; give their folder with `data`"
             )
         faults: list[str] = []
         tasks = list(self._tasks(runner.data, faults))
@@ -77,7 +77,7 @@ class FalseAlarmCheck:
             raise InputError(
                 faults[0]
                 if faults
-                else f"no detector suits what is in {runner.data}; check --data and --detector"
+                else f"no detector suits what is in {runner.data}; check `data` and `detector`"
             )
         if len(faults) > _MOST_WARNINGS:
             faults[_MOST_WARNINGS:] = [f"{len(faults) - _MOST_WARNINGS} more were left out"]

@@ -12,7 +12,7 @@ TITLE = "Human detection behind obstacles with UWB radar"
 def experiments(runner: Runner) -> list[Experiment]:
     """The paper's detector and its classifiers on the labelled recordings, then our false-alarm rate."""
     if runner.data is None:
-        raise InputError("the presence study needs recordings; give their folder with --data")
+        raise InputError("the presence study needs recordings; give their folder with `data`")
     items, warnings = find_labelled(runner.data)
     return [
         detectors.on_recordings(runner, items, warnings),
