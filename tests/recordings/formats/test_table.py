@@ -17,10 +17,11 @@ def localised(thousands, decimal, quote=""):
     return lambda value: quote + f"{value:,.6f}".translate({44: thousands, 46: decimal}) + quote
 
 
-@pytest.fixture(params=["cell by cell", "arrow in pieces"])
+@pytest.fixture(params=["cell by cell", "compiled, in pieces"])
 def opened(request, tmp_path, monkeypatch):
-    if request.param != "cell by cell":
-        monkeypatch.setattr(table, "_ARROW_WORTH_BYTES", 0)
+    if request.param == "cell by cell":
+        monkeypatch.setattr(table, "_parse_plain", lambda *_: None)
+    else:
         monkeypatch.setattr(table, "CHUNK_BYTES", 1000)
 
     def open_text(text, encoding="utf-8", **options):

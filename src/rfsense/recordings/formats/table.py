@@ -22,8 +22,6 @@ from rfsense.recordings.recording import Recording
 from rfsense.recordings.source import CHUNK_BYTES, Source
 from rfsense.recordings.variables import from_array
 
-# Below this size, importing Arrow takes longer than reading cell by cell.
-_ARROW_WORTH_BYTES = 256 << 10
 _FOOTER_LINES = 10
 _LEAST_LINES = 8
 
@@ -36,7 +34,7 @@ def read(source: Source, var: str | None) -> Recording:
     with source.open() as file:
         text = io.TextIOWrapper(file, encoding, errors="replace")
         try:
-            layout, parts = _parse(_pieces(text), source.size > _ARROW_WORTH_BYTES, warnings)
+            layout, parts = _parse(_pieces(text), warnings)
         finally:
             text.detach()
     recording = _recording(parts[0] if len(parts) == 1 else np.concatenate(parts), layout.names, var)
@@ -68,17 +66,16 @@ def _pieces(text: IO[str]) -> Iterator[tuple[str, bool]]:
     yield piece + following, True
 
 
-def _parse(
-    pieces: Iterator[tuple[str, bool]], use_arrow: bool, warnings: list[str]
-) -> tuple[Layout, list[NDArray[Any]]]:
+def _parse(pieces: Iterator[tuple[str, bool]], warnings: list[str]) -> tuple[Layout, list[NDArray[Any]]]:
     first, is_only = next(pieces)
     layout = find_layout(first)
     parts, line = [], layout.line
     for piece, is_last in itertools.chain([(first[layout.start :], is_only)], pieces):
         rows = _without_footer(piece, layout, warnings) if is_last else piece
-        values = _parse_plain(rows, layout) if use_arrow else None
-        parts.append(_parse_cells(rows, layout, line) if values is None else values)
-        line += rows.count("\n") if values is None else len(values)
+        lines = rows.split("\n")[:-1]
+        values = _parse_plain(rows, lines, layout)
+        parts.append(_parse_cells(lines, layout, line) if values is None else values)
+        line += len(lines)
     return layout, parts
 
 
@@ -100,47 +97,34 @@ def _without_footer(piece: str, layout: Layout, warnings: list[str]) -> str:
     return piece[:end]
 
 
-def _parse_plain(piece: str, layout: Layout) -> NDArray[Any] | None:
-    """Parse full rows of plain real numbers at Arrow's speed; None if ``piece`` is anything else.
-
-    The bytes are viewed as one column of strings in which every other entry, a delimiter, is null. That is
-    several times as fast as a CSV reader that sets up each of some hundred columns.
-    """
-    import pyarrow as pa
-
-    data = piece.encode()
+def _parse_plain(piece: str, lines: list[str], layout: Layout) -> NDArray[Any] | None:
+    """Parse full rows of plain real numbers with NumPy's compiled reader; None if ``piece`` is anything else."""
     if layout.decimal == ",":
-        if layout.delimiter == "," or b"." in data:
+        if layout.delimiter == "," or "." in piece:
             return None
-        data = data.replace(b",", b".")
-    codes = np.frombuffer(data, np.uint8)
-    ends = np.flatnonzero((codes == ord(layout.delimiter)) | (codes == ord("\n")))
-    if ends.size % layout.width or len(data) >= 2**31:
+        lines = [line.replace(",", ".") for line in lines]
+    columns = None if len(layout.columns) == layout.width else layout.columns
+    if not piece or piece.isspace() or (columns and not _are_simple_rows(piece, lines, layout)):
         return None
-    ends_line = (codes[ends] == ord("\n")).reshape(-1, layout.width)
-    if not ends_line[:, -1].all() or ends_line[:, :-1].any():
-        return None
-    offsets = np.zeros(2 * ends.size + 1, np.int32)
-    offsets[1::2], offsets[2::2] = ends, ends + 1
-    wanted = np.zeros(2 * layout.width, bool)
-    wanted[2 * np.array(layout.columns)] = True
-    valid = np.packbits(np.tile(wanted, len(ends_line)), bitorder="little")
-    cells = pa.Array.from_buffers(
-        pa.string(), 2 * ends.size, [pa.py_buffer(b) for b in (valid, offsets, data)]
-    )
     try:
-        parsed = cells.cast(pa.float64())
-    except pa.ArrowInvalid:
+        delimiter = layout.delimiter.strip(" ") or None
+        values = np.loadtxt(lines, delimiter=delimiter, usecols=columns, comments=None, ndmin=2)
+    except ValueError:
         return None
-    values = np.frombuffer(parsed.buffers()[1], np.float64, 2 * ends.size)
-    values = values.reshape(-1, 2 * layout.width).compress(wanted, axis=1)
-    return values if np.isfinite(values).all() else None
+    return values if values.shape[1] == len(layout.columns) and np.isfinite(values).all() else None
 
 
-def _parse_cells(piece: str, layout: Layout, first_line: int) -> NDArray[Any]:
+def _are_simple_rows(piece: str, lines: list[str], layout: Layout) -> bool:
+    """Whether the cells that are not read hide no quotation, comment or surplus of cells."""
+    if layout.delimiter == " " or any(mark in piece for mark in ('"', "#", "%", "//")):
+        return False
+    return all(line.count(layout.delimiter) == layout.width - 1 for line in lines)
+
+
+def _parse_cells(lines: list[str], layout: Layout, first_line: int) -> NDArray[Any]:
     """Parse rows in any spelling, and name the first cell that is not a number."""
     values: list[Number] = []
-    for line_number, line in enumerate(piece.split("\n"), first_line):
+    for line_number, line in enumerate(lines, first_line):
         if is_blank(line):
             continue
         cells = split(line, layout.delimiter)
