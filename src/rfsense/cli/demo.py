@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from rfsense.cli import options
-from rfsense.cli.output import emit, say
+from rfsense.cli.output import emit
 from rfsense.cli.status import status
 
 Page = Annotated[
@@ -31,4 +31,4 @@ def demo(
     from rfsense.studies.demo import tour
 
     result = tour.demo(report, seed=seed, jobs=jobs, progress=status.progress)
-    emit(result, as_json, lambda done: say(f"Wrote {done.report}; open it in a browser."))
+    emit(result, as_json)

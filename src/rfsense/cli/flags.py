@@ -13,7 +13,6 @@ R = TypeVar("R", bound=Result)
 _OPTION_OF = {
     "sample_rate": "rate",
     "center_frequency": "frequency",
-    "tests_per_second": "rate",
 }
 _MENTION = re.compile(r"`(\w+)(?:=([^`]+))?`")
 _ENDING = re.compile(r"(_s|_hz|_m|s)$")

@@ -33,22 +33,9 @@ def info(
 
 
 def _show(summary: Summary) -> None:
-    lines = {
-        "format": f"{summary.format}, stored as {summary.stored_as}",
-        "variable": summary.variable,
-        "shape": f"{' x '.join(f'{size:,}' for size in summary.shape)}, {summary.dtype}",
-        "sample rate": f"{summary.sample_rate:,.12g} Hz" if summary.sample_rate else "unknown",
-        "centre frequency": "unknown"
-        if summary.center_frequency is None
-        else f"{summary.center_frequency:,.12g} Hz",
-        "duration": summary.duration_s and f"{summary.duration_s:.6g} s",
-        "start": summary.start_time and summary.start_time.isoformat(),
-        "captures": len(summary.captures) if len(summary.captures) > 1 else None,
-        "annotations": summary.annotations,
-    }
     details = list(summary.metadata.items())
-    say(summary.source)
-    for name, value in [(name, value) for name, value in lines.items() if value] + details[:_MOST_METADATA]:
+    say(summary.headline())
+    for name, value in [*summary.facts().items(), *details[:_MOST_METADATA]]:
         line = f"  {name:<18} {value}"
         say("".join(character if character.isprintable() else " " for character in line[:100]).rstrip())
     if len(details) > _MOST_METADATA:

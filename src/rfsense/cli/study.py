@@ -19,7 +19,6 @@ if TYPE_CHECKING:
 
 _STAGE_GAP_S = 3.0
 _MOST_ROWS = 40
-_SUMMARY_TABLES = ("required-snr", "false-alarms")
 
 
 def _check_option(summary: str) -> Any:
@@ -113,7 +112,7 @@ class _Stages:
 
 
 def _show(result: "StudyResult") -> None:
-    from rfsense.studies.output import REPORT, readable_table
+    from rfsense.studies.record import REPORT
 
     say(f"{result.title}\n")
     for claim in result.claims:
@@ -122,10 +121,8 @@ def _show(result: "StudyResult") -> None:
             f"  {side:<12} {text}" for side, text in (sides | {"verdict": claim.verdict}).items() if text
         ]
         say("\n".join([claim.what, *lines, ""]))
-    for name in _SUMMARY_TABLES:
-        if not result.claims and name in result.tables:
-            table = readable_table(name, result.tables[name], _MOST_ROWS)
-            show_table(table.header, table.rows)
-            say(f"... and more in {name}.csv\n" if len(result.tables[name]) > _MOST_ROWS else "")
+    for table in [] if result.claims else result.display_tables(_MOST_ROWS):
+        show_table(table.header, table.rows)
+        say(f"... and more in {table.caption}\n" if (table.total or 0) > _MOST_ROWS else "")
     resumed = f" ({result.resumed_chunks:,} finished chunks were reused)" if result.resumed_chunks else ""
     say(f"Wrote {Path(result.output or '') / REPORT}, with its tables and figures beside it{resumed}")

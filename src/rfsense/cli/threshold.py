@@ -89,12 +89,6 @@ def _save(calibration: Calibration, path: Path, source: str) -> None:
 
 
 def _show(result: Threshold) -> None:
-    settings = ", ".join(f"{name}={value}" for name, value in result.parameters.items())
-    say(f"{result.detector} ({settings}), pfa {result.pfa:.4g}")
-    side = "below" if result.lower_tail else "above"
-    say(f"threshold  {result.threshold:.10g}  ({result.basis}; detect {side} it)")
-    if result.pfa_interval:
-        say("achieved   pfa {:.3g} to {:.3g}  (95% interval)".format(*result.pfa_interval))
-    if result.pd is not None:
-        say(f"snr        {result.snr_db:.6g} dB")
-        say(f"pd         {result.pd:.6g}  ({result.pd_basis})")
+    say(result.headline())
+    for label, value in result.facts().items():
+        say(f"{label:<11}{value}")

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from html import escape
 from types import ModuleType
-from typing import TYPE_CHECKING, Generic, TypeVar
+from typing import TYPE_CHECKING, ClassVar, Generic, TypeVar
 
 from rfsense.core.checks import check_choice
 from rfsense.core.records import JsonValue, columns_of, is_scalar, record_type
@@ -36,6 +36,9 @@ class Result:
 
     warnings: tuple[str, ...] = ()
 
+    #: Whether `to_pandas` gives the single values by default, although the result has lists.
+    _IS_ONE_ROW: ClassVar[bool] = False
+
     def __init_subclass__(cls, **options: object) -> None:
         super().__init_subclass__(**options)
         # `dataclass` writes a `repr` of every field for a class that has none of its own.
@@ -61,7 +64,7 @@ class Result:
         """
         pandas = import_pandas()
         lists = self._lists()
-        if name is None and not lists:
+        if name is None and (self._IS_ONE_ROW or not lists):
             return pandas.DataFrame([self._scalars()])  # type: ignore[no-any-return]
         name = check_choice(name or next(iter(lists)), lists, "list")
         return pandas.DataFrame(columns_of(getattr(self, name), lists[name]))  # type: ignore[no-any-return]

@@ -15,8 +15,14 @@ Array: TypeAlias = NDArray[Any]
 #: An array of any library that follows the Array API standard, such as NumPy or CuPy.
 AnyArray: TypeAlias = Any
 
+#: The module of such a library.
+ArrayLibrary: TypeAlias = Any
+
 #: A number for a number, and an array for an array.
 ScalarOrArray: TypeAlias = Any
+
+#: One number, or a sequence of them.
+Numbers: TypeAlias = Any
 
 #: A keyword argument that is passed on, and whose type the docstring gives.
 Keyword: TypeAlias = Any

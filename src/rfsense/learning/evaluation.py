@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.model_selection import StratifiedKFold
 from sklearn.utils.validation import has_fit_parameter
 
 from rfsense.core.errors import InputError
 from rfsense.core.parallel import ordered_map
 from rfsense.core.types import Array, Progress, Seed
-from rfsense.learning.metrics import Confusion, confusion
+from rfsense.learning.metrics import Confusion, Label, confusion
 
 Fold = tuple[NDArray[np.intp], NDArray[np.intp]]
 """The rows to train on and the rows to test."""
@@ -27,7 +27,7 @@ class Predictions:
     missing from that row's training data.
     """
 
-    classes: tuple[Any, ...]
+    classes: tuple[Label, ...]
     rows: NDArray[np.intp]
     truth: Array
     predicted: Array
@@ -40,10 +40,19 @@ class Predictions:
 
 
 def make_folds(labels: ArrayLike, groups: ArrayLike | None, *, folds: int = 5, seed: Seed = 0) -> list[Fold]:
-    """Split rows into at most ``folds`` folds, so that each is tested once and no group is on both sides.
+    """Split rows into folds, so that each is tested once and no group is on both sides.
 
     Groups are dealt to the folds class by class, so a class with two groups or more is in every training set.
-    With ``groups=None`` rows are split at random, which lets a classifier recognise the recording.
+
+    Args:
+        labels: The class of each row, ``(rows,)``.
+        groups: The recording, day or obstacle of each row, ``(rows,)``. With None, rows are split at random,
+            which lets a classifier recognise the recording.
+        folds: The most folds to make; 5 by default.
+        seed: An integer or a generator; 0 by default.
+
+    Returns:
+        For each fold, the indices of the rows to train on and of those to test.
 
     >>> split = make_folds(["a", "a", "b", "b"], groups=[0, 1, 2, 3], folds=2)
     >>> sorted(len(test) for _, test in split)
@@ -70,7 +79,7 @@ def make_folds(labels: ArrayLike, groups: ArrayLike | None, *, folds: int = 5, s
 
 
 def cross_predict(
-    estimator: Any,
+    estimator: BaseEstimator,
     features: ArrayLike,
     labels: ArrayLike,
     folds: Sequence[Fold],
@@ -79,10 +88,21 @@ def cross_predict(
     jobs: int | None = 1,
     progress: Progress | None = None,
 ) -> Predictions:
-    """Fit a copy of any scikit-learn classifier on each fold's training rows, and predict its test rows.
+    """Fit a copy of a classifier on each fold's training rows, and predict its test rows.
 
-    Selection and tuning that are steps of ``estimator`` therefore never see the rows they are scored on.
-    An estimator whose ``fit`` takes ``groups`` is given those of its training rows.
+    Args:
+        estimator: Any scikit-learn classifier. Selection and tuning that are among its steps never see the
+            rows that they are scored on.
+        features: ``(rows, features)``.
+        labels: The class of each row, ``(rows,)``.
+        folds: What `make_folds` returns.
+        groups: ``(rows,)``. An estimator whose ``fit`` takes ``groups`` is given those of its training rows;
+            none by default.
+        jobs: Threads; 1 by default, and None for every core.
+        progress: Called with the work done and the total; nothing by default.
+
+    Returns:
+        The class and the scores of each tested row, in the order of the rows.
 
     >>> from sklearn.naive_bayes import GaussianNB
     >>> x, y = [[0.0], [0.1], [0.2], [5.0], [5.1], [5.2]], list("aaabbb")

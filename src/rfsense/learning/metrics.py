@@ -2,10 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+
+#: The name or the number of a class.
+Label: TypeAlias = str | int
 
 
 @dataclass(frozen=True)
@@ -15,7 +18,7 @@ class Confusion:
     The per-class scores are None where they are undefined, such as the precision of a class never predicted.
     """
 
-    classes: tuple[Any, ...]
+    classes: tuple[Label, ...]
     counts: NDArray[np.int64]
 
     @property
@@ -48,8 +51,16 @@ class Roc:
     area: float
 
 
-def confusion(truth: ArrayLike, predicted: ArrayLike, classes: Sequence[Any] | None = None) -> Confusion:
-    """Count predictions against the truth. ``classes`` sets the order; the default is sorted.
+def confusion(truth: ArrayLike, predicted: ArrayLike, classes: Sequence[Label] | None = None) -> Confusion:
+    """Count predictions against the truth.
+
+    Args:
+        truth: The true class of each item, ``(items,)``.
+        predicted: The class that each was given, ``(items,)``.
+        classes: The order of the rows and columns; sorted by default.
+
+    Returns:
+        The counts, ``(classes, classes)``, with the true classes in the rows.
 
     >>> matrix = confusion(["a", "a", "b"], ["a", "b", "b"])
     >>> matrix.counts.tolist(), matrix.recall
@@ -64,7 +75,14 @@ def confusion(truth: ArrayLike, predicted: ArrayLike, classes: Sequence[Any] | N
 
 
 def roc(positive: ArrayLike, scores: ArrayLike) -> Roc:
-    """The ROC of ``scores``, which are larger for the items that are ``positive``. Both kinds must occur.
+    """The receiver operating characteristic of a score.
+
+    Args:
+        positive: Whether each item is positive, ``(items,)``. Both kinds must occur.
+        scores: ``(items,)``, larger for an item that is more likely positive.
+
+    Returns:
+        The false and true positive rates at each threshold, and the area under them.
 
     >>> roc([False, False, True, True], [0.1, 0.4, 0.35, 0.8]).area
     0.75

@@ -21,6 +21,8 @@ MAX_MODEL_BYTES = 1 << 30
 MAX_SCHEMA_BYTES = 1 << 25
 
 Model = TypeVar("Model")
+#: What a model file holds: plain values and arrays by name.
+State = dict[str, Any]
 
 _PLAIN_NODES = {
     ("DictNode", "builtins", "dict"),
@@ -44,7 +46,14 @@ _DAMAGE = (
 
 
 def model_kind(kind: str) -> OutputKind:
-    """The files that `save_model` wrote for the job ``kind``, which a new model may replace."""
+    """The files that a new model may replace: the earlier models of its job.
+
+    Args:
+        kind: The job's name, as given to `save_model`.
+
+    Returns:
+        What `rfsense.core.files.check_output` takes, to refuse an output before training.
+    """
 
     def recognises(path: Path) -> bool:
         with zipfile.ZipFile(path) as archive, archive.open("schema.json") as file:
@@ -57,15 +66,19 @@ def model_kind(kind: str) -> OutputKind:
 def save_model(
     path: PathLike,
     kind: str,
-    state: Mapping[str, Any],
+    state: Mapping[str, object],
     *,
     inputs: Iterable[PathLike | None] = (),
     overwrite: bool = False,
 ) -> None:
-    """Write ``state`` atomically, and never over one of ``inputs``.
+    """Write a model atomically, as a skops archive of plain values.
 
-    ``state`` holds strings, numbers, None, NumPy arrays, and lists, tuples and string-keyed dicts of them.
-    ``kind`` names the job, so that one job's model is not taken for another's.
+    Args:
+        path: Where to write.
+        kind: The job's name, so that one job's model is not taken for another's.
+        state: Strings, numbers, None, NumPy arrays, and lists, tuples and string-keyed dictionaries of them.
+        inputs: Files that must never be replaced; none by default.
+        overwrite: Replace a file even if it is not an earlier model of this kind; False by default.
     """
     import skops.io
 
@@ -76,11 +89,19 @@ def save_model(
         temporary.write_bytes(archive)
 
 
-def load_model(path: PathLike, kind: str, build: Callable[[dict[str, Any]], Model]) -> Model:
-    """Read what `save_model` wrote, and return ``build(state)``.
+def load_model(path: PathLike, kind: str, build: Callable[[State], Model]) -> Model:
+    """Read what `save_model` wrote. Nothing in the file is run.
 
-    Raises InputError if the file is damaged, foreign, of another kind or from a later format, or if ``build``
-    finds a value missing or of the wrong type (KeyError, AttributeError, TypeError, ValueError).
+    A file that is damaged, foreign, of another kind or from a later format raises InputError.
+
+    Args:
+        path: The model's file.
+        kind: The job's name, as given to `save_model`.
+        build: Makes the model from its state. A KeyError, AttributeError, TypeError or ValueError from it
+            counts as damage.
+
+    Returns:
+        What `build` returns.
     """
     try:
         _check_archive(Path(path), path)

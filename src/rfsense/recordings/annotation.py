@@ -50,11 +50,16 @@ class Annotation:
 def annotate(
     recording: Recording, annotations: Iterable[Annotation], path: PathLike, *, overwrite: bool = False
 ) -> None:
-    """Write a SigMF copy of ``recording`` with ``annotations`` added to any that it has.
+    """Write a SigMF copy of a recording, with annotations added to any that it has.
 
-    ``path`` is a stem or either half of a pair, or an archive if it ends in ``.sigmf``. Samples keep their
-    stored type. The input is never changed. Band edges are written as absolute frequencies where the
-    tuning is known.
+    Samples keep their stored type, and the input is never changed. Band edges are written as absolute
+    frequencies where the tuning is known.
+
+    Args:
+        recording: What `open` returns, unless it is a pipe.
+        annotations: The stretches to mark, in any order.
+        path: A stem or either half of a pair, or an archive if it ends in ``.sigmf``.
+        overwrite: Replace a file even if it is not an earlier annotated copy; False by default.
 
     Example:
         >>> import tempfile, numpy as np, rfsense
@@ -73,7 +78,13 @@ def annotate(
 
 
 def check_annotatable(recording: Recording, path: PathLike, *, overwrite: bool = False) -> None:
-    """Refuse what `annotate` would refuse. Call it before long work."""
+    """Refuse what `annotate` would refuse. Call it before long work.
+
+    Args:
+        recording: The recording to copy.
+        path: Where the copy would go.
+        overwrite: Replace a file even if it is not an earlier annotated copy; False by default.
+    """
     if recording.samples is None:
         raise InputError(
             "a pipe's samples are not kept, so they cannot be annotated; save them to a file first"

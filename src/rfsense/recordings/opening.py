@@ -67,9 +67,12 @@ def open(
         path: A file, either half or the stem of a SigMF pair, or ``-`` for standard input.
         format: ``cu8``, ``cs8``, ``cs16``, ``cf32``, ``cf64``, ``sigmf``, ``wav``, ``npy``, ``npz``,
             ``mat``, ``hdf5`` or ``csv``, where neither the contents nor the extension tell.
-        sample_rate: Samples per second.
-        center_frequency: The tuning in hertz.
+        sample_rate: Samples per second; by default what the file or its name says.
+        center_frequency: The tuning in hertz; by default what the file or its name says.
         var: The array to read from a file that holds several, or ``"I,Q"`` to join two.
+
+    Returns:
+        The recording, of shape ``(..., channels, samples)``, whose samples are read on demand.
 
     Raises:
         InputError: The file cannot be used. The message names the file, the cause and the fix.
@@ -100,7 +103,16 @@ def open(
 
 
 def as_recording(data: RecordingLike, sample_rate: float | None = None) -> Recording:
-    """Accept what a job may be given: a recording, a path, or an array, whose last axis of 2 is I and Q."""
+    """Accept whatever a job may be given.
+
+    Args:
+        data: A recording, a path, or an array ``(..., channels, samples)``. A real array's last axis of 2 is
+            I and Q.
+        sample_rate: Samples per second; by default the recording's own, if it has one.
+
+    Returns:
+        An open recording. An array is not copied.
+    """
     if isinstance(data, str | os.PathLike):
         return open(data, sample_rate=sample_rate)
     if not isinstance(data, Recording):
@@ -110,7 +122,14 @@ def as_recording(data: RecordingLike, sample_rate: float | None = None) -> Recor
 
 
 def input_paths(path: PathLike) -> list[Path]:
-    """Every file that ``path`` stands for, such as both halves of a SigMF pair. Never raises."""
+    """Every file that a path stands for, so that no output replaces one.
+
+    Args:
+        path: What `open` takes.
+
+    Returns:
+        The path itself, and both halves if it names a SigMF pair. They need not exist.
+    """
     paths = [Path("/dev/stdin" if path == "-" else path)]  # which may be a redirected file
     with contextlib.suppress(OSError, ValueError):
         if _is_half_of_pair(paths[0]) or not paths[0].is_file():
@@ -119,9 +138,14 @@ def input_paths(path: PathLike) -> list[Path]:
 
 
 def is_recording(path: PathLike, any_name: bool = False) -> bool:
-    """Whether a file in a folder is named like a recording. A SigMF pair counts once, as its metadata.
+    """Whether a file in a folder is named like a recording.
 
-    With `any_name`, as when the format is given, only notes, reports and models are ruled out.
+    Args:
+        path: The file, which is not opened.
+        any_name: Rule out only notes, reports and models, as when the format is given; False by default.
+
+    Returns:
+        Whether to read it. A SigMF pair counts once, as its metadata.
     """
     file = Path(path)
     may_be = any_name and file.suffix.lower() not in (".json", ".md", ".html", ".skops")

@@ -11,12 +11,16 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import DTypeLike
 
 from rfsense.core.errors import InputError
+from rfsense.core.types import Array, JsonValue
 from rfsense.recordings.coding import Coding, as_pairs, decode, decoded_dtype
 from rfsense.recordings.faults import reading
 from rfsense.recordings.stores import Key, Store
+
+#: A file's numbers, texts and small arrays, by name.
+Metadata = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -64,12 +68,12 @@ class Recording:
     paths: tuple[Path, ...] = ()
     sample_rate: float | None = None
     captures: tuple[Capture, ...] = (Capture(0),)
-    metadata: dict[str, Any] = field(default_factory=dict)
+    metadata: Metadata = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
     full_scale: float | None = None
     coding: Coding | None = None
     variable: str | None = None
-    sigmf: dict[str, Any] | None = None
+    sigmf: dict[str, JsonValue] | None = None
     store: Store
     is_iq: bool = False
 
@@ -84,7 +88,7 @@ class Recording:
         return len(self.shape)
 
     @property
-    def dtype(self) -> np.dtype[Any]:
+    def dtype(self) -> np.dtype[np.generic]:
         """The type of the samples that reads return."""
         return decoded_dtype(self.store.dtype, self.is_iq)
 
@@ -115,11 +119,11 @@ class Recording:
                 raise InputError("the sample rate is unknown; give `sample_rate`, such as 2.4e6")
         return self.sample_rate
 
-    def read(self, start: int = 0, stop: int | None = None, raw: bool = False) -> NDArray[Any]:
+    def read(self, start: int = 0, stop: int | None = None, raw: bool = False) -> Array:
         """Read samples ``start`` to ``stop`` of the last axis. For ``raw``, see `blocks`."""
         return self._fetch((slice(None),) * (self.ndim - 1) + (slice(start, stop),), raw)
 
-    def blocks(self, size: int, raw: bool = False) -> Iterator[NDArray[Any]]:
+    def blocks(self, size: int, raw: bool = False) -> Iterator[Array]:
         """Yield consecutive blocks of at most ``size`` samples along the last axis.
 
         With ``raw``, yield the numbers as stored, for kernels that apply `coding` themselves. Complex
@@ -128,7 +132,7 @@ class Recording:
         for start in range(0, self.shape[-1], size):
             yield self.read(start, start + size, raw)
 
-    def __getitem__(self, index: Any) -> NDArray[Any]:
+    def __getitem__(self, index: Any) -> Array:
         """Read a part, chosen with integers, slices and ``...`` as in NumPy."""
         parts = list(index) if isinstance(index, tuple) else [index]
         gap = next((axis for axis, part in enumerate(parts) if part is Ellipsis), len(parts))
@@ -139,7 +143,7 @@ class Recording:
         steps = [_forward(part, size) for part, size in zip(parts, self.shape, strict=True)]
         return self._fetch(tuple(key for key, _ in steps), raw=False)[tuple(then for _, then in steps)]
 
-    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
         return np.array(self.read(), dtype, copy=copy or None)
 
     def __repr__(self) -> str:
@@ -147,13 +151,13 @@ class Recording:
             f"Recording({self.source!r}, {self.format}, {self.shape}, {self.dtype}, rate={self.sample_rate})"
         )
 
-    def _fetch(self, key: Key, raw: bool) -> NDArray[Any]:
+    def _fetch(self, key: Key, raw: bool) -> Array:
         ranges = [range(size)[part] for size, part in zip(self.shape, key, strict=True)]
         bounded = tuple(slice(part.start, max(part.start, part.stop), part.step) for part in ranges)
         with reading(self.source):
             return self._deliver(self.store[bounded + (slice(None),) * self.is_iq], ranges, raw)
 
-    def _deliver(self, stored: NDArray[Any], ranges: list[range], raw: bool) -> NDArray[Any]:
+    def _deliver(self, stored: Array, ranges: list[range], raw: bool) -> Array:
         """Check and convert ``stored``, which covers the indices ``ranges``."""
         if stored.dtype.kind in "iu":
             if raw:

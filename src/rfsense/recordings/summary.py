@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
+from typing import ClassVar
 
 from rfsense.core.result import Result
-from rfsense.recordings.opening import as_recording
+from rfsense.core.tables import Table
+from rfsense.recordings.opening import RecordingLike, as_recording
 from rfsense.recordings.recording import Capture
 
 _BLOCK_SAMPLES = 1 << 20
@@ -30,11 +31,41 @@ class Summary(Result):
     start_time: datetime | None
     captures: tuple[Capture, ...]
     annotations: int | None
-    metadata: dict[str, Any]
+    metadata: dict[str, str | int | float]
+
+    _IS_ONE_ROW: ClassVar[bool] = True
+
+    def headline(self) -> str:
+        return self.source
+
+    def facts(self) -> dict[str, object]:
+        tuning = self.center_frequency
+        facts = {
+            "format": f"{self.format}, stored as {self.stored_as}",
+            "variable": self.variable,
+            "shape": f"{' x '.join(f'{size:,}' for size in self.shape)}, {self.dtype}",
+            "sample rate": f"{self.sample_rate:,.12g} Hz" if self.sample_rate else "unknown",
+            "centre frequency": "unknown" if tuning is None else f"{tuning:,.12g} Hz",
+            "duration": self.duration_s and f"{self.duration_s:.6g} s",
+            "start": self.start_time and self.start_time.isoformat(),
+            "captures": len(self.captures) if len(self.captures) > 1 else None,
+            "annotations": self.annotations,
+        }
+        return {label: value for label, value in facts.items() if value}
+
+    def display_tables(self, most: int) -> list[Table]:
+        rows = list(self.metadata.items())
+        return [Table("Metadata", ("name", "value"), rows[:most], len(rows))] if rows else []
 
 
-def info(recording: Any) -> Summary:
-    """Describe a recording, a path or an array. A pipe is read to its end, to count its samples.
+def info(recording: RecordingLike) -> Summary:
+    """Describe a recording. A pipe is read to its end, to count its samples.
+
+    Args:
+        recording: What `open` returns, a path, or an array ``(..., channels, samples)``.
+
+    Returns:
+        Its format, shape, rate and tuning, and the file's other single values.
 
     Example:
         >>> import numpy as np, rfsense

@@ -7,15 +7,14 @@ import itertools
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 import numpy as np
-from numpy.typing import NDArray
 
 from rfsense.core.checks import check_positive
 from rfsense.core.errors import InputError
 from rfsense.core.files import atomic_write
-from rfsense.core.types import PathLike
+from rfsense.core.types import Array, PathLike
 from rfsense.recordings.formats import hdf5, matlab, numpy_files, raw, sigmf_output, table, wav
 from rfsense.recordings.names import format_of_name
 from rfsense.recordings.recording import Capture, Recording
@@ -27,19 +26,28 @@ _WITH_VARIABLES = {"npz": numpy_files.write_npz, "mat": matlab.write, "hdf5": hd
 
 def write_recording(
     path: PathLike,
-    samples: NDArray[Any] | Recording | Iterable[NDArray[Any]],
+    samples: Array | Recording | Iterable[Array],
     *,
     sample_rate: float | None = None,
     center_frequency: float | None = None,
     start_time: datetime | None = None,
-    metadata: Mapping[str, Any] | None = None,
+    metadata: Mapping[str, object] | None = None,
     inputs: Iterable[PathLike | None] = (),
 ) -> None:
-    """Write an array, a recording, or blocks that follow one another along the last axis.
+    """Write samples in the format that the extension names. The file appears whole or not at all.
 
-    The extension names the format, and a path without one is a SigMF pair. SigMF, ``.npz``, ``.mat`` and
-    HDF5 keep the rate, the tuning and ``metadata``; WAV keeps the first two; raw files, ``.npy`` and CSV
-    keep samples only. The file appears whole or not at all, and never replaces one of ``inputs``.
+    SigMF, ``.npz``, ``.mat`` and HDF5 keep the rate, the tuning and `metadata`; WAV keeps the first two; raw
+    files, ``.npy`` and CSV keep samples only. Like `numpy.save`, this replaces an existing file.
+
+    Args:
+        path: Where to write. A path without an extension is a SigMF pair.
+        samples: An array ``(..., samples)``, a recording, or blocks that follow one another along the last
+            axis.
+        sample_rate: Samples per second; by default a recording's own.
+        center_frequency: The tuning in hertz; by default a recording's own.
+        start_time: The time of the first sample, for SigMF; by default a recording's own.
+        metadata: Other values to keep, by name; none by default.
+        inputs: Files that must never be replaced. A recording's own files always count.
 
     Example:
         >>> import tempfile, numpy as np, rfsense
@@ -81,7 +89,7 @@ def write_recording(
             _write(file, format, blocks, sample_rate, capture, metadata or {})
 
 
-def _blocks(samples: NDArray[Any] | Iterable[NDArray[Any]]) -> Iterator[NDArray[Any]]:
+def _blocks(samples: Array | Iterable[Array]) -> Iterator[Array]:
     blocks = map(np.asarray, [samples] if isinstance(samples, np.ndarray) else samples)
     first = next(blocks, None)
     if first is None or not first.ndim:
@@ -95,10 +103,10 @@ def _blocks(samples: NDArray[Any] | Iterable[NDArray[Any]]) -> Iterator[NDArray[
 def _write(
     file: IO[bytes],
     format: str,
-    blocks: Iterator[NDArray[Any]],
+    blocks: Iterator[Array],
     sample_rate: float | None,
     capture: Capture,
-    metadata: Mapping[str, Any],
+    metadata: Mapping[str, object],
 ) -> None:
     if format in _WITH_VARIABLES:
         variables = {**metadata, "sample_rate": sample_rate, "center_frequency": capture.center_frequency}

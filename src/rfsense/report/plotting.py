@@ -1,5 +1,6 @@
 """`rfsense.plot`: a figure of any result."""
 
+from collections.abc import Mapping
 from importlib import import_module
 from importlib.util import find_spec
 
@@ -28,8 +29,8 @@ def plot(result: Result, index: int = 0) -> Figure:
     Example:
         >>> import rfsense
         >>> figure = rfsense.plot(rfsense.stats.threshold("kelly", 1e-4, n=8, k=32))
-        >>> type(figure.axes[0]).__name__
-        'Axes'
+        >>> figure.axes[0].get_ylabel()
+        'False-alarm probability'
     """
     if not isinstance(result, Result):
         raise InputError(f"`result` must be what a job returns, not a {type(result).__name__}")
@@ -42,8 +43,8 @@ def plot(result: Result, index: int = 0) -> Figure:
 
 def section_of(result: Result) -> Section:
     """The part of a page that shows `result`, from the `section` function of its job's module here."""
-    if hasattr(result, "pictures"):  # drawn by a layer above this one
-        return Section(result.headline(), result.pictures())
+    if isinstance(figures := getattr(result, "figures", None), Mapping):  # a study has drawn its own
+        return Section(result.headline(), [Picture(*named) for named in figures.items()])
     own = next(cls for cls in type(result).__mro__ if cls.__module__.startswith("rfsense."))
     _, job, part, *_ = own.__module__.split(".")
     module = f"{__package__}.{_MODULES.get(part, part) if job == 'spectrum' else job}"

@@ -56,7 +56,17 @@ def uav_channel(
 
     Each path contributes its amplitude times the array's response to its azimuth and elevation. Scattered
     paths have exponential delays, shadowed powers that fall with delay, and angles spread around the direct
-    one. ``positions`` is in wavelengths and defaults to `cylinder`.
+    one.
+
+    Args:
+        rng: The source of random numbers.
+        center_frequency: The carrier in hertz, which sets the Doppler shift.
+        rice_factor_db: The power of the direct path over that of the scattered ones; 3 dB by default.
+        delay_spread_s: Half the mean delay of a scattered path; 200 ns by default.
+        positions: The elements in wavelengths, ``(elements, 3)``; by default four rings of eight.
+
+    Returns:
+        The paths, whose `gains` are ``(elements, 13)``.
 
     >>> uav_channel(np.random.default_rng(0), 900e6).gains.shape
     (32, 13)

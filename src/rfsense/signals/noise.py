@@ -12,7 +12,17 @@ def complex_noise(
     power: float = 1.0,
     dtype: DTypeLike = np.complex128,
 ) -> Array:
-    """White circular Gaussian noise of the given power."""
+    """White circular Gaussian noise of the given power.
+
+    Args:
+        rng: The source of random numbers.
+        shape: The shape of the result.
+        power: E|x|², both components together; 1 by default.
+        dtype: ``complex128``, the default, or ``complex64``.
+
+    Returns:
+        Independent samples of shape `shape`.
+    """
     samples = np.empty(shape, dtype)
     parts = samples.reshape(-1).view(samples.real.dtype)
     rng.standard_normal(out=parts, dtype=parts.dtype)

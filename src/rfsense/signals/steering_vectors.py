@@ -11,6 +11,12 @@ from numpy.typing import ArrayLike, NDArray
 def frequency_grid(count: int) -> NDArray[np.float64]:
     """Return ``count`` evenly spaced frequencies in [−0.5, 0.5), ascending, one of them zero.
 
+    Args:
+        count: How many frequencies.
+
+    Returns:
+        ``(count,)``, in cycles per pulse or element.
+
     >>> frequency_grid(4).tolist()
     [-0.5, -0.25, 0.0, 0.25]
     """
@@ -18,7 +24,14 @@ def frequency_grid(count: int) -> NDArray[np.float64]:
 
 
 def steering(length: int, frequency: ArrayLike) -> NDArray[np.complex128]:
-    """Steer ``length`` evenly spaced pulses or antennas, ``frequency`` in cycles per pulse or element.
+    """The steering vectors of evenly spaced pulses or antennas.
+
+    Args:
+        length: How many pulses or antennas.
+        frequency: Cycles per pulse or element: a number, or ``(vectors,)``.
+
+    Returns:
+        ``exp(2πi·f·n)`` as ``(length,)`` for one frequency, or ``(length, vectors)``.
 
     >>> np.angle(steering(3, 0.25), deg=True).round().tolist()
     [0.0, 90.0, 180.0]
@@ -33,10 +46,17 @@ def steering(length: int, frequency: ArrayLike) -> NDArray[np.complex128]:
 def array_steering(
     positions: ArrayLike, azimuth_deg: ArrayLike, elevation_deg: ArrayLike = 0.0, *, wavelength: float = 1.0
 ) -> NDArray[np.complex128]:
-    """Steer an array of any shape at plane waves.
+    """The steering vectors of an array of any shape, for plane waves.
 
-    ``positions`` is ``(elements,)`` or ``(elements, 1 to 3)``, in the unit of ``wavelength``. Its columns
-    run across the aperture, up, and along the boresight; both angles are measured from the boresight.
+    Args:
+        positions: ``(elements,)`` or ``(elements, 1 to 3)``, in the unit of `wavelength`. The columns run
+            across the aperture, up, and along the boresight.
+        azimuth_deg: The angle across, from the boresight: a number, or ``(vectors,)``.
+        elevation_deg: The angle up from the boresight, which broadcasts with the azimuth; 0 by default.
+        wavelength: 1 by default, for positions in wavelengths.
+
+    Returns:
+        ``(elements,)`` for one direction, or ``(elements, vectors)``, of unit modulus.
 
     >>> line = array_steering([0.0, 0.5, 1.0], azimuth_deg=30)
     >>> bool(np.allclose(line, steering(3, 0.25)))
@@ -53,6 +73,13 @@ def array_steering(
 
 def space_time_steering(temporal: ArrayLike, spatial: ArrayLike) -> NDArray[np.complex128]:
     """Pair each temporal steering vector with its spatial one, for a flattened ``(pulses, antennas)`` block.
+
+    Args:
+        temporal: ``(pulses,)`` or ``(pulses, vectors)``.
+        spatial: ``(antennas,)`` or ``(antennas, vectors)``.
+
+    Returns:
+        Their Kronecker products, ``(pulses × antennas,)`` or ``(pulses × antennas, vectors)``.
 
     >>> space_time_steering(steering(16, [0.1, 0.2]), steering(4, [0.0, 0.3])).shape
     (64, 2)

@@ -24,6 +24,17 @@ def ofdm(
 ) -> Array:
     """OFDM with a cyclic prefix and an empty centre subcarrier, starting anywhere in a symbol.
 
+    Args:
+        rng: The source of random numbers.
+        shape: ``(..., samples)``; each row is a signal of its own.
+        fft_size: Samples in a symbol without its prefix; 128 by default.
+        prefix: Samples in the cyclic prefix; 16 by default.
+        subcarriers: How many are used, half on each side of the centre; 96 by default.
+        order: Points of the square QAM constellation; 4 by default.
+
+    Returns:
+        Complex samples of shape `shape` and unit mean power.
+
     >>> x = ofdm(np.random.default_rng(0), (2, 5000))
     >>> x.shape, round(float(np.mean(abs(x) ** 2)), 1)
     ((2, 5000), 1.0)
@@ -45,7 +56,17 @@ def gmsk(
     bandwidth_time: float = 0.3,
     index: float = 0.5,
 ) -> Array:
-    """Gaussian minimum-shift keying, as in GSM. Another modulation ``index`` gives Gaussian FSK.
+    """Gaussian minimum-shift keying, as in GSM.
+
+    Args:
+        rng: The source of random numbers.
+        shape: ``(..., samples)``; each row is a signal of its own.
+        samples_per_symbol: 4 by default.
+        bandwidth_time: The Gaussian filter's bandwidth times a symbol's length; 0.3 by default.
+        index: The modulation index. 0.5, the default, is GMSK, and any other Gaussian FSK.
+
+    Returns:
+        Complex samples of shape `shape` and unit modulus.
 
     >>> bool(np.allclose(abs(gmsk(np.random.default_rng(0), (100,))), 1))
     True

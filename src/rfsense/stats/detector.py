@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from rfsense.core.types import AnyArray
 from rfsense.stats.laws.base import Law
 from rfsense.stats.special import Floats
 
@@ -22,13 +22,13 @@ class Detector:
     array([False,  True])
     """
 
-    statistic: Callable[..., Any]
+    statistic: Callable[..., AnyArray]
     law: Law
 
-    def p_value(self, data: Any) -> Floats:
+    def p_value(self, data: AnyArray) -> Floats:
         """The p-value of each test in `data`."""
         return self.law.p_value(self.statistic(data))
 
-    def detects(self, data: Any, pfa: float) -> NDArray[np.bool_]:
+    def detects(self, data: AnyArray, pfa: float) -> NDArray[np.bool_]:
         """The decision of each test in `data`."""
         return self.law.detects(self.statistic(data), pfa)

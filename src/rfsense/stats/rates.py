@@ -1,19 +1,32 @@
 """Confidence intervals on counted rates."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
 from rfsense.core.errors import InputError
+from rfsense.core.types import ScalarOrArray
 
 #: Half the width of a 95% interval, in standard deviations.
 Z_95 = float(special.ndtri(0.975))
 
 
-def rate_interval(hits: ArrayLike, trials: ArrayLike, confidence: float = 0.95) -> tuple[Any, Any]:
-    """Clopper and Pearson's exact interval on a rate: two floats, or two arrays if a count is one.
+def rate_interval(
+    hits: ArrayLike, trials: ArrayLike, confidence: float = 0.95
+) -> tuple[ScalarOrArray, ScalarOrArray]:
+    """The exact confidence interval on the probability behind a binomial count.
+
+    Args:
+        hits: How many trials succeeded: a number or an array.
+        trials: How many independent trials were made; it broadcasts with `hits`.
+        confidence: The least probability that the interval holds the true rate; 0.95 by default.
+
+    Returns:
+        The lower and the upper bound: floats, or arrays of the broadcast shape if a count is an array.
+
+    References:
+        C. J. Clopper and E. S. Pearson, "The use of confidence or fiducial limits illustrated in the case of
+        the binomial", Biometrika 26, 1934.
 
     >>> from rfsense import stats
     >>> [round(bound, 4) for bound in stats.rate_interval(10, 1000)]

@@ -5,6 +5,7 @@ from typing import Any
 
 from rfsense.core.checks import choose
 from rfsense.core.errors import InputError
+from rfsense.core.types import Keyword
 from rfsense.stats.laws import cfar, determinants, eigenvalues, energy, power_rank, subspace, whitened
 from rfsense.stats.laws.base import FormulaLaw
 
@@ -36,8 +37,17 @@ LAWS: dict[str, Any] = {definition.name: definition for definition in _DEFINITIO
 """The class of each law, by name."""
 
 
-def law(name: str, **parameters: Any) -> FormulaLaw:
-    """The null law of the detector `name`. `LAWS` holds them all, and each docstring gives its parameters.
+def law(name: str, **parameters: Keyword) -> FormulaLaw:
+    """The null law of a detector.
+
+    Args:
+        name: A key of `LAWS`, such as ``kelly`` or ``ca-cfar``.
+        **parameters: The law's sizes, such as `n` channels and `k` training vectors. The docstring of each
+            class in `LAWS` gives its statistic and its parameters.
+
+    Returns:
+        The law of the statistic in noise alone (H0), with its thresholds, p-values and detection
+        probabilities.
 
     >>> from rfsense import stats
     >>> round(stats.law("ca-cfar", k=8).threshold(1e-4), 4)

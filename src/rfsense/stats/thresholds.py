@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass, is_dataclass
 from typing import Any
 
 from rfsense.core.errors import InputError
-from rfsense.core.result import Result
+from rfsense.core.result import Result, detail
 from rfsense.stats.calibration import Calibration
 from rfsense.stats.laws.base import Law
 from rfsense.stats.registry import law
@@ -18,7 +18,7 @@ class Threshold(Result):
     """
 
     detector: str
-    parameters: dict[str, Any]
+    parameters: dict[str, float | str | None]
     basis: str
     pfa: float
     pfa_interval: tuple[float, float] | None
@@ -27,6 +27,20 @@ class Threshold(Result):
     snr_db: float | None
     pd: float | None
     pd_basis: str | None
+    law: Law = detail()
+
+    def headline(self) -> str:
+        settings = ", ".join(f"{name}={value}" for name, value in self.parameters.items())
+        return f"{self.detector} ({settings}), pfa {self.pfa:.4g}"
+
+    def facts(self) -> dict[str, object]:
+        side = "below" if self.lower_tail else "above"
+        facts: dict[str, object] = {"threshold": f"{self.threshold:.10g}  ({self.basis}; detect {side} it)"}
+        if self.pfa_interval:
+            facts["achieved"] = "pfa {:.3g} to {:.3g}  (95% interval)".format(*self.pfa_interval)
+        if self.pd is not None:
+            facts |= {"snr": f"{self.snr_db:.6g} dB", "pd": f"{self.pd:.6g}  ({self.pd_basis})"}
+        return facts
 
 
 def threshold(
@@ -35,12 +49,20 @@ def threshold(
     *,
     snr_db: float | None = None,
     pd: float | None = None,
-    **parameters: Any,
+    **parameters: float | str,
 ) -> Threshold:
     """The value that a detector's statistic passes with probability `pfa` in noise alone (H0).
 
-    With `snr_db`, also the probability of passing it when a signal is present (H1); with `pd`, the SNR at
-    which that probability is reached. `detector` is a name, with its `parameters`, or a law.
+    Args:
+        detector: A name that `law` takes, or a law, such as what `calibrate` returns.
+        pfa: The false-alarm probability of one test; 1e-3 by default.
+        snr_db: Also give the probability of passing the threshold when a signal of this SNR is present (H1);
+            not by default.
+        pd: Instead, also give the SNR at which that probability is reached; not by default.
+        **parameters: The sizes of a detector that is given by name, as for `law`.
+
+    Returns:
+        The threshold, where it came from, and the detection probability and SNR if either was given.
 
     >>> from rfsense import stats
     >>> answer = stats.threshold("energy", 1e-4, n=16, snr_db=2)
@@ -70,6 +92,7 @@ def threshold(
         snr_db=snr_db,
         pd=pd,
         pd_basis=None if pd is None else null.pd_basis,
+        law=null,
         warnings=_warnings(null, level, pfa),
     )
 

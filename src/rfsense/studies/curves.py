@@ -2,7 +2,7 @@
 
 import math
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -18,7 +18,7 @@ from rfsense.studies.counting import Bench, largest_null_scores, running_counts
 from rfsense.studies.estimates import columns, rate_columns, ratio_columns, roc_thresholds
 from rfsense.studies.findings import Row
 from rfsense.studies.operating_points import Plan, sample_rare, thresholds
-from rfsense.studies.scenes.base import NOISE_ONLY, FunctionScene, Scene, Statistic
+from rfsense.studies.scenes.base import NOISE_ONLY, FunctionScene, Scene, SceneFunction, Statistic
 from rfsense.studies.sweep import Sweep
 
 __all__ = ["Curves", "Detectors", "Sweep", "measure", "prepare", "run_plan"]
@@ -47,15 +47,25 @@ class Curves:
 
 def measure(
     runner: Runner,
-    scene: Scene | Callable[..., Any],
+    scene: Scene | SceneFunction,
     detectors: Detectors,
     sweep: Sweep,
     label: str = "scene",
 ) -> Curves:
     """Measure detectors that decide between H0, the scene at an SNR of minus infinity, and H1, with a signal.
 
-    `scene(rng, trials, snr_db)` returns the data of `trials` trials, and a statistic turns them into one
-    number a trial. Measurements with the same `label` see the same random numbers.
+    Args:
+        runner: Runs the trials, and holds the seed.
+        scene: A built-in scene, or a function ``(rng, trials, snr_db)`` that returns the data of `trials`
+            trials.
+        detectors: Names that the scene knows, or a mapping of labels to such names, to `Detector`s, or to
+            statistics that turn the data into ``(trials,)``.
+        sweep: The SNRs, the rates and the precision.
+        label: Measurements with the same label see the same random numbers; ``scene`` by default.
+
+    Returns:
+        Rows of Pd against SNR, the ROC, the required SNR and the achieved false-alarm rate, with 95%
+        intervals.
 
     >>> def tone(rng, trials, snr_db):
     ...     return rng.standard_normal(trials) + 10 ** (snr_db / 20)
@@ -69,7 +79,7 @@ def measure(
 
 
 def prepare(
-    scene: Scene | Callable[..., Any], detectors: Detectors, sweep: Sweep, label: str, device: Any
+    scene: Scene | SceneFunction, detectors: Detectors, sweep: Sweep, label: str, device: Any
 ) -> Plan:
     """Check a measurement without starting it."""
     scene = scene if isinstance(scene, Scene) else FunctionScene(scene)
@@ -94,8 +104,8 @@ def _named(scene: Scene, name: str) -> Detector | Statistic:
     try:
         return scene.detector(name)
     except InputError as error:
-        # The laws name their parameters as options of the threshold command.
-        raise InputError(f"detectors, {name}: {str(error).replace('--', '')}") from error
+        # The laws take parameters that are keys of the scene here, and no options of the command.
+        raise InputError(f"detectors, {name}: {str(error).replace('`', '')}") from error
 
 
 def run_plan(runner: Runner, plan: Plan) -> Curves:

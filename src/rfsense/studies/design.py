@@ -2,22 +2,24 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields, is_dataclass, replace
 from functools import partial
 from typing import Any
 
 from rfsense.core.checks import check_choice
 from rfsense.core.errors import InputError
+from rfsense.core.types import JsonValue
+from rfsense.stats.montecarlo.devices import Device
 from rfsense.stats.montecarlo.engine import Runner
 from rfsense.studies.curve_report import report_curves
 from rfsense.studies.curves import Curves, Detectors, prepare, run_plan
 from rfsense.studies.findings import Experiment, Row
 from rfsense.studies.operating_points import Plan
-from rfsense.studies.scenes.base import Scene
+from rfsense.studies.scenes.base import Scene, SceneFunction
 from rfsense.studies.sweep import MOST_POINTS, Sweep
 
-AnyScene = Scene | Callable[..., Any]
+AnyScene = Scene | SceneFunction
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,7 @@ class Design:
     scenes: AnyScene | Mapping[str, AnyScene]
     detectors: Detectors
     sweep: Sweep
-    vary: Mapping[str, Sequence[Any]] = field(default_factory=dict)
+    vary: Mapping[str, Sequence[object]] = field(default_factory=dict)
     title: str = "Detector study"
     seed: int = 0
 
@@ -47,12 +49,12 @@ class Design:
     def _named(self) -> Mapping[str, AnyScene]:
         return self.scenes if isinstance(self.scenes, Mapping) else {"": self.scenes}
 
-    def settings(self) -> dict[str, Any]:
+    def settings(self) -> dict[str, JsonValue]:
         """The design as plain values, with functions by name."""
         scenes = {f"scene {name}".strip(): _described(scene) for name, scene in self._named().items()}
         return {"detectors": list(self.detectors), **scenes, "sweep": asdict(self.sweep) | dict(self.vary)}
 
-    def plans(self, quick: bool = False, device: Any = "cpu") -> list[tuple[Row, Plan]]:
+    def plans(self, quick: bool = False, device: Device = "cpu") -> list[tuple[Row, Plan]]:
         """Check every case without starting any."""
         sweep = self.sweep.quickened() if quick else self.sweep
         return [

@@ -41,10 +41,22 @@ def curve_figure(
     log_y: bool = False,
     labels: Mapping[str, str] | None = None,
 ) -> Figure:
-    """Column `y` against column `x`, with the band from `y_low` to `y_high` where the rows have them.
+    """Draw one column of a table against another, with its confidence band.
 
-    Each value of the column or columns `by` gets a line, and each value of `panels` a panel. Lines differ in
-    marker and dashes too, so that they survive printing in grey. `labels` renames columns on the axes.
+    Lines differ in marker and dashes too, so that they survive printing in grey.
+
+    Args:
+        rows: The table, as a dictionary for each row.
+        x: The column along the horizontal axis.
+        y: The column along the vertical axis. Its band is in `y_low` and `y_high`, where the rows have them.
+        by: The column or columns whose values each get a line; one line by default.
+        panels: The column or columns whose values each get a panel; one panel by default.
+        log_x: Make the horizontal axis logarithmic; False by default.
+        log_y: Make the vertical axis logarithmic; False by default.
+        labels: The axes' labels by column; the columns' names by default.
+
+    Returns:
+        A figure that needs no display.
     """
     names = _LABELS | dict(labels or {})
     groups = _grouped(rows, panels)

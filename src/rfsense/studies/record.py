@@ -5,11 +5,12 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from rfsense.core.files import write_text
+from rfsense.core.files import marked_kind, write_text
 from rfsense.core.result import plain, to_json
 from rfsense.studies.findings import StudyResult
 
-RECORD = "study.json"
+RECORD, REPORT = "study.json", "report.html"
+RECORD_KIND = marked_kind("the record of an earlier study", '"format_version"', '"study"')
 FORMAT_VERSION = 1
 
 

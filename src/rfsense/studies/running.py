@@ -11,11 +11,12 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from rfsense.core.checks import check_choice
 from rfsense.core.errors import InputError
-from rfsense.core.types import PathLike
+from rfsense.core.files import PAGE, check_output
+from rfsense.core.types import Keyword, PathLike
 from rfsense.stats.montecarlo.engine import Runner
 from rfsense.studies.design import Design
 from rfsense.studies.findings import Experiment, StudyResult
-from rfsense.studies.record import changes_since_last, start_record
+from rfsense.studies.record import RECORD, RECORD_KIND, REPORT, changes_since_last, start_record
 
 if TYPE_CHECKING:
     from rfsense.studies.false_alarms.check import FalseAlarmCheck
@@ -39,12 +40,22 @@ class _Study:
     uses_device: bool = False
 
 
-def study(source: Source, output: PathLike | None = None, **options: Any) -> StudyResult:
-    """Run a named study, a TOML study file, a `Design` or a `FalseAlarmCheck`.
+def study(
+    source: Source, output: PathLike | None = None, *, overwrite: bool = False, **options: Keyword
+) -> StudyResult:
+    """Run a paper's experiments, or a study of your own.
 
-    With `output`, a folder, the tables, figures and report are written there, and so is each chunk of work
-    as it ends: running the study again resumes it. `options` are those of `Runner`: `seed`, `quick`, `data`,
-    `jobs`, `scheduler`, `device` and `progress`.
+    Args:
+        source: ``subspace``, ``ris``, ``presence``, ``emitters``, ``false-alarms``, the path of a TOML study
+            file, a `Design` or a `FalseAlarmCheck`.
+        output: A folder for the tables, the figures and the report. Each chunk of work is kept there as it
+            ends, so that running the study again resumes it. By default nothing is written.
+        overwrite: Replace files in that folder even if no study wrote them; False by default.
+        **options: Those of `Runner`: `seed`, `quick`, `data`, `jobs`, `scheduler`, `device` and `progress`.
+
+    Returns:
+        The tables, the figures, a paper's claims beside what was measured, and what it takes to repeat the
+        run.
 
     >>> from rfsense import studies
     >>> def tone(rng, trials, snr_db):
@@ -55,6 +66,9 @@ def study(source: Source, output: PathLike | None = None, **options: Any) -> Stu
     """
     chosen = _find(source)
     folder = None if output is None else Path(output)
+    if folder:
+        check_output(folder / RECORD, chosen.inputs, RECORD_KIND, overwrite)
+        check_output(folder / REPORT, chosen.inputs, PAGE, overwrite)
     if options.get("seed") is None:
         options["seed"] = chosen.seed
     if options.get("data") is not None:
@@ -80,7 +94,7 @@ def study(source: Source, output: PathLike | None = None, **options: Any) -> Stu
         return result
     from rfsense.studies.output import write_study
 
-    return write_study(result, folder, chosen.inputs)
+    return write_study(result, folder, chosen.inputs, overwrite)
 
 
 def _find(source: Source) -> _Study:

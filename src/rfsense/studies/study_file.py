@@ -22,7 +22,14 @@ _MOST_BYTES = 1 << 20
 
 
 def load_design(path: PathLike) -> Design:
-    """Read a study file. An error names the file and the key."""
+    """Read a study file. An error names the file and the key.
+
+    Args:
+        path: The TOML file, of at most 1 MiB.
+
+    Returns:
+        The design, checked and ready for `study`.
+    """
     try:
         with Path(path).open("rb") as file:
             text = file.read(_MOST_BYTES + 1)

@@ -10,6 +10,7 @@ import numpy as np
 
 from rfsense.core.checks import SMALLEST_PFA, check_choice
 from rfsense.core.errors import InputError
+from rfsense.core.types import Numbers
 from rfsense.stats.rates import Z_95
 
 MOST_POINTS = 1000
@@ -35,9 +36,9 @@ class Sweep:
     `model` is "fastest" to use a scene's low-dimensional equivalent where it has one, or "samples".
     """
 
-    snr_db: Any = ()
-    pfa: Any = 1e-3
-    pd: Any = 0.9
+    snr_db: Numbers = ()
+    pfa: Numbers = 1e-3
+    pd: Numbers = 0.9
     precision: float = 0.01
     pfa_precision: float = 0.1
     trials: int | None = None

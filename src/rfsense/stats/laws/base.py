@@ -5,13 +5,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import lru_cache
 from numbers import Real
-from typing import Any, ClassVar, Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from rfsense.core.checks import check_pfa
 from rfsense.core.errors import InputError
+from rfsense.core.types import ScalarOrArray
 from rfsense.core.units import from_db
 from rfsense.stats.special import Floats
 from rfsense.stats.tabulation import TailTable, tabulate
@@ -65,7 +66,7 @@ class Law(ABC):
         past = np.less if self.lower_tail else np.greater
         return np.asarray(past(statistic, self.threshold(pfa)))
 
-    def pd(self, pfa: ArrayLike, snr_db: ArrayLike) -> Any:
+    def pd(self, pfa: ArrayLike, snr_db: ArrayLike) -> ScalarOrArray:
         """The detection probability: a float, or an array if either argument is one. They broadcast."""
         rates, levels = np.broadcast_arrays(np.asarray(pfa, dtype=float), np.asarray(snr_db, dtype=float))
         if not np.all(levels <= _SNR_LIMIT_DB):

@@ -9,8 +9,11 @@ from rfsense.core.checks import check_choice
 from rfsense.core.errors import InputError
 from rfsense.core.types import AnyArray, Array
 
+#: ``cpu``, ``cuda``, or an Array API library itself.
+Device = str | ModuleType
 
-def resolve_device(device: str | ModuleType) -> Any:
+
+def resolve_device(device: Device) -> Any:
     """The Array API library behind "cpu" or "cuda". A library itself, such as `array_api_strict`, is kept."""
     if not isinstance(device, str):
         return device

@@ -18,12 +18,14 @@ from threadpoolctl import ThreadpoolController
 from rfsense.core.errors import InputError
 from rfsense.core.parallel import worker_count
 from rfsense.core.types import Array, PathLike, Progress, Seed
-from rfsense.stats.montecarlo.devices import resolve_device
+from rfsense.stats.montecarlo.devices import Device, resolve_device
 from rfsense.stats.montecarlo.store import Store, pack, unpack
 from rfsense.stats.montecarlo.workers import Cluster, Processes, Workers
 
 #: A chunk of work: given its own generator and an item, it returns arrays, numbers or text by name.
 Work = Callable[[np.random.Generator, Any], Mapping[str, Any]]
+#: What a chunk returned.
+Outcome = dict[str, Any]
 
 #: Unless `jobs` is given, worker processes start only once the work has taken longer than starting them.
 SOLO_S = 2.0
@@ -62,7 +64,7 @@ class Runner:
     data: Path | None = None
     jobs: int | None = None
     scheduler: str | None = None
-    device: Any = "cpu"
+    device: Device = "cpu"
     store: PathLike | None = None
     progress: Progress | None = None
     announce: Callable[[str], None] | None = None
@@ -96,7 +98,7 @@ class Runner:
             self._store.close()
         self._workers, self._store = Workers(), None
 
-    def map(self, label: str, function: Work, items: Iterable[Any]) -> list[dict[str, Any]]:
+    def map(self, label: str, function: Work, items: Iterable[object]) -> list[Outcome]:
         """What `function(rng, item)` returns for each item. Each item is one chunk."""
         return list(self.stream(label, function, list(items)))
 
@@ -105,7 +107,7 @@ class Runner:
         parts = self.map(label, function, [min(chunk, trials - done) for done in range(0, trials, chunk)])
         return {name: np.concatenate([np.atleast_1d(part[name]) for part in parts]) for name in parts[0]}
 
-    def stream(self, label: str, function: Work, items: Iterable[Any]) -> Generator[dict[str, Any]]:
+    def stream(self, label: str, function: Work, items: Iterable[object]) -> Generator[Outcome]:
         """Like `map`, but only a little ahead of the consumer, which may stop at any point.
 
         Results come in the order of `items`, so a rule that stops on them stops at the same chunk anywhere.

@@ -8,9 +8,9 @@ then weighted by its likelihood ratio, so that the estimate of the rate stays un
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import gammaln
 
 from rfsense.core.checks import check_pfa, check_positive
@@ -35,7 +35,7 @@ class GammaModel:
     """
 
     shapes: Sequence[float]
-    statistic: Callable[[Array], Any]
+    statistic: Callable[[Array], ArrayLike]
     log_factor: Callable[[Array], Array] | None = None
     scales: Sequence[float] | None = None
 
@@ -64,10 +64,23 @@ def importance_threshold(
     check: float | None = None,
     seed: Seed = None,
 ) -> RareThreshold:
-    """The value that a statistic exceeds with probability `pfa` under H0, to ±`precision` times that rate.
+    """The value that a statistic exceeds with a very small probability under H0, by importance sampling.
 
-    With `check`, a threshold from elsewhere, the result's `rate` is that one's. The method suits statistics
-    whose false alarms come about in one way; where there are many, the interval can be too narrow.
+    The method suits statistics whose false alarms come about in one way; where there are many, the interval
+    can be too narrow.
+
+    Args:
+        model: The statistic as a function of independent Gamma variables.
+        pfa: The false-alarm probability.
+        precision: The half-width of the rate's 95% interval, as a fraction of `pfa`; 0.02 by default.
+        check: A threshold from elsewhere, whose rate the result then gives; none by default.
+        seed: An integer or a generator; fresh entropy by default.
+
+    Returns:
+        The threshold with its 95% interval, and the estimated rate.
+
+    References:
+        R. Y. Rubinstein and D. P. Kroese, The Cross-Entropy Method, Springer, 2004.
 
     A cell-averaging CFAR with 16 reference cells, whose exact threshold is 34.60:
 

@@ -97,14 +97,32 @@ class Bidiagonal:
 
 
 def energy_model(n: int) -> GammaModel:
-    """The energy of `n` noise samples of unit power, for importance sampling."""
+    """The energy of white noise of unit power, for importance sampling.
+
+    Args:
+        n: How many complex samples are summed.
+
+    Returns:
+        What `importance_threshold` takes.
+    """
     return GammaModel([n], _first)
 
 
 def adaptive_model(
     statistic: Callable[[Energies], Array], n: int, k: int, p: int = 1, t: int = 0
 ) -> GammaModel:
-    """Kelly's test, or any other function of the whitened energies, for importance sampling."""
+    """Kelly's test, or any other function of the whitened energies, for importance sampling.
+
+    Args:
+        statistic: Takes `Energies` whose arrays are ``(trials,)``, and returns ``(trials,)``.
+        n: Channels.
+        k: Training vectors, at least `n`.
+        p: The rank of the signal subspace; 1 by default.
+        t: The rank of the known interference; 0 by default.
+
+    Returns:
+        What `importance_threshold` takes.
+    """
     return GammaModel(
         bartlett_shapes(n, k, p, t), lambda variables: statistic(bartlett_energies(variables, k))
     )
@@ -116,6 +134,14 @@ def largest_eigenvalue_model(n: int, m: int, over_trace: bool = False) -> GammaM
     No one entry of the bidiagonal model makes x large, so tilting those works badly. Here x is a variable of
     its own, beside the bidiagonal model of the other eigenvalues λ, which is that for n − 1 and m − 1. The
     Wishart density is theirs times Γ(m + n − 1) / (Γ(m)·Γ(n)) · ∏(1 − λ/x)², wherever x is the largest.
+
+    Args:
+        n: Channels: W = XXᴴ, where X is `n` × `m` white noise of unit power.
+        m: Snapshots, at least `n`.
+        over_trace: Divide the eigenvalue by the trace; False by default.
+
+    Returns:
+        What `importance_threshold` takes.
     """
     shapes = (m + n - 1, *bidiagonal_shapes(n - 1, m - 1))
     edge = (math.sqrt(m) + math.sqrt(n - 1)) ** 2

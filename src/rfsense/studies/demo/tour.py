@@ -29,6 +29,9 @@ class DemoResult(Result):
     report: PathLike
     sections: tuple[str, ...]
 
+    def headline(self) -> str:
+        return f"Wrote {self.report}; open it in a browser."
+
 
 def demo(
     report: PathLike = "rfsense-demo.html",
@@ -38,7 +41,18 @@ def demo(
     jobs: int | None = None,
     progress: Progress | None = None,
 ) -> DemoResult:
-    """Simulate a scene for each job, run the job on it, and write one page."""
+    """Simulate a scene for each job, run the job on it, and write one page.
+
+    Args:
+        report: Where to write the page; ``rfsense-demo.html`` by default.
+        overwrite: Replace a file even if it is not an earlier report; False by default.
+        seed: The seed of every scene; 0 by default.
+        jobs: Processes; every core by default.
+        progress: Called with the work done and the total; nothing by default.
+
+    Returns:
+        Where the page is, and the titles of its sections.
+    """
     check_output(report, kind=PAGE, overwrite=overwrite)
     # Processes, because a first run spends most of its time compiling, which threads cannot share out.
     workers = min(worker_count(jobs), len(_SECTIONS))

@@ -10,7 +10,7 @@ import numpy as np
 
 from rfsense.core.checks import check_choice, check_pfa, check_positive
 from rfsense.core.errors import InputError
-from rfsense.core.types import Array
+from rfsense.core.types import Array, JsonValue
 from rfsense.recordings import opening
 from rfsense.recordings.folders import files_under
 from rfsense.recordings.recording import Recording
@@ -52,7 +52,7 @@ class FalseAlarmCheck:
             if (value := getattr(self.reading, option)) is not None:
                 check_positive(value, f"`{option}`")
 
-    def settings(self) -> dict[str, Any]:
+    def settings(self) -> dict[str, JsonValue]:
         """The check as plain values."""
         return {"pfa": self.pfa, "detectors": self.detectors, **asdict(self.reading)}
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from rfsense.core.errors import InputError
+from rfsense.core.types import AnyArray, ArrayLibrary
 from rfsense.stats.detector import Detector
 from rfsense.stats.montecarlo.devices import to_device
 
@@ -20,7 +21,10 @@ NOISE_ONLY = -math.inf
 #: The most numbers in one trial of a built-in scene.
 MOST_NUMBERS = 1 << 22
 
-Statistic = Callable[..., Any]
+#: Turns a scene's data into one number for each trial.
+Statistic = Callable[..., AnyArray]
+#: A scene of the user's own: ``(rng, trials, snr_db, **settings) -> data``.
+SceneFunction = Callable[..., AnyArray]
 
 
 class Scene(ABC):
@@ -28,8 +32,8 @@ class Scene(ABC):
 
     @abstractmethod
     def draw(
-        self, rng: np.random.Generator, trials: int, snr_db: Sequence[float], library: Any
-    ) -> Iterator[Any]:
+        self, rng: np.random.Generator, trials: int, snr_db: Sequence[float], library: ArrayLibrary
+    ) -> Iterator[AnyArray]:
         """The data at each SNR in turn, in arrays of `library`. A tuple is a detector's several arguments."""
 
     @property
@@ -57,8 +61,8 @@ class FunctionScene(Scene):
     function: Callable[[np.random.Generator, int, float], Any]
 
     def draw(
-        self, rng: np.random.Generator, trials: int, snr_db: Sequence[float], library: Any
-    ) -> Iterator[Any]:
+        self, rng: np.random.Generator, trials: int, snr_db: Sequence[float], library: ArrayLibrary
+    ) -> Iterator[AnyArray]:
         seed = rng.integers(2**63)
         for level in snr_db:
             yield to_device(self.function(np.random.Generator(np.random.SFC64(seed)), trials, level), library)

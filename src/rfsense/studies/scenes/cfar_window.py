@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
 from rfsense.core.checks import check_choice
 from rfsense.core.errors import InputError
-from rfsense.core.types import Array
+from rfsense.core.types import AnyArray, Array, ArrayLibrary
 from rfsense.core.units import from_db
 from rfsense.radar.cfar_maps import cfar
 from rfsense.radar.methods import CFAR_METHODS
@@ -59,8 +59,8 @@ class CfarWindow(Scene):
         return self.k + 1
 
     def draw(
-        self, rng: np.random.Generator, trials: int, snr_db: Sequence[float], library: Any
-    ) -> Iterator[Any]:
+        self, rng: np.random.Generator, trials: int, snr_db: Sequence[float], library: ArrayLibrary
+    ) -> Iterator[AnyArray]:
         middle = self.k // 2
         means = clutter_powers(rng, self.clutter, self.shape, (self.k + 1) * trials).reshape(-1, trials)
         means[:middle] *= from_db(self.edge_db)

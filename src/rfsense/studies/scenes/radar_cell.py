@@ -4,14 +4,14 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
 from rfsense.core.checks import check_choice
 from rfsense.core.errors import InputError
 from rfsense.core.jit import kernel
-from rfsense.core.types import AnyArray, Array
+from rfsense.core.types import AnyArray, Array, ArrayLibrary, Numbers
 from rfsense.core.units import from_db
 from rfsense.radar.detectors import SubspaceDetector
 from rfsense.radar.methods import SUBSPACE_METHODS
@@ -60,10 +60,10 @@ class RadarCell(Scene):
     kind: ClassVar[str] = "radar"
     n: int = 8
     k: int = 32
-    doppler: Any = 0.25
+    doppler: Numbers = 0.25
     doppler_error: float = 0.0
     signal: str = "swerling0"
-    interference: Any = ()
+    interference: Numbers = ()
     interference_db: float = 20.0
     clutter: str = "gaussian"
     shape: float = 2.0
@@ -109,8 +109,8 @@ class RadarCell(Scene):
         return steering(self.n, self.interference) if self.interference else None
 
     def draw(
-        self, rng: np.random.Generator, trials: int, snr_db: Sequence[float], library: Any
-    ) -> Iterator[Any]:
+        self, rng: np.random.Generator, trials: int, snr_db: Sequence[float], library: ArrayLibrary
+    ) -> Iterator[AnyArray]:
         training = self._clutter(rng, trials, self.k).mT
         test = from_db(self.test_gain_db / 2) * self._clutter(rng, trials, 1)[:, 0]
         if self._nulls is not None:
@@ -229,8 +229,8 @@ class _BartlettCell(Scene):
         return self.cell.n, self.cell.k, len(self.cell.doppler), len(self.cell.interference)
 
     def draw(
-        self, rng: np.random.Generator, trials: int, snr_db: Sequence[float], library: Any
-    ) -> Iterator[Any]:
+        self, rng: np.random.Generator, trials: int, snr_db: Sequence[float], library: ArrayLibrary
+    ) -> Iterator[AnyArray]:
         rank, *others = models.bartlett_shapes(*self._sizes)
         if tuple(snr_db) == (NOISE_ONLY,):
             yield models.bartlett_energies(gammas(rng, [rank, *others], trials), self.cell.k)

@@ -3,13 +3,13 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
 from rfsense.core.checks import check_choice
 from rfsense.core.errors import InputError
-from rfsense.core.types import Array
+from rfsense.core.types import AnyArray, Array, ArrayLibrary
 from rfsense.core.units import from_db
 from rfsense.signals.steering_vectors import steering
 from rfsense.spectrum.sensing.statistics import block_statistic
@@ -68,8 +68,8 @@ class SensingBlock(Scene):
         return self.n * self.m
 
     def draw(
-        self, rng: np.random.Generator, trials: int, snr_db: Sequence[float], library: Any
-    ) -> Iterator[Any]:
+        self, rng: np.random.Generator, trials: int, snr_db: Sequence[float], library: ArrayLibrary
+    ) -> Iterator[AnyArray]:
         noise, gains = white_noise(rng, (trials, self.n, self.m)), np.ones((1, 1, 1))
         if self.noise_uncertainty_db:
             noise *= _amplitudes(rng, self.noise_uncertainty_db, (trials, 1, 1))
@@ -117,8 +117,8 @@ class _BidiagonalBlock(Scene):
         return 2 * self.block.n
 
     def draw(
-        self, rng: np.random.Generator, trials: int, snr_db: Sequence[float], library: Any
-    ) -> Iterator[Any]:
+        self, rng: np.random.Generator, trials: int, snr_db: Sequence[float], library: ArrayLibrary
+    ) -> Iterator[AnyArray]:
         n = self.block.n
         noise = gammas(rng, models.bidiagonal_shapes(n, self.block.m), trials)
         if tuple(snr_db) == (NOISE_ONLY,):
