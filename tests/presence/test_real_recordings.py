@@ -27,7 +27,7 @@ def test_the_papers_detector_is_right_about_half_the_time(nlos):
     right = [
         detect(x, FRAME_RATE, method="ahpd").present == ("_yes" in path.name) for path, x in nlos.items()
     ]
-    assert 0.35 < np.mean(right) < 0.65
+    assert sum(right) == 34
 
 
 def test_a_transposed_recording_gives_the_same_answer_or_a_message(nlos):
@@ -35,9 +35,9 @@ def test_a_transposed_recording_gives_the_same_answer_or_a_message(nlos):
         try:
             turned = detect(frames.T, FRAME_RATE)
         except InputError as error:
-            assert "--axes" in str(error)
+            assert "`axes" in str(error)
             continue
-        if turned.status != "cannot-tell" or "--axes" not in turned.reason:
+        if turned.status != "cannot-tell" or "`axes" not in turned.reason:
             bins = [[found.range_bin for found in r.detections] for r in (turned, detect(frames, FRAME_RATE))]
             assert bins[0] == bins[1]
 
@@ -60,6 +60,7 @@ def test_acconeer_person_and_empty_bin(data):
 @pytest.mark.parametrize(
     ("method", "step", "least"), [("envelope-svm", 1, 0.95), ("ga-svm", 4, 0.8578), ("ica-svm", 4, 0.792)]
 )
+@pytest.mark.slow
 def test_the_papers_protocol_on_the_dynamic_part(nlos, method, step, least):
     dynamic = {path: frames for path, frames in nlos.items() if "dynamic" in path.parts}
     table = np.vstack([pulse_rows(frames)[::step] for frames in dynamic.values()])

@@ -6,18 +6,19 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from rfsense.cli import options
-from rfsense.cli.output import emit, run_each, save_scene, say, show_table, write_report
+from rfsense.cli.output import emit, run_each, save_scene, say, show_result, write_report
 from rfsense.cli.status import status
 from rfsense.core.checks import parse_quantity
 from rfsense.core.errors import InputError
 from rfsense.core.files import check_output
+from rfsense.presence.methods import DEFAULT_METHOD, DEFAULT_PIPELINE, METHODS, PIPELINES, SPLITS
 
 if TYPE_CHECKING:
-    from rfsense.presence.result import Evaluation, PresenceResult
+    from rfsense.presence.result import PresenceResult
 
 app = options.group("Find a breathing person behind a wall.")
 
-_PIPELINES = "envelope-svm, svm, ga-svm, ica-svm or ga-ica-svm"
+_PIPELINES = ", ".join(PIPELINES)
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A folder of labelled recordings.")]
 FrameRate = Annotated[
     float | None, options.quantity("--frame-rate", "Frames a second; overrides the file.", "--rate")
@@ -40,7 +41,7 @@ def detect(
     range_start: Annotated[float | None, typer.Option(help="Range of the first bin, in metres.")] = None,
     bin_length: Annotated[float | None, typer.Option(help="Metres from one bin to the next.")] = None,
     axes: Annotated[str | None, typer.Option(help="frame,range or range,frame.")] = None,
-    method: Annotated[str, typer.Option(help="breathing, ahpd or ahpd-corrected.")] = "breathing",
+    method: Annotated[str, typer.Option(help=f"{', '.join(METHODS)}.")] = DEFAULT_METHOD,
     model: Annotated[Path | None, typer.Option(help="Use a model from presence train.")] = None,
     format: options.Format = None,
     var: options.Var = None,
@@ -67,14 +68,14 @@ def detect(
             progress=status.progress,
         )
 
-    run_each(files, work, _show_presence, as_json, report=report, job="presence", other_inputs=[model])
+    run_each(files, work, show_result, as_json, report=report, job="presence", other_inputs=[model])
 
 
 @app.command()
 def train(
     folder: Folder,
     output: options.Output,
-    method: Annotated[str, typer.Option(help=f"{_PIPELINES}.")] = "envelope-svm",
+    method: Annotated[str, typer.Option(help=f"{_PIPELINES}.")] = DEFAULT_PIPELINE,
     labels: Labels = None,
     format: options.Format = None,
     var: options.Var = None,
@@ -83,24 +84,22 @@ def train(
     as_json: options.Json = False,
 ) -> None:
     """Train a classifier of single frames, for presence detect --model."""
-    from rfsense import presence
+    from rfsense import learning, presence
 
-    inputs = _inputs(folder, labels, format, output)
+    inputs = _inputs(folder, labels, format)
+    check_output(output, inputs, learning.model_kind("presence"))
     model = presence.train(
         folder, method=method, labels=labels, format=format, var=var, seed=seed, progress=status.progress
     )
     model.save(output, inputs)
-    line = f"Wrote {output}: {model.method}, from {model.frames:,} frames of {model.recordings} recordings"
-    emit(model, as_json, lambda _: say(line))
+    emit(model, as_json, lambda _: say(f"Wrote {output}: {model.headline()}"))
 
 
 @app.command()
 def evaluate(
     folder: Folder,
-    method: Annotated[str, typer.Option(help=f"{_PIPELINES}; or a method of detect.")] = "envelope-svm",
-    split: Annotated[
-        str, typer.Option(help="What is held out: recording, obstacle or random.")
-    ] = "recording",
+    method: Annotated[str, typer.Option(help=f"{_PIPELINES}; or a method of detect.")] = DEFAULT_PIPELINE,
+    split: Annotated[str, typer.Option(help=f"What is held out: {', '.join(SPLITS)}.")] = "recording",
     folds: Annotated[int, typer.Option(min=2, help="Folds; each obstacle is a fold of its own.")] = 5,
     labels: Labels = None,
     format: options.Format = None,
@@ -115,7 +114,9 @@ def evaluate(
     """Cross-validate a method on labelled recordings."""
     from rfsense import presence
 
-    inputs = _inputs(folder, labels, format, report)
+    inputs = _inputs(folder, labels, format)
+    if report:
+        check_output(report, inputs)
     result = presence.evaluate(
         folder,
         method=method,
@@ -130,7 +131,7 @@ def evaluate(
         jobs=jobs,
         progress=status.progress,
     )
-    emit(result, as_json, _show_evaluation)
+    emit(result, as_json)
     write_report(report, "presence", [result], inputs)
 
 
@@ -180,25 +181,8 @@ def simulate(
     save_scene(output, scene.samples, scene.truth, as_json, metadata=metadata)
 
 
-def _inputs(folder: Path, labels: Path | None, format: str | None, output: Path | None) -> list[Path | None]:
-    """The files that `output` must not replace, checked before the long work."""
-    from rfsense.presence.paper.dataset import recordings_under
+def _inputs(folder: Path, labels: Path | None, format: str | None) -> list[Path | None]:
+    """The files that an output must not replace."""
+    from rfsense.learning import recordings_under
 
-    inputs = [labels, *recordings_under(folder, format)]
-    if output:
-        check_output(output, inputs)
-    return inputs
-
-
-def _show_presence(result: "PresenceResult") -> None:
-    say(f"{result.source}: {result.summary}")
-    for header, rows in result.tables().values():
-        show_table(header, rows, len(rows))
-
-
-def _show_evaluation(result: "Evaluation") -> None:
-    say(f"{result.source}: {result.summary}")
-    scores = result.scores()
-    show_table(list(scores), [list(scores.values())])
-    rows = [[f"truly {name}", *counts] for name, counts in zip(result.classes, result.confusion, strict=True)]
-    show_table(["", *(f"called {name}" for name in result.classes)], rows)
+    return [labels, folder / "labels.csv", *recordings_under(folder, bool(format))]

@@ -2,20 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any
 
 from rfsense.core.result import DetectionResult, Result, detail
+from rfsense.core.status import Status
+from rfsense.core.tables import Table
 from rfsense.core.types import Array
 from rfsense.learning.metrics import Confusion, Roc
 from rfsense.presence.detection.spectrum import Spectrum
+from rfsense.presence.methods import SPLITS
 
-Status = Literal["detected", "not-detected", "cannot-tell"]
-
-SPLITS = {
-    "recording": "whole recordings are held out",
-    "random": "frames are split at random, so each recording is on both sides and the figures flatter",
-    "obstacle": "every recording of one obstacle is held out at a time",
-}
 CLASSES = "absent", "present"
 
 
@@ -112,9 +108,7 @@ class PresenceResult(DetectionResult[Detection]):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        object.__setattr__(
-            self, "present", None if self.status == "cannot-tell" else self.status == "detected"
-        )
+        object.__setattr__(self, "present", self.status.present)
 
     @property
     def summary(self) -> str:
@@ -134,8 +128,22 @@ class PresenceResult(DetectionResult[Detection]):
             f"{weakest.amplitude:.2g}, or {weakest.snr_db:+.0f} dB against one frame's noise"
         )
 
-    def tables(self) -> dict[str, tuple[list[str], list[list[Any]]]]:
-        """The header and rows of each table that has any, by caption."""
+    def headline(self) -> str:
+        """The source and the answer."""
+        return f"{self.source}: {self.summary}"
+
+    def facts(self) -> dict[str, object]:
+        """The answer and the settings."""
+        return {
+            "Answer": self.status.replace("-", " "),
+            "Method": self.method,
+            "False-alarm rate": self.pfa,
+            "Length (s)": self.duration_s,
+            "Frames a second": self.frame_rate,
+        }
+
+    def display_tables(self, most: int) -> list[Table]:
+        """The people, the machines and the timeline, each cut to `most` rows."""
         place = ["Range bin", "Range (m)"]
         person = [*place, "Breaths a minute", "p-value", "SNR (dB)", "Evidence"]
         steps = [
@@ -143,12 +151,18 @@ class PresenceResult(DetectionResult[Detection]):
             for step in self.timeline
             for cells in [_cells(found) for found in step.detections] or [[None] * len(person)]
         ]
-        tables = {
+        tables: dict[str, tuple[list[str], list[list[Any]]]] = {
             "People, strongest first": (person, [_cells(found) for found in self.detections]),
             "Machines": ([*place, "Vibration (Hz)"], [[m.range_bin, m.range_m, m.hz] for m in self.machines]),
             "Timeline": (["From (s)", "To (s)", "Answer", *person], steps),
         }
-        return {caption: table for caption, table in tables.items() if table[1]}
+        return [
+            Table.of_columns(
+                caption, dict(zip(header, zip(*rows[:most], strict=True), strict=True)), len(rows)
+            )
+            for caption, (header, rows) in tables.items()
+            if rows
+        ]
 
 
 def _cells(found: Detection) -> list[Any]:
@@ -187,6 +201,21 @@ class Evaluation(Result):
         """What was evaluated, in words."""
         how = SPLITS[self.split] if self.unit == "frame" else "nothing is trained"
         return f"{self.method} on {self.recordings} recordings, counted in {self.unit}s; {how}"
+
+    def headline(self) -> str:
+        """The folder, and what was evaluated on it."""
+        return f"{self.source}: {self.summary}"
+
+    def display_tables(self, most: int) -> list[Table]:
+        """The scores and the confusion matrix."""
+        scores = self.scores()
+        counts = [
+            [f"truly {name}", *row] for name, row in zip(self.classes, self.confusion.tolist(), strict=True)
+        ]
+        return [
+            Table("Scores", list(scores), [list(scores.values())]),
+            Table("Confusion", ["", *(f"called {name}" for name in self.classes)], counts),
+        ]
 
     def scores(self) -> dict[str, float | None]:
         """The headline figures by name."""

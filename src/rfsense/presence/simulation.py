@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from rfsense.core.checks import check_positive
 from rfsense.core.errors import InputError
+from rfsense.core.records import JsonValue
 from rfsense.core.result import plain
 from rfsense.core.types import Array, Seed
 from rfsense.signals.noise import complex_noise
@@ -61,7 +61,7 @@ class Flaws:
     def __post_init__(self) -> None:
         if not (0 <= self.drift_mm <= 1000 and 0 <= self.shake_mm <= 1000 and 0 <= self.gain_wander <= 1):
             raise InputError(
-                "--drift-mm and --shake-mm must lie from 0 to 1000, and --gain-wander from 0 to 1"
+                "`drift_mm` and `shake_mm` must lie from 0 to 1000, and `gain_wander` from 0 to 1"
             )
 
 
@@ -72,7 +72,7 @@ class Scene:
     samples: Array
     frame_rate: float
     bin_length: float
-    truth: dict[str, Any]
+    truth: dict[str, JsonValue]
 
 
 def simulate(
@@ -88,21 +88,34 @@ def simulate(
 ) -> Scene:
     """Simulate real samples of the carrier every 12 mm or, with `baseband`, complex ones every 48 mm.
 
+    Args:
+        people: Who is there; by default one person at 2 m who breathes 15 times a minute.
+        duration_s: The length; 30 s by default.
+        frame_rate: Frames a second; 20 by default.
+        room: The walls and the furniture; by default one wall at 0.6 m and four pieces.
+        flaws: The radar's drift, gain wander and shake; by default a little of the first two.
+        fan: A vibrating machine; none by default.
+        baseband: Complex samples instead of real ones; False by default.
+        seed: Makes the scene repeatable.
+
+    Returns:
+        The frames as (frames, range bins), with their rate, the length of a bin and the truth.
+
     >>> scene = simulate([Person(range_m=1.5)], duration_s=10, seed=1)
     >>> scene.samples.shape, scene.truth["people"][0]["range_bin"]
     ((200, 320), 125)
     """
-    check_positive(duration_s, "--duration")
-    check_positive(frame_rate, "--frame-rate")
+    check_positive(duration_s, "`duration_s`")
+    check_positive(frame_rate, "`frame_rate`")
     if not 2 <= duration_s * frame_rate <= _MOST_FRAMES:
-        raise InputError(f"a scene has 2 to {_MOST_FRAMES:,} frames; change --duration or --frame-rate")
+        raise InputError(f"a scene has 2 to {_MOST_FRAMES:,} frames; change `duration_s` or `frame_rate`")
     for range_m in (*(person.range_m for person in people), *room.walls_m, *([fan.range_m] if fan else [])):
         if not 0 <= range_m < _REACH_M:
             raise InputError(f"a range of {range_m:g} m is out of view; keep ranges from 0 to {_REACH_M} m")
     if not all(abs(person.snr_db) <= 120 and 0 < person.breaths_per_minute <= 600 for person in people):
         raise InputError("a person needs an SNR within 120 dB, and a rate above 0 and up to 600 a minute")
     if fan:
-        check_positive(fan.hz, "--fan-hz")
+        check_positive(fan.hz, "`fan_hz`")
     rng = np.random.default_rng(seed)
     time = np.arange(round(duration_s * frame_rate)) / frame_rate
     bin_length = 0.048 if baseband else 0.012

@@ -7,9 +7,22 @@ from matplotlib.figure import Figure
 from rfsense.core.types import Array
 from rfsense.core.units import to_db
 from rfsense.presence.detection.spectrum import Spectrum
+from rfsense.presence.paper.model import Model
 from rfsense.presence.result import Detection, Evaluation, PresenceResult, View
 from rfsense.report.learning import draw_confusion, draw_roc
-from rfsense.report.page import BLUE, GREEN, GREY, ORANGE, RED, Facts, Picture, Section, Table, new_figure
+from rfsense.report.page import (
+    BLUE,
+    GREEN,
+    GREY,
+    MOST_ROWS,
+    ORANGE,
+    RED,
+    Facts,
+    Picture,
+    Section,
+    Table,
+    new_figure,
+)
 from rfsense.signals.series import squared
 
 _MOST_PIXELS = 600
@@ -17,22 +30,17 @@ _SHOWN_HZ = 1.5
 _MOST_WAVEFORMS = 4
 
 
-def section(result: PresenceResult | Evaluation) -> Section:
+def section(result: PresenceResult | Evaluation | Model) -> Section:
     """The part of a page for one result."""
     if isinstance(result, Evaluation):
         return _evaluation(result)
-    facts = {
-        "Answer": result.status.replace("-", " "),
-        "Method": result.method,
-        "False-alarm rate": result.pfa,
-        "Length (s)": result.duration_s,
-        "Frames a second": result.frame_rate,
-    }
+    if isinstance(result, Model):
+        return Section("Presence", [Facts(result.facts())], None, result.warnings)
     blocks: list[str | Facts | Table | Picture] = [
-        Facts(facts),
+        Facts(result.facts()),
         f"{result.summary[0].upper()}{result.summary[1:]}.",
     ]
-    tables = [Table(caption, *table) for caption, table in result.tables().items()]
+    tables = result.display_tables(MOST_ROWS)
     blocks += tables[:1]
     if result.view:
         caption = (

@@ -76,7 +76,7 @@ def test_rate_at_60_ghz_is_not_a_harmonic(rng, per_minute, depth_mm):
 def test_white_noise_gives_about_the_requested_rate(rng, seconds, is_complex, trials):
     noise = complex_noise(rng, (trials, 10 * seconds, 16))
     alarms = np.mean([detect(x if is_complex else x.real, 10, pfa=0.1).present for x in noise])
-    assert 0.5 < alarms / 0.1 < 2
+    assert 0.6 < alarms / 0.1 < 1.45
 
 
 @pytest.mark.parametrize(("seconds", "trials"), [(7, 150), (40, 60), (600, 4)])
@@ -86,7 +86,7 @@ def test_drift_gain_wander_and_shake_do_not_raise_the_rate(rng, seconds, trials)
         return look(duration_s=seconds, frame_rate=10, flaws=flaws, baseband=True, pfa=0.1, seed=rng).status
 
     statuses = [status() for _ in range(trials)]
-    assert statuses.count("detected") <= max(0.2 * trials, 1)
+    assert statuses.count("detected") <= max(0.14 * trials, 1)
     assert statuses.count("cannot-tell") <= 0.1 * trials
 
 
@@ -166,13 +166,13 @@ def test_a_monitor_refuses_frames_that_change_or_are_not_numbers():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"frame_rate": None}, "--frame-rate"),
+        ({"frame_rate": None}, "`frame_rate`"),
         ({"frame_rate": 0.014}, "not the time between frames"),
-        ({"pfa": 0}, "--pfa"),
-        ({"pfa": 1}, "--pfa"),
+        ({"pfa": 0}, "`pfa`"),
+        ({"pfa": 1}, "`pfa`"),
         ({"within": (0.5, 2)}, "needs the range axis"),
         ({"within": (100, 200)}, "leaves nothing"),
-        ({"layout": Layout(range_start=1)}, "--bin-length"),
+        ({"layout": Layout(range_start=1)}, "`bin_length`"),
         ({"method": "ahdp"}, "ahpd"),
     ],
 )

@@ -7,9 +7,9 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from rfsense import presence
 from rfsense.core.errors import InputError
 from rfsense.learning import load_model, save_model
+from rfsense.presence.methods import PIPELINES
 from rfsense.presence.paper.ahpd import ahpd_peak
 from rfsense.presence.paper.dataset import find_labelled
-from rfsense.presence.paper.pipelines import PIPELINES
 
 
 def recording(rng, present, bins=12):

@@ -18,7 +18,7 @@ def test_a_transposed_matrix_is_turned_back(baseband, duration_s):
 
 def test_a_matrix_that_may_be_transposed_says_so_and_axes_settles_it(rng):
     noise = rng.standard_normal((200, 600))
-    assert "--axes" in detect(noise, 20).warnings[0]
+    assert "`axes" in detect(noise, 20).warnings[0]
     settled = detect(noise, 20, layout=Layout(axes="range,frame"))
     assert (settled.duration_s, settled.warnings) == (30, ())
 

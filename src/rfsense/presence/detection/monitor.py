@@ -6,8 +6,8 @@ from numpy.typing import ArrayLike
 from rfsense.core.checks import check_pfa
 from rfsense.core.errors import InputError
 from rfsense.core.types import Array
-from rfsense.presence.detection.pipeline import DEFAULT_PFA
 from rfsense.presence.detection.verdicts import SHORTEST_S, Search, judge, searched_bins
+from rfsense.presence.methods import DEFAULT_PFA
 from rfsense.presence.result import Verdict
 from rfsense.presence.sensors.frames import Layout, check_frame_rate, range_axis
 

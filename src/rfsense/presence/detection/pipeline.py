@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -11,14 +10,13 @@ from rfsense.core.errors import InputError
 from rfsense.core.types import Array, PathLike, Progress
 from rfsense.presence.detection.spectrum import HIGHEST_HZ
 from rfsense.presence.detection.verdicts import Search, judge, searched_bins
-from rfsense.presence.paper.ahpd import AHPD_METHODS, ahpd_presence
+from rfsense.presence.methods import AHPD_METHODS, DEFAULT_METHOD, DEFAULT_PFA, METHODS
+from rfsense.presence.paper.ahpd import ahpd_presence
 from rfsense.presence.paper.model import Model, load_model
 from rfsense.presence.result import Detection, PresenceResult, Verdict
 from rfsense.presence.sensors.frames import Frames, Layout, open_frames
+from rfsense.recordings import RecordingLike
 from rfsense.signals.series import equal_parts
-
-DEFAULT_METHOD, DEFAULT_PFA = "breathing", 1e-3
-METHODS = DEFAULT_METHOD, *AHPD_METHODS
 
 #: Frames are analysed in stretches of at most this long and about this many values, which bounds memory.
 _LONGEST_S, _MOST_VALUES = 600.0, 1 << 24
@@ -28,7 +26,7 @@ _PASSING_SHARE = 0.05
 
 
 def detect(
-    recording: Any,
+    recording: RecordingLike,
     frame_rate: float | None = None,
     *,
     pfa: float | None = None,
@@ -56,6 +54,9 @@ def detect(
         model: What `train` returned, or its file, to use in place of `method`.
         progress: Called with the frames done and their total.
 
+    Returns:
+        The status, the people found, and for a recording of a minute or more a timeline.
+
     Example:
         >>> from rfsense import presence
         >>> scene = presence.simulate([presence.Person(range_m=2.4, breaths_per_minute=12)], seed=1)
@@ -65,11 +66,11 @@ def detect(
         ('detected', [(2.4, 12)])
     """
     layout = layout or Layout()
-    check_choice(method, METHODS, "--method")
+    check_choice(method, METHODS, "`method`")
     frames = open_frames(recording, layout.axes)
     if model is not None:
         if method != DEFAULT_METHOD or within is not None:
-            raise InputError("a model judges whole frames in its own way; leave out --method and --range")
+            raise InputError("a model judges whole frames in its own way; leave out `method` and `within`")
         trained = model if isinstance(model, Model) else load_model(model)
         known_rate = frames.frame_rate(frame_rate) if frame_rate is not None else None
         return trained.detect(frames, known_rate, frames.ranges(layout))
@@ -82,7 +83,7 @@ def detect(
     warnings = [*frames.warnings, *verdict.warnings]
     if within is not None and ranges is None:
         warnings.append(
-            "the range axis is unknown, so --range was read as bins {} to {}".format(*search.bins)
+            "the range axis is unknown, so `within` was read as bins {} to {}".format(*search.bins)
         )
     if rate < 2 * HIGHEST_HZ:
         warnings.append(f"at this frame rate, breathing faster than {28 * rate:.0f} a minute is miscounted")

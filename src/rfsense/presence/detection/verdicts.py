@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from rfsense.core.errors import InputError
+from rfsense.core.status import Status
 from rfsense.core.types import Array
 from rfsense.core.units import to_db
 from rfsense.presence.detection.analysis import Analysis, analyse
@@ -48,14 +49,14 @@ def searched_bins(within: tuple[float, float] | None, bins: int, ranges: Array |
         return 0, bins - 1
     if ranges is None and any(np.isfinite(end) and end != round(end) for end in within):
         raise InputError(
-            "--range in metres needs the range axis; give --range-start and --bin-length, or whole bins"
+            "`within` in metres needs the range axis; give `range_start` and `bin_length`, or whole bins"
         )
     places = np.arange(bins) if ranges is None else ranges
     inside = np.flatnonzero((places >= within[0] - 1e-9) & (places <= within[1] + 1e-9))
     if not inside.size:
         unit = "bins" if ranges is None else "m"
         raise InputError(
-            f"--range leaves nothing of a recording that spans {places.min():g} to {places.max():g} {unit}"
+            f"`within` leaves nothing of a recording that spans {places.min():g} to {places.max():g} {unit}"
         )
     return int(inside[0]), int(inside[-1])
 
@@ -70,7 +71,7 @@ def judge(frames: Array, first_frame: int, search: Search, pfa: float) -> Verdic
 def _judge_whole(frames: Array, first_frame: int, search: Search, pfa: float) -> Verdict:
     start_s, end_s = first_frame / search.frame_rate, (first_frame + len(frames)) / search.frame_rate
     if reason := unusable(frames, end_s - start_s):
-        return Verdict(start_s=start_s, end_s=end_s, status="cannot-tell", reason=reason)
+        return Verdict(start_s=start_s, end_s=end_s, status=Status.CANNOT_TELL, reason=reason)
     analysis = analyse(frames, search.frame_rate, pfa, search.bins)
     reason = None if analysis.findings else analysis.scene.doubt
     weakest = None
@@ -83,7 +84,7 @@ def _judge_whole(frames: Array, first_frame: int, search: Search, pfa: float) ->
     return Verdict(
         start_s=start_s,
         end_s=end_s,
-        status="detected" if analysis.findings else "cannot-tell" if reason else "not-detected",
+        status=Status.of(bool(analysis.findings), conclusive=not reason),
         detections=tuple(_detection(finding, columns, search) for finding in analysis.findings),
         reason=reason,
         weakest_breathing=weakest,
@@ -100,10 +101,10 @@ def _judge_around(blank: Array, frames: Array, first_frame: int, search: Search,
     note = f"{blank.sum():,} of {len(frames):,} frames are all zero, probably dropped"
     doubt = f"{note}, and too little is left; check the link to the radar and record again"
     if end_s - start_s < SHORTEST_S or blank[part].mean() > _MOST_BLANK:
-        return Verdict(start_s=start_s, end_s=end_s, status="cannot-tell", reason=doubt)
+        return Verdict(start_s=start_s, end_s=end_s, status=Status.CANNOT_TELL, reason=doubt)
     verdict = _judge_whole(bridged(frames[part], blank[part]), first_frame + part.start, search, pfa)
     if verdict.status == "not-detected" and 2 * (part.stop - part.start) < len(frames):
-        return replace(verdict, status="cannot-tell", reason=doubt, weakest_breathing=None)
+        return replace(verdict, status=Status.CANNOT_TELL, reason=doubt, weakest_breathing=None)
     note += f"; the answer rests on {start_s:.0f} to {end_s:.0f} s"
     return replace(verdict, warnings=(note, *verdict.warnings))
 
@@ -117,7 +118,7 @@ def unusable(frames: Array, duration_s: float | None) -> str | None:
             f"record at least {SHORTEST_S:g} s and {FEWEST_FRAMES} frames, and 30 s if you can"
         )
         turned = frames.shape[1] > len(frames)
-        return reason + ("; if its columns are the frames, give --axes range,frame" if turned else "")
+        return reason + ("; if its columns are the frames, give `axes='range,frame'`" if turned else "")
     if (frames[-1] == frames[0]).all() and (frames == frames[0]).all():
         return "every frame is the same, without even noise; check that the radar was running"
     return None

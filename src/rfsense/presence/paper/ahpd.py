@@ -9,12 +9,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from rfsense.core.errors import InputError
+from rfsense.core.status import Status
 from rfsense.core.types import Array
 from rfsense.presence.detection.verdicts import Search
 from rfsense.presence.result import Detection, PresenceResult
 from rfsense.presence.sensors.frames import Frames
 
-AHPD_METHODS = "ahpd", "ahpd-corrected"
 MOST_VALUES_AT_ONCE = 1 << 26
 
 _NOISE_THRESHOLD, _AMPLITUDE_THRESHOLD = 0.3, 0.5
@@ -86,7 +86,7 @@ def ahpd_presence(frames: Frames, search: Search, method: str) -> PresenceResult
         pfa=math.nan,
         tests=1,
         detections=(found,) if peak.is_person else (),
-        status="detected" if peak.is_person else "not-detected",
+        status=Status.of(peak.is_person, conclusive=True),
         frame_rate=search.frame_rate,
         duration_s=frames.count / search.frame_rate,
         warnings=(

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from rfsense.core.errors import InputError
 from rfsense.core.types import PathLike
+from rfsense.learning import read_labels, recordings_under
 from rfsense.recordings import opening
-from rfsense.recordings.folders import UNREADABLE, files_under, read_listing
 from rfsense.recordings.recording import Recording
 
 LABELS_FILE = "labels.csv"
@@ -44,15 +44,9 @@ def find_labelled(
     without one, from ``_yes`` or ``_no`` in a file's name, or from a folder named so.
     """
     root = Path(folder)
-    if not root.is_dir():
-        raise InputError(f"{folder} is not a folder; give the folder that holds the labelled recordings")
     table = Path(labels) if labels else root / LABELS_FILE
-    files = [
-        path
-        for path in recordings_under(root, format)
-        if path.name != LABELS_FILE and path.resolve() != table.resolve()
-    ]
-    if labels or table.is_file():
+    files = recordings_under(root, bool(format), skip=[table])
+    if files and (labels or table.is_file()):
         found = _from_table(table, root, files)
     else:
         found = [
@@ -64,18 +58,11 @@ def find_labelled(
         if all(item.present != label for item in found):
             raise InputError(
                 f"{folder} has no recording labelled {example[1:]}; end names in {example}, "
-                f"use folders named yes and no, or give --labels"
+                f"use folders named yes and no, or give `labels`"
             )
     skipped = sorted(set(files) - {item.path for item in found})
     return [replace(item, format=format, var=var) for item in found], [
         f"{len(skipped)} file(s) have no label and were left out, such as {path.name}" for path in skipped[:1]
-    ]
-
-
-def recordings_under(folder: Path, format: str | None) -> list[Path]:
-    """The files that are named like recordings, or may be ones if their `format` is given."""
-    return [
-        path for path in files_under(folder) if path.is_file() and opening.is_recording(path, bool(format))
     ]
 
 
@@ -93,29 +80,14 @@ def _obstacle(path: Path) -> str | None:
 
 
 def _from_table(table: Path, root: Path, files: list[Path]) -> list[Labelled]:
-    try:
-        rows = read_listing(table)
-    except UNREADABLE as error:
-        raise InputError(f"{table} cannot be read ({error}); save it as UTF-8 CSV: file, label") from error
-    by_name: dict[str, set[Path]] = {}
-    for path in files:
-        for name in (path.relative_to(root).as_posix(), path.name, path.stem, path.name.partition(".")[0]):
-            by_name.setdefault(name, set()).add(path)
-    found: dict[Path, Labelled] = {}
-    for number, row in enumerate(rows, 1):
-        name, word, obstacle = (*row, "", "", "")[:3]
-        label, paths = (_WORDS | _DIGITS).get(word.lower()), by_name.get(name.replace("\\", "/"), set())
-        if label is None and not paths and (number == 1 or not name):
-            continue
-        if label is None:
+    names = [path.relative_to(root).as_posix() for path in files]
+    columns = {"label": ["present", "class", "person"], "obstacle": []}
+    found = []
+    for name, row in read_labels(table, names, columns, root=root, listed_only=True).items():
+        word = row.cells["label"]
+        if (label := (_WORDS | _DIGITS).get(word.lower())) is None:
             raise InputError(
-                f"{table}, line {number}: {word!r} is not a label; write yes or no after the file"
+                f"{table}, line {row.line}: {word!r} is not a label; write yes or no after the file"
             )
-        if len(paths) != 1 or paths <= found.keys():
-            raise InputError(
-                f"{table}, line {number}: {name!r} is missing, ambiguous or listed twice; "
-                f"give each recording's path within {root} once"
-            )
-        (path,) = paths
-        found[path] = Labelled(path, label, obstacle or _obstacle(path))
-    return list(found.values())
+        found.append(Labelled(root / name, label, row.cells["obstacle"] or _obstacle(root / name)))
+    return found

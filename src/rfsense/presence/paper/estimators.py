@@ -5,6 +5,7 @@ that a model file holds.
 """
 
 import warnings
+from collections.abc import Iterable
 from typing import Any, Self
 
 import numpy as np
@@ -48,12 +49,12 @@ class Ahpd(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.frame_rate = frame_rate
         self.corrected = corrected
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: Iterable[ArrayLike], y: object = None) -> Self:
         """Do nothing."""
         self.classes_ = np.array([False, True])
         return self
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: Iterable[ArrayLike]) -> Array:
         """Whether each recording in `X`, a matrix of frames × range bins, holds a person."""
         return np.array([ahpd_peak(np.asarray(x), self.frame_rate, self.corrected).is_person for x in X])
 
@@ -64,7 +65,7 @@ class AhpdFilter(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     def __init__(self, noise_threshold: float = 0.3) -> None:
         self.noise_threshold = noise_threshold
 
-    def fit(self, X: ArrayLike, y: Any = None) -> Self:
+    def fit(self, X: ArrayLike, y: object = None) -> Self:
         """Note the number of range bins."""
         validate_data(self, X)
         return self
@@ -82,7 +83,7 @@ class Ica(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         self.components = components
         self.random_state = random_state
 
-    def fit(self, X: ArrayLike, y: Any = None) -> Self:
+    def fit(self, X: ArrayLike, y: object = None) -> Self:
         """Learn the unmixing matrix."""
         rows = validate_data(self, X, ensure_min_samples=2, dtype=float)
         rank = int(np.linalg.matrix_rank(np.atleast_2d(np.cov(rows.T)), rtol=1e-10, hermitian=True))
@@ -110,7 +111,7 @@ class Envelope(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         self.zones = zones
         self.components = components
 
-    def fit(self, X: ArrayLike, y: Any = None) -> Self:
+    def fit(self, X: ArrayLike, y: object = None) -> Self:
         """Learn the noise level, the components, and the weight of each half."""
         energies, shapes = self._parts(validate_data(self, X, dtype=float))
         self.floor_ = float(np.median(energies)) or 1.0

@@ -3,21 +3,26 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from rfsense.core.errors import InputError
 from rfsense.core.result import Result, detail
+from rfsense.core.status import Status
 from rfsense.core.types import Array, PathLike
 from rfsense.learning import models
 from rfsense.presence.detection.verdicts import unusable
+from rfsense.presence.methods import PIPELINES
 from rfsense.presence.paper.ahpd import read_whole
-from rfsense.presence.paper.pipelines import PIPELINES, make_pipeline, pulse_rows
+from rfsense.presence.paper.pipelines import make_pipeline, pulse_rows
 from rfsense.presence.result import Detection, PresenceResult
 from rfsense.presence.sensors.frames import Frames
 
-_KIND = "presence"
+if TYPE_CHECKING:
+    from sklearn.pipeline import Pipeline
+
+KIND = "presence"
 _CAUTION = "a trained model holds no false-alarm rate, and may fail behind an obstacle it was not trained on"
 
 
@@ -30,15 +35,25 @@ class Model(Result):
     frames: int
     range_bins: int
     is_complex: bool
-    pipeline: Any = detail()
+    pipeline: "Pipeline" = detail()
 
-    def save(self, path: PathLike, inputs: Iterable[PathLike | None] = ()) -> None:
-        """Write the model as plain arrays in a skops archive."""
+    def headline(self) -> str:
+        """The method, and what it was trained on."""
+        return f"{self.method}, from {self.frames:,} frames of {self.recordings} recordings"
+
+    def save(self, path: PathLike, inputs: Iterable[PathLike | None] = (), overwrite: bool = False) -> None:
+        """Write the model as plain arrays in a skops archive.
+
+        Args:
+            path: The file to write.
+            inputs: Files that must not be replaced; none by default.
+            overwrite: Replace a file that is not an earlier presence model; False by default.
+        """
         steps = {
             name: {key: value for key, value in vars(step).items() if key.endswith("_")}
             for name, step in self.pipeline.steps
         }
-        models.save_model(path, _KIND, self.to_dict() | {"steps": steps}, inputs=inputs)
+        models.save_model(path, KIND, self.to_dict() | {"steps": steps}, inputs=inputs, overwrite=overwrite)
 
     def detect(self, frames: Frames, frame_rate: float | None, ranges: Array | None) -> PresenceResult:
         """Classify every frame, and let the majority decide."""
@@ -63,7 +78,7 @@ class Model(Result):
             detections=(Detection(range_bin=column, range_m=range_m, breaths_per_minute=None),)
             if present
             else (),
-            status="cannot-tell" if reason else "detected" if present else "not-detected",
+            status=Status.of(present, conclusive=not reason),
             reason=reason,
             frame_rate=frame_rate,
             duration_s=frames.count / frame_rate if frame_rate else None,
@@ -78,8 +93,15 @@ def describe_frames(bins: int, is_complex: bool) -> str:
 
 
 def load_model(path: PathLike) -> Model:
-    """Open what `Model.save` wrote. A damaged or foreign file is refused, and nothing in it is run."""
-    return models.load_model(path, _KIND, _from_state)
+    """Open what `Model.save` wrote. A damaged or foreign file is refused, and nothing in it is run.
+
+    Args:
+        path: The model's file.
+
+    Returns:
+        The model, for the `model` of `detect`.
+    """
+    return models.load_model(path, KIND, _from_state)
 
 
 def _from_state(state: dict[str, Any]) -> Model:

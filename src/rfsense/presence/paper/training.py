@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -11,14 +11,18 @@ from rfsense.core.errors import InputError, naming
 from rfsense.core.types import Array, PathLike, Progress, Seed
 from rfsense.learning.evaluation import cross_predict, make_folds
 from rfsense.learning.metrics import Confusion, Roc, confusion, roc
-from rfsense.presence.detection.pipeline import METHODS, detect
+from rfsense.presence.detection.pipeline import detect
 from rfsense.presence.detection.verdicts import unusable
+from rfsense.presence.methods import DEFAULT_PIPELINE, METHODS, PIPELINES, SPLITS
 from rfsense.presence.paper.ahpd import read_whole
 from rfsense.presence.paper.dataset import Labelled, find_labelled
 from rfsense.presence.paper.model import Model, describe_frames
-from rfsense.presence.paper.pipelines import DEFAULT_PIPELINE, PIPELINES, make_pipeline, pulse_rows
-from rfsense.presence.result import CLASSES, SPLITS, Evaluation
+from rfsense.presence.paper.pipelines import make_pipeline, pulse_rows
+from rfsense.presence.result import CLASSES, Evaluation
 from rfsense.presence.sensors.frames import open_frames
+
+if TYPE_CHECKING:
+    from sklearn.base import BaseEstimator
 
 _MOST_VALUES = 1 << 27
 _ROC_POINTS = 200
@@ -44,9 +48,23 @@ def train(
     seed: Seed = 0,
     progress: Progress | None = None,
 ) -> Model:
-    """Fit one of `PIPELINES` to every labelled recording under `folder`, as `find_labelled` finds them."""
+    """Fit a classifier of single frames to every labelled recording in a folder.
+
+    Args:
+        folder: The recordings, each (frames, range bins) with the same bins.
+        method: ``envelope-svm`` (the default), ``svm``, ``ga-svm``, ``ica-svm`` or ``ga-ica-svm``.
+        labels: A table of file, label and optionally obstacle. By default the folder's ``labels.csv``, or else
+            ``_yes`` and ``_no`` in the names.
+        format: The recordings' format, where their names and contents do not tell.
+        var: The array to read from files that hold several.
+        seed: Seeds the steps that draw at random; 0 by default.
+        progress: Called with the recordings read and their total.
+
+    Returns:
+        The model, for the `model` of `detect` or to `save`.
+    """
     if method in METHODS:
-        raise InputError(f"{method} needs no training; use presence detect --method {method}")
+        raise InputError(f"{method} needs no training; give it to detect as `method='{method}'`")
     pipeline = make_pipeline(method, int(np.random.default_rng(seed).integers(2**31)))
     items, warnings = find_labelled(folder, labels, format, var)
     rows = read_rows(items, progress)
@@ -65,7 +83,7 @@ def train(
 def evaluate(
     folder: PathLike,
     *,
-    method: str | Any = DEFAULT_PIPELINE,
+    method: "str | BaseEstimator" = DEFAULT_PIPELINE,
     split: str = "recording",
     folds: int = 5,
     labels: PathLike | None = None,
@@ -79,13 +97,30 @@ def evaluate(
 ) -> Evaluation:
     """Cross-validate a method on the labelled recordings under `folder`.
 
-    `method` is one of `PIPELINES`, any scikit-learn classifier of frames, or an untrained method of `detect`,
-    which takes `frame_rate` and `pfa`, and for which "cannot tell" counts as wrong. A pipeline is fitted
-    anew in each fold, on the training rows alone.
+    A pipeline is fitted anew in each fold, on the training rows alone.
+
+    Args:
+        folder: The recordings, each (frames, range bins) with the same bins.
+        method: A method of `train` (``envelope-svm`` by default), any scikit-learn classifier of frames, or an
+            untrained method of `detect`, for which "cannot tell" counts as wrong.
+        split: What is held out: each ``recording`` (the default), each ``obstacle``, or ``random`` frames.
+        folds: How many; 5 by default. Each obstacle is a fold of its own.
+        labels: A table of file, label and optionally obstacle. By default the folder's ``labels.csv``, or else
+            ``_yes`` and ``_no`` in the names.
+        format: The recordings' format, where their names and contents do not tell.
+        var: The array to read from files that hold several.
+        frame_rate: Frames a second, for an untrained method and files that do not state it.
+        pfa: The false-alarm probability of an untrained method; 1e-3 by default.
+        seed: Seeds the folds and the steps that draw at random; 0 by default.
+        jobs: Folds fitted at once; one for each core by default.
+        progress: Called with the work done and its total.
+
+    Returns:
+        The scores, the confusion matrix and the ROC.
     """
-    check_choice(split, SPLITS, "--split")
+    check_choice(split, SPLITS, "`split`")
     name = (
-        check_choice(method, (*PIPELINES, *METHODS), "--method")
+        check_choice(method, (*PIPELINES, *METHODS), "`method`")
         if isinstance(method, str)
         else type(method).__name__
     )
@@ -93,7 +128,7 @@ def evaluate(
     present = np.array([item.present for item in items])
     if name in METHODS:
         if split != "recording":
-            raise InputError(f"{name} learns nothing and judges whole recordings; leave out --split")
+            raise InputError(f"{name} learns nothing and judges whole recordings; leave out `split`")
         recording = np.arange(len(items))
         predicted, scores = np.array([_detector_outcome(item, name, frame_rate, pfa) for item in items]).T
     else:
@@ -149,7 +184,7 @@ def split_groups(items: Sequence[Labelled], split: str) -> Array | None:
     """The group of each recording under one of `SPLITS`."""
     if split == "obstacle":
         if unknown := next((item.path for item in items if item.obstacle is None), None):
-            raise InputError(f"{unknown} names no obstacle; start names with it, or list it in --labels")
+            raise InputError(f"{unknown} names no obstacle; start names with it, or list it in `labels`")
         return np.array([item.obstacle for item in items])
     return None if split == "random" else np.arange(len(items))
 

@@ -24,7 +24,7 @@ _AXES = {"frame,range": False, "range,frame": True}
 _ORIENTATION_NOTES = {
     False: (),
     True: ("the matrix is transposed, and its columns were read as the frames",),
-    None: ("the rows were read as the frames; if the matrix is transposed, give --axes range,frame",),
+    None: ("the rows were read as the frames; if the matrix is transposed, give `axes='range,frame'`",),
 }
 
 
@@ -72,9 +72,7 @@ class Frames:
         """The frame rate from the caller or else the file, never guessed."""
         rate = _scalar(self.recording.metadata, "frame_rate") if given is None else given
         if rate is None:
-            raise InputError(
-                "the frame rate is unknown; give it in hertz with --frame-rate (frame_rate= in Python)"
-            )
+            raise InputError("the frame rate is unknown; give it in hertz with `frame_rate`")
         return check_frame_rate(rate, math.prod(self.recording.shape) // self.count)
 
     def ranges(self, layout: Layout) -> Array | None:
@@ -90,7 +88,7 @@ def open_frames(data: Any, axes: str | None = None) -> Frames:
             "it is not a matrix of radar frames; give (frames, range bins) or (frames, sweeps, range bins)"
         )
     if axes is not None and (axes.replace(" ", "") not in _AXES or recording.ndim != 2):
-        raise InputError(f"--axes must be frame,range or range,frame, for a matrix; not {axes!r}")
+        raise InputError(f"`axes` must be frame,range or range,frame, for a matrix; not {axes!r}")
     if axes is not None:
         frames = Frames(recording, _AXES[axes.replace(" ", "")], tuple(recording.warnings))
     elif recording.ndim == 2:
@@ -104,22 +102,22 @@ def open_frames(data: Any, axes: str | None = None) -> Frames:
         frames = Frames(recording, False, tuple(recording.warnings))
     if frames.bins > MOST_BINS:
         raise InputError(
-            f"{frames.bins:,} range bins are more than {MOST_BINS:,}; crop them, or check --axes"
+            f"{frames.bins:,} range bins are more than {MOST_BINS:,}; crop them, or check `axes`"
         )
     return frames
 
 
 def check_frame_rate(rate: float, values_per_frame: int) -> float:
     """Return a frame rate at which breathing can be seen, and a stretch of frames held in memory."""
-    check_positive(rate, "--frame-rate")
+    check_positive(rate, "`frame_rate`")
     if not FRAME_RATES_HZ[0] <= rate <= FRAME_RATES_HZ[1]:
         raise InputError(
             f"a frame rate of {rate:g} is outside {FRAME_RATES_HZ[0]:g} to {FRAME_RATES_HZ[1]:,g} a second; "
-            "give --frame-rate in hertz, not the time between frames"
+            "give `frame_rate` in hertz, not the time between frames"
         )
     if rate * values_per_frame > MOST_VALUES_PER_SECOND:
         raise InputError(
-            f"a second holds more than {MOST_VALUES_PER_SECOND:,} values; thin them or check --frame-rate"
+            f"a second holds more than {MOST_VALUES_PER_SECOND:,} values; thin them or check `frame_rate`"
         )
     return float(rate)
 
@@ -129,7 +127,7 @@ def range_axis(bins: int, layout: Layout, metadata: Mapping[str, Any]) -> Array 
     stored = _stored_ranges(metadata)
     start = _scalar(metadata, "range_start") if layout.range_start is None else layout.range_start
     if start is not None and not np.isfinite(start):
-        raise InputError(f"--range-start must be a number of metres, not {start}")
+        raise InputError(f"`range_start` must be a number of metres, not {start}")
     if stored is not None and len(stored) == bins:
         if layout.bin_length is None:
             return (
@@ -139,9 +137,9 @@ def range_axis(bins: int, layout: Layout, metadata: Mapping[str, Any]) -> Array 
     length = _scalar(metadata, "bin_length") if layout.bin_length is None else layout.bin_length
     if length is None:
         if layout.range_start is not None:
-            raise InputError("--range-start alone does not place the bins; give --bin-length too")
+            raise InputError("`range_start` alone does not place the bins; give `bin_length` too")
         return None
-    check_positive(length, "--bin-length")
+    check_positive(length, "`bin_length`")
     return (start or 0.0) + length * np.arange(bins)
 
 
@@ -170,8 +168,8 @@ def _is_transposed(recording: Recording, corner: Array) -> bool | None:
     if down > (3 if rows < columns else 30) * along:
         return True
     raise InputError(
-        f"its {rows} rows look like range bins rather than frames; give --axes range,frame if they are, "
-        "or --axes frame,range"
+        f"its {rows} rows look like range bins rather than frames; give `axes='range,frame'` if they are, "
+        "or `axes='frame,range'`"
     )
 
 

@@ -12,10 +12,11 @@ from rfsense.core.errors import InputError
 from rfsense.core.types import Array, Seed
 from rfsense.learning.evaluation import Fold, cross_predict, make_folds
 from rfsense.learning.metrics import Confusion, Roc, confusion
+from rfsense.presence.methods import DEFAULT_PIPELINE, PIPELINES, SPLITS
 from rfsense.presence.paper.dataset import Labelled
-from rfsense.presence.paper.pipelines import DEFAULT_PIPELINE, PIPELINES, make_pipeline
+from rfsense.presence.paper.pipelines import make_pipeline
 from rfsense.presence.paper.training import binary_scores, read_rows, split_groups, thinned_roc
-from rfsense.presence.result import CLASSES, SPLITS
+from rfsense.presence.result import CLASSES
 from rfsense.report.learning import draw_confusion, draw_roc
 from rfsense.report.page import new_figure
 from rfsense.stats.montecarlo.engine import Runner

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from rfsense.learning.metrics import Confusion, confusion
-from rfsense.presence.detection.pipeline import DEFAULT_METHOD, METHODS, detect
+from rfsense.presence.detection.pipeline import detect
+from rfsense.presence.methods import DEFAULT_METHOD, METHODS
 from rfsense.presence.paper.dataset import Labelled
 from rfsense.presence.result import CLASSES
 from rfsense.presence.simulation import Flaws, simulate
