@@ -22,6 +22,7 @@ _MAGIC = {
     "npz": rb"PK(\x03\x04|\x05\x06)",
     "mat": rb"MATLAB \d",
     "hdf5": rb"(.{512})?\x89HDF\r\n\x1a\n",
+    "netcdf": rb"CDF[\x01\x02]",
     "sigmf": rb".{257}ustar(\x0000|  \x00)",
 }
 _FOREIGN = {
@@ -42,7 +43,12 @@ def container_format(head: bytes) -> str | None:
 
 def check_agreement(given: str | None, evident: str | None) -> None:
     """Refuse a `format` that the contents contradict. MATLAB 7.3 is both of its formats."""
-    if given and evident and given != evident and {given, evident} != {"mat", "hdf5"}:
+    if (
+        given
+        and evident
+        and given != evident
+        and {given, evident} not in ({"mat", "hdf5"}, {"netcdf", "hdf5"})
+    ):
         raise InputError(f"`format` says {given} but the contents are {evident}; leave `format` out")
 
 

@@ -23,6 +23,7 @@ _EXTENSIONS = {
     "npz": "npz",
     "mat": "mat",
     "hdf5": "h5 hdf5 hdf",
+    "netcdf": "nc cdf",
     "csv": "csv tsv txt",
 }
 _FORMATS = {

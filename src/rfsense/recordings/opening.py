@@ -7,7 +7,7 @@ import math
 import os
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -18,9 +18,9 @@ from numpy.typing import ArrayLike
 from rfsense.core.checks import check_choice, check_positive
 from rfsense.core.errors import InputError
 from rfsense.core.types import PathLike
-from rfsense.recordings import identify
+from rfsense.recordings import identify, radar_files
 from rfsense.recordings.faults import reading
-from rfsense.recordings.formats import hdf5, matlab, numpy_files, raw, sigmf, table, wav
+from rfsense.recordings.formats import hdf5, matlab, netcdf, numpy_files, raw, sigmf, table, wav
 from rfsense.recordings.names import NameHints, format_of_name, hints_in_name
 from rfsense.recordings.pipe import Inflow, PipeRecording
 from rfsense.recordings.recording import Recording
@@ -37,6 +37,7 @@ READERS: dict[str, Callable[[Source, str | None], Recording]] = {
     "npz": numpy_files.read_npz,
     "mat": matlab.read,
     "hdf5": hdf5.read,
+    "netcdf": netcdf.read,
     "csv": table.read,
 }
 _ALIASES = {
@@ -58,6 +59,9 @@ def open(
     sample_rate: float | None = None,
     center_frequency: float | None = None,
     var: str | None = None,
+    config: PathLike | None = None,
+    board: str | None = None,
+    shape: Sequence[int] | None = None,
 ) -> Recording:
     """Open a recording in any supported format, without reading its samples where the format allows.
 
@@ -70,6 +74,11 @@ def open(
         sample_rate: Samples per second; by default what the file or its name says.
         center_frequency: The tuning in hertz; by default what the file or its name says.
         var: The array to read from a file that holds several, or ``"I,Q"`` to join two.
+        config: A radar's own configuration: TI's ``.cfg``, mmWave Studio's JSON or Infineon's ``config.json``.
+            None by default; an Infineon folder brings its own.
+        board: The TI board, such as ``xwr6843aop``; by default the one that `config` shows.
+        shape: The shape to give the samples, in C order; by default the file's own. If they fill it several
+            times, a first axis counts the frames. With it, `format` may be ``s16``, ``u16``, ``f32`` or ``f64``.
 
     Returns:
         The recording, of shape ``(..., channels, samples)``, whose samples are read on demand.
@@ -89,12 +98,9 @@ def open(
     with reading(name):
         if format is not None:
             format = _known_format(format)
-        if name == "-":
-            recording = _open_stream(
-                getattr(sys.stdin.buffer, "raw", sys.stdin.buffer), Path(name), format, var
-            )
-        else:
-            recording = _open_path(Path(name), format, var)
+        recording = radar_files.open_frames(
+            Path(name), format, config, shape, board, lambda path, format: _open_path(path, format, var)
+        )
         if not isinstance(recording, PipeRecording):
             _check_not_empty(recording)
         recording.source = name
@@ -134,6 +140,7 @@ def input_paths(path: PathLike) -> list[Path]:
     with contextlib.suppress(OSError, ValueError):
         if _is_half_of_pair(paths[0]) or not paths[0].is_file():
             paths += sigmf.files_of(paths[0])
+        paths += radar_files.files_of(paths[0])
     return list(dict.fromkeys(paths))
 
 
@@ -155,7 +162,7 @@ def is_recording(path: PathLike, any_name: bool = False) -> bool:
 def _known_format(format: str) -> str:
     spelling = format.lower().removeprefix(".")
     name = _ALIASES.get(spelling) or format_of_name(Path(f"x.{spelling}")) or spelling
-    return check_choice(name, [*raw.DTYPES, *READERS], "`format`")
+    return check_choice(name, [*raw.DTYPES, *READERS, *radar_files.FORMATS], "`format`")
 
 
 def _is_half_of_pair(path: Path) -> bool:
@@ -163,6 +170,8 @@ def _is_half_of_pair(path: Path) -> bool:
 
 
 def _open_path(path: Path, format: str | None, var: str | None) -> Recording:
+    if str(path) == "-":
+        return _open_stream(getattr(sys.stdin.buffer, "raw", sys.stdin.buffer), path, format, var)
     if not path.exists() or path.is_dir():
         found = path.name and (sigmf.find_part(path, sigmf.META) or sigmf.find_part(path, sigmf.ARCHIVE))
         if not found:
@@ -233,7 +242,8 @@ def _unknown_format(source: Source) -> InputError:
     likely = set(identify.raw_verdicts(source.read(0, _SAMPLED_WINDOWS * identify.WINDOW_BYTES)))
     hint = f" (the samples look like {likely.pop()})" if len(likely) == 1 else ""
     return InputError(
-        f"neither name nor contents tell the format; give `format` {', '.join(raw.DTYPES)} or csv{hint}"
+        f"neither name nor contents tell the format; give `format` {', '.join(raw.DTYPES)} or csv{hint}, "
+        "or for a radar's capture its `config`"
     )
 
 

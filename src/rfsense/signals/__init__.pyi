@@ -2,7 +2,10 @@ from .channels import Channel as Channel
 from .channels import uav_channel as uav_channel
 from .noise import complex_noise as complex_noise
 from .ranging import compress_pulses as compress_pulses
+from .ranging import mirror_signs as mirror_signs
 from .ranging import range_fft as range_fft
+from .ranging import signed_counts as signed_counts
+from .ranging import wrapped_bits as wrapped_bits
 from .steering_vectors import array_steering as array_steering
 from .steering_vectors import frequency_grid as frequency_grid
 from .steering_vectors import space_time_steering as space_time_steering

@@ -11,7 +11,7 @@ import numpy as np
 
 from rfsense.recordings import limits
 from rfsense.recordings.faults import parsing
-from rfsense.recordings.formats import acconeer
+from rfsense.recordings.formats import acconeer, netcdf
 from rfsense.recordings.recording import Recording
 from rfsense.recordings.source import Source
 from rfsense.recordings.stores import Derived, Key, Store, transposed, whole, without_axis
@@ -68,7 +68,7 @@ def _holds_data(item: Any) -> bool:
 def _variables(source: Source, items: Mapping[str, Any]) -> Iterator[tuple[str, Store]]:
     for name, item in items.items():
         if _holds_data(item):
-            yield name, _dataset(source, item)
+            yield name, netcdf.unpacked(_dataset(source, item), item.attrs)
         for key in item.attrs:
             with suppress(OSError, TypeError):  # a type that NumPy lacks is no setting of ours
                 if (value := np.asarray(item.attrs[key])).size == 1:
