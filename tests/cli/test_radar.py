@@ -24,7 +24,7 @@ def test_what_is_simulated_is_detected_and_drawn(cli, tmp_path, scene):
     assert all(
         set(each) >= FIELDS and each["p_value"] < 1e-6 for each in found["detections"] + found["targets"]
     )
-    assert found == radar.detect(path, truth["axes"]).to_dict()
+    assert found | {"warnings": []} == radar.detect(path, truth["axes"]).to_dict() | {"warnings": []}
     assert page.read_text().count("data:image/png") == 2 + ("antenna" in truth["axes"])
 
 

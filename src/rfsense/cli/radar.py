@@ -9,7 +9,7 @@ import typer
 from rfsense.cli import options
 from rfsense.cli.bundles import bundled
 from rfsense.cli.options import quantity
-from rfsense.cli.output import MOST_ROWS, run_each, save_scene, say, show_summary, show_table
+from rfsense.cli.output import run_each, save_scene, say, show_result
 from rfsense.cli.status import status
 from rfsense.core.errors import InputError
 from rfsense.radar.methods import CFAR_METHODS, DEFAULT_METHOD, METHODS
@@ -119,7 +119,7 @@ def detect(
             **settings,
         )
 
-    run_each(files, work, _show, as_json, report=report, job="radar", other_inputs=(training, waveform))
+    run_each(files, work, show_result, as_json, report=report, job="radar", other_inputs=(training, waveform))
 
 
 def _records(texts: list[str] | None, option: str, make: Callable[..., Any], **fields: type) -> list[Any]:
@@ -136,15 +136,6 @@ def _records(texts: list[str] | None, option: str, make: Callable[..., Any], **f
             raise InputError(f"{option} takes the numbers {','.join(fields)}, not {text!r}")
         records.append(make(**values))
     return records
-
-
-def _show(result: "RadarResult") -> None:
-    from rfsense.radar.results import target_table
-
-    targets, detections = len(result.targets), len(result.detections)
-    found = f"{targets:,} target{'s' * (targets != 1)} from {detections:,} detection{'s' * (detections != 1)}"
-    show_summary(result, found)
-    show_table(*target_table(result, MOST_ROWS), total=targets)
 
 
 @dataclass(frozen=True)

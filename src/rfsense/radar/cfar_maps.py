@@ -99,6 +99,13 @@ def cfar(
         quantile: For ``os-cfar``, the rank of the noise level as a share of the reference cells.
         pulses: How many independent powers were summed or averaged in each cell.
 
+    Returns:
+        The decisions and noise levels in the shape of `power`, the threshold on their ratio, and its exact law.
+
+    References:
+        Gandhi and Kassam, "Analysis of CFAR processors in nonhomogeneous background", IEEE Trans. AES, 1988.
+        Rohling, "Radar CFAR thresholding in clutter and multiple target situations", IEEE Trans. AES, 1983.
+
     >>> power = np.random.default_rng(0).exponential(size=(64, 128))
     >>> power[20, 100] = 40
     >>> maps = cfar(power, pfa=1e-6, wrap=(False, True))

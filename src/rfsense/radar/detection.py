@@ -1,7 +1,6 @@
 """`rfsense.radar.detect`: from pulses to targets."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from rfsense.core.checks import choose, resolve_pfa
 from rfsense.core.errors import InputError
@@ -14,20 +13,20 @@ from rfsense.radar.pipeline.search import Search
 from rfsense.radar.pipeline.settings import Interferer, Processing, Radar
 from rfsense.radar.pipeline.units import Units
 from rfsense.radar.results import RadarResult
-from rfsense.recordings.opening import as_recording
+from rfsense.recordings.opening import RecordingLike, as_recording
 
 DEFAULT_PFA = 1e-6
 
 
 def detect(
-    recording: Any,
+    recording: RecordingLike,
     axes: str | Sequence[str] | None = None,
     *,
     cpi: int | None = None,
     pfa: float | None = None,
     false_alarms_per_hour: float | None = None,
     method: str = DEFAULT_METHOD,
-    training: Any = None,
+    training: RecordingLike | None = None,
     interferers: Sequence[Interferer] = (),
     radar: Radar | None = None,
     processing: Processing | None = None,
@@ -57,6 +56,9 @@ def detect(
         jobs: Threads; all cores by default. The result does not depend on it.
         progress: Called with the segments done and their number.
 
+    Returns:
+        Every test over its threshold, and the targets that they make.
+
     >>> from rfsense import radar
     >>> scene = radar.simulate(targets=[radar.Target(range=100, doppler=0.25, snr_db=25)], seed=1)
     >>> result = radar.detect(scene.samples, "range,pulse")
@@ -75,12 +77,12 @@ def detect(
     return Search(cube, source, plan, rate, jobs).run(progress)
 
 
-def _training_cube(training: Any, cube: Cube, axes: str | Sequence[str] | None) -> Cube:
+def _training_cube(training: RecordingLike, cube: Cube, axes: str | Sequence[str] | None) -> Cube:
     recording = as_recording(training)
-    source = Cube(recording, axes, cube.pulses, cube.radar, role=f"--training {recording.source}: ")
+    source = Cube(recording, axes, cube.pulses, cube.radar, role=f"`training` {recording.source}: ")
     if source.antennas != cube.antennas:
         raise InputError(
-            f"--training {recording.source} has {source.antennas} antennas and the recording {cube.antennas}; "
+            f"`training` {recording.source} has {source.antennas} antennas and the recording {cube.antennas}; "
             "give training data from the same radar"
         )
     return source
@@ -92,7 +94,7 @@ def _test_rate(cube: Cube, plan: Plan, units: Units, false_alarms_per_hour: floa
         return None
     if units.block_s is None:
         raise InputError(
-            "--false-alarms-per-hour needs to know how long a block lasts; give --prf (for a single cell, "
-            "--rate) and data without a frame axis, or use --pfa"
+            "`false_alarms_per_hour` needs to know how long a block lasts; give `prf` (for a single cell, "
+            "`sample_rate`) and data without a frame axis, or use `pfa`"
         )
     return cube.ranges * plan.beams.tested.size / units.block_s

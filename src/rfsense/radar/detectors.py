@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import KW_ONLY, dataclass
-from typing import Any
 
 import numpy as np
 from array_api_compat import array_namespace
@@ -24,7 +23,7 @@ from rfsense.stats.laws.base import Law
 from rfsense.stats.montecarlo.devices import to_host
 from rfsense.stats.registry import law as formula_law
 from rfsense.stats.subspace import check_subspaces, extend_basis, project_out, subspace_energies
-from rfsense.stats.training import as_columns, as_complex, check_cells
+from rfsense.stats.training import Windows, as_columns, as_complex, check_cells
 from rfsense.stats.whitening import estimate_covariance, inverse_root, whitened_energies, whitening_matrix
 
 #: A simulated threshold rests on this many exceedances, which fixes its rate to about 10%.
@@ -48,7 +47,15 @@ class Decisions:
 class SubspaceDetector:
     """Decides between H0: y = Bφ + noise and H1: y = Hθ + Bφ + noise, for unknown θ and φ.
 
-    The noise covariance is either given, or estimated from target-free training vectors.
+    The noise covariance is either given, or estimated from target-free training vectors. After whitening and
+    projecting out B, q is the test vector's energy and d its part in the span of H. Kelly's statistic is
+    d / (1 + q), the AMF's d, ACE's d / q and Rao's d / ((1 + q)(1 + q − d)). Each has an exact law in Gaussian
+    noise that does not depend on its covariance; see `law`.
+
+    References:
+        Kelly, "An adaptive detection algorithm", IEEE Trans. AES, 1986. Robey, Fuhrmann, Kelly and Nitzberg,
+        "A CFAR adaptive matched filter detector", IEEE Trans. AES, 1992. Kraut and Scharf, "The CFAR adaptive
+        subspace detector is a scale-invariant GLRT", IEEE Trans. SP, 1999.
 
     Attributes:
         method: ``kelly``, ``amf``, ``ace`` or ``rao`` (with training); ``matched-subspace`` or ``nmf`` (with
@@ -73,9 +80,9 @@ class SubspaceDetector:
     """
 
     method: str
-    signal: Any
+    signal: AnyArray
     _: KW_ONLY
-    interference: Any = None
+    interference: AnyArray = None
     estimator: str | Estimator | None = None
     scan: bool = False
     neighbours: int = 0
@@ -104,7 +111,9 @@ class SubspaceDetector:
         ]:
             object.__setattr__(self, name, value)
 
-    def statistic(self, test: Any, training: Any = None, *, covariance: Any = None) -> AnyArray:
+    def statistic(
+        self, test: AnyArray, training: AnyArray | Windows = None, *, covariance: AnyArray = None
+    ) -> AnyArray:
         """The statistic of ``(..., N)`` test vectors, in the array library of the data.
 
         Give either ``training``, ``(..., N, K)`` or `rfsense.stats.Windows`, or a known
@@ -141,7 +150,9 @@ class SubspaceDetector:
         values = SUBSPACE_METHODS[self.method].statistic(signal[..., 0, :] / count, pooled / count)
         return values if self.scan else values[..., 0]
 
-    def law(self, k: int | None, *, covariance: Any = None, trials: int = 100_000, seed: Seed = 0) -> Law:
+    def law(
+        self, k: int | None, *, covariance: AnyArray = None, trials: int = 100_000, seed: Seed = 0
+    ) -> Law:
         """The statistic's null law with ``k`` training vectors, or with a known covariance if ``k`` is None.
 
         It is exact where a formula exists. Otherwise it is calibrated on ``trials`` draws of Gaussian noise
@@ -157,11 +168,11 @@ class SubspaceDetector:
 
     def detect(
         self,
-        test: Any,
-        training: Any = None,
+        test: AnyArray,
+        training: AnyArray | Windows = None,
         *,
         pfa: float = 1e-3,
-        covariance: Any = None,
+        covariance: AnyArray = None,
         law: Law | None = None,
     ) -> Decisions:
         """Test every vector at the false-alarm probability ``pfa``.
@@ -218,7 +229,7 @@ class SubspaceDetector:
         found = formula_law(name, **sizes)
         return found if method.odds_offset is None else OddsLaw(found, method.odds_offset)
 
-    def _law_for(self, training: Any, covariance: Any, pfa: float) -> Law:
+    def _law_for(self, training: AnyArray, covariance: AnyArray, pfa: float) -> Law:
         k = None if training is None else _shape(training)[-1]
         if exact := self._exact_law(k):
             return exact
@@ -241,5 +252,5 @@ class SubspaceDetector:
         return self.law(k, covariance=typical_covariance(training, covariance), trials=trials)
 
 
-def _shape(training: Any) -> tuple[int, ...]:
+def _shape(training: AnyArray) -> tuple[int, ...]:
     return tuple(training.shape if hasattr(training, "shape") else np.shape(training))

@@ -8,6 +8,7 @@ from typing import Any, overload
 import numpy as np
 
 from rfsense.core.result import DetectionResult, detail, public_fields, to_json
+from rfsense.core.tables import Table
 from rfsense.core.types import Array
 from rfsense.core.units import to_db
 from rfsense.radar.pipeline.beams import Grid
@@ -176,6 +177,20 @@ class RadarResult(DetectionResult[Detection]):
     units: Units = detail()
     overview: Overview = detail()
 
+    def found(self) -> str:
+        targets, detections = len(self.targets), len(self.detections)
+        return (
+            f"{targets:,} target{'s' * (targets != 1)} from {detections:,} detection{'s' * (detections != 1)}"
+        )
+
+    def display_tables(self, most: int) -> list[Table]:
+        """The strongest targets, without the columns that cannot tell them apart."""
+        idle = ["range", "range_m"] * (self.ranges == 1) + ["block", "start_s"] * (self.blocks == 1)
+        columns = {
+            name: cells.tolist() for name, cells in self.targets[:most].columns().items() if name not in idle
+        }
+        return [Table.of_columns("Targets, strongest first", columns, len(self.targets))] * bool(self.targets)
+
     def to_json(self) -> str:
         bare: Any = {"detections": (), "targets": ()}
         text, rest = to_json(replace(self, **bare)).split('"detections": [], "targets": [', 1)
@@ -183,13 +198,3 @@ class RadarResult(DetectionResult[Detection]):
         for part in chain(['"detections": ['], detections, ['], "targets": ['], targets, [rest]):
             text += part  # grows in place, where a join would hold everything twice
         return text
-
-
-def target_table(result: RadarResult, most: int) -> tuple[list[str], list[tuple[Any, ...]]]:
-    """The header and first rows of a table for people, without the columns that cannot tell targets apart."""
-    targets = result.targets[:most]
-    idle = ["range", "range_m"] * (result.ranges == 1) + ["block", "start_s"] * (result.blocks == 1)
-    names = [
-        name for name, values in targets.columns().items() if name not in idle and not np.isnan(values).all()
-    ]
-    return names, [tuple(getattr(target, name) for name in names) for target in targets]

@@ -10,7 +10,7 @@ import numpy as np
 from rfsense.core.checks import check_choice, check_positive, choose
 from rfsense.core.errors import InputError
 from rfsense.core.result import plain
-from rfsense.core.types import Array, Seed
+from rfsense.core.types import Array, JsonValue, Seed
 from rfsense.core.units import from_db
 from rfsense.radar.paper.scenes import CHANNELS, PAPER_SCENES, SNR_DB
 from rfsense.radar.pipeline.cube import SERIES_CPI
@@ -60,12 +60,12 @@ class Clutter:
 
     def __post_init__(self) -> None:
         check_texture(self.kind, self.shape)
-        check_positive(self.spread, "--spread")
+        check_positive(self.spread, "`spread`")
         _check_frequencies("the clutter", self.doppler)
-        _check_level(self.cnr_db, "--cnr-db")
-        _check_level(self.edge_db, "--edge-db")
+        _check_level(self.cnr_db, "`cnr_db`")
+        _check_level(self.edge_db, "`edge_db`")
         if not math.isfinite(self.ridge):
-            raise InputError(f"--ridge is {self.ridge}; give a number such as 1")
+            raise InputError(f"`ridge` is {self.ridge}; give a number such as 1")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -138,7 +138,7 @@ class Scene:
     samples: Array
     axes: str
     cpi: int
-    truth: dict[str, Any]
+    truth: dict[str, JsonValue]
 
 
 def simulate(
@@ -153,6 +153,19 @@ def simulate(
     seed: Seed = None,
 ) -> Scene:
     """Draw ``(ranges, pulses, antennas)`` of noise, clutter, jammers and targets, without axes of length 1.
+
+    Args:
+        ranges: Range cells; 512 by default. One makes a pulse series.
+        pulses: Pulses in all; 16 by default.
+        antennas: Antennas of a uniform line; 1 by default.
+        cpi: Pulses in a block; by default all, or 8 for a series.
+        clutter: K-distributed, 20 dB over the noise, by default; None for noise alone.
+        targets: None by default.
+        jammers: None by default.
+        seed: Of the random numbers; fresh ones by default.
+
+    Returns:
+        The samples, in noise of unit power, with their axes and truth.
 
     >>> scene = simulate(256, 16, 4, jammers=[Jammer(0.2)], seed=0)
     >>> scene.samples.shape, scene.axes
@@ -226,6 +239,15 @@ def simulate_paper_scene(name: str, trials: int = 200, *, snr_db: float = SNR_DB
 
     The middle range cell is the paper's test cell, with an interferer at zero Doppler and, in the odd blocks,
     its target. The paper's training vectors lie on both sides.
+
+    Args:
+        name: One of `PAPER_SCENES`.
+        trials: Blocks; 200 by default.
+        snr_db: The target's energy after whitening; the paper's by default.
+        seed: Of the random numbers; fresh ones by default.
+
+    Returns:
+        ``(training vectors + 1, 5 × trials)`` samples, with their axes and truth.
 
     >>> scene = simulate_paper_scene("partially-homogeneous", trials=10, seed=0)
     >>> scene.samples.shape, scene.truth["test_cell"]

@@ -1,7 +1,6 @@
 """Signal and interference subspaces estimated from data, by principal components."""
 
 import math
-from typing import Any
 
 from array_api_compat import array_namespace
 
@@ -11,11 +10,18 @@ from rfsense.stats.covariance import SINGULAR
 from rfsense.stats.training import as_complex
 
 
-def principal_subspace(vectors: Any, rank: int | None = None) -> AnyArray:
+def principal_subspace(vectors: AnyArray, rank: int | None = None) -> AnyArray:
     """An orthonormal ``(..., N, rank)`` basis of the strongest directions in ``(..., N, K)`` vectors.
 
     No mean is removed. Without ``rank``, it is the number of components that stand above white noise, by
     the minimum description length of Wax and Kailath, which needs one data set with K > N.
+
+    Args:
+        vectors: ``(..., N, K)``: K vectors of N channels.
+        rank: How many directions to keep; by default found from the data.
+
+    Returns:
+        ``(..., N, rank)``, strongest direction first.
 
     >>> import numpy as np
     >>> rng = np.random.default_rng(0)

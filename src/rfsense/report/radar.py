@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from rfsense.core.types import Array
 from rfsense.core.units import to_db
 from rfsense.radar.pipeline.diagnostics import LEAST_EXPECTED
-from rfsense.radar.results import RadarResult, target_table
+from rfsense.radar.results import RadarResult
 from rfsense.report.page import (
     BLUE,
     GREY,
@@ -40,9 +40,7 @@ def section(result: RadarResult) -> Section:
     if len(result.overview.angle_power) > 1:
         blocks.append(Picture("Angle-Doppler maps, over all range cells.", angle_doppler_figure(result)))
     blocks.append(Picture(_tail_text(result), tail_figure(result)))
-    if result.targets:
-        table = target_table(result, MOST_ROWS)
-        blocks.append(Table("Targets, strongest first", *table, total=len(result.targets)))
+    blocks += result.display_tables(MOST_ROWS)
     return Section("Radar", blocks, result.source, result.warnings)
 
 

@@ -88,7 +88,7 @@ def range_fft(samples: ArrayLike, axis: int = -1, *, remove_offset: bool = False
         if np.iscomplexobj(beats):
             cells[..., -1] += cells[..., 0] / 2
         cells[..., 0] = 0
-    return np.moveaxis(cells, -1, axis)
+    return np.asarray(np.moveaxis(cells, -1, axis))
 
 
 def wrapped_bits(samples: ArrayLike) -> int:

@@ -137,6 +137,13 @@ def estimate_covariance(training: AnyArray | Windows, estimator: str | Estimator
     ``estimator`` is an `Estimator` or one of ``sample``, ``loaded``, ``shrunk``, ``persymmetric``,
     ``tyler``, ``regularised-tyler`` and ``persymmetric-tyler``.
 
+    Args:
+        training: ``(..., N, K)`` or `Windows`: K zero-mean vectors of N channels for each cell.
+        estimator: An `Estimator` or its name; ``sample`` by default.
+
+    Returns:
+        ``(..., N, N)``, in the array library of the data.
+
     >>> estimate_covariance(np.array([[1, 1], [2, -2]])).real.round(6).tolist()
     [[1.0, 0.0], [0.0, 4.0]]
     """
@@ -153,6 +160,12 @@ def estimate_covariance(training: AnyArray | Windows, estimator: str | Estimator
 
 def inverse_root(covariance: AnyArray) -> AnyArray:
     """The lower-triangular W with W·R·Wᴴ = I, for a known ``(..., N, N)`` covariance R.
+
+    Args:
+        covariance: ``(..., N, N)``, Hermitian and positive definite.
+
+    Returns:
+        ``(..., N, N)``.
 
     >>> inverse_root(np.diag([4.0, 100.0])).real.round(6).tolist()
     [[0.5, 0.0], [0.0, 0.1]]
@@ -180,6 +193,14 @@ def whitening_matrix(
 ) -> AnyArray:
     """The lower-triangular ``(..., N, N)`` W with W·R·Wᴴ = I, R being estimated from ``training``.
 
+    Args:
+        training: ``(..., N, K)`` or `Windows`: K zero-mean vectors of N channels for each cell.
+        estimator: An `Estimator` or its name; ``sample`` by default.
+        strict: Raise on singular training data, the default, in place of giving NaN for that cell.
+
+    Returns:
+        ``(..., N, N)``.
+
     >>> whitening_matrix(np.array([[1, 1], [2, -2]])).real.round(6).tolist()
     [[1.0, 0.0], [0.0, 0.5]]
     """
@@ -194,6 +215,15 @@ def whiten(
     strict: bool = True,
 ) -> AnyArray:
     """Whiten ``(..., N, M)`` vectors by the covariance of ``training``.
+
+    Args:
+        vectors: ``(..., N, M)``.
+        training: ``(..., N, K)`` or `Windows`: K zero-mean vectors of N channels for each cell.
+        estimator: An `Estimator` or its name; ``sample`` by default.
+        strict: Raise on singular training data, the default, in place of giving NaN for that cell.
+
+    Returns:
+        The whitened vectors, ``(..., N, M)``.
 
     >>> x = np.random.default_rng(0).normal(size=(3, 50)) * [[1], [10], [100]]
     >>> white = whiten(x, x)
@@ -232,6 +262,9 @@ def whitened_energies(
         scan: Test each column of ``signal`` alone. ``signal`` of the result then has a last axis with an
             entry for each column, and ``total`` one of length 1.
         strict: Raise on singular training data, in place of marking the cell not ``valid``.
+
+    Returns:
+        For each test vector, its whitened energy, the part of that in the signal subspace, and whether both exist.
 
     >>> found = whitened_energies([3, 8], [1, 0], np.array([[1, 1], [2, -2]]))
     >>> round(float(found.total), 6), round(float(found.signal), 6)

@@ -18,7 +18,7 @@ WITH_NAN = np.where(np.arange(400)[:, None, None] == 7, np.nan, CUBE)
         (CUBE, {"axes": "range,pulse"}, "does not fit an array of shape"),
         (CUBE, {"axes": "range,pulse,pulse"}, "twice"),
         (CUBE, {"axes": "range,plse,antenna"}, "did you mean 'pulse'"),
-        (CUBE, {"axes": "pulse,range,antenna"}, "too few training vectors.*check --axes"),
+        (CUBE, {"axes": "pulse,range,antenna"}, "too few training vectors.*check `axes"),
         (CUBE[:15], {}, "too few training vectors"),
         (CUBE, {"processing": radar.Processing(training_cells=10)}, "too few for 24 dimensions"),
         (CUBE, {"processing": radar.Processing(training_cells=900)}, "too few training vectors"),
@@ -29,20 +29,20 @@ WITH_NAN = np.where(np.arange(400)[:, None, None] == 7, np.nan, CUBE)
         (CUBE.real * (1 + 1j), {}, "real-valued"),
         (WITH_NAN, {}, r"\[7, 0, 0\] is NaN"),
         (CUBE * 0, {}, "every sample is zero"),
-        (CUBE, {"cpi": 9}, "--cpi"),
-        (CUBE, {"cpi": 0}, "--cpi"),
+        (CUBE, {"cpi": 9}, "`cpi"),
+        (CUBE, {"cpi": 0}, "`cpi"),
         (np.ones((2, 40_000), complex), {"axes": "range,pulse"}, "32,768"),
-        (CUBE, {"pfa": 0}, "--pfa"),
-        (CUBE, {"pfa": 1}, "--pfa"),
-        (CUBE, {"false_alarms_per_hour": 1}, "--prf"),
+        (CUBE, {"pfa": 0}, "`pfa"),
+        (CUBE, {"pfa": 1}, "`pfa"),
+        (CUBE, {"false_alarms_per_hour": 1}, "`prf"),
         (CUBE, {"method": "kely"}, "did you mean 'kelly'"),
         (CUBE, {"training": CUBE[..., :1]}, "antennas"),
-        (CUBE, {"training": CUBE[:, :4]}, "--training"),
-        (CUBE, {"training": WITH_NAN}, "--training.*NaN"),
-        (CUBE, {"radar": radar.Radar(transmitters=2)}, "--transmitters"),
+        (CUBE, {"training": CUBE[:, :4]}, "`training"),
+        (CUBE, {"training": WITH_NAN}, "`training.*NaN"),
+        (CUBE, {"radar": radar.Radar(transmitters=2)}, "`transmitters"),
         (CUBE, {"radar": radar.Radar(waveform=np.ones(500))}, "waveform"),
-        (CUBE, {"method": "ca-cfar", "interferers": [radar.Interferer(0.1)]}, "--interferer"),
-        (CUBE[..., :1], {"interferers": [radar.Interferer(0.1, 0.1)]}, "--interferer"),
+        (CUBE, {"method": "ca-cfar", "interferers": [radar.Interferer(0.1)]}, "`interferer"),
+        (CUBE[..., :1], {"interferers": [radar.Interferer(0.1, 0.1)]}, "`interferer"),
     ],
 )
 def test_the_message_names_the_cause(samples, options, cause):
@@ -88,7 +88,7 @@ def test_blank_cells_are_neither_tested_nor_trained_on(axes):
 
 def test_swapped_axes_that_still_fit_are_noticed():
     samples = radar.simulate(256, 256, clutter=radar.Clutter(spread=0.01), seed=0).samples
-    assert "check the order of --axes" in radar.detect(samples, "pulse,range", cpi=8).warnings[0]
+    assert "check the order of `axes" in radar.detect(samples, "pulse,range", cpi=8).warnings[0]
 
 
 def test_a_tiny_pfa_still_finds_a_strong_target():

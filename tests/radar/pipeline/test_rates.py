@@ -104,4 +104,4 @@ def test_training_on_another_minute_of_sea_holds_the_rate_or_says_so(data):
     for file in sorted((data / "ipix").glob("*_clutter.npy")):
         earlier, later = np.split(np.load(file), 2)
         result = radar.detect(later, training=earlier, pfa=1e-2)
-        assert 0.4 < ratio(result, 1e-2) < 2 or "--training differs" in result.warnings[-1]
+        assert 0.4 < ratio(result, 1e-2) < 2 or "`training` differs" in result.warnings[-1]

@@ -116,4 +116,4 @@ def test_a_signal_inside_the_training_recording_is_named_and_masks_nothing():
     test, training = radar.simulate(targets=[weak], seed=1), radar.simulate(targets=strong, seed=2)
     result = radar.detect(test.samples, test.axes, training=training.samples, pfa=1e-5)
     assert result.targets[0].range == 200
-    assert "cells of --training seem to hold a signal" in result.warnings[0]
+    assert "cells of `training` seem to hold a signal" in result.warnings[0]

@@ -74,3 +74,14 @@ def test_rate_intervals_at_their_ends():
     np.testing.assert_allclose([low, high], [[0, 0.025**0.05], [1 - 0.025**0.05, 1]])
     with pytest.raises(InputError, match="impossible"):
         stats.rate_interval(3, 2)
+
+
+def test_saving_replaces_only_an_earlier_calibration(tmp_path, rng):
+    law, path = stats.calibrate(rng.random(100)), tmp_path / "notes.json"
+    path.write_text("{}")
+    with pytest.raises(InputError, match="not an earlier calibration"):
+        law.save(path)
+    assert path.read_text() == "{}"
+    law.save(path, overwrite=True)
+    stats.calibrate(rng.random(50)).save(path)
+    assert stats.load_calibration(path).values.size == 50

@@ -5,11 +5,10 @@ Nothing in it holds the covariance positive definite, so it often ends on a matr
 """
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from rfsense.core.types import Array
+from rfsense.core.types import AnyArray, Array
 from rfsense.radar.paper.glrt import flatten_cells
 from rfsense.stats.covariance import adjoint, energy
 
@@ -65,11 +64,11 @@ def _cost(test: Array, nulls: Array, centre: Array, epsilon: float, iterations: 
 
 
 def printed_admm(
-    test: Any,
-    signal: Any,
-    covariance: Any,
+    test: AnyArray,
+    signal: AnyArray,
+    covariance: AnyArray,
     *,
-    interference: Any = None,
+    interference: AnyArray = None,
     epsilon: float = 0.05,
     iterations: int = 2000,
     literal: bool = False,
@@ -78,6 +77,18 @@ def printed_admm(
 
     It starts from R = Z = Rs and estimates the amplitudes and the noise power again at every step. The
     gradients hold the multiplier U, or with ``literal`` the Uᵀ on the page, which is wrong for complex data.
+
+    Args:
+        test: ``(..., N)`` vectors y.
+        signal: H, ``(N,)`` or ``(..., N, p)``.
+        covariance: ``(..., N, N)``, the training covariance Rs at any scale.
+        interference: B, ``(N,)`` or ``(..., N, t)``; none by default.
+        epsilon: The bound on ‖R − Rs‖²; 0.05 by default.
+        iterations: The steps of eq. 21 to 25 under each hypothesis; 2,000 by default.
+        literal: Transpose the multiplier U in the gradient, as printed; False by default.
+
+    Returns:
+        The ``(...)`` log likelihood ratios, and where a fit failed.
 
     >>> bool(printed_admm([3, 1, 0], [1, 0, 0], np.eye(3), iterations=10).failed)
     False

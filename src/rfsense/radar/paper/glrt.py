@@ -7,7 +7,6 @@ min ln det R + N·ln q(R), q being the whitened residual energy, over the set of
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from array_api_compat import array_namespace, device
@@ -110,7 +109,9 @@ def _fit(test: Array, nulls: Array, eigenvalues: Array, epsilon: float, floor: f
     return ConstrainedFit(costs, covariances)
 
 
-def flatten_cells(test: Any, covariance: Any, *subspaces: Any) -> tuple[tuple[int, ...], list[Array]]:
+def flatten_cells(
+    test: AnyArray, covariance: AnyArray, *subspaces: AnyArray
+) -> tuple[tuple[int, ...], list[Array]]:
     """Check and broadcast the arguments: the batch shape, then each as a ``(cells, N, ...)`` NumPy array."""
     covariance = to_host(as_complex(covariance))
     inverse_root(covariance)
@@ -133,9 +134,24 @@ def flatten_cells(test: Any, covariance: Any, *subspaces: Any) -> tuple[tuple[in
 
 
 def constrained_fit(
-    test: Any, covariance: Any, subspace: Any = None, *, epsilon: float = 0.05, floor: float = FLOOR
+    test: AnyArray,
+    covariance: AnyArray,
+    subspace: AnyArray = None,
+    *,
+    epsilon: float = 0.05,
+    floor: float = FLOOR,
 ) -> ConstrainedFit:
     """Fit a covariance near ``covariance`` to ``(..., N)`` vectors whose mean lies in ``subspace``.
+
+    Args:
+        test: ``(..., N)`` vectors.
+        covariance: ``(..., N, N)``, the training covariance Rs at any scale.
+        subspace: ``(N,)`` or ``(..., N, t)``; by default the mean is zero.
+        epsilon: The bound on ‖R − Rs‖²; 0.05 by default.
+        floor: The least eigenvalue of R; 0.01 by default.
+
+    Returns:
+        The minimum of ln det R + N·ln q(R) for each vector, q being its whitened residual energy, and that R.
 
     >>> fit = constrained_fit([1, 0], np.eye(2), epsilon=0.02)
     >>> fit.covariance.real.round(3).diagonal().tolist()
@@ -150,11 +166,11 @@ def constrained_fit(
 
 
 def constrained_glrt(
-    test: Any,
-    signal: Any,
-    covariance: Any,
+    test: AnyArray,
+    signal: AnyArray,
+    covariance: AnyArray,
     *,
-    interference: Any = None,
+    interference: AnyArray = None,
     epsilon: float = 0.05,
     floor: float = FLOOR,
 ) -> AnyArray:
@@ -164,6 +180,20 @@ def constrained_glrt(
     ‖R − Rs‖² ≤ ``epsilon`` and eigenvalues of at least ``floor``, Rs being ``covariance`` at unit norm. The
     optimiser runs on the host whatever device the arrays are on. `SubspaceDetector` adds the
     estimation of Rs and a threshold.
+
+    Args:
+        test: ``(..., N)`` vectors y.
+        signal: H, ``(N,)`` or ``(..., N, p)``.
+        covariance: ``(..., N, N)``, the training covariance Rs at any scale.
+        interference: B, ``(N,)`` or ``(..., N, t)``; none by default.
+        epsilon: The bound on ‖R − Rs‖²; 0.05 by default.
+        floor: The least eigenvalue of R; 0.01 by default.
+
+    Returns:
+        ``(...)`` ratios, none negative. Their null law has no formula, and is simulated.
+
+    References:
+        Rekavandi, "Towards Adaptive Subspace Detection in Heterogeneous Environment", eq. 18 and 26.
 
     >>> round(float(constrained_glrt([3, 1, 0], [1, 0, 0], np.eye(3), epsilon=0.05)), 3)
     6.908

@@ -146,7 +146,7 @@ class Beams:
         if rank > self.dimension - 2:
             raise InputError(
                 f"the interferers fill {rank} of the {self.dimension} dimensions of a test; give fewer, "
-                "or raise --cpi, --doppler-bins or --beams"
+                "or raise `cpi`, `doppler_bins` or `beams`"
             )
         basis = basis[..., :rank]
         inside = np.linalg.norm(basis.conj().transpose(0, 2, 1) @ self.steering, axis=1) ** 2
@@ -162,7 +162,7 @@ class Beams:
         pulses, antennas = self.grid.live.shape
         doppler, angle = interferer.doppler, interferer.spatial_frequency
         if (angle is not None and antennas == 1) or (doppler is not None and pulses == 1):
-            raise InputError("--interferer gives a coordinate on an axis that the data lacks; check --axes")
+            raise InputError("`interferers` gives a coordinate on an axis that the data lacks; check `axes`")
         doppler_bins, beams = self.bins or (pulses, antennas)
         rng = np.random.default_rng(0)
         tone = self.grid.response(np.array([doppler or 0.0]), np.array([angle or 0.0]))

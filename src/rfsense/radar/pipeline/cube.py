@@ -27,17 +27,17 @@ def parse_axes(axes: str | Sequence[str] | None, shape: tuple[int, ...]) -> tupl
     """A name for each axis of `shape`. Axes of length 1 may go unnamed, and get None."""
     long_axes = sum(size != 1 for size in shape)
     if axes is None and long_axes > 1:
-        raise InputError(f"the array has shape {shape}; name its axes in order, such as --axes range,pulse")
+        raise InputError(f"the array has shape {shape}; name its axes in order, such as `axes='range,pulse'`")
     words = ["pulse"] if axes is None else axes.split(",") if isinstance(axes, str) else axes
     cleaned = [word.strip().lower().removesuffix("s") for word in words]
-    names = [check_choice(_ALIASES.get(word, word), AXES, "name in --axes") for word in cleaned]
+    names = [check_choice(_ALIASES.get(word, word), AXES, "name in `axes`") for word in cleaned]
     if len(set(names)) < len(names):
-        raise InputError(f"--axes {','.join(words)} names an axis twice; name each once")
+        raise InputError(f"`axes={','.join(words)!r}` names an axis twice; name each once")
     if len(names) == len(shape):
         return tuple(names)
     if len(names) != long_axes:
         raise InputError(
-            f"--axes {','.join(words)} does not fit an array of shape {shape}; "
+            f"`axes={','.join(words)!r}` does not fit an array of shape {shape}; "
             f"give {long_axes} of range, pulse, antenna and frame, in the array's order"
         )
     remaining = iter(names)
@@ -100,22 +100,22 @@ class Cube:
         if self.pulses % 1 or not 1 <= self.pulses <= recorded_pulses:
             raise InputError(
                 f"a block of {self.pulses} pulses does not fit the {recorded_pulses} on the pulse axis; "
-                "check --cpi and --axes"
+                "check `cpi` and `axes`"
             )
         if not 2 <= self.pulses * self.antennas <= MOST_CHANNELS:
             raise InputError(
                 f"a block of {self.pulses:,} pulses × {self.antennas:,} antennas must hold 2 to "
-                f"{MOST_CHANNELS:,} samples; set its pulses with --cpi, such as --cpi 16, or check --axes"
+                f"{MOST_CHANNELS:,} samples; set its pulses with `cpi`, such as `cpi=16`, or check `axes`"
             )
         if self.antennas % self.radar.transmitters:
             raise InputError(
                 f"{self.antennas} antennas do not divide among {self.radar.transmitters} transmitters; "
-                "check --transmitters and --axes"
+                "check `transmitters` and `axes`"
             )
         if self.radar.fmcw and not 4 <= self.fast_time <= MOST_FAST_TIME:
             raise InputError(
                 f"an FMCW chirp needs 4 to {MOST_FAST_TIME:,} samples on the range axis, not "
-                f"{self.fast_time:,}; check --axes"
+                f"{self.fast_time:,}; check `axes`"
             )
         if self.waveform is not None and len(self.waveform) > MOST_FAST_TIME:
             raise InputError(f"the waveform has over {MOST_FAST_TIME:,} samples; give one pulse of it")
@@ -156,6 +156,6 @@ class Cube:
         if self.is_real or _lacks_quadrature(samples):
             raise InputError(
                 "the samples are real-valued, and Doppler processing needs I and Q; give complex samples, "
-                "add --fmcw for raw FMCW beat samples, or use rfsense.radar.cfar on a power map"
+                "add `fmcw=True` for raw FMCW beat samples, or use rfsense.radar.cfar on a power map"
             )
         return samples if self.waveform is None else compress_pulses(samples, self.waveform, axis=0)

@@ -30,20 +30,20 @@ class Tally:
         if self.untested >= self.tests:
             raise InputError(
                 "the training cells are singular in most of the data: channels or cells repeat each other, "
-                "many are blank, or there is no noise; remove repeated channels, check --axes, or give "
-                "--estimator loaded"
+                "many are blank, or there is no noise; remove repeated channels, check `axes`, or give "
+                "`estimator='loaded'`"
             )
 
     def warnings(self) -> list[str]:
         messages = {
             f"{self.blank_cells:,} cells hold only zeros and were not tested": self.blank_cells,
             f"{self.untested:,} tests were not made: their training cells are singular or blank": self.untested,
-            f"{self.signals_in_training:,} cells of --training seem to hold a signal; the default method "
-            "leaves such cells out, but a target like one that fills --training stays hidden": (
+            f"{self.signals_in_training:,} cells of `training` seem to hold a signal; the default method "
+            "leaves such cells out, but a target like one that fills `training` stays hidden": (
                 self.signals_in_training
             ),
-            "a signal that --training lacks is there most of the time; at its Doppler and angle, a block "
-            "without it is detected more often than --pfa": self.steady_segments,
+            "a signal that `training` lacks is there most of the time; at its Doppler and angle, a block "
+            "without it is detected more often than `pfa`": self.steady_segments,
         }
         return [message for message, count in messages.items() if count]
 
@@ -64,13 +64,13 @@ def rate_warnings(measured: tuple[MeasuredRate, ...], setup: Setup, is_default: 
     if setup.train_along == "time" and setup.training is None:
         found.append(
             "each cell is trained on its own earlier and later blocks, so a target that never leaves is "
-            "taken for clutter; to find one, give a recording without it as --training"
+            "taken for clutter; to find one, give a recording without it as `training`"
         )
     cause = "the clutter does not suit this method (try the default)"
     if setup.training is not None:
-        cause = "--training differs from the recording in gain or clutter"
+        cause = "`training` differs from the recording in gain or clutter"
     elif is_default:
-        cause = "the data is not clutter and noise along these --axes"
+        cause = "the data is not clutter and noise along these `axes`"
     for rate in measured[: 2 if setup.recalibrate else 3]:
         ratio, margin = rate.passed / rate.expected, 1.8 + 10 / math.sqrt(rate.expected)
         if not 1 / margin <= ratio <= margin:

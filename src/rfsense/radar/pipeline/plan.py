@@ -47,7 +47,7 @@ class Plan:
 def make_plan(cube: Cube, method: Method, interferers: Sequence[Interferer], wishes: Processing) -> Plan:
     """Plan the tests, given the `cube` that the training cells come from."""
     if method.estimator is None and (interferers or wishes.estimator):
-        raise InputError(f"{method.name} adapts to nothing; leave out --interferer and --estimator")
+        raise InputError(f"{method.name} adapts to nothing; leave out `interferers` and `estimator`")
     few_ranges = cube.ranges < min(_ENOUGH_RANGES, cube.blocks)
     along_time = few_ranges if wishes.train_along is None else wishes.train_along == "time"
     probe = _probe(cube, along_time)
@@ -85,7 +85,7 @@ def _probe(cube: Cube, along_time: bool) -> Array:
             return samples
         fullest = samples if len(kept) > fullest.shape[1] else fullest
     if not fullest.size:
-        raise InputError("every sample is zero; check the file, and --var if it holds several arrays")
+        raise InputError("every sample is zero; check the file, and `var` if it holds several arrays")
     return fullest
 
 
@@ -121,7 +121,7 @@ def _bins(live: Array, capacity: int, method: Method, wishes: Processing) -> tup
     if not 2 <= doppler_bins * beams <= _MOST_DIMENSION:
         raise InputError(
             f"{doppler_bins} Doppler bins × {beams} beams must make 2 to {_MOST_DIMENSION} dimensions; "
-            "change --doppler-bins or --beams"
+            "change `doppler_bins` or `beams`"
         )
     return None if (doppler_bins, beams) == (pulses, antennas) else (doppler_bins, beams)
 
@@ -129,7 +129,7 @@ def _bins(live: Array, capacity: int, method: Method, wishes: Processing) -> tup
 def _estimator(method: Method, wish: str | None, evenly_pulsed: bool) -> str | None:
     """Clutter is persymmetric over evenly spaced pulses. Over antennas it is only if they are calibrated."""
     if wish is not None:
-        return check_choice(wish, ESTIMATORS, "--estimator")
+        return check_choice(wish, ESTIMATORS, "`estimator`")
     return "persymmetric-tyler" if method.is_default and evenly_pulsed else method.estimator
 
 
@@ -140,7 +140,7 @@ def _training_cells(method: Method, estimator: str | None, dimension: int, wishe
         if wishes.training_cells < fewest:
             raise InputError(
                 f"{wishes.training_cells} training cells are too few for {dimension} dimensions; "
-                f"give --training-cells {fewest} or more, or reduce with --doppler-bins and --beams"
+                f"give `training_cells` {fewest} or more, or reduce with `doppler_bins` and `beams`"
             )
         return range(wishes.training_cells, wishes.training_cells + 1)
     best = max(32, 4 * dimension)
@@ -164,8 +164,8 @@ def _too_few(cube: Cube, along_time: bool, cells: int, dimension: int, wishes: P
     return (
         f"too few training vectors: {dimension} dimensions need {wanted} besides the guard cells, but there "
         f"are only {cells} {'blocks' if along_time else 'range cells'} of {cube.pulses} pulses × "
-        f"{cube.antennas} antennas; check --axes, lower --cpi, --doppler-bins or --training-cells, "
-        "or give a longer --training file"
+        f"{cube.antennas} antennas; check `axes`, lower `cpi`, `doppler_bins` or `training_cells`, "
+        "or give a longer `training` file"
     )
 
 
@@ -185,5 +185,5 @@ def _correlation_warning(lag: int, window: Window, along_time: bool) -> list[str
         return []
     return [
         f"training cells {window.spacing} apart are still correlated in {'time' if along_time else 'range'}, "
-        "so the false-alarm rate may be higher than asked; check the order of --axes, or raise --spacing"
+        "so the false-alarm rate may be higher than asked; check the order of `axes`, or raise `spacing`"
     ]

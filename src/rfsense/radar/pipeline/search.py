@@ -44,7 +44,7 @@ class Search:
         if self.planned > plan.method.most_tests:
             raise InputError(
                 f"{plan.method.name} is slow, and takes up to {plan.method.most_tests:,.0f} tests, not "
-                f"{self.planned:,}; give a part of the data, or another --method"
+                f"{self.planned:,}; give a part of the data, or another `method`"
             )
         _check_detections(self.planned * pfa)
         self.segments = split(cube, plan.along_time)
@@ -150,4 +150,4 @@ class Search:
 
 def _check_detections(count: float) -> None:
     if count > MOST_DETECTIONS:
-        raise InputError(f"this gives over {MOST_DETECTIONS:,} detections; lower --pfa")
+        raise InputError(f"this gives over {MOST_DETECTIONS:,} detections; lower `pfa`")

@@ -1,16 +1,16 @@
 """What a caller can say about the radar, a known interferer and the processing."""
 
 from dataclasses import dataclass, field, fields
-from typing import Any
 
 from rfsense.core.checks import check_choice, check_positive
 from rfsense.core.errors import InputError
+from rfsense.core.types import AnyArray
 
 MOST_TRAINING_CELLS = 4096
 
 
 def _option(name: str) -> str:
-    return "--" + name.removeprefix("center_").replace("_", "-")
+    return f"`{name}`"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,7 +34,7 @@ class Radar:
     True
     """
 
-    waveform: Any = field(default=None, repr=False, compare=False)
+    waveform: AnyArray = field(default=None, repr=False, compare=False)
     fmcw: bool = False
     chirp_slope: float | None = None
     transmitters: int = 1
@@ -58,7 +58,7 @@ class Radar:
         if self.chirp_slope is not None:
             object.__setattr__(self, "fmcw", True)
         if self.fmcw and self.waveform is not None:
-            raise InputError("--waveform and --fmcw are two ways to get range; give only one")
+            raise InputError("`waveform` and `fmcw` are two ways to get range; give only one")
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ class Interferer:
         if not given or not all(abs(value) <= 0.5 for value in given):
             raise InputError(
                 "an interferer needs a Doppler, a spatial frequency or both, in cycles per pulse or element "
-                "from -0.5 to 0.5, such as --interferer 0.1,-0.2"
+                "from -0.5 to 0.5; check `interferers`"
             )
 
 
@@ -119,4 +119,4 @@ class Processing:
                     f"{_option(name)} must be a whole number from {least} to {MOST_TRAINING_CELLS}, not {value}"
                 )
         if self.train_along is not None:
-            check_choice(self.train_along, ("range", "time"), "--train-along")
+            check_choice(self.train_along, ("range", "time"), "`train_along`")

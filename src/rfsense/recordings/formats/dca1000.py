@@ -75,6 +75,7 @@ def _arrange(setup: Configuration, lanes: list[int] | None, words: NDArray[Any])
     frames, receivers, parts = len(words), len(setup.receivers), 1 + setup.is_complex
     if setup.bits < 16:  # the converter's sign is not extended
         words = (words << (16 - setup.bits)) >> (16 - setup.bits)
+    samples: NDArray[Any]
     if lanes:
         samples = words.reshape(-1, setup.samples, parts, 4).transpose(0, 3, 1, 2)
         samples = samples if lanes == [0, 1, 2, 3] else samples[:, lanes]

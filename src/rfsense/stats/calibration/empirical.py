@@ -11,7 +11,7 @@ from scipy import special
 
 from rfsense.core.checks import check_pfa
 from rfsense.core.errors import InputError
-from rfsense.core.files import write_text
+from rfsense.core.files import marked_kind, write_text
 from rfsense.core.types import PathLike
 from rfsense.stats.laws.base import Basis, Law
 from rfsense.stats.rates import tail_share
@@ -21,6 +21,7 @@ FORMAT = "rfsense-calibration"
 FORMAT_VERSION = 1
 #: With this many values past the threshold, the achieved rate is known to about a factor of 2.
 FEWEST_EXCEEDANCES = 10
+_KIND = marked_kind("an earlier calibration", f'"format": "{FORMAT}"')
 _LARGEST_FILE = 1 << 29
 
 
@@ -70,10 +71,15 @@ class Calibration(Law):
         low = special.betaincinv(fewest, count + 1 - fewest, outside) if fewest else 0.0
         return float(low), float(special.betainccinv(beyond + 1, count - beyond, outside))
 
-    def save(self, path: PathLike, inputs: tuple[PathLike | None, ...] = ()) -> None:
-        """Write the calibration as JSON, for `load_calibration`; never over one of `inputs`."""
+    def save(self, path: PathLike, inputs: tuple[PathLike | None, ...] = (), overwrite: bool = False) -> None:
+        """Write the calibration as JSON, for `load_calibration`; never over one of `inputs`.
+
+        Any other file than an earlier calibration is replaced only with `overwrite`.
+        """
         header = {"format": FORMAT, "format_version": FORMAT_VERSION, "lower_tail": self.lower_tail}
-        write_text(path, json.dumps({**header, "values": self.values.tolist()}) + "\n", inputs)
+        write_text(
+            path, json.dumps({**header, "values": self.values.tolist()}) + "\n", inputs, _KIND, overwrite
+        )
 
     def _rank(self, pfa: float) -> int:
         """The threshold's place among the values, counted from the most extreme."""
@@ -92,6 +98,13 @@ def calibrate(statistics: ArrayLike, *, lower_tail: bool = False) -> Calibration
 
     Large values mean a target (H1), or small ones with `lower_tail`. A threshold is refused for a rate that
     fewer than 10 of the values would pass.
+
+    Args:
+        statistics: Real values, of any shape.
+        lower_tail: Whether small values mean a target; False by default.
+
+    Returns:
+        Their empirical law.
 
     >>> import numpy as np
     >>> from rfsense import stats
@@ -113,7 +126,14 @@ def calibrate(statistics: ArrayLike, *, lower_tail: bool = False) -> Calibration
 
 
 def load_calibration(path: PathLike) -> Calibration:
-    """Read what `Calibration.save` wrote."""
+    """Read what `Calibration.save` wrote.
+
+    Args:
+        path: The JSON file.
+
+    Returns:
+        The calibration.
+    """
     foreign = InputError(f"{path} is not a saved calibration; make one with `rfsense threshold --save`")
     try:
         if Path(path).stat().st_size > _LARGEST_FILE:
