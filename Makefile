@@ -1,10 +1,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint docs bench lock
+.PHONY: demo quick test lint lowest docs bench lock
 
 demo: .venv/installed
 	$(BIN)/rfsense demo --report out/demo.html
+
+quick: .venv/installed
+	$(BIN)/pytest -n auto -m "not slow"
 
 test: lint
 	$(BIN)/pytest -n auto
@@ -14,6 +17,14 @@ lint: .venv/installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The oldest release of each dependency that pyproject.toml allows, in an environment of its own.
+lowest: .venv/installed
+	$(BIN)/python -m pip install --quiet uv
+	rm -rf out/lowest
+	$(BIN)/uv venv --quiet --python $(BIN)/python out/lowest/venv
+	$(BIN)/uv pip install --quiet --python out/lowest/venv --resolution lowest-direct -r pyproject.toml --extra pandas .
+	cd out/lowest && PATH="$$PWD/venv/bin:$$PATH" PYTHONPATH= bash ../../.ci/demo-and-save
 
 docs: .venv/installed
 	$(BIN)/mkdocs build --strict
