@@ -13,6 +13,7 @@ nav:
   - Start:
       - Overview: index.md
       - Which detector: choosing.md
+      - Results in Python: python.md
       - File formats: formats.md
       - Coming from other tools: other-tools.md
   - Jobs:

@@ -1,6 +1,7 @@
 """What users' scripts rely on, checked on every command alike."""
 
 import os
+import pickle
 import re
 import shutil
 from pathlib import Path
@@ -9,22 +10,12 @@ import numpy as np
 import pytest
 
 import rfsense
-from rfsense.cli.commands import run
+from rfsense.cli import output
 from rfsense.recordings import write_recording
 
 # The process hides libraries' warnings, so this is where one is noticed.
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "error::UserWarning")
 
-SIMULATIONS = [
-    "spectrum -o capture --duration 0.1 --bursts 3",
-    "sense -o antennas --blocks 40",
-    "radar -o cube --ranges 128",
-    "ris -o surface --elements 16 --snapshots 256 --snr-db -5",
-    "presence -o room",
-    *(f"presence -o rooms/{seed}_yes.npz --duration 4 --seed {seed}" for seed in (1, 2)),
-    *(f"presence -o rooms/{seed}_no.npz --duration 4 --seed {seed} --empty" for seed in (3, 4)),
-    "emitters -o radios --transmitters 2 --recordings 3 --records 5 --samples 2000",
-]
 DETECTION = "source method pfa tests expected_false_alarms detections"
 CELL = "range block doppler spatial_frequency statistic p_value"
 DESIGN = "ris design --channel surface.channel.npy --incident surface.incident.npy"
@@ -60,17 +51,6 @@ def name(line):
     return " ".join(line.split()[:2])
 
 
-@pytest.fixture(scope="module")
-def scenes(tmp_path_factory):
-    """A working folder with a simulation for every job, each under a bare name."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.chdir(tmp_path_factory.mktemp("scenes"))
-        for line in SIMULATIONS:
-            assert run(["simulate", *line.split()]) == 0
-        assert run(["emitters", "enroll", "radios", "-o", "radios.model"]) == 0
-        yield Path.cwd()
-
-
 def refusal(done):
     assert (done.status, done.out) == (2, "")
     (message,) = done.err.splitlines()
@@ -89,6 +69,29 @@ def test_a_simulation_gives_the_promised_fields(cli, scenes, line):
     if line in DETECTORS:
         assert result["pfa"] == (1e-6 if name(line) in ("spectrum scan", "radar detect") else 1e-3)
         assert result["expected_false_alarms"] == pytest.approx(result["pfa"] * result["tests"])
+
+
+@pytest.mark.parametrize(
+    "line",
+    [*FIELDS, "presence train rooms -o trained.model", "emitters enroll radios -o enrolled.model"],
+    ids=name,
+)
+def test_every_result_is_at_home_in_python(cli, scenes, line, monkeypatch):
+    results = []
+    monkeypatch.setattr(output, "reworded", lambda result: results.append(result) or result)
+    assert cli(*line.split()).status == 0
+    result = results[0]
+    copy = pickle.loads(pickle.dumps(result))
+    assert copy.to_json() == result.to_json()
+    assert len(repr(result)) < 600
+    assert "<table>" in copy._repr_html_()
+    frame, listed = copy.to_pandas(), result.to_dict().get("detections")
+    assert len(frame.columns) and len(frame)
+    if listed:
+        assert (len(frame), list(frame)) == (len(listed), list(listed[0]))
+    figure = rfsense.plot(copy)
+    assert any(axes.has_data() or axes.tables for axes in figure.axes)
+    assert figure._repr_png_().startswith(b"\x89PNG")
 
 
 @pytest.mark.parametrize("line", [line for line in FIELDS if not line.startswith(("info", "thr"))], ids=name)

@@ -17,7 +17,7 @@ from rfsense.core.files import PAGE, check_output, overwriting
 
 #: No setting has a use for more, and powers and products of larger ones overflow.
 MOST_DB, MOST_COUNT = 300, 10**12
-_OUTPUTS = ("--output", "--report", "--csv", "--annotate", "--extract", "--save")
+OUTPUTS = ("--output", "--report", "--csv", "--annotate", "--extract", "--save")
 _OVERWRITE = "Replace an existing file even if it is not an earlier output of the same kind."
 
 
@@ -29,7 +29,7 @@ class _Verb(TyperCommand):
 
     def __init__(self, *arguments: Any, **settings: Any) -> None:
         super().__init__(*arguments, **settings)
-        writes = any(parameter.opts[0] in _OUTPUTS for parameter in self.params)
+        writes = any(parameter.opts[0] in OUTPUTS for parameter in self.params)
         if writes and not getattr(self.callback, "__name__", "").startswith("simulate"):
             self.params.append(TyperOption(param_decls=["--overwrite"], is_flag=True, help=_OVERWRITE))
 
@@ -42,7 +42,7 @@ class _Verb(TyperCommand):
         for option, given in settings.items():
             for value in given if isinstance(given, (list, tuple)) else [given]:
                 _check_number(value, option)
-        outputs = [Path(settings[option]).resolve() for option in _OUTPUTS if settings.get(option)]
+        outputs = [Path(settings[option]).resolve() for option in OUTPUTS if settings.get(option)]
         if twice := [path for path in outputs if outputs.count(path) > 1 and not path.is_char_device()]:
             raise InputError(f"{twice[0]} is named for two outputs; give each a name of its own")
         with overwriting(bool(ctx.params.pop("overwrite", False))):

@@ -27,8 +27,8 @@ from rfsense.recordings.recording import Recording
 from rfsense.recordings.source import Source, compression_of, decompressed, file_source, spooled
 from rfsense.recordings.variables import from_array
 
-#: What a job takes: what `open` returns, the path of a file, or an array.
 RecordingLike: TypeAlias = Recording | PathLike | ArrayLike
+"""What a job takes: what `open` returns, the path of a file, or an array."""
 
 READERS: dict[str, Callable[[Source, str | None], Recording]] = {
     "sigmf": sigmf.read_archive,
