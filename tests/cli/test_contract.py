@@ -76,6 +76,7 @@ def test_a_simulation_gives_the_promised_fields(cli, scenes, line):
     [*FIELDS, "presence train rooms -o trained.model", "emitters enroll radios -o enrolled.model"],
     ids=name,
 )
+@pytest.mark.slow
 def test_every_result_is_at_home_in_python(cli, scenes, line, monkeypatch):
     results = []
     monkeypatch.setattr(output, "reworded", lambda result: results.append(result) or result)
@@ -127,6 +128,7 @@ def test_a_bad_input_is_named_and_the_rest_go_on(cli, scenes, line, tmp_path):
 
 
 @pytest.mark.parametrize("scale", [1e-12, 1e12])
+@pytest.mark.slow
 def test_single_precision_files_of_any_scale_give_the_same_detections(
     cli, scenes, scale, tmp_path, monkeypatch
 ):

@@ -13,6 +13,8 @@ from subprocess import PIPE
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 resource = pytest.importorskip("resource", reason="signals and limits are those of POSIX")
 
 # A shell starts background jobs with Ctrl-C ignored, and children inherit that.

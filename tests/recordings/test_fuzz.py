@@ -13,7 +13,7 @@ import rfsense
 from rfsense.recordings import Annotation, annotate, write_recording
 from rfsense.recordings.names import hints_in_name
 
-pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("error::RuntimeWarning")]
 many = settings(max_examples=100)
 SIZES = st.sampled_from([0, 1, 2, 3, 4, 8, 16, 24, 32, 255, 2**16 - 2, 2**31, 2**32 - 1])
 JSON = st.recursive(

@@ -45,6 +45,7 @@ def oversized(tmp_path, riff):
     return sorted(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 def test_input_past_a_limit_is_refused_under_a_memory_cap(oversized, command):
     capped = ["sh", "-c", 'ulimit -v 2000000; OPENBLAS_NUM_THREADS=1 exec "$@"', "sh", *command, "info"]
     done = subprocess.run([*capped, *oversized], capture_output=True, text=True, timeout=120)

@@ -59,6 +59,7 @@ def test_what_each_source_states(data, pattern, format, shape, rate, frequency):
 
 
 @pytest.mark.parametrize(("pattern", "count"), FOLDERS.items())
+@pytest.mark.slow
 def test_every_file_opens_without_a_warning(data, pattern, count):
     recordings = [rfsense.open(path) for path in data.glob(pattern) if is_recording(path)]
     assert len(recordings) >= count

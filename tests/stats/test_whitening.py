@@ -30,6 +30,7 @@ def shape_of(covariance):
 
 @pytest.mark.parametrize("name", ESTIMATORS)
 @pytest.mark.parametrize(("cells", "n", "k"), [(1, 2, 5), (9, 5, 17), (17, 8, 32)])
+@pytest.mark.slow
 def test_the_kernel_and_the_array_form_agree(rng, name, cells, n, k):
     training, vectors = clutter(rng, cells, n, k), complex_noise(rng, (cells, n, 3))
     strict = array_api_strict.asarray(training)

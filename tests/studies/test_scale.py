@@ -15,6 +15,8 @@ import pytest
 
 from rfsense import InputError, studies
 
+pytestmark = pytest.mark.slow
+
 LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
 
 

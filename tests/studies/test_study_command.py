@@ -29,6 +29,7 @@ def table(path):
         return list(csv.DictReader(file))
 
 
+@pytest.mark.slow
 def test_a_study_file_gives_tables_figures_a_report_and_its_record(cli, tmp_path):
     (tmp_path / "my study.TOML").write_text(STUDY, encoding="utf-8-sig")
     out = tmp_path / "out"

@@ -120,14 +120,29 @@ class Recording:
         return self.sample_rate
 
     def read(self, start: int = 0, stop: int | None = None, raw: bool = False) -> Array:
-        """Read samples ``start`` to ``stop`` of the last axis. For ``raw``, see `blocks`."""
+        """Read a stretch of the last axis.
+
+        Args:
+            start: The first sample; 0 by default.
+            stop: The sample after the last; the end by default.
+            raw: Give the numbers as stored, complex ones as real ``(..., samples, 2)`` pairs, for kernels
+                that apply `coding` themselves; False by default.
+
+        Returns:
+            ``(..., channels, stop − start)``, floating-point.
+        """
         return self._fetch((slice(None),) * (self.ndim - 1) + (slice(start, stop),), raw)
 
     def blocks(self, size: int, raw: bool = False) -> Iterator[Array]:
-        """Yield consecutive blocks of at most ``size`` samples along the last axis.
+        """Read the whole recording a block at a time.
 
-        With ``raw``, yield the numbers as stored, for kernels that apply `coding` themselves. Complex
-        samples then come as real ``(..., samples, 2)`` pairs.
+        Args:
+            size: Samples in a block.
+            raw: Give the numbers as stored, complex ones as real ``(..., samples, 2)`` pairs, for kernels
+                that apply `coding` themselves; False by default.
+
+        Returns:
+            Consecutive blocks, ``(..., channels, size)``. The last may be shorter.
         """
         for start in range(0, self.shape[-1], size):
             yield self.read(start, start + size, raw)

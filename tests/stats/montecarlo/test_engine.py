@@ -156,6 +156,7 @@ def test_a_workers_error_reaches_the_caller_and_earlier_chunks_are_kept(tmp_path
     assert runner.resumed == 2
 
 
+@pytest.mark.slow
 def test_a_chunk_that_always_kills_its_worker_ends_the_run():
     with Runner(jobs=2) as runner, pytest.raises(InputError, match="worker processes died"):
         runner.map("fatal", lambda rng, item: os.kill(os.getpid(), signal.SIGKILL), [0])

@@ -67,7 +67,15 @@ class Law(ABC):
         return np.asarray(past(statistic, self.threshold(pfa)))
 
     def pd(self, pfa: ArrayLike, snr_db: ArrayLike) -> ScalarOrArray:
-        """The detection probability: a float, or an array if either argument is one. They broadcast."""
+        """The probability of passing the threshold under H1.
+
+        Args:
+            pfa: The false-alarm probability that sets the threshold: a number or an array.
+            snr_db: The SNR as the law defines it: a number or an array.
+
+        Returns:
+            A float, or an array of the broadcast shape if either argument is one.
+        """
         rates, levels = np.broadcast_arrays(np.asarray(pfa, dtype=float), np.asarray(snr_db, dtype=float))
         if not np.all(levels <= _SNR_LIMIT_DB):
             raise InputError(f"`snr_db` is {np.max(levels):g}; give a number up to {_SNR_LIMIT_DB:g} dB")
@@ -79,7 +87,15 @@ class Law(ABC):
         return result if result.ndim else float(result)
 
     def roc(self, snr_db: float, pfa: ArrayLike | None = None) -> tuple[Floats, Floats]:
-        """False-alarm and detection probabilities at one SNR, by default at 33 rates from 1e-8 to 0.9."""
+        """The receiver operating characteristic at one SNR.
+
+        Args:
+            snr_db: The SNR as the law defines it.
+            pfa: ``(rates,)``; by default 33 rates from 1e-8 to 0.9.
+
+        Returns:
+            The false-alarm and the detection probabilities, each ``(rates,)``.
+        """
         rates = np.geomspace(1e-8, 0.9, 33) if pfa is None else np.asarray(pfa, dtype=float)
         return rates, self.pd(rates, snr_db)
 

@@ -38,7 +38,21 @@ class _Cfar(FormulaLaw):
 
 @dataclass(frozen=True)
 class CellAveraging(_Cfar):
-    """The cell's power over the mean of k reference cells."""
+    """Cell-averaging CFAR: the cell's power over the mean of its reference cells.
+
+    H0: the cell and its reference cells hold independent Gaussian noise of one unknown power. H1: the cell
+    holds a target as well. The SNR is per pulse. For one pulse, P(statistic > x) = (1 + x/k)^−k under H0.
+
+    Args:
+        k: Reference cells, on both sides together.
+        pulses: Powers that are summed in each cell; 1 by default.
+        signal: The signal's fluctuation, for a detection probability: ``constant``, ``gaussian``, or
+            ``swerling0`` to ``swerling4``; ``gaussian`` by default.
+
+    References:
+        P. P. Gandhi and S. A. Kassam, "Analysis of CFAR processors in nonhomogeneous background", IEEE Trans.
+        Aerospace and Electronic Systems 24, 1988.
+    """
 
     name = "ca-cfar"
 
@@ -114,7 +128,22 @@ class _TwoSided(_OrderedCfar):
 
 @dataclass(frozen=True)
 class GreatestOf(_TwoSided):
-    """The cell's power over the larger of two sides' means, with k reference cells in all."""
+    """Greatest-of CFAR: the cell's power over the larger of the two sides' means.
+
+    H0: the cell and its reference cells hold independent Gaussian noise of one unknown power. H1: the cell
+    holds a target as well. The SNR is per pulse. Under H0 the statistic is a Gamma variable over the larger
+    of two others.
+
+    Args:
+        k: Reference cells, on both sides together.
+        pulses: Powers that are summed in each cell; 1 by default.
+        signal: The signal's fluctuation, for a detection probability: ``constant``, ``gaussian``, or
+            ``swerling0`` to ``swerling4``; ``gaussian`` by default.
+
+    References:
+        P. P. Gandhi and S. A. Kassam, "Analysis of CFAR processors in nonhomogeneous background", IEEE Trans.
+        Aerospace and Electronic Systems 24, 1988.
+    """
 
     name = "go-cfar"
 
@@ -125,7 +154,22 @@ class GreatestOf(_TwoSided):
 
 @dataclass(frozen=True)
 class SmallestOf(_TwoSided):
-    """The cell's power over the smaller of two sides' means, with k reference cells in all."""
+    """Smallest-of CFAR: the cell's power over the smaller of the two sides' means.
+
+    H0: the cell and its reference cells hold independent Gaussian noise of one unknown power. H1: the cell
+    holds a target as well. The SNR is per pulse. Under H0 the statistic is a Gamma variable over the smaller
+    of two others.
+
+    Args:
+        k: Reference cells, on both sides together.
+        pulses: Powers that are summed in each cell; 1 by default.
+        signal: The signal's fluctuation, for a detection probability: ``constant``, ``gaussian``, or
+            ``swerling0`` to ``swerling4``; ``gaussian`` by default.
+
+    References:
+        P. P. Gandhi and S. A. Kassam, "Analysis of CFAR processors in nonhomogeneous background", IEEE Trans.
+        Aerospace and Electronic Systems 24, 1988.
+    """
 
     name = "so-cfar"
 
@@ -136,7 +180,23 @@ class SmallestOf(_TwoSided):
 
 @dataclass(frozen=True)
 class OrderedStatistic(_OrderedCfar):
-    """The cell's power over the r-th smallest of k reference cells, counted from 1."""
+    """Ordered-statistic CFAR: the cell's power over the r-th smallest reference cell.
+
+    H0: the cell and its reference cells hold independent Gaussian noise of one unknown power. H1: the cell
+    holds a target as well. The SNR is per pulse. For one pulse, P(statistic > x) is the product of (k − i) /
+    (k − i + x) for i from 0 to r − 1 under H0.
+
+    Args:
+        r: The rank of the reference cell that is used, counted from 1.
+        k: Reference cells, on both sides together.
+        pulses: Powers that are summed in each cell; 1 by default.
+        signal: The signal's fluctuation, for a detection probability: ``constant``, ``gaussian``, or
+            ``swerling0`` to ``swerling4``; ``gaussian`` by default.
+
+    References:
+        H. Rohling, "Radar CFAR thresholding in clutter and multiple target situations", IEEE Trans. Aerospace
+        and Electronic Systems 19, 1983.
+    """
 
     name = "os-cfar"
     r: int

@@ -83,7 +83,20 @@ class _BetaProduct(GramLaw):
 
 @dataclass(frozen=True)
 class Sphericity(_BetaProduct):
-    """det W / (trace W / n)^n, for white noise of unknown power. A signal makes it small."""
+    """The sphericity test, det W / (trace W / n)ⁿ. A signal makes it small.
+
+    W is the sum of the snapshots' outer products. H0: white Gaussian noise of unknown power, so that W is a
+    complex Wishart matrix. H1: a source as well. Under H0 the statistic is a product of independent Beta
+    variables.
+
+    Args:
+        n: Channels.
+        m: Snapshots.
+
+    References:
+        J. W. Mauchly, "Significance test for sphericity of a normal n-variate distribution", Annals of
+        Mathematical Statistics 11, 1940.
+    """
 
     name = "sphericity"
 
@@ -94,7 +107,19 @@ class Sphericity(_BetaProduct):
 
 @dataclass(frozen=True)
 class Hadamard(_BetaProduct):
-    """det W over its diagonal's product, for independent channels of any powers. A signal makes it small."""
+    """The Hadamard ratio, det W over the product of its diagonal. A signal makes it small.
+
+    W is the sum of the snapshots' outer products. H0: independent Gaussian noise of any power in each
+    channel. H1: a source as well. Under H0 the statistic is a product of independent Beta variables.
+
+    Args:
+        n: Channels.
+        m: Snapshots.
+
+    References:
+        A. Leshem and A.-J. van der Veen, "Multichannel detection of Gaussian signals with uncalibrated
+        receivers", IEEE Signal Processing Letters 8, 2001.
+    """
 
     name = "hadamard"
 

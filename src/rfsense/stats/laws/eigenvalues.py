@@ -63,7 +63,15 @@ def log_imbalance_tail(m: float, odds: Floats) -> Floats:
 
 @dataclass(frozen=True)
 class MaxEigenvalue(GramLaw):
-    """The largest eigenvalue of W, at unit noise power."""
+    """The largest eigenvalue of W over the noise power.
+
+    W is the sum of the snapshots' outer products. H0: white Gaussian noise of known power, so that W is a
+    complex Wishart matrix. H1: a source as well.
+
+    Args:
+        n: Channels.
+        m: Snapshots.
+    """
 
     name = "max-eigenvalue"
 
@@ -113,7 +121,19 @@ class Roy(MaxEigenvalue):
 
 @dataclass(frozen=True)
 class ScaledMaxEigenvalue(GramLaw):
-    """The largest eigenvalue of W over its trace: the GLRT for one source in noise of unknown power."""
+    """The largest eigenvalue of W over its trace: the likelihood-ratio test for one source.
+
+    W is the sum of the snapshots' outer products. H0: white Gaussian noise of unknown power, so that W is a
+    complex Wishart matrix. H1: a source as well.
+
+    Args:
+        n: Channels.
+        m: Snapshots.
+
+    References:
+        P. Bianchi, M. Debbah, M. Maida and J. Najim, "Performance of statistical tests for single-source
+        detection using random matrix theory", IEEE Trans. Information Theory 57, 2011.
+    """
 
     name = "scaled-max-eigenvalue"
 
@@ -190,7 +210,19 @@ def _saddle_radius(n: int, m: int, rest: float) -> float:
 
 @dataclass(frozen=True)
 class EigenvalueRatio(GramLaw):
-    """The largest eigenvalue of W over the smallest."""
+    """The largest eigenvalue of W over the smallest.
+
+    W is the sum of the snapshots' outer products. H0: white Gaussian noise of unknown power, so that W is a
+    complex Wishart matrix. H1: a source as well.
+
+    Args:
+        n: Channels.
+        m: Snapshots.
+
+    References:
+        Y. Zeng and Y.-C. Liang, "Eigenvalue-based spectrum sensing algorithms for cognitive radio", IEEE
+        Trans. Communications 57, 2009.
+    """
 
     name = "eigenvalue-ratio"
 

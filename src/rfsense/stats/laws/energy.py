@@ -34,7 +34,19 @@ class GammaLaw(FormulaLaw):
 
 @dataclass(frozen=True)
 class Energy(GammaLaw):
-    """Σ|x|² / σ² over n samples or pulses, with σ² known. The SNR is per sample."""
+    """The energy detector, Σ|x|² / σ², in noise of known power σ².
+
+    H0: white Gaussian noise. H1: a signal as well. Under H0 the statistic is Gamma(n, 1). The SNR is per
+    sample.
+
+    Args:
+        n: Complex samples or pulses that are summed.
+        signal: The signal's fluctuation, for a detection probability: ``constant``, ``gaussian``, or
+            ``swerling0`` to ``swerling4``; ``gaussian`` by default.
+
+    References:
+        H. Urkowitz, "Energy detection of unknown deterministic signals", Proc. IEEE 55, 1967.
+    """
 
     name = "energy"
     n: float
@@ -54,7 +66,19 @@ class Energy(GammaLaw):
 
 @dataclass(frozen=True)
 class MatchedSubspace(GammaLaw):
-    """The whitened energy in a known rank-p subspace; p = 1 is the matched filter. The SNR is the total."""
+    """The whitened energy in a known subspace.
+
+    H0: Gaussian noise of known covariance. H1: a signal in the subspace as well. Under H0 the statistic is
+    Gamma(p, 1). The SNR is the signal's whole energy after whitening.
+
+    Args:
+        p: The rank of the subspace; 1, the default, is the matched filter.
+        signal: The signal's fluctuation, for a detection probability: ``constant``, ``gaussian``, or
+            ``swerling0`` to ``swerling4``; ``constant`` by default.
+
+    References:
+        L. L. Scharf and B. Friedlander, "Matched subspace detectors", IEEE Trans. Signal Processing 42, 1994.
+    """
 
     name = "matched-subspace"
     p: int = 1
@@ -110,7 +134,17 @@ class RisEnergy(RisGlrt):
 
 @dataclass(frozen=True)
 class EstimatedEnergy(FormulaLaw):
-    """Σ|x|² over n samples, divided by the mean power of k noise-only samples. The SNR is per sample."""
+    """The energy detector, Σ|x|² over the mean power of noise-only samples.
+
+    H0: white Gaussian noise. H1: a signal as well. Under H0 the statistic is k times Beta-prime(n, k). The
+    SNR is per sample.
+
+    Args:
+        n: Complex samples that are summed.
+        k: Noise-only samples.
+        signal: The signal's fluctuation, for a detection probability: ``constant``, ``gaussian``, or
+            ``swerling0`` to ``swerling4``; ``gaussian`` by default.
+    """
 
     name = "estimated-energy"
     n: float

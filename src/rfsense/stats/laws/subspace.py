@@ -32,7 +32,21 @@ def _check_ranks(law: "_Adaptive | NormalisedMatched", spare: int) -> None:
 
 @dataclass(frozen=True)
 class NormalisedMatched(FormulaLaw):
-    """d / q with the covariance's true shape known: the normalised matched subspace filter."""
+    """The normalised matched filter: the share of the whitened energy that lies in the signal subspace.
+
+    H0: Gaussian noise whose covariance is known but for its scale. H1: a signal in the subspace as well.
+    Under H0 the statistic is Beta(p, n − t − p). The SNR is the signal's energy after whitening.
+
+    Args:
+        n: Channels.
+        p: The rank of the signal subspace; 1 by default.
+        t: The rank of the known interference, which is projected out first; 0 by default.
+        signal: The signal's fluctuation, for a detection probability: ``constant``, ``gaussian``, or
+            ``swerling0`` to ``swerling4``; ``constant`` by default.
+
+    References:
+        L. L. Scharf and B. Friedlander, "Matched subspace detectors", IEEE Trans. Signal Processing 42, 1994.
+    """
 
     name = "nmf"
     n: int
@@ -116,7 +130,25 @@ class _Adaptive(FormulaLaw):
 
 @dataclass(frozen=True)
 class Kelly(_Adaptive):
-    """Kelly's GLRT, d / (1 + q)."""
+    """Kelly's generalised likelihood-ratio test.
+
+    H0: the test vector y and the training vectors are Gaussian, with one unknown covariance R. H1: y also
+    holds a signal along the steering vector v. With S the sum of the training vectors' outer products, q =
+    yᴴS⁻¹y is the whitened energy, and d = |vᴴS⁻¹y|² / vᴴS⁻¹v its part along v, or in the signal subspace. The
+    statistic is d / (1 + q). Under H0 it is Beta(p, k − n + t + 1), whatever R is. The SNR is sᴴR⁻¹s for a
+    signal s.
+
+    Args:
+        n: Channels.
+        k: Training vectors.
+        p: The rank of the signal subspace; 1 by default.
+        t: The rank of the known interference, which is projected out first; 0 by default.
+        signal: The signal's fluctuation, for a detection probability: ``constant``, ``gaussian``, or
+            ``swerling0`` to ``swerling4``; ``constant`` by default.
+
+    References:
+        E. J. Kelly, "An adaptive detection algorithm", IEEE Trans. Aerospace and Electronic Systems 22, 1986.
+    """
 
     name = "kelly"
 
@@ -133,7 +165,27 @@ class Kelly(_Adaptive):
 
 @dataclass(frozen=True)
 class Amf(_Adaptive):
-    """The adaptive matched filter, d. Multiply the threshold by k if the covariance was divided by k."""
+    """The adaptive matched filter. Multiply its threshold by k if your covariance is S / k.
+
+    H0: the test vector y and the training vectors are Gaussian, with one unknown covariance R. H1: y also
+    holds a signal along the steering vector v. With S the sum of the training vectors' outer products, q =
+    yᴴS⁻¹y is the whitened energy, and d = |vᴴS⁻¹y|² / vᴴS⁻¹v its part along v, or in the signal subspace. The
+    statistic is d. Given the loss factor b = 1 / (1 + q − d), which is Beta(L + p, n − t − p) with L = k − n
+    + t + 1, b·d is Beta-prime(p, L) under H0; the tail is an integral over b. The SNR is sᴴR⁻¹s for a signal
+    s.
+
+    Args:
+        n: Channels.
+        k: Training vectors.
+        p: The rank of the signal subspace; 1 by default.
+        t: The rank of the known interference, which is projected out first; 0 by default.
+        signal: The signal's fluctuation, for a detection probability: ``constant``, ``gaussian``, or
+            ``swerling0`` to ``swerling4``; ``constant`` by default.
+
+    References:
+        F. C. Robey, D. R. Fuhrmann, E. J. Kelly and R. Nitzberg, "A CFAR adaptive matched filter detector",
+        IEEE Trans. Aerospace and Electronic Systems 28, 1992.
+    """
 
     name = "amf"
 
@@ -147,7 +199,27 @@ class Amf(_Adaptive):
 
 @dataclass(frozen=True)
 class Ace(_Adaptive):
-    """The adaptive coherence estimator, d / q."""
+    """The adaptive coherence estimator, which does not depend on the test vector's scale.
+
+    H0: the test vector y and the training vectors are Gaussian, with one unknown covariance R. H1: y also
+    holds a signal along the steering vector v. With S the sum of the training vectors' outer products, q =
+    yᴴS⁻¹y is the whitened energy, and d = |vᴴS⁻¹y|² / vᴴS⁻¹v its part along v, or in the signal subspace. The
+    statistic is d / q. Given the loss factor b = 1 / (1 + q − d), which is Beta(L + p, n − t − p) with L = k
+    − n + t + 1, b·d is Beta-prime(p, L) under H0; the tail is an integral over b. The SNR is sᴴR⁻¹s for a
+    signal s.
+
+    Args:
+        n: Channels.
+        k: Training vectors.
+        p: The rank of the signal subspace; 1 by default.
+        t: The rank of the known interference, which is projected out first; 0 by default.
+        signal: The signal's fluctuation, for a detection probability: ``constant``, ``gaussian``, or
+            ``swerling0`` to ``swerling4``; ``constant`` by default.
+
+    References:
+        S. Kraut and L. L. Scharf, "The CFAR adaptive subspace detector is a scale-invariant GLRT", IEEE
+        Trans. Signal Processing 47, 1999.
+    """
 
     name = "ace"
 
@@ -157,7 +229,27 @@ class Ace(_Adaptive):
 
 @dataclass(frozen=True)
 class Rao(_Adaptive):
-    """Rao's test, d / ((1 + q)(1 + q − d))."""
+    """Rao's test, which rejects signals that lie off the steering vector.
+
+    H0: the test vector y and the training vectors are Gaussian, with one unknown covariance R. H1: y also
+    holds a signal along the steering vector v. With S the sum of the training vectors' outer products, q =
+    yᴴS⁻¹y is the whitened energy, and d = |vᴴS⁻¹y|² / vᴴS⁻¹v its part along v, or in the signal subspace. The
+    statistic is d / ((1 + q)(1 + q − d)). Given the loss factor b = 1 / (1 + q − d), which is Beta(L + p, n −
+    t − p) with L = k − n + t + 1, b·d is Beta-prime(p, L) under H0; the tail is an integral over b. The SNR
+    is sᴴR⁻¹s for a signal s.
+
+    Args:
+        n: Channels.
+        k: Training vectors.
+        p: The rank of the signal subspace; 1 by default.
+        t: The rank of the known interference, which is projected out first; 0 by default.
+        signal: The signal's fluctuation, for a detection probability: ``constant``, ``gaussian``, or
+            ``swerling0`` to ``swerling4``; ``constant`` by default.
+
+    References:
+        A. De Maio, "Rao test for adaptive detection in Gaussian interference with unknown covariance matrix",
+        IEEE Trans. Signal Processing 55, 2007.
+    """
 
     name = "rao"
 

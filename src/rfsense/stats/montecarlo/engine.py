@@ -99,11 +99,30 @@ class Runner:
         self._workers, self._store = Workers(), None
 
     def map(self, label: str, function: Work, items: Iterable[object]) -> list[Outcome]:
-        """What `function(rng, item)` returns for each item. Each item is one chunk."""
+        """Run one chunk for each item.
+
+        Args:
+            label: Names the work. Work of the same label and seed sees the same random numbers.
+            function: ``(rng, item)`` to arrays, numbers or text by name.
+            items: What tells the chunks apart.
+
+        Returns:
+            What each chunk returned, in the order of `items`.
+        """
         return list(self.stream(label, function, list(items)))
 
     def trials(self, label: str, function: Work, trials: int, chunk: int = 1000) -> dict[str, Array]:
-        """Call `function(rng, count)` for `trials` in all, and join what it returns along the first axis."""
+        """Run independent trials in chunks.
+
+        Args:
+            label: Names the work. Work of the same label and seed sees the same random numbers.
+            function: ``(rng, count)`` to arrays ``(count, ...)`` by name.
+            trials: How many in all.
+            chunk: Trials in a chunk; 1,000 by default.
+
+        Returns:
+            Each name's arrays, joined along the first axis.
+        """
         parts = self.map(label, function, [min(chunk, trials - done) for done in range(0, trials, chunk)])
         return {name: np.concatenate([np.atleast_1d(part[name]) for part in parts]) for name in parts[0]}
 
