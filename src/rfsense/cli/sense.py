@@ -12,15 +12,11 @@ from rfsense.cli.output import run_each, save_scene, say, show_summary, show_tab
 from rfsense.cli.status import status
 from rfsense.core.errors import InputError
 from rfsense.core.files import check_output
+from rfsense.spectrum.sensing.methods import HELP
 
 if TYPE_CHECKING:
     from rfsense.spectrum import SenseResult
 
-_METHOD = (
-    "whitened-eigenvalue (the default), whitened-energy (the default for one antenna), energy, "
-    "max-eigenvalue, roy, scaled-max-eigenvalue, eigenvalue-ratio, sphericity, hadamard, matched-filter, "
-    "cyclic-prefix."
-)
 _NOISE = "A noise-only recording from the same receiver. Without it, only changes are tested."
 _OFDM = "Samples in an OFDM symbol and in its prefix, such as 64:16, for cyclic-prefix."
 _VERDICTS = {
@@ -38,7 +34,7 @@ def sense(
     noise: Annotated[str | None, typer.Option("--noise", metavar="FILE", help=_NOISE)] = None,
     noise_var: Annotated[str | None, typer.Option(help="The array to use in the noise file.")] = None,
     noise_power: Annotated[float | None, typer.Option(help="The power of white noise, if known.")] = None,
-    method: Annotated[str | None, typer.Option("--method", help=_METHOD)] = None,
+    method: Annotated[str | None, typer.Option("--method", help=HELP)] = None,
     pfa: options.Pfa = None,
     false_alarms_per_hour: options.FalseAlarmsPerHour = None,
     template: Annotated[str | None, typer.Option(metavar="FILE", help="A waveform to look for.")] = None,

@@ -5,14 +5,18 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from scipy import fft, special
 
 from rfsense.core.types import Array
-from rfsense.stats.covariance import adjoint, energy
+from rfsense.noise.floor import FEWEST_TO_SORT
+from rfsense.stats.covariance import adjoint, energy, reciprocal
 from rfsense.stats.whitening import inverse_root
 
 MOST_TAPS = 9
 _MOST_WINDOWS = 1 << 15
 _LOAD = 1e-4  # a stop band deeper than this is not lifted, since there may be only rounding error in it
+_BANDS = 8
+_UNUSUAL_SIGMAS = 4.5
 _CACHED = 1 << 15
 _JOINT_WINDOWS = 1 << 13
 _MOST_JOINT_TERMS = 96
@@ -23,6 +27,7 @@ _WINDOWS_PER_TERM = 30
 class Colour:
     """Row j of ``filters[antenna]`` turns j + 1 consecutive samples into the last one's innovation.
 
+    The last row gives the newest sample a weight of one, so a wideband signal keeps its direction.
     The first samples of a block use the shorter rows, so a burst in one block cannot ring into the next.
     """
 
@@ -32,16 +37,6 @@ class Colour:
     def order(self) -> int:
         """How many earlier samples predict each one; 0 for white noise."""
         return int(self.filters.shape[-1]) - 1
-
-    @property
-    def unpredictable(self) -> Array:
-        """The share of each antenna's power that its past does not predict."""
-        return np.asarray(np.abs(self.filters[:, 0, 0] / self.filters[:, -1, -1]) ** 2)
-
-    @property
-    def leads(self) -> Array:
-        """The weight that `whiten` gives each antenna's newest sample."""
-        return np.asarray(self.filters[:, -1, -1].real if self.order else np.ones(len(self.filters)))
 
     def spectrum(self, points: int = 1024) -> Array:
         """The power spectrum that the filters undo, ``(antennas, points)``."""
@@ -84,22 +79,19 @@ def learn_colour(blocks: Array) -> Colour:
     log_error = -np.log(np.cumsum(np.abs(filters[:, :, 0]) ** 2, axis=1)).sum(axis=0)
     observations = windows.shape[-1]
     order = int(np.argmin(observations * log_error + antennas * np.arange(taps) * math.log(2 * observations)))
-    return Colour(filters[:, : order + 1, : order + 1])
+    return Colour(filters[:, : order + 1, : order + 1] / filters[:, order, order, None, None].real)
 
 
 @dataclass(frozen=True)
 class JointColour:
     """Like `Colour`, but predicting each antenna from the past of all: ``filters[row, :, tap]`` is a matrix.
 
-    Sources with different spectra from different directions need this.
+    Sources with different spectra from different directions need this. `innovation` is the covariance of
+    what is left.
     """
 
     filters: Array
-
-    @property
-    def leads(self) -> Array:
-        """The weight of each antenna's newest sample: one over the size of its innovation."""
-        return np.asarray(self.filters[-1, :, -1].diagonal().real)
+    innovation: Array
 
     def whiten(self, blocks: Array) -> Array:
         """Filter ``(blocks, antennas, length)``."""
@@ -128,4 +120,22 @@ def learn_joint_colour(blocks: Array) -> JointColour | None:
     log_error = -np.linalg.slogdet(np.cumsum(adjoint(rows) @ rows, axis=0))[1]
     order = int(np.argmin(observations * log_error + antennas**2 * np.arange(taps) * math.log(observations)))
     filters = root.reshape(taps, antennas, taps, antennas)[: order + 1, :, : order + 1]
-    return JointColour(filters) if order else None
+    undo = np.linalg.inv(filters[-1, :, -1])
+    return JointColour(np.einsum("ac,rctb->ratb", undo, filters), undo @ adjoint(undo)) if order else None
+
+
+def has_usual_spectrum(blocks: Array, among: Array) -> Array:
+    """Which of one antenna's blocks, ``(blocks, length)``, share their power among bands as most `among` do."""
+    bands = min(_BANDS, blocks.shape[-1] // _BANDS)
+    if bands < 2 or among.sum() < FEWEST_TO_SORT:
+        return np.ones(len(blocks), bool)
+    bins = blocks.shape[-1] // bands * bands
+    power = np.abs(fft.fft(blocks[:, :bins])).reshape(len(blocks), bands, -1).astype(float) ** 2
+    shares = np.cbrt(power.sum(axis=2) * reciprocal(power.sum(axis=(1, 2)))[:, None])  # nearly normal
+    usual = among
+    for _ in range(3):
+        excess = shares - np.median(shares[usual], axis=0)
+        deviation = np.median(np.abs(excess[usual]), axis=0) / special.ndtri(0.75)
+        alike = (excess <= _UNUSUAL_SIGMAS * deviation).all(axis=1)
+        usual = among & alike if (among & alike).any() else usual
+    return np.asarray(alike)

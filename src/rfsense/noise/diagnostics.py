@@ -1,6 +1,7 @@
 """Signs that what was taken for noise holds a transmitter."""
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -12,6 +13,23 @@ from rfsense.noise.model import (
 from rfsense.stats.gram import coherence, eigenvalues, gram, powers
 
 _STEADY_LENGTH = 16  # noise does not make a block of this many snapshots 10 dB quieter than the rest
+
+
+def about_reference(reference: Array, noise: Noise, wanders: bool) -> Iterator[str]:
+    """Warnings of bursts, impulses and signals in a reference. If its gain `wanders`, loud blocks are noise."""
+    unlike = np.count_nonzero(~noise.kept & reference.any(axis=(1, 2)))
+    if unlike > 0.1 * len(reference) + 1 and not wanders:
+        yield (
+            f"{unlike / len(reference):.0%} of the noise reference differs from the rest, as a signal would, "
+            "and was left out"
+        )
+    if noise.blanker is not None:
+        yield (
+            "the noise reference holds impulses, so impulses were blanked; a signal that fills less than a "
+            "quarter of a block may be blanked with them"
+        )
+    if sign := signs_of_signal(reference, noise, most_lead=6):
+        yield f"the noise reference looks like a signal: {sign}. If that is a transmitter, it will be missed"
 
 
 def signs_of_signal(blocks: Array, noise: Noise, most_lead: float) -> str | None:

@@ -1,94 +1,131 @@
-"""A floor that follows slow changes of gain through the powers of one antenna's blocks.
+"""One antenna's gain: the floor under the powers of its blocks, whether it is steady, steps or drifts."""
 
-Gain drifts, whereas a transmitter switches. The floor therefore moves only if a smooth curve explains the
-powers better than steps do.
-"""
-
+import math
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import special
 
 from rfsense.core.types import Array
-from rfsense.noise.floor import FEWEST_TO_SORT, fit_floor, significant
+from rfsense.core.units import from_db, to_db
+from rfsense.noise.drift import FEWEST_TO_FOLLOW, block_scatter, follow_drift, is_unsteady
+from rfsense.noise.floor import FEWEST_TO_SORT, Floor, fit_floor, significant
+from rfsense.stats.laws.energy import Energy, EstimatedEnergy, GammaLaw
 
-_LEAST_REACH = 4
-_ROUNDS = 40
-_OUTLIER_SIGMAS = 3.5
-_LEAST_WANDER = 8
-# In variances of one block: what a step must explain to be placed, and what fitting it explains by chance.
-_STEP_EVIDENCE, _STEP_COST = 12, 6
+#: A rise of up to this factor over the reference, if it does not switch, is taken for receiver gain.
+GAIN_TOLERANCE = float(from_db(4.5))
+_SAME_LEVEL = 0.02  # how closely a receiver repeats its gain
+_FALLEN = 1e-4
 
 
 @dataclass(frozen=True)
-class Drift:
-    """The `floor` under each block, from so many `neighbours`, and the `widening` of the blocks about it."""
+class Baseline:
+    """What is known of the noise before a recording's blocks are judged. Its power is 1.
 
-    floor: Array
-    neighbours: int
-    widening: float
-
-
-def follow_drift(power: Array, terms: int, most_rise: float) -> Drift | None:
-    """The floor under powers that are each the mean of `terms` samples, or None if it does not drift.
-
-    It starts at the quietest blocks and grows along slopes, to `most_rise` times their power at most.
+    Attributes:
+        widening: The variance of a block's power at a steady gain, over that of white Gaussian noise.
+        snapshots: How many snapshots measured the power; None if they were the recording's own.
+        wander: The standard deviation of ln(gain) in the noise reference.
     """
-    places = np.flatnonzero(power > 0)
-    if len(places) < 2 * FEWEST_TO_SORT:
-        return None
-    live = power[places].astype(float)
-    roots = np.cbrt(live)  # nearly normal; neighbours' differences show their scatter whatever the drift
-    variation = np.median(np.abs(np.diff(roots)) / (roots[1:] + roots[:-1])) * 2**0.5 / special.ndtri(0.75)
-    variance = max(9 * float(variation) ** 2, 1 / terms)
-    start = fit_floor(live, terms, min(variance * terms, terms))
-    kept, ceiling = start.kept, start.level * most_rise
-    for _ in range(_ROUNDS):
-        if kept.sum() < FEWEST_TO_SORT:
-            return None
-        floor, reach = _smooth(live, kept)
-        floor = np.minimum(floor, ceiling)
-        before, kept = kept, np.abs(np.cbrt(live / floor) - 1) < _OUTLIER_SIGMAS * variance**0.5 / 3
-        if np.mean(kept != before) < 1e-3:
-            break
-    levels, errors = (
-        np.log([live[kept], live[kept] / floor[kept]]) / special.polygamma(1, 1 / variance) ** 0.5
-    )
-    # Weak bursts make a floor wander too, but by little more than the error of its estimate.
-    if (levels.var() - errors.var()) * 2 * reach < _LEAST_WANDER:
-        return None
-    stretches = np.array_split(levels, len(levels) // (32 * reach) + 1)
-    if errors.var() * len(errors) + _STEP_COST / 2 > sum(map(_misfit_of_steps, stretches)):
-        return None
-    widening = float(np.var(live[kept] / floor[kept])) * terms / (1 + 1 / (2 * reach))
-    everywhere = np.interp(np.arange(len(power)), places, floor)
-    return Drift(everywhere, 2 * reach, significant(widening, (2 / len(errors)) ** 0.5))
+
+    widening: float
+    snapshots: float | None
+    wander: float = 0.0
 
 
-def _smooth(power: Array, kept: Array) -> tuple[Array, int]:
-    """The mean of each block's kept neighbours, and the reach to either side that predicts them best."""
-    places, values = np.flatnonzero(kept), power[kept]
-    best, reach = (np.inf, values, 0), _LEAST_REACH
-    while reach < len(values):
-        sums = np.cumsum(np.pad(values, (reach + 1, reach), "reflect"))
-        means = (sums[2 * reach + 1 :] - sums[: len(values)] - values) / (2 * reach)
-        misfit = float(np.var(np.log(values / means)))
-        if misfit > 1.05 * best[0]:
-            break
-        best, reach = (misfit, means, reach) if misfit < best[0] else best, 2 * reach
-    return np.interp(np.arange(len(power)), places, best[1]), best[2]
+@dataclass(frozen=True)
+class Gain:
+    """The noise power under each block, and what was assumed to find it.
+
+    Attributes:
+        floor: One power, or one for each block.
+        terms: The independent samples in a block, as it appears against that floor.
+        floor_terms: Those behind the floor, if its error is not in `terms` already.
+        drift_db: The range of a floor that drifts, or 0.
+        rise_db: A steady rise over the reference that was taken for gain, or 0.
+    """
+
+    floor: Array | float
+    terms: float
+    floor_terms: float | None = None
+    drift_db: float = 0.0
+    rise_db: float = 0.0
+
+    def log_p_values(self, power: Array) -> Array:
+        """ln of the chance that noise has at least each power."""
+        null: GammaLaw | EstimatedEnergy = (
+            EstimatedEnergy(self.terms, max(self.floor_terms, 1)) if self.floor_terms else Energy(self.terms)
+        )
+        return null.log_p_value(self.terms * power / self.floor)
+
+    def has_fallen(self, power: Array) -> Array:
+        """Which powers are too low for noise at this gain."""
+        terms = 1 / (1 / self.terms + 1 / (self.floor_terms or math.inf))
+        return np.asarray(power < self.floor * special.gammaincinv(terms, _FALLEN) / terms)
 
 
-def _misfit_of_steps(levels: Array) -> float:
-    """The squared error of a fit by steps (binary segmentation), with a charge for each step."""
-    misfit, pending = 1.0, [levels]  # the mean explains one variance by chance
-    while pending:
-        part = pending.pop()
-        part, left = part - part.mean(), np.arange(1, len(part))
-        explained = np.cumsum(part)[:-1] ** 2 * len(part) / (left * left[::-1])
-        if explained.max(initial=0) > _STEP_EVIDENCE:
-            pending += np.split(part, [explained.argmax() + 1])
-            misfit += _STEP_COST
-        else:
-            misfit += float(part @ part)
-    return misfit
+def measure_baseline(power: Array, terms: int, widening: float, snapshots: float) -> Baseline:
+    """The baseline from the powers of a noise reference's blocks, each the mean of `terms` samples.
+
+    `widening` is their scatter as a whole. If neighbours differ by much less, the rest is wander.
+    """
+    live = power[power > 0].astype(float)
+    if len(live) >= FEWEST_TO_FOLLOW:
+        local = max(block_scatter(live) ** 2, 1 / terms)
+        # Bursts only add power, so the lower half shows the noise.
+        low, middle = np.quantile(np.cbrt(live), [0.1, 0.5])
+        overall = (3 * (1 - low / middle) / special.ndtri(0.9)) ** 2
+        if overall > local * (1 + 12 / math.sqrt(len(live))):
+            steady = significant(local * terms, 3 / math.sqrt(len(live)))
+            return Baseline(steady, snapshots, math.sqrt(overall - local))
+    return Baseline(widening, snapshots)
+
+
+def follow_gain(power: Array, terms: int, baseline: Baseline) -> Gain:
+    """The gain under `power`, the blocks' mean powers in order, each of `terms` whitened samples.
+
+    The floor is that of the quietest blocks, unless many others are at the reference's level. It
+    follows slopes. A floor too far above the reference is a signal, and the reference's is used instead.
+    """
+    widening, known = baseline.widening, baseline.snapshots
+    floor = _steady_floor(power, terms, baseline)
+    tolerance = GAIN_TOLERANCE * math.exp(4 * baseline.wander)
+    if known and floor.level > tolerance:
+        return Gain(1.0, max(1 / (widening / terms + baseline.wander**2), 1), known / widening)
+    top, expected = floor.level, baseline.wander > 0
+    if is_unsteady(power, terms / widening):  # the quietest blocks are not at the usual gain
+        top, expected = max(top, 1.0 if known else float(np.median(power))), True
+    if drift := follow_drift(
+        power, terms, floor.kept, top * (tolerance if known else tolerance**2), expected
+    ):
+        independent = max(terms / drift.widening, 1)
+        drift_db = float(to_db(drift.span))
+        return Gain(drift.floor, independent, independent * drift.neighbours, drift_db)
+    if np.count_nonzero(power > 0) < FEWEST_TO_FOLLOW:  # too few to tell wander from scatter
+        widening += terms * baseline.wander**2
+    independent, count = max(terms / widening, 1), int(floor.kept.sum())
+    is_higher = known and math.log(floor.level) > 0.05 + _level_error(count * terms, baseline)
+    rise_db = float(to_db(floor.level)) if is_higher else 0.0
+    return Gain(floor.level, in_sample(independent, count * independent), rise_db=rise_db)
+
+
+def in_sample(length: float, learnt_from: float) -> float:
+    """The length that a block seems to have against an estimate that it is itself part of."""
+    return length * learnt_from / max(learnt_from - length, learnt_from / 2)
+
+
+def _level_error(snapshots: int, baseline: Baseline) -> float:
+    """How far the mean power of so many snapshots may lie from the reference's by chance."""
+    return 3 * math.sqrt(baseline.widening * (1 / snapshots + 1 / (baseline.snapshots or math.inf)))
+
+
+def _steady_floor(power: Array, terms: int, baseline: Baseline) -> Floor:
+    lowest = fit_floor(power, terms, baseline.widening)
+    if not baseline.snapshots or lowest.level >= 1:
+        return lowest
+    # A signal would seldom restore exactly the reference's power, so if many blocks have it, the rest lost gain.
+    near = np.abs(np.cbrt(power) - 1) < 1.1 * math.sqrt(baseline.widening / terms)
+    if (count := int(near.sum())) < max(FEWEST_TO_SORT, len(power) / 10):
+        return lowest
+    level, error = float(power[near].mean()), _SAME_LEVEL + _level_error(count * terms, baseline)
+    return Floor(level, baseline.widening, near) if abs(level - 1) < error < 1 - lowest.level else lowest

@@ -19,13 +19,18 @@ def is_impulsive(white: Array) -> bool:
     return bool(white.shape[-1] >= _SHORTEST_BLOCK and hit >= _FEWEST + 5 * _SURE * energy.size)
 
 
-def blank(white: Array) -> Array:
-    """Bring each impulse down to the power of the rest of its block, so that gain has no say."""
-    energy, level = _energies(white)
-    antennas = white.shape[1]
+def blank(blocks: Array, whitener: Array) -> Array:
+    """Bring each impulse down to the power of the rest of its block, so that gain has no say.
+
+    Impulses are found after multiplying by `whitener`, but the blocks are returned without it.
+    """
+    if blocks.shape[-1] < _SHORTEST_BLOCK:
+        return blocks
+    energy, level = _energies(whitener.astype(blocks.dtype) @ blocks)
+    antennas = blocks.shape[1]
     impulse = (energy > level * special.gammainccinv(antennas, _BLANKED)) & (level > 0)
     weights = np.divide(level * antennas, energy, out=np.ones_like(energy), where=impulse)
-    return np.asarray(white * np.sqrt(weights)[:, None])
+    return np.asarray(blocks * np.sqrt(weights)[:, None])
 
 
 def _energies(white: Array) -> tuple[Array, Array]:

@@ -9,8 +9,9 @@ from scipy import special
 from rfsense.core.errors import InputError
 from rfsense.core.types import Array
 from rfsense.noise.blocks import check_alive
-from rfsense.noise.colour import Colour, JointColour, learn_colour, learn_joint_colour
+from rfsense.noise.colour import Colour, JointColour, has_usual_spectrum, learn_colour, learn_joint_colour
 from rfsense.noise.floor import FEWEST_TO_SORT, fit_floor, quiet_blocks, significant
+from rfsense.noise.gain import Baseline, measure_baseline
 from rfsense.noise.impulses import blank, is_impulsive
 from rfsense.stats.covariance import energy, invert_root
 from rfsense.stats.gram import coherence, congruence, eigenvalues, gram, powers
@@ -43,19 +44,31 @@ class Noise:
     def filtered(self, blocks: Array) -> Array:
         """The blocks whitened in time, and without impulses if the noise has them."""
         white = (self.joint or self.colour).whiten(blocks)
-        return white if self.blanker is None else blank(self.blanker.astype(white.dtype) @ white)
+        return white if self.blanker is None else blank(white, self.blanker)
 
-    def whitened_gram(self, blocks: Array) -> Array:
-        """The Gram matrix of each block, after whitening in time and across antennas."""
-        return whitened_gram(self.filtered(blocks), self.covariance)
+    def gram(self, blocks: Array) -> Array:
+        """The Gram matrix of each block, after filtering in time."""
+        return precise_gram(self.filtered(blocks), self.covariance)
+
+    def relative_power(self, matrices: Array) -> Array:
+        """Each antenna's energy in the results of `gram`, over its noise power."""
+        return np.asarray(powers(matrices) / powers(self.covariance))
 
 
-def whitened_gram(blocks: Array, covariance: Array) -> Array:
-    """The Gram matrix of each block, after whitening across antennas."""
+def needs_double(covariance: Array) -> bool:
+    """Whether whitening would magnify the rounding of single-precision sums until it mattered."""
     values = eigenvalues(coherence(covariance))
-    if values[-1] > _SINGLE_PRECISION_CONDITION * values[0]:  # whitening would magnify the rounding error
-        blocks = blocks.astype(complex)
-    return np.asarray(congruence(_whitener(covariance), gram(blocks)))
+    return bool(values[-1] > _SINGLE_PRECISION_CONDITION * values[0])
+
+
+def precise_gram(blocks: Array, covariance: Array) -> Array:
+    """The Gram matrix of each block, in the precision that whitening by `covariance` needs."""
+    return np.asarray(gram(blocks.astype(complex, copy=False) if needs_double(covariance) else blocks))
+
+
+def whiten(matrices: Array, covariance: Array) -> Array:
+    """Gram matrices, after whitening across antennas."""
+    return np.asarray(congruence(_whitener(covariance), matrices))
 
 
 def learn_noise(blocks: Array, *, in_time: bool) -> Noise:
@@ -66,6 +79,9 @@ def learn_noise(blocks: Array, *, in_time: bool) -> Noise:
     # Antennas count alike, whatever their gains, but their noise may be all in common.
     total = (power / power.mean(axis=0)).sum(axis=1) if antennas > 1 else power[:, 0]
     kept = quiet_blocks(total, length)
+    if in_time and antennas == 1:  # automatic gain control hides a signal's power, but not its spectrum
+        usual = has_usual_spectrum(blocks[:, 0], kept)
+        blocks, kept = blocks * usual[:, None, None], kept & usual
     colour = Colour(np.ones((antennas, 1, 1)))
     for _ in range(1 + in_time):  # the filter is fitted again without the signals that it brought out
         before = kept
@@ -79,19 +95,29 @@ def learn_noise(blocks: Array, *, in_time: bool) -> Noise:
     return noise
 
 
+def learn_reference(pieces: Array) -> tuple[Noise, Baseline]:
+    """All that blocks of a noise recording show: colour, covariance, impulses, and how the gain wanders."""
+    noise = refine_noise(pieces, learn_noise(pieces, in_time=True), noise_only=True)
+    length = pieces.shape[-1]
+    each = [
+        measure_baseline(power, length, noise.widening, noise.snapshots)
+        for power in noise.relative_power(noise.gram(pieces)).T / length
+    ]
+    return noise, max(each, key=lambda baseline: baseline.wander)
+
+
 def refine_noise(blocks: Array, noise: Noise, *, noise_only: bool) -> Noise:
     """Add a joint filter if it predicts the blocks better and, if they are `noise_only`, a blanker."""
     antennas = blocks.shape[1]
     if antennas > 1 and (joint := learn_joint_colour(blocks[noise.kept])):
-        # The log determinant of the innovations' covariance, less that of the joint filter's.
-        gain = np.linalg.slogdet(noise.covariance)[1] + 2 * np.log(joint.leads / noise.colour.leads).sum()
+        gain = np.linalg.slogdet(noise.covariance)[1] - np.linalg.slogdet(joint.innovation)[1]
         if gain > _WORTH_JOINT * antennas:
             noise = replace(_fit(joint.whiten(blocks), noise.colour), joint=joint)
     if noise_only:
         whitener = _whitener(noise.covariance)
-        white = whitener.astype(blocks.dtype) @ noise.filtered(blocks)
-        if is_impulsive(white):
-            return replace(_fit(blank(white), noise.colour), joint=noise.joint, blanker=whitener)
+        white = noise.filtered(blocks)
+        if is_impulsive(whitener.astype(blocks.dtype) @ white):
+            return replace(_fit(blank(white, whitener), noise.colour), joint=noise.joint, blanker=whitener)
     return noise
 
 
@@ -107,7 +133,7 @@ def _fit(white: Array, colour: Colour) -> Noise:
     return Noise(colour, matrices[kept].mean(axis=0), int(kept.sum()) * length, widening, kept)
 
 
-def weakest_level(values: Array) -> float:
+def _weakest_level(values: Array) -> float:
     """A typical block's smallest eigenvalue. A block that is below it in every direction has lost gain."""
     return float(np.median(values[:, 0]))
 
@@ -132,7 +158,7 @@ def _fit_shape(matrices: Array, length: int) -> tuple[Array, float]:
     total = powers(matrices) @ (1 / powers(matrices).mean(axis=0))
     kept = quiet_blocks(total, length)
     values = eigenvalues(whitened(kept))
-    usable = quiet_blocks(values.sum(axis=1), length * n) & (values[:, -1] >= weakest_level(values))
+    usable = quiet_blocks(values.sum(axis=1), length * n) & (values[:, -1] >= _weakest_level(values))
     usable = kept = usable if usable.any() else kept
     sort = usable.sum() >= FEWEST_TO_SORT
     # In noise a block's whitened power is independent of its shape, so choosing by power biases nothing.

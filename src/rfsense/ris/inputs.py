@@ -38,14 +38,14 @@ def read_values(source: Any, option: str, *, gains: bool = False) -> Array:
 
 def read_channel(source: Any) -> Array:
     """G as (antennas, elements). A vector is one antenna."""
-    channel = np.atleast_2d(read_values(source, "--channel")).astype(complex)
+    channel = np.atleast_2d(read_values(source, "`channel`")).astype(complex)
     if channel.ndim > 2 or len(channel) > MOST_ANTENNAS:
         raise InputError(
-            f"--channel has shape {channel.shape}; give G as (antennas, elements), "
+            f"`channel` has shape {channel.shape}; give G as (antennas, elements), "
             f"with at most {MOST_ANTENNAS} antennas"
         )
     if not channel.any():
-        raise InputError("--channel is all zeros, so no setting makes a difference; check the measurement")
+        raise InputError("`channel` is all zeros, so no setting makes a difference; check the measurement")
     return channel
 
 
@@ -56,7 +56,7 @@ def read_vector(source: Any, option: str, channel: Array, axis: int) -> Array:
         return values.astype(complex).ravel()
     transposed = values.size == channel.shape[1 - axis]
     raise InputError(
-        f"{option} has shape {values.shape}, but --channel has {channel.shape[0]} antennas and "
+        f"{option} has shape {values.shape}, but `channel` has {channel.shape[0]} antennas and "
         f"{channel.shape[1]} elements; give one value for each {('antenna', 'element')[axis]}"
         + ", or transpose G to (antennas, elements)"
         * transposed
@@ -74,7 +74,7 @@ def read_patterns(source: Any, option: str, surface: Surface) -> Array:
     if (levels := surface.levels) is None or values.max() >= len(levels):
         raise InputError(
             f"{option} holds state numbers up to {int(values.max())}; "
-            "say what they stand for with --bits or --states, or give complex coefficients"
+            "say what they stand for with `bits` or `states`, or give complex coefficients"
         )
     return np.asarray(levels[values.astype(int)])
 

@@ -39,19 +39,19 @@ class Surface:
     def __post_init__(self) -> None:
         check_choice(self.kind, KINDS, "surface")
         if self.kind != "diagonal" and (self.bits is not None or self.states is not None):
-            raise InputError("only a diagonal surface has --bits or --states; give --surface diagonal")
+            raise InputError("only a diagonal surface has `bits` or `states`; give `surface='diagonal'`")
         if self.bits is not None and self.states is not None:
-            raise InputError("--bits and --states both list the element's states; give only one")
+            raise InputError("`bits` and `states` both list the element's states; give only one")
         if self.bits is not None and not 1 <= self.bits <= MOST_BITS:
-            raise InputError(f"--bits must be from 1 to {MOST_BITS}; leave it out for continuous phases")
+            raise InputError(f"`bits` must be from 1 to {MOST_BITS}; leave it out for continuous phases")
         if (self.kind == "group") != (self.groups is not None):
-            raise InputError("--surface group and --groups, the number of its groups, go together")
+            raise InputError("`surface='group'` and `groups`, the number of its groups, go together")
         if self.states is not None:
             levels = np.ravel(self.states)
             if not (2 <= levels.size <= 1 << MOST_BITS and np.isfinite(levels).all() and levels.any()):
-                raise InputError(f"--states must hold 2 to {1 << MOST_BITS} finite reflection coefficients")
+                raise InputError(f"`states` must hold 2 to {1 << MOST_BITS} finite reflection coefficients")
             if np.abs(levels).max() > 100:
-                raise InputError("--states are too large for reflection coefficients; give linear values")
+                raise InputError("`states` are too large for reflection coefficients; give linear values")
 
     @property
     def levels(self) -> Array | None:
@@ -65,12 +65,12 @@ class Surface:
         """Rows and columns."""
         if not 1 <= elements <= MOST_ELEMENTS:
             raise InputError(f"a surface must have 1 to {MOST_ELEMENTS:,} elements, not {elements:,}")
-        return self.rows, equal_share(elements, self.rows, "--rows")
+        return self.rows, equal_share(elements, self.rows, "`rows`")
 
     def group_size(self, elements: int) -> int:
         """How many elements are connected to each other."""
         if self.groups is not None:
-            return equal_share(elements, self.groups, "--groups")
+            return equal_share(elements, self.groups, "`groups`")
         return elements if self.kind == "full" else 1
 
     def steer(self, weights: Array, incident: Array, group_size: int | None = None) -> Setting:

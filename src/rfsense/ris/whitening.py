@@ -1,7 +1,7 @@
 """What is known of the receiver's noise, and whitening by it (eq. 5)."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from numbers import Real
 from typing import Any
@@ -11,47 +11,63 @@ import numpy as np
 from rfsense.core.checks import check_positive
 from rfsense.core.errors import InputError
 from rfsense.core.types import Array
+from rfsense.noise import model as learning
 from rfsense.noise.blocks import Blocks, reference_pieces
-from rfsense.noise.colour import Colour
+from rfsense.noise.diagnostics import about_reference
+from rfsense.noise.gain import Baseline
 from rfsense.recordings.opening import as_recording
 from rfsense.recordings.recording import Recording
 from rfsense.recordings.stores import whole
 from rfsense.ris.designing.optimisation import dominant_mode
 from rfsense.ris.inputs import antennas_of, read_snapshots, read_values
 from rfsense.ris.settings import energy, unit
-from rfsense.stats.gram import coherence, congruence, gram
+from rfsense.stats.gram import congruence, gram
 from rfsense.stats.whitening import inverse_root
 
 #: A reference needs this many snapshots for each antenna.
 LEAST_SNAPSHOTS_PER_ANTENNA = 8
 _LONGEST_PIECE = 1024
-_SIGNAL_LIKE = 10
-_SINGLE_PRECISION_CONDITION = 30
 
 
 @dataclass(frozen=True)
 class Noise:
-    """A filter in time, and a whitener W with W·Rn·Wᴴ = I for the noise that is left.
+    """A whitener W with W·Rn·Wᴴ = I. From a recording, also the `model` and `baseline` that were learnt.
 
     Attributes:
-        snapshots: the independent snapshots that Rn was estimated from; None if it is known.
-        widening: how many snapshots are worth one of white Gaussian noise.
+        snapshots: The independent snapshots that Rn was estimated from; None if it is known.
     """
 
     whitener: Array
     snapshots: float | None = None
-    widening: float = 1.0
-    colour: Colour = field(default_factory=lambda: Colour(np.ones((1, 1, 1))))
+    model: learning.Noise | None = None
+    baseline: Baseline | None = None
     warnings: tuple[str, ...] = ()
 
-    def scatter(self, snapshots: Array) -> Array:
-        """Σ y·yᴴ of (..., antennas, snapshots), after whitening."""
-        return np.asarray(congruence(self.whitener, _scatter(snapshots, self.colour, self._needs_precision)))
+    @property
+    def widening(self) -> float:
+        """How many snapshots are worth one of white Gaussian noise."""
+        return self.baseline.widening if self.baseline else 1.0
 
     @cached_property
-    def _needs_precision(self) -> bool:
-        """Whether whitening would magnify the rounding of single-precision sums until it mattered."""
-        return bool(np.linalg.cond(self.whitener) > _SINGLE_PRECISION_CONDITION)
+    def covariance(self) -> Array:
+        """Rn."""
+        root = np.linalg.inv(self.whitener)
+        return np.asarray(root @ root.conj().T)
+
+    def gram(self, snapshots: Array) -> Array:
+        """Σ y·yᴴ of (..., antennas, snapshots), after filtering in time."""
+        blocks = snapshots.reshape(-1, *snapshots.shape[-2:])
+        filtered = self.model.filtered(blocks) if self.model else blocks
+        matrices = gram(filtered.astype(complex, copy=False) if self._needs_double else filtered)
+        return np.asarray(matrices.reshape(*snapshots.shape[:-1], -1))
+
+    def scatter(self, snapshots: Array) -> Array:
+        """The same after whitening across antennas too."""
+        return np.asarray(congruence(self.whitener, self.gram(snapshots)))
+
+    @cached_property
+    def _needs_double(self) -> bool:
+        return learning.needs_double(self.covariance)
 
     def combiner(self, channel: Array) -> Array:
         """Unit weights on whitened snapshots that hear the most of `channel` (..., antennas, elements)."""
@@ -61,28 +77,22 @@ class Noise:
         return unit(dominant_mode(channel) @ self.whitener.T)
 
 
-def _scatter(snapshots: Array, colour: Colour, precise: bool = True) -> Array:
-    blocks = snapshots.reshape(-1, *snapshots.shape[-2:])
-    matrices = gram(colour.whiten(blocks.astype(complex, copy=False) if precise else blocks))
-    return np.asarray(matrices.reshape(*snapshots.shape[:-1], -1))
-
-
 def as_noise(noise: Any, antennas: int | None, block: int = _LONGEST_PIECE) -> Noise:
     """Noise from its power on each antenna, its covariance, or a recording with the transmitter silent.
 
     A recording is studied in pieces of up to `block` snapshots, like those that will be tested.
     """
     if isinstance(noise, Real):
-        check_positive(float(noise), "--noise-power")
+        check_positive(float(noise), "the noise power")
         return Noise(np.eye(antennas or 1) / complex(math.sqrt(noise)))
     if isinstance(noise, np.ndarray) and noise.ndim == 2 and len(noise) == noise.shape[1]:
-        return _from_square(read_values(noise, "--noise"), antennas)
+        return _from_square(read_values(noise, "`noise`"), antennas)
     recording = as_recording(noise)
     if recording.store.shape == (2, 2):  # a real covariance, which looks like two I/Q pairs
         return _from_square(whole(recording.store), antennas)
     if recording.ndim == 2 and recording.shape[0] == recording.shape[1]:
-        return _from_square(read_values(recording, "--noise"), antennas)
-    reference = read_snapshots(recording, "--noise")
+        return _from_square(read_values(recording, "`noise`"), antennas)
+    reference = read_snapshots(recording, "`noise`")
     _check_antennas(antennas_of(reference), antennas)
     return _from_reference(reference, min(max(block, 32), _LONGEST_PIECE))
 
@@ -90,7 +100,7 @@ def as_noise(noise: Any, antennas: int | None, block: int = _LONGEST_PIECE) -> N
 def _check_antennas(found: int, antennas: int | None) -> None:
     if antennas not in (None, found):
         raise InputError(
-            f"--noise has {found} antennas where the rest has {antennas}; give the same receiver's "
+            f"`noise` has {found} antennas where the rest has {antennas}; give the same receiver's "
             "covariance, or its noise as (antennas, snapshots)"
         )
 
@@ -107,33 +117,24 @@ def _from_square(covariance: Array, antennas: int | None) -> Noise:
     _check_antennas(len(covariance), antennas)
     if np.abs(covariance - covariance.conj().T).max() > 1e-5 * np.abs(covariance).max():
         raise InputError(
-            "--noise is square but not Hermitian, so it is no covariance, and as a recording it is too "
+            "`noise` is square but not Hermitian, so it is no covariance, and as a recording it is too "
             f"short; give at least {LEAST_SNAPSHOTS_PER_ANTENNA * len(covariance)} snapshots"
         )
     return Noise(_whitener(covariance.astype(complex)))
 
 
 def _from_reference(reference: Recording, block: int) -> Noise:
-    from rfsense.noise.model import learn_noise  # loads SciPy, which a plain design does without
-    from rfsense.spectrum.sensing.advice import left_out
-
     blocks = Blocks(reference)
     _check_length(blocks.captures * blocks.samples, blocks.antennas)
     pieces = reference_pieces(blocks, block)
-    learnt, length = learn_noise(pieces, in_time=True), pieces.shape[-1]
-    # With each filter's leading tap at one, a wideband signal keeps its direction across the antennas.
-    lead = learnt.colour.filters[:, -1, -1].real if learnt.colour.order else np.ones(blocks.antennas)
-    colour = Colour(learnt.colour.filters / lead[:, None, None])
-    covariance, count = learnt.covariance / np.outer(lead, lead), learnt.snapshots
-    if learnt.kept.mean() > 0.99 and (available := blocks.count(length) or 0) > len(pieces):
+    (model, baseline), length = learning.learn_reference(pieces), pieces.shape[-1]
+    covariance, count = model.covariance, model.snapshots
+    if model.kept.mean() > 0.99 and (available := blocks.count(length) or 0) > len(pieces):
         count = available * length  # the part that was studied is clean, so the rest can be used too
-        covariance = (
-            np.asarray(sum(_scatter(part, colour).sum(axis=0) for part in blocks.chunks(length))) / count
-        )
-
-    snapshots = max(count / learnt.widening, 4 * blocks.antennas)
-    warnings = (*reference.warnings, *left_out(pieces, learnt), *_doubts(covariance))
-    return Noise(_whitener(covariance), snapshots, learnt.widening, colour, warnings)
+        covariance = np.asarray(sum(model.gram(part).sum(axis=0) for part in blocks.chunks(length))) / count
+    warnings = [*reference.warnings, *about_reference(pieces, model, baseline.wander > 0)]
+    snapshots = max(count / baseline.widening, 4 * blocks.antennas)
+    return Noise(_whitener(covariance), snapshots, model, baseline, tuple(warnings))
 
 
 def _whitener(covariance: Array) -> Array:
@@ -148,13 +149,3 @@ def _whitener(covariance: Array) -> Array:
     if np.max(energy(whitener.T) * covariance.diagonal().real) > 1e10:
         raise fault
     return whitener
-
-
-def _doubts(covariance: Array) -> tuple[str, ...]:
-    values = np.linalg.eigvalsh(coherence(covariance))
-    if len(values) > 1 and values[-1] > _SIGNAL_LIKE * values[-2]:
-        return (
-            "the noise reference comes mostly from one direction, like a signal; "
-            "a transmitter that was on while it was recorded is now taken for noise",
-        )
-    return ()

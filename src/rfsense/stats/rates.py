@@ -9,6 +9,7 @@ from rfsense.core.types import ScalarOrArray
 
 #: Half the width of a 95% interval, in standard deviations.
 Z_95 = float(special.ndtri(0.975))
+_SURPRISE = 1e-3
 
 
 def rate_interval(
@@ -39,6 +40,22 @@ def rate_interval(
     low = np.where(hits > 0, special.betaincinv(hits, trials - hits + 1, outside), 0.0)
     high = np.where(hits < trials, special.betainccinv(hits + 1, trials - hits, outside), 1.0)
     return (low, high) if low.ndim else (float(low), float(high))
+
+
+def exceeds_chance(p_values: ArrayLike, tests: int, pfa: float) -> bool:
+    """Whether detections with these p-values are too many, or the best too strong, to be false alarms.
+
+    It allows for a law that is wrong by 2 times, and noise alone then passes about once in a thousand. A single
+    test passes if it detects.
+
+    >>> exceeds_chance([4e-4, 9e-4], 2000, 1e-3), exceeds_chance([1e-9], 2000, 1e-3)
+    (False, True)
+    """
+    p_values = np.asarray(p_values)
+    if not p_values.size or tests == 1:
+        return bool(p_values.size)
+    as_many = special.bdtrc(p_values.size - 1, tests, min(2 * pfa, (1 + pfa) / 2))
+    return bool(min(as_many, 2 * tests * p_values.min()) < _SURPRISE)
 
 
 def tail_share(confidence: float) -> float:

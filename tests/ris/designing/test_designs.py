@@ -113,7 +113,7 @@ def test_openris_gives_the_strongest_measured_entry_at_every_pair_of_angles(data
                 arrays["beam_deg"][np.nanargmax(gains)],
             )
     assert ris.design_from_codebook(path, tx_deg=120, rx_deg=60).beam_deg == 60
-    with pytest.raises(InputError, match="give --tx-deg in that range"):
+    with pytest.raises(InputError, match="give `tx_deg` in that range"):
         ris.design_from_codebook(path, rx_deg=60)
 
 
@@ -144,7 +144,7 @@ def test_every_file_form_holds_the_setting(rng, tmp_path):
     grid = np.loadtxt(tmp_path / "grid.csv", delimiter=",")
     assert grid.shape == (3, 4)
     assert np.allclose(1j ** grid.ravel(), coarse.setting.coefficients)
-    with pytest.raises(InputError, match="give --bits"):
+    with pytest.raises(InputError, match="give `bits`"):
         full.save(tmp_path / "none.csv")
     assert len(list(tmp_path.iterdir())) == 4
 
@@ -160,13 +160,13 @@ def test_every_file_form_holds_the_setting(rng, tmp_path):
         ({"incident": np.full(8, np.nan)}, "NaN"),
         ({"noise": np.ones((3, 3))}, "singular"),
         ({"noise": np.eye(4)}, "4 antennas"),
-        ({"surface": ris.Surface("group", groups=3)}, "--groups 3 does not divide"),
-        ({"surface": ris.Surface(rows=5)}, "--rows 5 does not divide"),
-        ({"incident": None}, "either --incident"),
+        ({"surface": ris.Surface("group", groups=3)}, "`groups` 3 does not divide"),
+        ({"surface": ris.Surface(rows=5)}, "`rows` 5 does not divide"),
+        ({"incident": None}, "either `incident`"),
         ({"incident": None, "phase1": np.ones((2, 3, 9), complex)}, "needs the noise"),
         ({"incident": None, "phase1": np.ones((3, 3, 9), complex), "noise": 1}, "does not divide"),
         ({"incident": None, "phase1": np.ones((2, 4, 9), complex), "noise": 1}, "3 antennas"),
-        ({"codebook": np.eye(8, dtype=int)}, "--bits or --states"),
+        ({"codebook": np.eye(8, dtype=int)}, "`bits` or `states`"),
     ],
 )
 def test_bad_inputs_are_named(changes, cause):

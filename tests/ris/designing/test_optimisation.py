@@ -95,9 +95,9 @@ def test_what_real_surfaces_cost(rng):
     ("settings", "cause"),
     [
         ({"kind": "full", "bits": 1}, "only a diagonal"),
-        ({"bits": 0}, "--bits"),
-        ({"kind": "group"}, "--groups"),
-        ({"states": [1]}, "--states"),
+        ({"bits": 0}, "`bits`"),
+        ({"kind": "group"}, "`groups`"),
+        ({"states": [1]}, "`states`"),
         ({"bits": 1, "states": [1, -1]}, "only one"),
         ({"kind": "diagnal"}, "did you mean"),
     ],

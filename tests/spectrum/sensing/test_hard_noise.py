@@ -68,7 +68,8 @@ def test_coloured_sources_from_several_directions(rng, antennas):
 def test_the_joint_filter_whitens_every_sample_of_a_block(rng):
     mixing = np.array([[1, 0.5], [0.3j, 1]])
     blocks = sources(rng, mixing, 8 * 8000).reshape(2, -1, 8).swapaxes(0, 1)
-    white = learn_joint_colour(blocks).whiten(blocks)
+    joint = learn_joint_colour(blocks)
+    white = np.linalg.inv(np.linalg.cholesky(joint.innovation)) @ joint.whiten(blocks)
     np.testing.assert_allclose(np.cov(white.reshape(-1, 16).T), np.eye(16), atol=0.08)
     assert learn_joint_colour(complex_noise(rng, (100, 2, 64))) is None
 

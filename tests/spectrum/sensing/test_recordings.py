@@ -65,7 +65,7 @@ def test_a_transmitter_that_never_stops_is_not_called_vacant(noise, handset):
 def test_textbook_tests_are_warned_of_and_mended_by_calibration(noise, method):
     textbook = sense(noise[::2], 32, noise=noise[1::2], method=method, pfa=0.05)
     assert achieved(textbook) > 5
-    assert "--calibrate" in textbook.warnings[-1]
+    assert "`calibrate=True`" in textbook.warnings[-1]
     calibrated = sense(noise[::2], 32, noise=noise[1::2], method=method, pfa=0.05, calibrate=True)
     assert calibrated.basis == "calibrated"
     assert 0.5 <= achieved(calibrated) <= 2

@@ -57,23 +57,23 @@ def design(
     chosen, matrix = as_surface(surface, bits), read_channel(channel)
     chosen.shape(matrix.shape[1])
     if (incident is None) == (phase1 is None):
-        raise InputError("give either --incident, the transmitter's channel h, or --phase1 recordings")
+        raise InputError("give either `incident`, the transmitter's channel h, or `phase1` recordings")
     if phase1 is not None and noise is None:
         raise InputError(
-            "--phase1 needs the noise; give --noise, a recording or a covariance, or --noise-power"
+            "`phase1` needs the noise; give `noise`, a recording or a covariance, or the power of white noise"
         )
     if phase1 is None and patterns is not None:
         raise InputError(
-            "--patterns are the settings of --phase1 recordings or of --powers; give one of those"
+            "`patterns` are the settings of `phase1` recordings or of `powers`; give one of those"
         )
     known = as_noise(1.0 if noise is None else noise, len(matrix))
     white = known.whitener @ matrix
-    path = None if direct is None else known.whitener @ read_vector(direct, "--direct", matrix, 0)
+    path = None if direct is None else known.whitener @ read_vector(direct, "`direct`", matrix, 0)
     warnings: list[str] = []
     if phase1 is None:
-        method, field = "known-channel", read_vector(incident, "--incident", matrix, 1)
+        method, field = "known-channel", read_vector(incident, "`incident`", matrix, 1)
     elif direct is not None:
-        raise InputError("recordings do not fix the phase of h against --direct; leave --direct out")
+        raise InputError("recordings do not fix the phase of h against `direct`; leave `direct` out")
     else:
         method, field, path, warnings = _from_recordings(white, known, phase1, patterns, chosen)
     if not field.any():
@@ -83,7 +83,7 @@ def design(
             method, chosen, optimal_setting(white, field, chosen, path), white, field, path
         )
     else:
-        found = _best_entry(chosen, read_patterns(codebook, "--codebook", chosen), white, field, path)
+        found = _best_entry(chosen, read_patterns(codebook, "`codebook`", chosen), white, field, path)
     direction = unit(np.linalg.solve(known.whitener, np.array(found.direction)))
     return replace(found, direction=tuple(direction.tolist()), warnings=(*known.warnings, *warnings))
 
@@ -92,11 +92,11 @@ def _from_recordings(
     white: Array, noise: Noise, phase1: Any, patterns: Any, surface: Surface
 ) -> tuple[str, Array, Array | None, list[str]]:
     """The method's name, its estimates of h and d, and warnings."""
-    recording = read_snapshots(phase1, "--phase1")
+    recording = read_snapshots(phase1, "`phase1`")
     antennas, elements = white.shape
     if recording.ndim not in (2, 3) or recording.shape[-2] != antennas:
         raise InputError(
-            f"--phase1 has shape {recording.shape}; give (settings, {antennas} antennas, "
+            f"`phase1` has shape {recording.shape}; give (settings, {antennas} antennas, "
             "snapshots) to match G"
         )
     count = recording.shape[-1]
@@ -108,21 +108,21 @@ def _from_recordings(
     if np.linalg.eigvalsh(covariances.mean(axis=0))[-1] < (1 + spread) ** 2 + spread:
         warnings.append("phase 1 hardly rises above the noise, so the setting and its gain are doubtful")
     if patterns is not None:
-        tried = read_patterns(patterns, "--patterns", surface)
+        tried = read_patterns(patterns, "`patterns`", surface)
         if tried.shape != (len(covariances), elements):
             raise InputError(
-                f"--patterns has shape {tried.shape}; give ({len(covariances)}, {elements}), "
+                f"`patterns` has shape {tried.shape}; give ({len(covariances)}, {elements}), "
                 "a row for each recording"
             )
         return "joint", *estimate_jointly(white, tried, covariances, count), warnings
-    size = equal_share(elements, len(covariances), "the number of --phase1 groups:")
+    size = equal_share(elements, len(covariances), "the number of `phase1` groups:")
     estimate = estimate_groups(group_channels(white, size), covariances)
     if (rank := int(estimate.rank.min())) < size:
         warnings.append(f"G shows only {rank} of a group's {size} dimensions; the rest of h is taken as zero")
     if len(covariances) > 1:
         warnings.append(
             "groups that are on in turn lose their phases, so the gain holds for the estimate only; "
-            "record with the whole surface on and give --patterns"
+            "record with the whole surface on and give `patterns`"
         )
     return "group-wise", estimate.stacked(elements), None, warnings
 
@@ -132,7 +132,7 @@ def _best_entry(
 ) -> Design:
     if entries.shape[1] != len(incident):
         raise InputError(
-            f"--codebook has {entries.shape[1]} values an entry; "
+            f"`codebook` has {entries.shape[1]} values an entry; "
             f"give one for each of the {len(incident)} elements"
         )
     gains = energy((entries * incident) @ channel.T + (0 if direct is None else direct))

@@ -90,19 +90,19 @@ def _contents(codebook: Any) -> tuple[Array, Any]:
         if "gain_db" in arrays:  # the file's largest array was not the gains
             source, arrays = (
                 arrays["gain_db"],
-                arrays | {source.variable: read_values(source, "--codebook", gains=True)},
+                arrays | {source.variable: read_values(source, "`codebook`", gains=True)},
             )
-    gains = np.atleast_1d(np.squeeze(read_values(source, "--codebook", gains=True)))
+    gains = np.atleast_1d(np.squeeze(read_values(source, "`codebook`", gains=True)))
     if np.iscomplexobj(gains) or gains.ndim > 3:
         raise InputError(
             "a measured codebook holds gains in dB, ([transmitter angles,] entries[, receiver angles]); "
-            "for a codebook of settings give --channel and --incident too"
+            "for a codebook of settings give `channel` and `incident` too"
         )
     return gains.astype(float), arrays
 
 
 def _nearest(arrays: Any, name: str, wanted: float | None, length: int, warnings: list[str]) -> int:
-    option, angles = f"--{name.replace('_', '-')}", np.ravel(arrays.get(name, ())).astype(float)
+    option, angles = f"`{name}`", np.ravel(arrays.get(name, ())).astype(float)
     if len(angles) != length:
         raise InputError(
             f"the codebook has no array {name} of {length} angles; add it, or leave {option} out"

@@ -11,6 +11,8 @@ from rfsense.ris.settings import energy, unit
 from rfsense.signals.noise import complex_noise
 
 _STARTS = 3
+#: Regression is used if it explains this share of what the whole model does.
+_LINEAR_SHARE = 0.8
 
 Loss = Callable[[Array], tuple[float, Array]]
 
@@ -56,6 +58,9 @@ def estimate_jointly(
 def estimate_from_powers(patterns: Array, powers: Array) -> tuple[Array, complex, float]:
     """Fit power = |d + φ·c|² + floor to one power reading per pattern φ, with no knowledge of G or h.
 
+    Beside a strong direct path the readings hardly show the part of c that is in quadrature with it, and a fit
+    fills that part with noise. So if amplitudes linear in φ predict nearly as well, that regression is used.
+
     Returns the cascade c, the direct path d, and the share of the variance that the fit explained in every
     eighth reading, before it had seen those.
     """
@@ -77,17 +82,26 @@ def estimate_from_powers(patterns: Array, powers: Array) -> tuple[Array, complex
         gradient = np.append(((pull * signal).conj() @ probes).conj(), pull.sum() * unknowns[-1])
         return float(energy(error) + ridge @ abs(unknowns) ** 2), gradient + ridge * unknowns
 
+    def linear_loss(used: Array | bool, unknowns: Array) -> tuple[float, Array]:
+        error = ((probes @ unknowns[:-1]).real - amplitudes) * used
+        gradient = np.append((error @ probes).conj(), 0)
+        return float(energy(error) + ridge @ abs(unknowns) ** 2), gradient + ridge * unknowns
+
+    def explains(predicted: Array) -> float:
+        return float(1 - np.mean((predicted - amplitudes)[~seen] ** 2) / np.var(amplitudes))
+
     seen = np.arange(len(powers)) % 8 != 7
+    linear = _minimise(partial(linear_loss, seen), [np.r_[np.zeros(elements, complex), amplitudes.mean(), 0]])
     starts = complex_noise(np.random.default_rng(0), (_STARTS + 1, elements + 2), 0.01)
     starts[:, -1] = 0.7
-    # One start assumes a strong direct path, against which amplitude is linear in each element.
-    starts[0, :-2] += (
-        (amplitudes[seen] - amplitudes.mean()) @ probes[seen, :-1].conj() * elements / seen.sum()
-    )
-    starts[0, -2:] = 1, 0.1
+    starts[0] += linear
+    starts[0, -1] = 0.1
     trial = _minimise(partial(loss, seen), starts)
-    explained = 1 - np.mean((predict(trial)[1] - amplitudes)[~seen] ** 2) / np.var(amplitudes)
-    best = _minimise(partial(loss, True), [trial])
+    by_line, explained = explains((probes @ linear[:-1]).real), explains(predict(trial)[1])
+    if by_line >= min(_LINEAR_SHARE * explained, explained):
+        best, explained = _minimise(partial(linear_loss, True), [linear]), by_line
+    else:
+        best = _minimise(partial(loss, True), [trial])
     cascade = best[:-2] * scale**0.5 / spread
     return cascade, complex(best[-2] * scale**0.5 - centre * cascade.sum()), float(explained)
 

@@ -34,7 +34,7 @@ def save_setting(
             savemat(file, arrays)
         elif suffix != ".npy":
             if setting is not None and setting.codes is None:
-                raise InputError("a grid lists each element's state; give --bits or --states, or write .npy")
+                raise InputError("a grid lists each element's state; give `bits` or `states`, or write .npy")
             grid = arrays["entry"].reshape(1, 1) if setting is None else arrays["codes"].reshape(rows, -1)
             np.savetxt(file, grid, fmt="%d", delimiter="," if suffix == ".csv" else " ")
         elif setting is None or setting.mirrors is None:

@@ -34,17 +34,17 @@ def design_from_powers(
     """
     chosen = as_surface(surface, bits)
     if chosen.kind != "diagonal":
-        raise InputError("power readings can only set a diagonal surface; give --surface diagonal")
-    tried, readings = read_patterns(patterns, "--patterns", chosen), read_values(powers, "--powers").ravel()
+        raise InputError("power readings can only set a diagonal surface; give `surface='diagonal'`")
+    tried, readings = read_patterns(patterns, "`patterns`", chosen), read_values(powers, "`powers`").ravel()
     count, elements = tried.shape
     chosen.shape(elements)
     if len(readings) != count or count < _LEAST_READINGS:
         raise InputError(
-            f"there are {len(readings)} --powers for {count} --patterns; "
+            f"there are {len(readings)} `powers` for {count} `patterns`; "
             f"give one for each, and at least {_LEAST_READINGS}"
         )
     if np.iscomplexobj(readings) or readings.min() < 0:
-        raise InputError("--powers must be real and not negative; for readings in decibels give --powers-db")
+        raise InputError("`powers` must be real and not negative; convert readings in decibels")
     if np.ptp(readings) == 0 or np.all(tried == tried[0]):
         raise InputError("the power is the same for every pattern; check that the surface switches")
     if chosen.levels is None and not tried.imag.any():

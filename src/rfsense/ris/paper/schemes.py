@@ -17,7 +17,7 @@ from rfsense.ris.simulation.scenarios import switched_group_size
 def snapshots_per_group(snapshots: int, groups: int) -> int:
     """T, when each of the two phases gives each group as many."""
     if snapshots < 2 * groups:
-        raise InputError(f"{groups} groups need {2 * groups} snapshots or more; give more, or fewer --groups")
+        raise InputError(f"{groups} groups need {2 * groups} snapshots or more; give more, or fewer `groups`")
     return snapshots // (2 * groups)
 
 

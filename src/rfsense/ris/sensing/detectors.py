@@ -19,7 +19,7 @@ def scaled_glrt(seen: Observation) -> list[Evidence]:
     eigenvalue over the trace, catches what arrives from elsewhere, such as a direct path.
     """
     if seen.antennas < 2:
-        raise InputError("scaled-glrt needs two antennas or more; use --method energy")
+        raise InputError("scaled-glrt needs two antennas or more; use `method='energy'`")
     if seen.combiners is None:
         return [_any_direction(seen, 1.0)]
     if seen.groups * seen.snapshots < 2:
@@ -39,7 +39,7 @@ def _one_direction(seen: Observation, share: float) -> Evidence:
 
 def _any_direction(seen: Observation, share: float) -> Evidence:
     if seen.groups * seen.snapshots < 2:
-        raise InputError("a test without a direction needs two snapshots or more; give a longer --block")
+        raise InputError("a test without a direction needs two snapshots or more; give a longer `block`")
     statistic = seen.eigenvalues[..., -1] / (seen.total + _TINY)
     count = max(round(seen.independent), min(seen.antennas, seen.groups * seen.snapshots))
     if (reference := seen.noise.snapshots) is None:

@@ -15,9 +15,10 @@ from rfsense.ris.designing.powers import design_from_powers
 from rfsense.ris.designing.result import Design
 from rfsense.ris.inputs import read_channel, read_patterns
 from rfsense.ris.methods import LIVE_SCHEMES
+from rfsense.ris.sensing.decision import decide
 from rfsense.ris.sensing.hardware import Bench, Hardware, Outcome, take_snapshots
 from rfsense.ris.sensing.observation import Observation
-from rfsense.ris.sensing.pipeline import DEFAULT_PFA, decide
+from rfsense.ris.sensing.pipeline import DEFAULT_PFA
 from rfsense.ris.sensing.result import SenseResult
 from rfsense.ris.sensing.search import BeamSearch, beam_grid, plane_waves
 from rfsense.ris.settings import Setting, energy

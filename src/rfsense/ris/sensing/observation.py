@@ -53,7 +53,7 @@ class Observation:
     def along(self) -> Array:
         """Σ|uᴴy|²."""
         if self.combiners is None:
-            raise InputError("this method needs the direction from phase 1; give --channel or --direction")
+            raise InputError("this method needs the direction from phase 1; give `channel` or `direction`")
         heard = (self.scatters @ self.combiners[..., None])[..., 0]
         return np.asarray(np.vecdot(self.combiners, heard).real.sum(axis=-1))
 

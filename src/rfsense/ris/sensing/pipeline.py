@@ -1,7 +1,7 @@
 """Phase 2 from recordings: is a transmitter there?"""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -9,18 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from rfsense.core.checks import choose, resolve_pfa
+from rfsense.core.checks import resolve_pfa
 from rfsense.core.errors import InputError
 from rfsense.core.types import Array, Progress
-from rfsense.noise.model import weakest_level
 from rfsense.recordings.opening import as_recording
 from rfsense.recordings.recording import Recording
 from rfsense.ris.inputs import antennas_of, read_channel, read_snapshots, read_values, stream_scatters
-from rfsense.ris.methods import DETECTORS
 from rfsense.ris.paper.estimation import group_channels
-from rfsense.ris.sensing.detectors import basis_of, default_detector
-from rfsense.ris.sensing.observation import Observation, log_p_values
-from rfsense.ris.sensing.result import Detection, SenseResult
+from rfsense.ris.sensing.decision import decide
+from rfsense.ris.sensing.observation import Observation
+from rfsense.ris.sensing.result import SenseResult
 from rfsense.ris.settings import unit
 from rfsense.ris.surfaces import equal_share
 from rfsense.ris.whitening import Noise, as_noise
@@ -66,12 +64,12 @@ def sense(
     antennas, length = antennas_of(recording), recording.shape[-1]
     if (noise := _beside(recording, "noise") if noise is None else noise) is None:
         raise InputError(
-            "the noise is unknown; give --noise, a recording with the transmitter silent or a covariance "
-            "matrix, or --noise-power if it is white"
+            "the noise is unknown; give `noise`: a recording with the transmitter silent, a covariance "
+            "matrix, or the power of white noise"
         )
     known = as_noise(noise, antennas, block or length)
     if direction is not None:
-        direction = np.atleast_2d(read_values(direction, "--direction"))
+        direction = np.atleast_2d(read_values(direction, "`direction`"))
         groups = groups or (len(direction) if direction.shape[1] == antennas else 1)
     groups = _check_layout(recording, groups)
     if channel is None and direction is None:
@@ -79,7 +77,7 @@ def sense(
     combiners = _combiners(known, channel, direction, groups)
     block = length if block is None else block
     if not 1 <= block <= length:
-        raise InputError(f"--block is {block}; give 1 to {length:,}, the snapshots in a capture")
+        raise InputError(f"`block` is {block}; give 1 to {length:,}, the snapshots in a capture")
     per_second = recording.sample_rate / (block * groups) if recording.sample_rate else None
     pfa = resolve_pfa(pfa, false_alarms_per_hour, per_second, DEFAULT_PFA)
     tests, done = math.prod(recording.shape[:-2]) // groups * (length // block), 0
@@ -97,64 +95,6 @@ def sense(
     return replace(found, source=recording.source, warnings=(*recording.warnings, *found.warnings))
 
 
-def decide(
-    observations: Iterable[Observation], method: str | None, pfa: float, blocks: int = 1
-) -> SenseResult:
-    """Run a detector over batches of tests, `blocks` to a capture."""
-    statistics, extremes = [], []
-    for seen in observations:
-        chosen = method or default_detector(seen.antennas)
-        evidence = choose(chosen, DETECTORS, "method")(seen)
-        statistics.append(np.array([part.statistic for part in evidence]))
-        if chosen == "scaled-glrt":
-            extremes.append(seen.eigenvalues[:, [0, -1]])
-    statistic = np.concatenate(statistics, axis=1)
-    log_p = log_p_values(
-        [replace(part, statistic=row) for part, row in zip(evidence, statistic, strict=True)]
-    )
-    if (
-        extremes
-    ):  # a block that is quieter than the rest in every direction has lost gain, and holds no signal
-        values = np.concatenate(extremes)
-        log_p[:, values[:, -1] < weakest_level(values)] = 0
-    thresholds = [part.law.threshold(pfa * part.share) for part in evidence]
-    stronger, least = log_p.argmin(axis=0), log_p.min(axis=0)
-
-    def describe(test: int) -> Detection:
-        part = stronger[test]
-        return Detection(
-            *divmod(test, blocks), float(statistic[part, test]), thresholds[part], math.exp(least[test])
-        )
-
-    detections = [describe(test) for test in np.flatnonzero(least < math.log(pfa)).tolist()]
-    return SenseResult(
-        source=None,
-        method=chosen,
-        basis=basis_of(evidence, seen),
-        pfa=pfa,
-        tests=len(least),
-        detections=detections,
-        detected=bool(detections),
-        strongest=describe(int(least.argmin())),
-        antennas=seen.antennas,
-        groups=seen.groups,
-        snapshots=seen.groups * seen.snapshots,
-        directed=seen.combiners is not None and DETECTORS[chosen].directed,
-        log_p_values=least,
-        warnings=_warnings(seen, len(least)),
-    )
-
-
-def _warnings(seen: Observation, tests: int) -> tuple[str, ...]:
-    warnings = list(seen.noise.warnings)
-    if seen.antennas == 1:
-        warnings.append("with one antenna, a rise in gain since the noise was measured counts as a detection")
-    if seen.noise.snapshots and seen.noise.snapshots < seen.independent:
-        together = ", and the false alarms of tests that share it come together" * (tests > 1)
-        warnings.append(f"the noise reference is shorter than one test, which costs sensitivity{together}")
-    return tuple(warnings)
-
-
 def companion(path: Path, role: str) -> Path:
     """The file that stands for `noise` or `channel` beside the recording at `path`."""
     return path.with_suffix(f".{role}.npy")
@@ -170,7 +110,7 @@ def _check_layout(recording: Recording, groups: int | None) -> int:
     if recording.ndim > 4 or (grouped and recording.shape[-3:-2] != (groups,)):
         raise InputError(
             f"the recording has shape {recording.shape}; give ([captures,] antennas, snapshots), "
-            "or --groups G with ([captures,] G, antennas, snapshots)"
+            "or `groups`, G, with ([captures,] G, antennas, snapshots)"
         )
     return groups
 
@@ -180,11 +120,11 @@ def _combiners(noise: Noise, channel: Any, direction: Array | None, groups: int)
     if direction is not None:
         if channel is not None:
             raise InputError(
-                "--channel and --direction both say where the signal arrives from; give only one"
+                "`channel` and `direction` both say where the signal arrives from; give only one"
             )
         if direction.shape not in ((groups, antennas), (1, antennas), (antennas, 1)) or not direction.any():
             raise InputError(
-                f"--direction has shape {direction.shape}; give a non-zero response of the {antennas} "
+                f"`direction` has shape {direction.shape}; give a non-zero response of the {antennas} "
                 "antennas, or one such row for each group"
             )
         responses = np.broadcast_to(direction.reshape(-1, antennas), (groups, antennas))
@@ -194,7 +134,7 @@ def _combiners(noise: Noise, channel: Any, direction: Array | None, groups: int)
     matrix = read_channel(channel)
     if len(matrix) != antennas:
         raise InputError(
-            f"--channel has shape {matrix.shape} but the recording has {antennas} antennas; "
+            f"`channel` has shape {matrix.shape} but the recording has {antennas} antennas; "
             "give G as (antennas, elements) and the recording as (..., antennas, snapshots)"
         )
-    return noise.combiner(group_channels(matrix, equal_share(matrix.shape[1], groups, "--groups")))
+    return noise.combiner(group_channels(matrix, equal_share(matrix.shape[1], groups, "`groups`")))

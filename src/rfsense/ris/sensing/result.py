@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from rfsense.core.result import DetectionResult, detail
+from rfsense.core.status import Status
 from rfsense.core.types import Array
 from rfsense.ris.settings import Setting
 
@@ -26,12 +27,14 @@ class SenseResult(DetectionResult[Detection]):
     `beam_snr` what it measured in each beam or codebook entry.
     """
 
+    status: Status
     detected: bool
     strongest: Detection
     antennas: int
     groups: int
     snapshots: int
     directed: bool
+    skipped: int
     log_p_values: Array = detail()
     setting: Setting | None = detail(default=None)
     beam_snr: Array | None = detail(default=None)

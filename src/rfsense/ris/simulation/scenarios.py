@@ -78,9 +78,9 @@ class Scenario:
         }
         for name, (low, high) in limits.items():
             if (value := getattr(self, name)) is not None and not low <= value <= high:
-                raise InputError(f"--{name.replace('_', '-')} is {value:g}; give {low:g} to {high:g}")
+                raise InputError(f"`{name}` is {value:g}; give {low:g} to {high:g}")
         if self.transmitter == "rayleigh" and self.transmitter_deg is not None:
-            raise InputError("a Rayleigh channel has no direction; give --transmitter line-of-sight too")
+            raise InputError("a Rayleigh channel has no direction; give `transmitter` line-of-sight too")
         self.surface.shape(self.elements)
         self.surface.group_size(self.elements)
         switched_group_size(self.antennas, self.elements, self.groups)
@@ -137,7 +137,7 @@ class Scenario:
 
 def switched_group_size(antennas: int, elements: int, groups: int | None) -> int:
     """The elements that the paper's scheme has on at a time. By default the last group may be shorter."""
-    return min(antennas, elements) if groups is None else equal_share(elements, groups, "--groups")
+    return min(antennas, elements) if groups is None else equal_share(elements, groups, "`groups`")
 
 
 def link_budget(
@@ -157,11 +157,11 @@ def link_budget(
     (20.0, -56.7)
     """
     for distance in distances_m:
-        check_positive(distance, "each of --distances")
-    check_positive(path_loss_exponent, "--path-loss-exponent")
+        check_positive(distance, "each of `distances`")
+    check_positive(path_loss_exponent, "`path_loss_exponent`")
     decibels = transmit_dbm - noise_dbm - path_loss_exponent * to_db(math.prod(distances_m))
     if center_frequency is not None:
-        check_positive(center_frequency, "--frequency")
+        check_positive(center_frequency, "`center_frequency`")
         decibels += 2 * to_db((LIGHT_SPEED / center_frequency) ** 2 / (16 * math.pi))
     return float(decibels)
 

@@ -57,7 +57,7 @@ def simulate(
     most = MOST_VALUES // 8 // scenario.antennas
     if not 1 <= snapshots <= most or scenario.elements > MOST_VALUES // _MOST_PATTERNS:
         raise InputError(
-            f"give 1 to {most:,} --snapshots, and up to {MOST_VALUES // _MOST_PATTERNS:,} --elements"
+            f"give 1 to {most:,} `snapshots`, and up to {MOST_VALUES // _MOST_PATTERNS:,} `elements`"
         )
     link = SimulatedLink(scenario, _CALIBRATION_SNR_DB, rng)
     known: dict[str, Any] = {

@@ -70,7 +70,7 @@ def detection_probability(
     run = choose(method, SCHEMES, "method").trials
     rng, step = np.random.default_rng(seed), trials_at_once(scenario)
     if trials < 1 or not 2 <= snapshots <= MOST_SNAPSHOTS:
-        raise InputError(f"give 2 to {MOST_SNAPSHOTS:,} --snapshots, and at least one trial")
+        raise InputError(f"give 2 to {MOST_SNAPSHOTS:,} `snapshots`, and at least one trial")
     counts = [min(step, trials - start) for start in range(0, trials, step)]
     return (
         sum(int(detects(run(scenario, snr_db, snapshots, rng, count), pfa).sum()) for count in counts)
@@ -127,7 +127,7 @@ def size(
     value, error = _refine(question, _bracket(question))
     chosen, level, count = question.system(value)
     low, high = (question.answer(float(np.clip(value + side * Z_95 * error, *limits))) for side in (-1, 1))
-    caution = "--snr-db counts the elements of a group; --element-snr-db or a link budget does not"
+    caution = "`snr_db` counts the elements of a group; `element_snr_db` or a link budget does not"
     return Size(
         method=method,
         solved_for=unknown,
@@ -167,10 +167,10 @@ class _Question:
         if len(levels) > 1 or not all(abs(level) <= MOST_DECIBELS / 2 for level in levels):
             raise InputError(f"give one SNR or a link budget, within ±{MOST_DECIBELS // 2} dB")
         if not (least := max(self.pfa, 0.01)) < self.pd <= _HIGHEST_PD:
-            raise InputError(f"--pd is {self.pd:g}; give a probability above {least:g}, up to {_HIGHEST_PD}")
+            raise InputError(f"`pd` is {self.pd:g}; give a probability above {least:g}, up to {_HIGHEST_PD}")
         if (self.elements is not None) + (self.snapshots is not None) + len(levels) != 2:
             raise InputError(
-                "give exactly two of --elements, --snapshots and the SNR; the third is solved for"
+                "give exactly two of `elements`, `snapshots` and the SNR; the third is solved for"
             )
         if max(self.elements or 0, self._multiple) > self._most_elements:
             raise InputError(
@@ -231,7 +231,7 @@ class _Question:
 
     def out_of_reach(self) -> InputError:
         most = f"{self.unknown} up to {self.answer(self.limits[1]):,.0f}"
-        return InputError(f"no {most} reaches this Pd; give more of the other two, or a lower --pd")
+        return InputError(f"no {most} reaches this Pd; give more of the other two, or a lower `pd`")
 
 
 def _trials(scenario: Scenario, method: str, pd: float, effort: float) -> int:

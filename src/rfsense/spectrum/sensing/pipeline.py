@@ -1,22 +1,26 @@
 """From a recording to the blocks that hold a signal."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from rfsense.core.checks import check_choice, check_positive, resolve_pfa
+from rfsense.core.checks import check_positive, resolve_pfa
 from rfsense.core.errors import InputError
 from rfsense.core.parallel import ordered_map
+from rfsense.core.status import Status
 from rfsense.core.types import Array, Progress
 from rfsense.noise.blocks import LARGEST_BLOCK, Blocks, check_alive, reference_pieces
 from rfsense.recordings.opening import as_recording
 from rfsense.spectrum.sensing import advice
-from rfsense.spectrum.sensing.methods import METHODS, Setting, choose_method, without_drift
+from rfsense.spectrum.sensing.methods import METHODS, choose_method
 from rfsense.spectrum.sensing.result import OccupiedBlock, SenseResult
+from rfsense.spectrum.sensing.setting import Judgement, Setting, judge
 from rfsense.stats import calibration
 from rfsense.stats.detector import Detector
 from rfsense.stats.laws.base import Law
+from rfsense.stats.rates import exceeds_chance
 from rfsense.stats.whitening import inverse_root
 
 
@@ -62,36 +66,35 @@ def sense(
     block = _check_block(source, block)
     pfa = resolve_pfa(pfa, false_alarms_per_hour, rate and rate / block, default=1e-3)
     if noise is not None and noise_power is not None:
-        raise InputError("--noise and --noise-power both describe the noise; give only one")
+        raise InputError("`noise` and `noise_power` both describe the noise; give only one")
     reference = None if noise is None else _open_reference(noise, source)
+    optional = {"noise_power": noise_power, "template": template, "ofdm": ofdm}
+    given = [name for name, value in optional.items() if value is not None]
     setting = Setting(
+        choose_method(method, source.antennas, given),
+        pfa,
         _sample(source, block),
         None if reference is None else reference_pieces(reference, block),
         None if noise_power is None else _covariance(noise_power, source.antennas),
         None if template is None else np.atleast_1d(np.squeeze(as_recording(template))),
         ofdm,
     )
-    method = choose_method(method and check_choice(method, METHODS, "method"), setting)
     if source.is_real and (template is not None or ofdm is not None):
-        raise InputError(f"{method} needs I/Q samples, and these are real; mix them down to baseband first")
-    detector = METHODS[method](setting)
-    if calibrate:
-        detector = Detector(
-            detector.statistic, _calibration(setting.on_reference(detector), reference, block, jobs)
+        raise InputError(
+            f"{setting.method} needs I/Q samples, and these are real; mix them down to baseband first"
         )
+    detector = METHODS[setting.method](setting)
+    if calibrate:
+        detector = replace(detector, law=_calibration(detector, reference, block, jobs))
     detector.law.threshold(pfa)  # an impossible rate is refused before the long part
-    values = _measure(detector, source, block, jobs, progress)
-    if setting.own_floor and not calibrate:
-        values, null = without_drift(values, detector.law, setting)
-        detector = Detector(detector.statistic, null)
-    values = values.reshape(source.captures, -1)
-    return _result(values, detector, setting, source, reference, (method, block, pfa))
+    judged = _measure(detector, source, block, jobs, progress)
+    return _result(judged, detector, setting, source, reference, block)
 
 
 def _check_block(source: Blocks, block: int) -> int:
     least, most = 3 if source.is_real else 1, LARGEST_BLOCK // source.antennas
     if not least <= block <= most or block % 1:
-        raise InputError(f"--block is {block}; give a whole number of snapshots from {least} to {most:,}")
+        raise InputError(f"`block` is {block}; give a whole number of snapshots from {least} to {most:,}")
     return int(block)
 
 
@@ -100,7 +103,7 @@ def _sample(source: Blocks, block: int) -> Array:
     if not len(sample):
         raise InputError(
             f"a block of {block:,} is longer than the {source.samples:,} samples of shape "
-            f"{source.recording.shape}; give a shorter --block, with samples along the last axis"
+            f"{source.recording.shape}; give a shorter `block`, with samples along the last axis"
         )
     check_alive(sample)
     return sample
@@ -132,7 +135,7 @@ def _covariance(noise_power: Any, antennas: int) -> Array:
             f"noise_power has shape {given.shape}; give one power, or one for each of {antennas} antennas"
         )
     if given.ndim < 2:
-        check_positive(float(given.real.min()), "--noise-power")
+        check_positive(float(given.real.min()), "`noise_power`")
     covariance = np.asarray(given if given.ndim == 2 else given * np.eye(antennas), complex)
     inverse_root(covariance)
     return covariance
@@ -140,14 +143,14 @@ def _covariance(noise_power: Any, antennas: int) -> Array:
 
 def _calibration(detector: Detector, reference: Blocks | None, block: int, jobs: int | None) -> Law:
     if reference is None:
-        raise InputError("--calibrate takes the threshold from a noise recording; give --noise FILE")
-    values = _measure(detector, reference, block, jobs, None)
+        raise InputError("`calibrate` takes the threshold from a noise recording; give `noise`")
+    values = _measure(detector, reference, block, jobs, None).values
     return calibration.calibrate(values[~np.isnan(values)], lower_tail=detector.law.lower_tail)
 
 
 def _measure(
     detector: Detector, source: Blocks, block: int, jobs: int | None, progress: Progress | None
-) -> Array:
+) -> Judgement:
     """The statistic of every block; NaN where it cannot be judged."""
 
     def measure(blocks: Array) -> Array:
@@ -157,24 +160,26 @@ def _measure(
         values[maybe_zero[~blocks[maybe_zero].any(axis=(1, 2))]] = np.nan
         return values
 
-    parts, done = [np.empty(0)], 0
+    parts, done = [], 0
     for part in ordered_map(measure, source.chunks(block), jobs):
         parts.append(part)
         done += len(part)
         if progress:
             progress(done, source.count(block))
-    return np.concatenate(parts)
+    if not parts:
+        raise InputError(f"the noise reference is shorter than a block of {block:,}; give a longer one")
+    return judge(detector, np.concatenate(parts))
 
 
 def _result(
-    values: Array,
+    judged: Judgement,
     detector: Detector,
     setting: Setting,
     source: Blocks,
     reference: Blocks | None,
-    request: tuple[str, int, float],
+    block: int,
 ) -> SenseResult:
-    method, block, pfa = request
+    values, pfa = judged.values.reshape(source.captures, -1), setting.pfa
     null, rate = detector.law, source.recording.sample_rate
     captures, blocks = np.nonzero(null.detects(values, pfa))
     flagged = values[captures, blocks]
@@ -182,14 +187,15 @@ def _result(
     starts = (blocks * block / rate).tolist() if rate else [None] * len(blocks)
     columns = captures.tolist(), blocks.tolist(), starts, flagged.tolist(), p_values.tolist()
     changes_only = setting.learnt is not None and reference is None
-    if advice.is_occupied(p_values, values.size, pfa):
-        status = "occupied"
-    else:
-        status = "cannot-tell" if changes_only or setting.louder or setting.drift_db else "not-detected"
     skipped = int(np.isnan(values).sum())
+    status = Status.of(
+        exceeds_chance(p_values, values.size, pfa),
+        conclusive=not (changes_only or skipped or judged.doubts),
+        found=Status.OCCUPIED,
+    )
     return SenseResult(
         source=source.recording.source,
-        method=method,
+        method=setting.method,
         basis=null.basis if setting.exact or null.basis == "calibrated" else "approximate",
         pfa=pfa,
         tests=values.size,
@@ -202,8 +208,7 @@ def _result(
         changes_only=changes_only,
         antennas=source.antennas,
         block=block,
-        effective_block=setting.length
-        / (setting.learnt.widening if setting.learnt and setting.prewhiten else 1),
+        effective_block=setting.length / (setting.baseline.widening if setting.baseline else 1),
         skipped=skipped,
         sample_rate=rate,
         statistics=values,
@@ -211,7 +216,7 @@ def _result(
         warnings=(
             *advice.about_files(source, reference),
             *advice.about_noise(setting, detector),
-            *advice.about_gain(setting, status),
+            *judged.doubts,
             *advice.about_skipped(skipped, values.size),
         ),
     )

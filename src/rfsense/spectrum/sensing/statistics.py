@@ -90,7 +90,7 @@ def prefix_layout(length: int, useful: int, prefix: int) -> tuple[int, range]:
         )
     period = useful + prefix
     if length < 2 * period:
-        raise InputError(f"a block must hold two OFDM symbols; give --block {2 * period} or more")
+        raise InputError(f"a block must hold two OFDM symbols; give `block` {2 * period} or more")
     return length // period - 1, range(0, period, max(prefix // 4, 1))
 
 

@@ -1,0 +1,169 @@
+"""A floor that follows a drifting gain through the powers of one antenna's blocks.
+
+Gain drifts, whereas a transmitter switches. So the floor follows slopes and passes under steps.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from rfsense.core.types import Array
+from rfsense.noise.floor import FEWEST_TO_SORT, significant
+
+#: Drift is not followed through fewer blocks than this.
+FEWEST_TO_FOLLOW = 2 * FEWEST_TO_SORT
+_ROUNDS = 40
+_OUTLIER_SIGMAS = 3.5
+#: A change from one block to the next is a step above the first, and may be one above the second.
+_JUMP_SIGMAS, _SMOOTH_SIGMAS = 4.5, 3.0
+_UNSTEADY_SIGMAS = 2.5  # a steady floor gives 1, or up to 2.5 if signals are on for most of the time
+_LEAST_WANDER = 8
+# In variances of one block: what a step must explain to be placed, and what fitting it explains by chance.
+_STEP_EVIDENCE, _STEP_COST = 12, 6
+
+
+@dataclass(frozen=True)
+class Drift:
+    """The `floor` under each block and its `span`, from so many `neighbours`, and the blocks' `widening`."""
+
+    floor: Array
+    span: float
+    neighbours: int
+    widening: float
+
+
+def block_scatter(power: Array) -> float:
+    """The relative standard deviation of positive powers, from neighbours' differences, which drift spares."""
+    roots = np.cbrt(power)  # nearly normal
+    change = np.median(np.abs(np.diff(roots)) / (roots[1:] + roots[:-1]))
+    return float(3 * 2**0.5 * change / special.ndtri(0.75))
+
+
+def follow_drift(power: Array, terms: int, seeds: Array, ceiling: float, expected: bool) -> Drift | None:
+    """The floor under powers that are each the mean of `terms` samples, or None if it does not drift.
+
+    It starts at the blocks `seeds` and grows along slopes, up to `ceiling`. Unless drift is `expected` of
+    this receiver, a smooth curve must also explain the powers better than steps do.
+    """
+    places = np.flatnonzero(power > 0)
+    if len(places) < FEWEST_TO_FOLLOW:
+        return None
+    live, kept = power[places].astype(float), seeds[places]
+    deviation = max(block_scatter(live), terms**-0.5)
+    if kept.any():  # seeds that were chosen under drift may reach up to the bursts
+        kept = kept & (live < np.quantile(live[kept], 0.1) * (1 + 1.5 * deviation) ** 3)
+    changes = _steps(np.log(live)) / (2 * special.polygamma(1, deviation**-2)) ** 0.5
+    for _ in range(_ROUNDS):
+        if kept.sum() < FEWEST_TO_SORT:
+            return None
+        neighbours = _Neighbours(live, kept, np.abs(changes) > _JUMP_SIGMAS)
+        floor, reach = neighbours.best()
+        floor = np.minimum(floor, ceiling)
+        residuals = 3 * (np.cbrt(live / floor) - 1) / deviation
+        side = np.sign(residuals) * (np.abs(residuals) > _OUTLIER_SIGMAS)
+        before, kept = kept, (side == 0) | (_is_slope(side, changes) & (live < ceiling))
+        if np.mean(kept != before) < 1e-3:
+            break
+    kept = side == 0
+    if kept.sum() < FEWEST_TO_SORT:
+        return None
+    levels, errors = (
+        np.log([live[kept], live[kept] / floor[kept]]) / special.polygamma(1, deviation**-2) ** 0.5
+    )
+    # Weak bursts make a floor wander too, but by little more than the error of its estimate.
+    if (levels.var() - errors.var()) * 2 * reach < (0 if expected else _LEAST_WANDER):
+        return None
+    stretches = np.array_split(levels, len(levels) // (32 * max(reach, 4)) + 1)
+    if not expected and errors.var() * len(errors) + _STEP_COST / 2 > sum(map(_misfit_of_steps, stretches)):
+        return None
+    widening = float(np.var(live[kept] / floor[kept])) * terms / (1 + 1 / (2 * reach))
+    span = float(floor.max() / floor.min())
+    floor = live * (floor / live) ** (1 / neighbours.doubt(reach))
+    everywhere = np.interp(np.arange(len(power)), places, floor)
+    return Drift(everywhere, span, 2 * reach, significant(max(widening, 1), (2 / len(errors)) ** 0.5))
+
+
+def _steps(levels: Array) -> Array:
+    """Each change from one level to the next, less the slope that the changes on both sides of it share."""
+    changes = np.diff(levels)
+    before, after = np.append(0, changes[:-1]), np.append(changes[1:], 0)
+    return np.asarray(changes - np.clip(0, np.minimum(before, after), np.maximum(before, after)))
+
+
+def _is_slope(side: Array, changes: Array) -> Array:
+    """Which blocks off the floor lead back to it without a step, in a run that steps do not bound either."""
+    starts = np.flatnonzero(np.append(True, (np.diff(side) != 0) | (np.abs(changes) > _JUMP_SIGMAS)))
+    lengths, steps = np.diff(starts, append=len(side)), np.pad(changes, 1)
+    edges = np.maximum(2 - (starts == 0) - (starts + lengths == len(side)), 1)
+    height = side[starts] * (steps[starts] - steps[starts + lengths]) / np.sqrt(edges)
+    stretch = np.cumsum(np.append(False, np.abs(changes) > _SMOOTH_SIGMAS))
+    leads_back = np.bincount(stretch, side == 0)[stretch] > 0
+    return np.asarray(np.repeat((lengths > 1) & (height < _JUMP_SIGMAS), lengths) & leads_back)
+
+
+class _Neighbours:
+    """Means of the powers of each block's `kept` neighbours, which never straddle a step in gain."""
+
+    def __init__(self, power: Array, kept: Array, jumps: Array) -> None:
+        self.power, self.kept, self.index = power, kept, np.arange(len(power))
+        stretch = np.cumsum(np.append(False, jumps))
+        is_noise = 2 * np.bincount(stretch, kept) > np.bincount(stretch)
+        edges = np.r_[0, np.flatnonzero(jumps)[is_noise[:-1] & is_noise[1:]] + 1, len(power)]
+        self.first, self.stop = (np.repeat(each, np.diff(edges)) for each in (edges[:-1], edges[1:]))
+        self.sums, self.counts = (np.append(0, np.cumsum(each)) for each in (power * kept, kept))
+
+    def mean(self, before: int, after: int) -> tuple[Array, Array]:
+        """The means over so many blocks to either side, interpolated where few are kept, and the counts."""
+        low, high = np.maximum(self.index - before, self.first), np.minimum(self.index + after + 1, self.stop)
+        count = self.counts[high] - self.counts[low] - self.kept
+        known = np.flatnonzero((count > 0) & (4 * count >= high - low - 1))
+        if not len(known):
+            return np.full(len(count), self.power[self.kept].mean()), count
+        sums = self.sums[high] - self.sums[low] - self.power * self.kept
+        return np.interp(self.index, known, sums[known] / count[known]), count
+
+    def misfit(self, means: Array) -> float:
+        """The mean squared error of ln(`means`) in the kept blocks."""
+        return float(np.mean(np.log(self.power[self.kept] / means[self.kept]) ** 2))
+
+    def best(self) -> tuple[Array, int]:
+        """The means that predict the kept blocks best, and their reach."""
+        best, reach = (np.inf, self.power, 1), 1
+        while reach < len(self.power):
+            means = self.mean(reach, reach)[0]
+            if (misfit := self.misfit(means)) > 1.05 * best[0]:
+                break
+            best, reach = (misfit, means, reach) if misfit < best[0] else best, 2 * reach
+        return best[1], best[2]
+
+    def doubt(self, reach: int) -> Array:
+        """How many times further off each mean may be than usual, for having neighbours on one side only."""
+        (left, before), (_, after) = self.mean(reach, 0), self.mean(0, reach)
+        ratio = (self.misfit(left) / max(self.misfit(self.mean(reach, reach)[0]), 1e-12)) ** 0.5
+        return np.where(2 * np.minimum(before, after) >= reach, 1, max(ratio, 1))
+
+
+def is_unsteady(power: Array, terms: float) -> bool:
+    """Whether even the quietest blocks have no one level, which signals cannot cause if they ever pause."""
+    live = power[power > 0].astype(float)
+    if len(live) < FEWEST_TO_FOLLOW:
+        return False
+    deviation = max(block_scatter(live), terms**-0.5)
+    lowest, tenth = np.quantile(np.cbrt(live), [max(0.01, 2 / len(live)), 0.1])
+    return bool(3 * (1 - lowest / tenth) > _UNSTEADY_SIGMAS * deviation)
+
+
+def _misfit_of_steps(levels: Array) -> float:
+    """The squared error of a fit by steps (binary segmentation), with a charge for each step."""
+    misfit, pending = 1.0, [levels]  # the mean explains one variance by chance
+    while pending:
+        part = pending.pop()
+        part, left = part - part.mean(), np.arange(1, len(part))
+        explained = np.cumsum(part)[:-1] ** 2 * len(part) / (left * left[::-1])
+        if explained.max(initial=0) > _STEP_EVIDENCE:
+            pending += np.split(part, [explained.argmax() + 1])
+            misfit += _STEP_COST
+        else:
+            misfit += float(part @ part)
+    return misfit
