@@ -21,7 +21,14 @@ from rfsense.cli.options import (
     Var,
     group,
 )
-from rfsense.cli.output import emit, run_each, save_truth, say, show_summary, show_table, tell, write_report
+from rfsense.cli.output import (
+    emit,
+    run_each,
+    save_truth,
+    show_result,
+    tell,
+    write_report,
+)
 from rfsense.cli.ris_options import (
     Channel,
     LevelOptions,
@@ -41,7 +48,6 @@ from rfsense.ris.methods import DETECTORS, SCHEMES, listed
 if TYPE_CHECKING:
     from rfsense.ris.designing.result import Design
     from rfsense.ris.sensing.result import SenseResult
-    from rfsense.ris.simulation.sizing import Size
     from rfsense.ris.surfaces import Surface
 
 app = group("Set a reconfigurable surface to hear a weak transmitter, test for one, or size the system.")
@@ -113,7 +119,7 @@ def design(
     result = _design(given, chosen, noise.load(), (tx_deg, rx_deg), var)
     if output:
         result.save(output, inputs)
-    emit(result, as_json, _show_design)
+    emit(result, as_json)
     write_report(report, "ris", [result], inputs)
 
 
@@ -138,7 +144,7 @@ def _design(
     if named == {"patterns", "powers"}:
         return ris.design_from_powers(**arrays, surface=surface)
     if named == {"patterns", "powers_db"}:
-        powers = from_db(read_values(arrays["powers_db"], "--powers-db").real)
+        powers = from_db(read_values(arrays["powers_db"], "`powers_db`").real)
         return ris.design_from_powers(arrays["patterns"], powers, surface=surface)
     if "channel" not in named or named & {"powers", "powers_db"}:
         raise InputError(
@@ -153,20 +159,6 @@ def _design(
 def _gains_in(codebook: str | None) -> str | None:
     """Files that name their arrays hold a codebook's gains as gain_db."""
     return "gain_db" if Path(codebook or "").suffix.lower() in (".npz", ".mat", ".h5", ".hdf5") else None
-
-
-def _show_design(result: "Design") -> None:
-    baseline = "a random setting" if result.entry is None else "the codebook's mean"
-    label = "" if result.beam_deg is None else f" (beam {result.beam_deg:g}°)"
-    what = (
-        f"{result.surface} surface of {result.elements:,} elements"
-        if result.entry is None
-        else f"entry {result.entry}{label}"
-    )
-    say(
-        f"{what}: gain {result.gain_db:.2f} dB, "
-        f"{result.improvement_db:.1f} dB over {baseline} ({result.method})"
-    )
 
 
 @app.command()
@@ -215,14 +207,7 @@ def sense(
         )
 
     others = [file_of(text) for text in (noise.noise, channel, direction)]
-    run_each(files, work, _show_sense, as_json, report=report, job="ris", other_inputs=others)
-
-
-def _show_sense(result: "SenseResult") -> None:
-    found = f"{len(result.detections):,} detections" if result.tests > 1 else "transmitter detected"
-    show_summary(result, found if result.detected else "nothing detected")
-    rows = [asdict(each) for each in result.detections[:100] or [result.strongest]]
-    show_table(list(rows[0]), (list(row.values()) for row in rows), len(result.detections))
+    run_each(files, work, show_result, as_json, report=report, job="ris", other_inputs=others)
 
 
 @app.command()
@@ -263,29 +248,8 @@ def size(
         seed=seed,
     )
     result = replace(result, warnings=result.warnings + level.warnings)
-    emit(result, as_json, _show_size)
+    emit(result, as_json)
     write_report(report, "ris", [result])
-
-
-def _show_size(result: "Size") -> None:
-    from rfsense.core.units import readable
-
-    low, high = map(readable, result.interval)
-    say(
-        f"Pd {result.pd:g} at pfa {result.pfa:g} with {result.method} takes {result.solved_for} = "
-        f"{readable(getattr(result, result.solved_for))} (95% interval {low} to {high})"
-    )
-    names = (
-        "antennas",
-        "elements",
-        "snapshots",
-        "snr_db",
-        "element_snr_db",
-        "surface",
-        "bits",
-        "transmitter",
-    )
-    show_table(names, [[getattr(result, name) for name in names]])
 
 
 @bundled

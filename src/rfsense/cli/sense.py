@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from rfsense.cli import options
-from rfsense.cli.output import run_each, save_scene, say, show_summary, show_table
+from rfsense.cli.output import run_each, save_scene, show_result
 from rfsense.cli.status import status
 from rfsense.core.errors import InputError
 from rfsense.core.files import check_output
@@ -19,11 +19,6 @@ if TYPE_CHECKING:
 
 _NOISE = "A noise-only recording from the same receiver. Without it, only changes are tested."
 _OFDM = "Samples in an OFDM symbol and in its prefix, such as 64:16, for cyclic-prefix."
-_VERDICTS = {
-    "occupied": "The band is occupied.",
-    "not-detected": "No signal was detected beyond the false alarms to be expected.",
-    "cannot-tell": "No change was detected, but a signal that never stops would not have shown.",
-}
 
 Block = Annotated[int, typer.Option("--block", metavar="M", help="Snapshots in one test.")]
 
@@ -79,7 +74,7 @@ def sense(
             progress=status.progress,
         )
 
-    run_each(files, work, _show, as_json, report=report, job="sense", other_inputs=(noise, template))
+    run_each(files, work, show_result, as_json, report=report, job="sense", other_inputs=(noise, template))
 
 
 def _parse_ofdm(text: str | None) -> tuple[int, int] | None:
@@ -90,15 +85,6 @@ def _parse_ofdm(text: str | None) -> tuple[int, int] | None:
     except ValueError:
         raise InputError(f"--ofdm takes two whole numbers, such as 64:16, not {text!r}") from None
     return useful, prefix
-
-
-def _show(result: SenseResult) -> None:
-    from rfsense.spectrum.sensing.result import Run
-
-    show_summary(result, f"{len(result.detections):,} blocks flagged, {result.occupancy:.1%}")
-    say(_VERDICTS[result.status])
-    runs = result.runs()
-    show_table(Run._fields, runs, total=len(runs))
 
 
 def simulate(

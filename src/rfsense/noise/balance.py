@@ -40,9 +40,8 @@ def is_less_coherent(matrices: Array, covariance: Array, snapshots: float) -> Ar
     n, squared = len(covariance), np.abs(coherence(covariance)) ** 2
     chance = np.sum((1 - squared) ** 2) / snapshots
     # With next to no coherence in the noise there is none to lose.
-    return np.asarray(energy(coherence(matrices), (-2, -1)) < squared.sum() + chance) & (
-        squared.sum() - n > chance / 4
-    )
+    has_some = squared.sum() - n > chance / 4
+    return np.asarray(has_some & (energy(coherence(matrices), (-2, -1)) < squared.sum() + chance))
 
 
 @dataclass(frozen=True)
@@ -98,4 +97,4 @@ class Balance:
             start = np.clip(index - width // 2, 0, count - width)
             limit = special.gammainccinv(width * freedom / 2, _LASTING) + width * error
             found |= sums[start + width] - sums[start] > limit
-        return found
+        return np.asarray(found)

@@ -13,6 +13,7 @@ from rfsense.noise.floor import FEWEST_TO_SORT, significant
 
 #: Drift is not followed through fewer blocks than this.
 FEWEST_TO_FOLLOW = 2 * FEWEST_TO_SORT
+_FEWEST_SEEDS = 4
 _ROUNDS = 40
 _OUTLIER_SIGMAS = 3.5
 #: A change from one block to the next is a step above the first, and may be one above the second.
@@ -55,7 +56,7 @@ def follow_drift(power: Array, terms: int, seeds: Array, ceiling: float, expecte
         kept = kept & (live < np.quantile(live[kept], 0.1) * (1 + 1.5 * deviation) ** 3)
     changes = _steps(np.log(live)) / (2 * special.polygamma(1, deviation**-2)) ** 0.5
     for _ in range(_ROUNDS):
-        if kept.sum() < FEWEST_TO_SORT:
+        if kept.sum() < _FEWEST_SEEDS:
             return None
         neighbours = _Neighbours(live, kept, np.abs(changes) > _JUMP_SIGMAS)
         floor, reach = neighbours.best()

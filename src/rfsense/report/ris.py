@@ -12,6 +12,7 @@ from rfsense.report.page import (
     BLUE,
     GREEN,
     GREY,
+    MOST_ROWS,
     ORANGE,
     RED,
     Facts,
@@ -41,27 +42,13 @@ def section(result: Design | SenseResult | Size) -> Section:
     if isinstance(result, Design):
         return Section(
             TITLE,
-            [_design_facts(result), *design_pictures(result), _design_pd(result)],
+            [Facts(result.facts()), *design_pictures(result), _design_pd(result)],
             None,
             result.warnings,
         )
     if isinstance(result, Size):
         return Section(TITLE, _size_blocks(result), None, result.warnings)
     return Section(TITLE, _sense_blocks(result), result.source, result.warnings)
-
-
-def _design_facts(result: Design) -> Facts:
-    facts = {
-        "Method": result.method,
-        "Surface": result.surface,
-        "Elements": result.elements,
-        "Bits": result.bits,
-        "Best entry": result.entry,
-        "Its beam (°)": result.beam_deg,
-        "Gain (dB)": result.gain_db,
-        "Over a random choice (dB)": result.improvement_db,
-    }
-    return Facts({label: value for label, value in facts.items() if value is not None})
 
 
 def design_pictures(result: Design) -> list[Picture]:
@@ -166,13 +153,7 @@ def _design_pd(result: Design) -> Picture:
 
 
 def _sense_blocks(result: SenseResult) -> list[str | Facts | Table | Picture]:
-    facts = {
-        "Transmitter": "detected" if result.detected else "not detected",
-        "Least p-value": result.strongest.p_value,
-        "Snapshots in a test": result.snapshots,
-        "Direction known": result.directed,
-    }
-    blocks: list[str | Facts | Table | Picture] = [Facts(facts | detection_facts(result))]
+    blocks: list[str | Facts | Table | Picture] = [Facts(result.facts() | detection_facts(result))]
     if result.tests > 1:
         blocks.append(_tests_picture(result))
     if result.beam_snr is not None:
@@ -188,9 +169,7 @@ def _sense_blocks(result: SenseResult) -> list[str | Facts | Table | Picture]:
     energy = law("ris-energy", g=1, m=result.snapshots, n=result.antennas)
     axes.plot(levels, energy.pd(result.pfa, levels), "--", color=ORANGE, label="energy detector")
     blocks.append(_pd_picture("What a test of this size can detect, if the noise is known exactly.", axes))
-    rows = [list(vars(each).values()) for each in result.detections[:1000]]
-    header = ("capture", "block", "statistic", "threshold", "p-value")
-    return blocks + [Table("Detections", header, rows, len(result.detections))] * bool(rows)
+    return [*blocks, *result.display_tables(MOST_ROWS)]
 
 
 def _tests_picture(result: SenseResult) -> Picture:

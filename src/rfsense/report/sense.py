@@ -32,23 +32,13 @@ _NOISE = {
 
 def section(result: SenseResult) -> Section:
     """Draw a sensing result."""
-    facts = {
-        "Status": result.status,
-        "Occupancy": f"{'at least ' * result.changes_only}{result.occupancy:.1%}",
-        "Blocks flagged": len(result.detections),
-        "Antennas": result.antennas,
-        **detection_facts(result),
-    }
-    runs = result.runs()
-    header = "Capture", "First block", "Blocks", "Start (s)", "Least p-value"
     side = "below" if result.lower_tail else "above"
     blocks: list[str | Facts | Table | Picture] = [
-        Facts(facts),
+        Facts(result.facts() | detection_facts(result)),
         f"One test is a block of {result.block:,} snapshots. {_NOISE[result.noise]}",
         Picture(f"Blocks {side} the threshold are flagged. Underneath, the share flagged.", _figure(result)),
     ]
-    if runs:
-        blocks.append(Table("Runs of flagged blocks", header, runs[:MOST_ROWS], len(runs)))
+    blocks += result.display_tables(MOST_ROWS)
     return Section("Sensing", blocks, result.source, result.warnings)
 
 

@@ -3,13 +3,12 @@
 import math
 import os
 from collections.abc import Callable, Iterator
-from typing import Any
 
 import numpy as np
 
 from rfsense.core.errors import InputError
 from rfsense.core.types import Array
-from rfsense.recordings.opening import as_recording
+from rfsense.recordings.opening import RecordingLike, as_recording
 from rfsense.recordings.recording import Recording
 from rfsense.recordings.stores import whole
 from rfsense.ris.simulation.scenarios import MOST_ANTENNAS
@@ -21,7 +20,7 @@ MOST_VALUES = 1 << 25
 _VALUES_AT_ONCE = 120_000
 
 
-def read_values(source: Any, option: str, *, gains: bool = False) -> Array:
+def read_values(source: RecordingLike, option: str, *, gains: bool = False) -> Array:
     """An array, or the numbers in a file as stored. `gains` may have gaps (NaN), and are never I/Q pairs."""
     if isinstance(source, str | os.PathLike | Recording):
         recording = as_recording(source)
@@ -36,7 +35,7 @@ def read_values(source: Any, option: str, *, gains: bool = False) -> Array:
     return values
 
 
-def read_channel(source: Any) -> Array:
+def read_channel(source: RecordingLike) -> Array:
     """G as (antennas, elements). A vector is one antenna."""
     channel = np.atleast_2d(read_values(source, "`channel`")).astype(complex)
     if channel.ndim > 2 or len(channel) > MOST_ANTENNAS:
@@ -49,7 +48,7 @@ def read_channel(source: Any) -> Array:
     return channel
 
 
-def read_vector(source: Any, option: str, channel: Array, axis: int) -> Array:
+def read_vector(source: RecordingLike, option: str, channel: Array, axis: int) -> Array:
     """A vector with one value for each antenna (`axis` 0) or each element (`axis` 1) of `channel`."""
     values = read_values(source, option)
     if values.size == channel.shape[axis] == max(values.shape, default=1):
@@ -63,7 +62,7 @@ def read_vector(source: Any, option: str, channel: Array, axis: int) -> Array:
     )
 
 
-def read_patterns(source: Any, option: str, surface: Surface) -> Array:
+def read_patterns(source: RecordingLike, option: str, surface: Surface) -> Array:
     """Diagonal settings as (patterns, elements), from coefficients or from the numbers of the states."""
     values = read_values(source, option)
     if values.ndim not in (2, 3):
@@ -79,7 +78,7 @@ def read_patterns(source: Any, option: str, surface: Surface) -> Array:
     return np.asarray(levels[values.astype(int)])
 
 
-def read_snapshots(source: Any, what: str) -> Recording:
+def read_snapshots(source: RecordingLike, what: str) -> Recording:
     """A recording of (..., antennas, snapshots), or a vector from one antenna."""
     recording = as_recording(source)
     if recording.samples is None:

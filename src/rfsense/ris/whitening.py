@@ -1,21 +1,20 @@
 """What is known of the receiver's noise, and whitening by it (eq. 5)."""
 
+from __future__ import annotations
+
 import math
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Real
-from typing import Any
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
 from rfsense.core.checks import check_positive
 from rfsense.core.errors import InputError
 from rfsense.core.types import Array
-from rfsense.noise import model as learning
 from rfsense.noise.blocks import Blocks, reference_pieces
-from rfsense.noise.diagnostics import about_reference
-from rfsense.noise.gain import Baseline
-from rfsense.recordings.opening import as_recording
+from rfsense.recordings.opening import RecordingLike, as_recording
 from rfsense.recordings.recording import Recording
 from rfsense.recordings.stores import whole
 from rfsense.ris.designing.optimisation import dominant_mode
@@ -24,6 +23,12 @@ from rfsense.ris.settings import energy, unit
 from rfsense.stats.gram import congruence, gram
 from rfsense.stats.whitening import inverse_root
 
+if TYPE_CHECKING:  # these load SciPy, which a design from known channels does without
+    from rfsense.noise import model as learning
+    from rfsense.noise.gain import Baseline
+
+#: A recording with the transmitter silent, the noise covariance, or the power of white noise.
+NoiseLike: TypeAlias = RecordingLike | float
 #: A reference needs this many snapshots for each antenna.
 LEAST_SNAPSHOTS_PER_ANTENNA = 8
 _LONGEST_PIECE = 1024
@@ -67,7 +72,9 @@ class Noise:
 
     @cached_property
     def _needs_double(self) -> bool:
-        return learning.needs_double(self.covariance)
+        from rfsense.noise.model import needs_double
+
+        return needs_double(self.covariance)
 
     def combiner(self, channel: Array) -> Array:
         """Unit weights on whitened snapshots that hear the most of `channel` (..., antennas, elements)."""
@@ -77,7 +84,7 @@ class Noise:
         return unit(dominant_mode(channel) @ self.whitener.T)
 
 
-def as_noise(noise: Any, antennas: int | None, block: int = _LONGEST_PIECE) -> Noise:
+def as_noise(noise: NoiseLike, antennas: int | None, block: int = _LONGEST_PIECE) -> Noise:
     """Noise from its power on each antenna, its covariance, or a recording with the transmitter silent.
 
     A recording is studied in pieces of up to `block` snapshots, like those that will be tested.
@@ -124,10 +131,13 @@ def _from_square(covariance: Array, antennas: int | None) -> Noise:
 
 
 def _from_reference(reference: Recording, block: int) -> Noise:
+    from rfsense.noise.diagnostics import about_reference
+    from rfsense.noise.model import learn_reference
+
     blocks = Blocks(reference)
     _check_length(blocks.captures * blocks.samples, blocks.antennas)
     pieces = reference_pieces(blocks, block)
-    (model, baseline), length = learning.learn_reference(pieces), pieces.shape[-1]
+    (model, baseline), length = learn_reference(pieces), pieces.shape[-1]
     covariance, count = model.covariance, model.snapshots
     if model.kept.mean() > 0.99 and (available := blocks.count(length) or 0) > len(pieces):
         count = available * length  # the part that was studied is clean, so the rest can be used too

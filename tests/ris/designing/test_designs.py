@@ -2,7 +2,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from scipy.io import loadmat
+from scipy.io import loadmat, savemat
 
 import rfsense
 from rfsense import InputError, ris
@@ -172,3 +172,37 @@ def test_every_file_form_holds_the_setting(rng, tmp_path):
 def test_bad_inputs_are_named(changes, cause):
     with pytest.raises(InputError, match=cause):
         ris.design(**{"channel": np.ones((3, 8)), "incident": np.ones(8)} | changes)
+
+
+@pytest.mark.parametrize("direct", [0, 25, 100])
+def test_states_that_are_not_quite_opposite_lose_nothing_to_regression(rng, direct):
+    cascade, actual = complex_noise(rng, 64), ris.Surface(states=[0.85, 0.7 * np.exp(2.6j)])
+    codes = rng.integers(2, size=(512, 64))
+    powers = abs(direct + actual.levels[codes] @ cascade) ** 2 * rng.lognormal(0, 0.07, 512)
+    slopes = np.linalg.lstsq(np.column_stack([codes, np.ones(512)]), powers)[0][:-1]
+    ours, regression = (
+        20 * np.log10(abs(direct + actual.levels[chosen] @ cascade))
+        for chosen in (ris.design_from_powers(codes, powers, bits=1).setting.codes, 1 * (slopes > 0))
+    )
+    assert ours > regression - 0.05
+    assert ours > ris.design(cascade, np.ones(64), direct=[direct], surface=actual).gain_db - 0.2
+
+
+@pytest.mark.parametrize("name", ["x.npy", "x.npz", "x.mat", "x.csv"])
+def test_a_setting_replaces_only_an_earlier_setting(rng, tmp_path, name):
+    path, samples = tmp_path / name, complex_noise(rng, 16)
+    first, second = (ris.design(complex_noise(rng, (2, 16)), samples, bits=2) for _ in range(2))
+    first.save(path)
+    second.save(path)
+    {
+        ".npy": lambda: np.save(path, samples),
+        ".npz": lambda: np.savez(path, samples=samples),
+        ".mat": lambda: savemat(path, {"samples": samples}),
+        ".csv": lambda: np.savetxt(path, rng.integers(256, size=(20, 2)), fmt="%d", delimiter=","),
+    }[path.suffix]()
+    recording = path.read_bytes()
+    with pytest.raises(InputError, match="not an earlier setting"):
+        first.save(path)
+    assert path.read_bytes() == recording
+    first.save(path, overwrite=True)
+    assert path.read_bytes() != recording

@@ -7,9 +7,16 @@ from rfsense.ris.paper.trials import phase_one, phase_two
 from rfsense.ris.sensing.observation import detects
 from rfsense.ris.simulation.draws import draw_scatters
 
+TRIALS = 1500
+
+
+def within_chance(expected):
+    """Three standard errors of `pds`, and the rounding of the expected figures."""
+    return [pytest.approx(pd, abs=0.005 + 3 * (pd * (1 - pd) / TRIALS) ** 0.5) for pd in expected]
+
 
 def pds(rng, scenario, snr_db, snapshots, optimise=True):
-    first = phase_one(scenario, snr_db, snapshots[0], rng, 500, scramble=not optimise)
+    first = phase_one(scenario, snr_db, snapshots[0], rng, TRIALS, scramble=not optimise)
     parts = phase_two(scenario, first, snapshots[1], rng, optimise)
     return [detects([parts[name]], 0.01).mean() for name in ("glrt", "energy")]
 
@@ -25,7 +32,7 @@ def test_drawn_scatters_have_the_models_covariance(rng, snapshots):
     ("snr_db", "expected"), [(0, [0.91, 0.54]), (-4, [0.39, 0.10]), (-8, [0.085, 0.029])]
 )
 def test_fig_3(rng, snr_db, expected):
-    assert pds(rng, ris.Scenario(), snr_db, (16, 4)) == pytest.approx(expected, abs=0.06)
+    assert pds(rng, ris.Scenario(), snr_db, (16, 4)) == within_chance(expected)
 
 
 @pytest.mark.parametrize(
@@ -35,7 +42,7 @@ def test_fig_3(rng, snr_db, expected):
 def test_fig_4(rng, rho, expected):
     scenario = ris.Scenario(correlation=rho)
     found = [*pds(rng, scenario, -10, (64, 64)), pds(rng, scenario, -10, (64, 64), optimise=False)[0]]
-    assert found == pytest.approx(expected, abs=0.06)
+    assert found == within_chance(expected)
 
 
 @pytest.mark.parametrize("method", SCHEMES)

@@ -1,12 +1,16 @@
+import numpy as np
 import pytest
 
 from rfsense import studies
 from rfsense.studies.demo.ris import section
 from rfsense.studies.papers.ris import common, detection, estimation, schemes
 
+TRIALS = 500
 
+
+@pytest.mark.slow
 def test_the_study_sets_every_claim_beside_both_methods(monkeypatch):
-    monkeypatch.setattr(detection, "_TRIALS", {common.SMALL: 640, common.PAPER: 32})
+    monkeypatch.setattr(detection, "_TRIALS", {common.SMALL: 16 * TRIALS, common.PAPER: 32})
     monkeypatch.setattr(estimation, "_TRIALS", dict.fromkeys(estimation._TRIALS, 1))
     monkeypatch.setattr(schemes, "_ELEMENTS", (8,))
     monkeypatch.setattr(schemes, "LIVE_SCHEMES", ("group-wise", "beam-search"))
@@ -25,9 +29,9 @@ def test_the_study_sets_every_claim_beside_both_methods(monkeypatch):
     }
     assert {row["snr_db"] for row in result.tables["fig4-correlation"]} == {-10, -15}
     match = {"size": common.SMALL, "scheme": "GLRT, optimal Φ", "pfa": 0.01}
-    assert common.column(result.tables["fig3-roc"], "pd", **match) == pytest.approx(
-        [0.91, 0.39, 0.085], abs=0.2
-    )
+    expected = np.array([0.91, 0.39, 0.085])
+    errors = np.array(common.column(result.tables["fig3-roc"], "pd", **match)) - expected
+    assert np.all(np.abs(errors) < 0.005 + 3 * np.sqrt(expected * (1 - expected) / TRIALS))
     verdicts = {claim.paper: claim.verdict for claim in result.claims}
     assert verdicts["the GLRT beats the energy detector at every SNR"] == "holds"
     assert (

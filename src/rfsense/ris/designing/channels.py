@@ -2,13 +2,14 @@
 
 import math
 from dataclasses import replace
-from typing import Any
+from typing import cast
 
 import numpy as np
 
 from rfsense.core.errors import InputError
 from rfsense.core.types import Array
 from rfsense.core.units import to_db
+from rfsense.recordings.opening import RecordingLike
 from rfsense.ris.designing.estimation import estimate_jointly
 from rfsense.ris.designing.optimisation import optimal_setting
 from rfsense.ris.designing.result import Design, describe_setting
@@ -22,32 +23,42 @@ from rfsense.ris.inputs import (
 from rfsense.ris.paper.estimation import estimate_groups, group_channels
 from rfsense.ris.settings import energy, unit
 from rfsense.ris.surfaces import Surface, as_surface, equal_share
-from rfsense.ris.whitening import Noise, as_noise
+from rfsense.ris.whitening import Noise, NoiseLike, as_noise
 
 
 def design(
-    channel: Any,
-    incident: Any = None,
+    channel: RecordingLike,
+    incident: RecordingLike | None = None,
     *,
     surface: str | Surface = "diagonal",
     bits: int | None = None,
-    direct: Any = None,
-    noise: Any = None,
-    phase1: Any = None,
-    patterns: Any = None,
-    codebook: Any = None,
+    direct: RecordingLike | None = None,
+    noise: NoiseLike | None = None,
+    phase1: RecordingLike | None = None,
+    patterns: RecordingLike | None = None,
+    codebook: RecordingLike | None = None,
 ) -> Design:
     """The setting Φ that maximises the received power ‖d + G·Φ·h‖², or with `noise` the SNR (eq. 15).
 
     Args:
-        channel: G, (antennas, elements).
-        incident: h, the transmitter's channel to each element.
-        surface: `full`, `diagonal`, or a `Surface`; `bits` quantises a diagonal one.
-        direct: d, the path that does not touch the surface.
-        noise: a recording with the transmitter silent, the noise covariance, or each antenna's noise power.
-        phase1: recordings that stand in for h, (settings, antennas, snapshots). They were taken with the
-            diagonal `patterns`, (settings, elements), or else with one group on at a time and Φ = I.
-        codebook: (entries, elements) settings to choose among.
+        channel: G, ``(antennas, elements)``.
+        incident: h, ``(elements,)``, the transmitter's channel to each element. Give this or `phase1`.
+        surface: `full`, `diagonal` (the default), or a `Surface`.
+        bits: Quantises a diagonal surface to 2^bits phases; by default its phases are continuous.
+        direct: d, ``(antennas,)``, the path that does not touch the surface; none by default.
+        noise: A recording with the transmitter silent, ``([captures,] antennas, snapshots)``; the noise
+            covariance, ``(antennas, antennas)``; or the power of white noise at each antenna. By default the
+            power is maximised instead of the SNR.
+        phase1: Recordings that stand in for h, ``(settings, antennas, snapshots)``. They need `noise`.
+        patterns: The diagonal settings of those recordings, ``(settings, elements)``. By default they were
+            taken with one group on at a time and Φ = I.
+        codebook: ``(entries, elements)`` settings to choose among; by default any setting may be chosen.
+
+    Returns:
+        The setting, its gain, and the direction from which the antennas then hear the transmitter.
+
+    References:
+        "GLRT for Reconfigurable Intelligent Surface aided Spectrum Sensing".
 
     >>> from rfsense import ris
     >>> G, h = np.ones((1, 4)), np.array([1, 1j, -1, -1j])
@@ -70,12 +81,14 @@ def design(
     white = known.whitener @ matrix
     path = None if direct is None else known.whitener @ read_vector(direct, "`direct`", matrix, 0)
     warnings: list[str] = []
-    if phase1 is None:
+    if incident is not None:
         method, field = "known-channel", read_vector(incident, "`incident`", matrix, 1)
     elif direct is not None:
         raise InputError("recordings do not fix the phase of h against `direct`; leave `direct` out")
     else:
-        method, field, path, warnings = _from_recordings(white, known, phase1, patterns, chosen)
+        method, field, path, warnings = _from_recordings(
+            white, known, cast("RecordingLike", phase1), patterns, chosen
+        )
     if not field.any():
         raise InputError("the transmitter's channel is all zeros, or phase 1 did not hear it; measure again")
     if codebook is None:
@@ -89,7 +102,7 @@ def design(
 
 
 def _from_recordings(
-    white: Array, noise: Noise, phase1: Any, patterns: Any, surface: Surface
+    white: Array, noise: Noise, phase1: RecordingLike, patterns: RecordingLike | None, surface: Surface
 ) -> tuple[str, Array, Array | None, list[str]]:
     """The method's name, its estimates of h and d, and warnings."""
     recording = read_snapshots(phase1, "`phase1`")

@@ -1,20 +1,22 @@
 """Choosing among settings whose gains were measured, where no channel is known."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from rfsense.core.errors import InputError
 from rfsense.core.types import Array
 from rfsense.core.units import from_db, to_db
-from rfsense.recordings.opening import as_recording
+from rfsense.recordings.opening import RecordingLike, as_recording
 from rfsense.ris.designing.result import Design
 from rfsense.ris.inputs import read_patterns, read_values
 from rfsense.ris.surfaces import Surface, as_surface
 
 
 def design_from_codebook(
-    codebook: Any,
+    codebook: Mapping[str, ArrayLike] | RecordingLike,
     *,
     tx_deg: float | None = None,
     rx_deg: float | None = None,
@@ -28,6 +30,16 @@ def design_from_codebook(
     - `gain_db`: ([transmitter angles,] entries[, receiver angles]); NaN where nothing was measured;
     - `tx_deg` and `rx_deg`: the angles of those axes, where it has them; the nearest is used;
     - optionally `beam_deg`, each entry's label, and `settings`, (entries, elements).
+
+    Args:
+        codebook: The measurements, as above.
+        tx_deg: The transmitter's angle, if the codebook has that axis.
+        rx_deg: The receiver's angle, if the codebook has that axis.
+        surface: `diagonal`, the default, or the `Surface` whose states the `settings` number.
+        bits: Quantises a diagonal surface to 2^bits phases; by default its phases are continuous.
+
+    Returns:
+        The entry's number and gain, and its setting if the codebook lists them.
 
     >>> from rfsense import ris
     >>> measured = {"gain_db": [[-50, -60], [-65, -45]], "rx_deg": [60, 120], "beam_deg": [60, 120]}

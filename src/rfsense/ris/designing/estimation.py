@@ -11,8 +11,9 @@ from rfsense.ris.settings import energy, unit
 from rfsense.signals.noise import complex_noise
 
 _STARTS = 3
-#: Regression is used if it explains this share of what the whole model does.
-_LINEAR_SHARE = 0.8
+#: Regression is used if it explains this share of what the whole model does, and leaves under so
+#: many times as much unexplained.
+_LINEAR_SHARE, _DECISIVE = 0.8, 3.0
 
 Loss = Callable[[Array], tuple[float, Array]]
 
@@ -59,7 +60,7 @@ def estimate_from_powers(patterns: Array, powers: Array) -> tuple[Array, complex
     """Fit power = |d + φ·c|² + floor to one power reading per pattern φ, with no knowledge of G or h.
 
     Beside a strong direct path the readings hardly show the part of c that is in quadrature with it, and a fit
-    fills that part with noise. So if amplitudes linear in φ predict nearly as well, that regression is used.
+    fills that part with noise. So if amplitudes linear in φ fit nearly as well, that regression is used.
 
     Returns the cascade c, the direct path d, and the share of the variance that the fit explained in every
     eighth reading, before it had seen those.
@@ -87,21 +88,25 @@ def estimate_from_powers(patterns: Array, powers: Array) -> tuple[Array, complex
         gradient = np.append((error @ probes).conj(), 0)
         return float(energy(error) + ridge @ abs(unknowns) ** 2), gradient + ridge * unknowns
 
-    def explains(predicted: Array) -> float:
-        return float(1 - np.mean((predicted - amplitudes)[~seen] ** 2) / np.var(amplitudes))
+    def left_over(predicted: Array, fitted: int) -> float:
+        """The share of the variance that a fit of so many real numbers to all the readings leaves."""
+        return float(energy(predicted - amplitudes) / max(len(powers) - fitted, 1) / np.var(amplitudes))
 
     seen = np.arange(len(powers)) % 8 != 7
-    linear = _minimise(partial(linear_loss, seen), [np.r_[np.zeros(elements, complex), amplitudes.mean(), 0]])
+    line = _minimise(partial(linear_loss, seen), [np.r_[np.zeros(elements, complex), amplitudes.mean(), 0]])
     starts = complex_noise(np.random.default_rng(0), (_STARTS + 1, elements + 2), 0.01)
     starts[:, -1] = 0.7
-    starts[0] += linear
+    starts[0] += line
     starts[0, -1] = 0.1
     trial = _minimise(partial(loss, seen), starts)
-    by_line, explained = explains((probes @ linear[:-1]).real), explains(predict(trial)[1])
-    if by_line >= min(_LINEAR_SHARE * explained, explained):
-        best, explained = _minimise(partial(linear_loss, True), [linear]), by_line
-    else:
-        best = _minimise(partial(loss, True), [trial])
+    best, whole_line = _minimise(partial(loss, True), [trial]), _minimise(partial(linear_loss, True), [line])
+    is_binary = abs(np.mean(probes[:, :-1] ** 2)) > 0.99 * np.mean(abs(probes[:, :-1]) ** 2)
+    by_model = left_over(predict(best)[1], 2 * elements + 2)
+    by_line = left_over((probes @ whole_line[:-1]).real, (1 if is_binary else 2) * elements + 1)
+    predicted = predict(trial)[1]
+    if 1 - by_line > _LINEAR_SHARE * (1 - by_model) and by_line < _DECISIVE * by_model:
+        best, predicted = whole_line, (probes @ line[:-1]).real
+    explained = 1 - np.mean((predicted - amplitudes)[~seen] ** 2) / np.var(amplitudes)
     cascade = best[:-2] * scale**0.5 / spread
     return cascade, complex(best[-2] * scale**0.5 - centre * cascade.sum()), float(explained)
 

@@ -31,6 +31,15 @@ def optimal_setting(
     A fully connected surface without a direct path has a closed form (eqs. 15 to 17). Otherwise the antenna
     weights and the setting are improved in turn, from many starts.
 
+    Args:
+        channel: G, ``(antennas, elements)``.
+        incident: h, ``(elements,)``.
+        surface: Which settings are possible.
+        direct: d, ``(antennas,)``; none by default.
+
+    Returns:
+        The setting Φ that maximises ‖d + G·Φ·h‖².
+
     >>> G, h = np.array([[1, 1j, -1]]), np.array([1, 1, 1j])
     >>> round(float(abs(G @ optimal_setting(G, h, Surface("diagonal")).apply(h))[0]), 9)
     3.0

@@ -1,11 +1,11 @@
 """Designing a setting from received power alone."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from rfsense.core.errors import InputError
+from rfsense.recordings.opening import RecordingLike
 from rfsense.ris.designing.estimation import estimate_from_powers
 from rfsense.ris.designing.optimisation import optimal_setting
 from rfsense.ris.designing.result import Design, describe_setting
@@ -20,11 +20,25 @@ _GOOD_FIT = 0.5
 
 
 def design_from_powers(
-    patterns: Any, powers: Any, *, surface: str | Surface = "diagonal", bits: int | None = None
+    patterns: RecordingLike,
+    powers: RecordingLike,
+    *,
+    surface: str | Surface = "diagonal",
+    bits: int | None = None,
 ) -> Design:
     """The best diagonal setting, from one linear power reading for each of many random `patterns`.
 
     Nothing need be known of the channels. Eight readings for each element are enough.
+
+    Args:
+        patterns: The settings tried, ``(readings, elements)``, as coefficients or as the numbers of the
+            states.
+        powers: The power with each, ``(readings,)``, in linear units.
+        surface: `diagonal`, the default, or a diagonal `Surface`.
+        bits: Quantises a diagonal surface to 2^bits phases; by default its phases are continuous.
+
+    Returns:
+        The setting and its gain, with a warning if the fit failed to predict readings that it had not seen.
 
     >>> from rfsense import ris
     >>> patterns = np.random.default_rng(0).integers(2, size=(40, 4))

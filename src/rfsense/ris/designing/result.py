@@ -40,9 +40,38 @@ class Design(Result):
     entry_gains_db: Array | None = detail(default=None)
     measured_pattern: tuple[Array, Array] | None = detail(default=None)
 
-    def save(self, path: PathLike, inputs: tuple[PathLike | None, ...] = ()) -> None:
-        """Write the setting as `.npy`, `.npz`, `.mat`, or as a grid of state numbers, `.csv` or `.txt`."""
-        save_setting(path, self.setting, self.rows, self.entry, inputs)
+    def headline(self) -> str:
+        """The setting and its gain."""
+        if self.entry is None:
+            what, baseline = f"{self.surface} surface of {self.elements:,} elements", "a random setting"
+        else:
+            label = "" if self.beam_deg is None else f" (beam {self.beam_deg:g}°)"
+            what, baseline = f"entry {self.entry}{label}", "the codebook's mean"
+        return f"{what}: gain {self.gain_db:.2f} dB, {self.improvement_db:.1f} dB over {baseline} ({self.method})"
+
+    def facts(self) -> dict[str, object]:
+        """The surface and the gains, as far as they are known."""
+        facts = {
+            "Method": self.method,
+            "Surface": self.surface,
+            "Elements": self.elements,
+            "Bits": self.bits,
+            "Best entry": self.entry,
+            "Its beam (°)": self.beam_deg,
+            "Gain (dB)": self.gain_db,
+            "Over a random choice (dB)": self.improvement_db,
+        }
+        return {label: value for label, value in facts.items() if value is not None}
+
+    def save(self, path: PathLike, inputs: tuple[PathLike | None, ...] = (), overwrite: bool = False) -> None:
+        """Write the setting.
+
+        Args:
+            path: Ends in `.npy`, `.npz` or `.mat`, or for a grid of state numbers `.csv` or `.txt`.
+            inputs: Files that must never be replaced; none by default.
+            overwrite: Replace any other file. By default only an earlier setting is replaced.
+        """
+        save_setting(path, self.setting, self.rows, self.entry, inputs, overwrite)
 
 
 def describe_setting(

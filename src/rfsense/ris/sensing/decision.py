@@ -10,13 +10,19 @@ from rfsense.core.checks import choose
 from rfsense.core.status import Status
 from rfsense.core.types import Array
 from rfsense.noise.balance import CERTAIN, ONLY_GAIN, Balance, equalise, is_less_coherent
-from rfsense.noise.gain import Baseline, follow_gain
+from rfsense.noise.gain import follow_gain
 from rfsense.ris.methods import DETECTORS
 from rfsense.ris.sensing.detectors import basis_of, default_detector
-from rfsense.ris.sensing.observation import Observation, log_p_values
+from rfsense.ris.sensing.observation import Evidence, Observation, log_p_values
 from rfsense.ris.sensing.result import Detection, SenseResult
 from rfsense.stats.gram import congruence, powers
 from rfsense.stats.rates import exceeds_chance
+from rfsense.stats.registry import law
+
+_FOLLOWED = (
+    "the gain wanders in the noise reference, so it was followed in the recording; a weak transmitter that "
+    "never stops would look the same. If the gain has been fixed since, use `method='energy'`"
+)
 
 
 def decide(
@@ -51,8 +57,11 @@ def decide(
             np.sum(flagged & (log_p.min(axis=0) >= math.log(pfa))) > 2 * pfa * len(total)
         )
     elif method is None and baseline and baseline.wander and not unjudged.all():
-        log_p, doubt = _under_wander(total / snapshots, snapshots, baseline)
-        doubts.append(doubt)
+        power = total / snapshots
+        log_p = follow_gain(power, snapshots, baseline).log_p_values(power)[None]
+        statistic = -log_p
+        evidence = [Evidence(statistic[0], law("energy", n=1))]
+        doubts.append(_FOLLOWED)
     log_p[:, unjudged] = 0
     if skipped := int(unjudged.sum()):
         doubts.append(
@@ -100,14 +109,6 @@ def _by_antenna(seen: Observation) -> tuple[Array, Array, Array]:
         np.transpose([part.statistic for part in DETECTORS["scaled-glrt"](equalised)]),
         is_less_coherent(together, noise.covariance, seen.independent),
         powers(together) / powers(noise.covariance) / (seen.groups * seen.snapshots),
-    )
-
-
-def _under_wander(power: Array, snapshots: int, baseline: Baseline) -> tuple[Array, str]:
-    """One antenna's evidence against a floor that follows the gain, and what that might hide."""
-    return follow_gain(power, snapshots, baseline).log_p_values(power)[None], (
-        "the gain wanders in the noise reference, so it was followed in the recording; a weak transmitter "
-        "that never stops would look the same. If the gain was fixed since, use `method='energy'`"
     )
 
 

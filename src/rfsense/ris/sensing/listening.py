@@ -11,6 +11,7 @@ import numpy as np
 from rfsense.core.checks import check_pfa, choose
 from rfsense.core.errors import InputError
 from rfsense.core.types import Array, Seed
+from rfsense.recordings.opening import RecordingLike
 from rfsense.ris.designing.powers import design_from_powers
 from rfsense.ris.designing.result import Design
 from rfsense.ris.inputs import read_channel, read_patterns
@@ -23,7 +24,7 @@ from rfsense.ris.sensing.result import SenseResult
 from rfsense.ris.sensing.search import BeamSearch, beam_grid, plane_waves
 from rfsense.ris.settings import Setting, energy
 from rfsense.ris.surfaces import Surface, as_surface
-from rfsense.ris.whitening import as_noise
+from rfsense.ris.whitening import NoiseLike, as_noise
 
 SNAPSHOTS_PER_ELEMENT = 16
 _PATTERNS_PER_ELEMENT = 8
@@ -33,25 +34,40 @@ _CACHED_VALUES = 1 << 20
 def listen(
     hardware: Hardware,
     *,
-    noise: Any,
-    channel: Any = None,
+    noise: NoiseLike,
+    channel: RecordingLike | None = None,
     elements: int | None = None,
     surface: str | Surface = "diagonal",
     snapshots: int | None = None,
     method: str = "beam-search",
     pfa: float = DEFAULT_PFA,
     groups: int | None = None,
-    codebook: Any = None,
+    codebook: RecordingLike | None = None,
 ) -> SenseResult:
     """Find a setting (phase 1) and test for a transmitter (phase 2). H0: noise alone. H1: one source too.
 
+    The default pools every snapshot in one `scaled-glrt` test, as in `sense`.
+
     Args:
-        noise: a recording with the transmitter silent, the noise covariance, or each antenna's noise power.
-        channel: G, (antennas, elements). Without it give `elements`, and the search uses power alone.
-        snapshots: the budget for both phases; 16 for each element by default.
-        method: `beam-search`; the paper's `group-wise` and `group-wise-energy`, with `groups` groups; or
-            `stacked`, which turns the whole surface on with the paper's estimate.
-        codebook: (entries, elements) settings for the search to choose among, instead of beams.
+        hardware: Applies a setting and returns new snapshots, ``(antennas, snapshots)``.
+        noise: A recording with the transmitter silent, ``([captures,] antennas, snapshots)``; the noise
+            covariance, ``(antennas, antennas)``; or the power of white noise at each antenna.
+        channel: G, ``(antennas, elements)``. Without it the search uses power alone.
+        elements: L, if neither `channel` nor `codebook` gives it.
+        surface: `full`, `diagonal` (the default), or a `Surface`.
+        snapshots: The budget for both phases; 16 for each element by default.
+        method: `beam-search`, the default; the paper's `group-wise` and `group-wise-energy`; or `stacked`,
+            which turns the whole surface on with the paper's estimate.
+        pfa: The false-alarm probability; 1e-3 by default.
+        groups: How many groups the paper's schemes switch in turn; by default each has as many elements as
+            there are antennas.
+        codebook: ``(entries, elements)`` settings for the search to choose among, instead of beams.
+
+    Returns:
+        The outcome of the one test, with the best `setting` found.
+
+    References:
+        "GLRT for Reconfigurable Intelligent Surface aided Spectrum Sensing".
 
     >>> from rfsense import ris
     >>> link = ris.SimulatedLink(ris.Scenario(transmitter="line-of-sight"), snr_db=-20, seed=1)
@@ -89,8 +105,19 @@ def tune(
 ) -> Design:
     """Find a diagonal surface's best setting from received power alone, for a transmitter that is on.
 
-    It tries `patterns` random settings, eight for each element by default, for `snapshots` snapshots each.
-    Nothing need be known of the channels or the noise. A power meter returns the root of its reading.
+    Nothing need be known of the channels or the noise.
+
+    Args:
+        hardware: Applies a setting and returns new snapshots, ``(antennas, snapshots)``. A power meter
+            returns the root of its reading.
+        elements: L.
+        surface: `diagonal`, the default, or a diagonal `Surface`.
+        patterns: How many random settings to try; eight for each element by default.
+        snapshots: For each of them; 64 by default.
+        seed: Seeds the random numbers; 0 by default.
+
+    Returns:
+        The setting, and its gain.
 
     >>> from rfsense import ris
     >>> link = ris.SimulatedLink(ris.Scenario(antennas=1, elements=16), snr_db=10, seed=1)

@@ -5,14 +5,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from rfsense.core.checks import resolve_pfa
 from rfsense.core.errors import InputError
 from rfsense.core.types import Array, Progress
-from rfsense.recordings.opening import as_recording
+from rfsense.recordings.opening import RecordingLike, as_recording
 from rfsense.recordings.recording import Recording
 from rfsense.ris.inputs import antennas_of, read_channel, read_snapshots, read_values, stream_scatters
 from rfsense.ris.paper.estimation import group_channels
@@ -21,18 +20,18 @@ from rfsense.ris.sensing.observation import Observation
 from rfsense.ris.sensing.result import SenseResult
 from rfsense.ris.settings import unit
 from rfsense.ris.surfaces import equal_share
-from rfsense.ris.whitening import Noise, as_noise
+from rfsense.ris.whitening import Noise, NoiseLike, as_noise
 
 DEFAULT_PFA = 1e-3
 _READS_AT_ONCE = 8
 
 
 def sense(
-    recording: Any,
+    recording: RecordingLike,
     *,
-    noise: Any = None,
-    channel: Any = None,
-    direction: Any = None,
+    noise: NoiseLike | None = None,
+    channel: RecordingLike | None = None,
+    direction: RecordingLike | None = None,
     groups: int | None = None,
     block: int | None = None,
     method: str | None = None,
@@ -43,17 +42,34 @@ def sense(
 ) -> SenseResult:
     """Test phase-2 snapshots for a transmitter. H0: noise alone. H1: noise plus one Gaussian source.
 
-    Args:
-        recording: ([captures,] antennas, snapshots), or with `groups` ([captures,] groups, antennas,
-            snapshots). These must not be the snapshots that the setting or `direction` was estimated from.
-        noise: a recording with the transmitter silent, the noise covariance, or each antenna's noise power.
-        channel: G, (antennas, elements), which tells where the surface's signal arrives from.
-        direction: or that response itself, (antennas,) or (groups, antennas). Else the test is blind.
-        block: the snapshots of one group in one test; by default a capture is one test.
-        method: `scaled-glrt`, the default, which is blind to the receiver's gain; or the paper's `glrt`,
-            `blind-glrt` and `energy`.
+    The default's statistic is the whitened energy along the surface's direction over the power in the others
+    (a Beta prime law), together with the largest eigenvalue over the trace, so the receiver's gain has no
+    say.
 
     For a file NAME.EXT, NAME.noise.npy and NAME.channel.npy beside it stand for `noise` and `channel`.
+
+    Args:
+        recording: ``([captures,] antennas, snapshots)``, or with `groups` ``([captures,] groups, antennas,
+            snapshots)``. These must not be the snapshots that the setting or `direction` was estimated from.
+        noise: A recording with the transmitter silent, ``([captures,] antennas, snapshots)``; the noise
+            covariance, ``(antennas, antennas)``; or the power of white noise at each antenna.
+        channel: G, ``(antennas, elements)``, which tells where the surface's signal arrives from.
+        direction: Or that response itself, ``(antennas,)`` or ``(groups, antennas)``. Without either the test
+            is blind.
+        groups: The length of the recording's axis of groups, which a test sums; by default it has none.
+        block: The snapshots of one group in one test; by default a capture is one test.
+        method: `scaled-glrt`, the default, or the paper's `glrt`, `blind-glrt` and `energy` (the default for
+            one antenna).
+        pfa: The false-alarm probability of one test; 1e-3 by default.
+        false_alarms_per_hour: The same as a rate in time, in place of `pfa`. It needs the sample rate.
+        sample_rate: Snapshots a second; by default what the file or its name says.
+        progress: Called with the tests done and their total. None by default.
+
+    Returns:
+        The tests that passed their threshold, and the verdict on them all.
+
+    References:
+        "GLRT for Reconfigurable Intelligent Surface aided Spectrum Sensing".
 
     >>> from rfsense import ris
     >>> scene = ris.simulate(snr_db=-20, seed=1)
@@ -115,7 +131,9 @@ def _check_layout(recording: Recording, groups: int | None) -> int:
     return groups
 
 
-def _combiners(noise: Noise, channel: Any, direction: Array | None, groups: int) -> Array | None:
+def _combiners(
+    noise: Noise, channel: RecordingLike | None, direction: Array | None, groups: int
+) -> Array | None:
     antennas = len(noise.whitener)
     if direction is not None:
         if channel is not None:

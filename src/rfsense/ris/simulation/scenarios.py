@@ -153,6 +153,16 @@ def link_budget(
     That formula has no loss at one metre. With `center_frequency` it gains the loss of a half-wavelength square
     element between isotropic antennas, (λ²/16π)².
 
+    Args:
+        transmit_dbm: The transmitter's power.
+        noise_dbm: The noise power at one antenna.
+        distances_m: From the transmitter to the surface, and from there to the receiver.
+        path_loss_exponent: ξ; 3 by default.
+        center_frequency: In hertz; by default the element's loss is left out.
+
+    Returns:
+        What one element delivers to one antenna over the noise, in dB.
+
     >>> link_budget(20, -90, (100, 10)), round(link_budget(20, -90, (100, 10), center_frequency=3.5e9), 1)
     (20.0, -56.7)
     """

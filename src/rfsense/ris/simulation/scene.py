@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from rfsense.core.errors import InputError
-from rfsense.core.types import Array, Seed
+from rfsense.core.types import Array, JsonValue, Seed
 from rfsense.core.units import to_db
 from rfsense.ris.designing.channels import design
 from rfsense.ris.inputs import MOST_VALUES
@@ -36,7 +36,7 @@ class Scene:
     phase1: Array
     patterns: Array
     setting: Setting
-    truth: dict[str, Any]
+    truth: dict[str, JsonValue]
 
 
 def simulate(
@@ -47,6 +47,16 @@ def simulate(
     seed: Seed = None,
 ) -> Scene:
     """Record through a surface that is set optimally for the transmitter; `snr_db=None` keeps it silent.
+
+    Args:
+        scenario: The receiver, surface and channels; `Scenario()` by default.
+        snr_db: The paper's SNR; −20 by default.
+        snapshots: In the recording; 1,024 by default.
+        seed: Seeds the random numbers; fresh ones by default.
+
+    Returns:
+        The recording, ``(antennas, snapshots)``, with a noise reference, the channels, phase-1 recordings and
+        the truth.
 
     >>> from rfsense import ris
     >>> scene = ris.simulate(ris.Scenario(antennas=4, elements=16), snapshots=100, seed=0)

@@ -9,6 +9,7 @@ from scipy import special
 from rfsense.core.checks import check_pfa, choose
 from rfsense.core.errors import InputError
 from rfsense.core.result import Result, detail
+from rfsense.core.tables import Table, readable
 from rfsense.core.types import Seed
 from rfsense.core.units import from_db, to_db
 from rfsense.ris.methods import SCHEMES
@@ -50,6 +51,28 @@ class Size(Result):
     pfa: float
     scenario: Scenario = detail()
 
+    def headline(self) -> str:
+        """The figure that was found, with its interval."""
+        found, low, high = map(readable, (getattr(self, self.solved_for), *self.interval))
+        return (
+            f"Pd {self.pd:g} at pfa {self.pfa:g} with {self.method} takes {self.solved_for} = {found} "
+            f"(95% interval {low} to {high})"
+        )
+
+    def display_tables(self, most: int) -> list[Table]:
+        """The system, in one row whatever `most` is."""
+        names = (
+            "antennas",
+            "elements",
+            "snapshots",
+            "snr_db",
+            "element_snr_db",
+            "surface",
+            "bits",
+            "transmitter",
+        )
+        return [Table.of_columns("System", {name: [getattr(self, name)] for name in names})]
+
 
 def detection_probability(
     scenario: Scenario,
@@ -62,6 +85,18 @@ def detection_probability(
     seed: Seed = 0,
 ) -> float:
     """The share of simulated runs that detect the transmitter; at an SNR of −∞, the false-alarm rate.
+
+    Args:
+        scenario: The receiver, surface and channels.
+        snr_db: The paper's SNR, which counts a group's elements and every antenna.
+        snapshots: For both phases together.
+        method: A scheme of `size`; `beam-search` by default.
+        pfa: The false-alarm probability; 1e-3 by default.
+        trials: How many runs; 1,000 by default.
+        seed: Seeds the random numbers; 0 by default.
+
+    Returns:
+        That share, from 0 to 1.
 
     >>> from rfsense import ris
     >>> ris.detection_probability(ris.Scenario(), -16, 1024, pfa=0.01, trials=200) > 0.95
@@ -109,8 +144,22 @@ def size(
 ) -> Size:
     """Solve for whichever of `elements`, `snapshots` (of both phases) and the SNR is left out.
 
-    `scenario` gives everything else; its own number of elements is not used. The methods are those of
-    `listen`, and `known-channel`, which no scheme can beat by much.
+    Args:
+        scenario: The receiver, surface and channels; `Scenario()` by default. Its own number of elements is
+            not used.
+        antennas: N; the scenario's by default.
+        elements: L.
+        snapshots: For both phases together.
+        snr_db: The paper's SNR, which counts a group's elements and every antenna.
+        element_snr_db: Or what one element delivers to one antenna.
+        pd: The detection probability to reach; 0.9 by default.
+        pfa: The false-alarm probability; 1e-3 by default.
+        method: A scheme of `listen`, `beam-search` by default, or `known-channel`, which none can beat by
+            much.
+        seed: Seeds the random numbers; 0 by default.
+
+    Returns:
+        The whole system, with a 95% interval on the figure that was found.
 
     >>> from rfsense import ris
     >>> round(ris.size(antennas=8, elements=64, snapshots=1024, pfa=0.01, method="known-channel").snr_db)

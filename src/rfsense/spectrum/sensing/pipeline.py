@@ -2,9 +2,9 @@
 
 import math
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from rfsense.core.checks import check_positive, resolve_pfa
 from rfsense.core.errors import InputError
@@ -12,7 +12,7 @@ from rfsense.core.parallel import ordered_map
 from rfsense.core.status import Status
 from rfsense.core.types import Array, Progress
 from rfsense.noise.blocks import LARGEST_BLOCK, Blocks, check_alive, reference_pieces
-from rfsense.recordings.opening import as_recording
+from rfsense.recordings.opening import RecordingLike, as_recording
 from rfsense.spectrum.sensing import advice
 from rfsense.spectrum.sensing.methods import METHODS, choose_method
 from rfsense.spectrum.sensing.result import OccupiedBlock, SenseResult
@@ -25,16 +25,16 @@ from rfsense.stats.whitening import inverse_root
 
 
 def sense(
-    recording: Any,
+    recording: RecordingLike,
     block: int = 256,
     *,
-    noise: Any = None,
-    noise_power: Any = None,
+    noise: RecordingLike | None = None,
+    noise_power: ArrayLike | None = None,
     method: str | None = None,
     pfa: float | None = None,
     false_alarms_per_hour: float | None = None,
     sample_rate: float | None = None,
-    template: Any = None,
+    template: RecordingLike | None = None,
     ofdm: tuple[int, int] | None = None,
     calibrate: bool = False,
     jobs: int | None = None,
@@ -42,18 +42,36 @@ def sense(
 ) -> SenseResult:
     """Test each block of snapshots: receiver noise alone (H0), or noise and a transmitter (H1).
 
+    With several antennas, the default's statistic is the largest eigenvalue over the trace of the block's
+    covariance, after whitening in time and across antennas. Its law is that of a Wishart matrix, widened for
+    the error of the noise's estimate. With one antenna, the whitened power is tested against the receiver's
+    floor (a Gamma law) and each band's power against the rest (a Beta prime law), and the statistic is −ln p
+    of the two together.
+
     Args:
         recording: ``([captures,] antennas, samples)``, as an array, a `Recording` or a path.
-        block: The snapshots in one test.
-        noise: A noise-only recording from the same receiver. Without it or `noise_power` the default learns
-            the noise from the quietest blocks, and can then see only changes.
-        noise_power: The power of white noise, if known: a number, one for each antenna, or a covariance.
-        method: One of `METHODS`. By default `whitened-eigenvalue`, or `whitened-energy` for one antenna.
-        pfa: The false-alarm probability of one block; 1e-3 by default.
-        false_alarms_per_hour: The same as a rate in time, which needs the sample rate.
-        template: The waveform that `matched-filter` looks for.
+        block: The snapshots in one test; 256 by default.
+        noise: A noise-only recording from the same receiver, shaped alike. Without it or `noise_power` the
+            noise is learnt from the quietest blocks, and only changes can be seen.
+        noise_power: The power of white noise, if known: a number, ``(antennas,)``, or a covariance.
+        method: A name in `rfsense spectrum sense`'s help. By default `whitened-eigenvalue`, or
+            `whitened-energy` for one antenna.
+        pfa: The false-alarm probability of one test; 1e-3 by default.
+        false_alarms_per_hour: The same as a rate in time, in place of `pfa`. It needs the sample rate.
+        sample_rate: Snapshots a second; by default what the file or its name says.
+        template: The waveform that `matched-filter` looks for, ``(samples,)``, no longer than a block.
         ofdm: The samples in a symbol and in its prefix, for `cyclic-prefix`.
-        calibrate: Take the threshold from the statistic's values on `noise`, in place of its law.
+        calibrate: Take the threshold from the statistic's values on `noise`, in place of its law. Off by
+            default.
+        jobs: Threads; every core by default.
+        progress: Called with the tests done and their total, which is None for a pipe. None by default.
+
+    Returns:
+        The flagged blocks, the verdict, and the statistic of every block with its law.
+
+    References:
+        P. Bianchi, M. Debbah, M. Maida and J. Najim, "Performance of statistical tests for single-source
+        detection using random matrix theory", IEEE Transactions on Information Theory, 2011.
 
     >>> import rfsense
     >>> scene = rfsense.spectrum.simulate_sensing(antennas=4, snr_db=-3, seed=1)
@@ -109,7 +127,7 @@ def _sample(source: Blocks, block: int) -> Array:
     return sample
 
 
-def _open_reference(noise: Any, source: Blocks) -> Blocks:
+def _open_reference(noise: RecordingLike, source: Blocks) -> Blocks:
     reference = Blocks(as_recording(noise))
     if reference.antennas != source.antennas:
         raise InputError(
@@ -128,7 +146,7 @@ def _open_reference(noise: Any, source: Blocks) -> Blocks:
     return reference
 
 
-def _covariance(noise_power: Any, antennas: int) -> Array:
+def _covariance(noise_power: ArrayLike, antennas: int) -> Array:
     given = np.asarray(noise_power)
     if given.shape not in ((), (antennas,), (antennas, antennas)):
         raise InputError(

@@ -5,8 +5,16 @@ from itertools import groupby
 from typing import NamedTuple
 
 from rfsense.core.result import DetectionResult, detail
+from rfsense.core.status import Status
+from rfsense.core.tables import Table
 from rfsense.core.types import Array
 from rfsense.stats.laws.base import Law
+
+_VERDICTS = {
+    Status.OCCUPIED: "The band is occupied",
+    Status.NOT_DETECTED: "No signal beyond the false alarms to be expected",
+    Status.CANNOT_TELL: "No signal was detected, but one might not have shown",
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,16 +44,16 @@ class SenseResult(DetectionResult[OccupiedBlock]):
 
     Attributes:
         status: `occupied` when the detections are more, or stronger, than false alarms would be. Otherwise
-            `not-detected`, or `cannot-tell` when a signal that never stops could not have shown.
+            `not-detected`, or `cannot-tell` when a block was not judged or a signal might not have shown.
         occupancy: The fraction of blocks flagged.
         noise: Where the noise came from: `known`, a `reference`, `learnt` from the recording, or `blind`.
         changes_only: Whether the noise was learnt from the recording, so that only changes were tested.
         effective_block: How many independent snapshots a block of this noise is worth.
-        skipped: Blocks that could not be judged, being all zero or far below the noise.
+        skipped: Blocks that could not be judged, being all zero or without a source of the noise.
         statistics: ``(captures, blocks)``; NaN where skipped.
     """
 
-    status: str
+    status: Status
     occupancy: float
     threshold: float
     lower_tail: bool
@@ -58,6 +66,26 @@ class SenseResult(DetectionResult[OccupiedBlock]):
     sample_rate: float | None
     statistics: Array = detail()
     law: Law = detail()
+
+    def found(self) -> str:
+        """The verdict and the share of blocks flagged."""
+        return f"{_VERDICTS[self.status]}; {len(self.detections):,} blocks flagged, {self.occupancy:.1%}"
+
+    def facts(self) -> dict[str, object]:
+        """The verdict, the occupancy and the test."""
+        return {
+            "Status": self.status,
+            "Occupancy": f"{'at least ' * self.changes_only}{self.occupancy:.1%}",
+            "Blocks flagged": len(self.detections),
+            "Blocks not judged": self.skipped,
+            "Antennas": self.antennas,
+        }
+
+    def display_tables(self, most: int) -> list[Table]:
+        """The runs of flagged blocks, `most` of them at most."""
+        runs = self.runs()
+        columns = {name: [getattr(run, name) for run in runs[:most]] for name in Run._fields}
+        return [Table.of_columns("Runs of flagged blocks", columns, len(runs))] if runs else []
 
     def runs(self) -> list[Run]:
         """The detections, with neighbours joined."""

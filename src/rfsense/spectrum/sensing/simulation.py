@@ -1,12 +1,11 @@
 """A transmitter that comes and goes at a receiver with several antennas and realistic noise."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from rfsense.core.errors import InputError
-from rfsense.core.types import Array, Seed
+from rfsense.core.types import Array, JsonValue, Seed
 from rfsense.core.units import from_db
 from rfsense.noise.blocks import MOST_ANTENNAS
 from rfsense.signals.noise import complex_noise
@@ -22,7 +21,7 @@ class SensingScene:
 
     samples: Array
     noise: Array
-    truth: dict[str, Any]
+    truth: dict[str, JsonValue]
 
 
 def simulate_sensing(
@@ -38,9 +37,19 @@ def simulate_sensing(
 ) -> SensingScene:
     """Simulate a Gaussian source from one direction, on for a share `occupancy` of the blocks.
 
-    `snr_db` is per antenna, over noise of unit power. Unless `ideal`, that noise is coloured, partly common
-    to the antennas, and seen through gains up to 3 dB apart. `gain_db` is the recording's gain over the
-    noise reference's.
+    Args:
+        antennas: 4 by default.
+        block: The snapshots in a block, for which the transmitter is on or off; 256 by default.
+        blocks: 400 by default.
+        snr_db: At each antenna, over noise of unit power; −5 by default.
+        occupancy: The share of blocks with the transmitter on; 0.3 by default.
+        gain_db: The recording's gain over the noise reference's; 0 by default.
+        ideal: Make the noise white and independent. By default it is coloured, partly common to the antennas,
+            and seen through gains up to 3 dB apart.
+        seed: Seeds the random numbers; fresh ones by default.
+
+    Returns:
+        The recording and a noise reference, each ``(antennas, block · blocks)``, and the truth.
 
     >>> import rfsense
     >>> scene = rfsense.spectrum.simulate_sensing(2, 64, 100, seed=0)

@@ -1,8 +1,7 @@
 """The statistics of blocks of snapshots, batched over leading axes. Any Array API array works."""
 
-from typing import Any
-
 from array_api_compat import array_namespace, device
+from numpy.typing import ArrayLike
 
 from rfsense.core.checks import choose
 from rfsense.core.errors import InputError
@@ -18,6 +17,16 @@ def block_statistic(snapshots: AnyArray, method: str, *, noise: AnyArray | None 
 
     Under H0 the snapshots are white noise, of unit power for `energy` and `max-eigenvalue`; under H1 a source
     adds to them. `roy` compares with `noise`, ``(antennas, k)`` noise-only snapshots of any covariance.
+
+    Args:
+        snapshots: ``(..., antennas, snapshots)``; leading axes are batches.
+        method: `energy` (the trace of the block's Gram matrix), `max-eigenvalue`, `roy`,
+            `scaled-max-eigenvalue` (the largest eigenvalue over the trace), `eigenvalue-ratio` (over the
+            smallest), `sphericity` or `hadamard`.
+        noise: For `roy` alone, ``(antennas, k)``.
+
+    Returns:
+        The statistics, ``(...)``. `rfsense.stats.law(method, ...)` is their law under H0.
 
     >>> import numpy as np, rfsense
     >>> blocks = np.array([[[3, 0], [0, 1]], [[1, 1], [1, 1]]])
@@ -44,11 +53,24 @@ def template_starts(length: int, template: int) -> range:
     return range(1) if template == length else range(-(template // 2), length - template // 2)
 
 
-def matched_filter(snapshots: AnyArray, template: Any, *, covariance: Any | None = None) -> AnyArray:
+def matched_filter(
+    snapshots: AnyArray, template: ArrayLike, *, covariance: ArrayLike | None = None
+) -> AnyArray:
     """The whitened energy along a known waveform (H1) rather than noise alone (H0), at its best start.
 
     With the noise's `covariance` across antennas, each start's value is Gamma(antennas) under H0. Without
     it the block is whitened by itself, and the value is Beta(antennas, length − antennas) for any covariance.
+
+    Args:
+        snapshots: ``(..., antennas, snapshots)``; leading axes are batches.
+        template: The waveform, ``(samples,)``, no longer than a block.
+        covariance: The noise's, ``(antennas, antennas)``; unknown by default.
+
+    Returns:
+        The statistics, ``(...)``.
+
+    References:
+        S. M. Kay, Fundamentals of Statistical Signal Processing, volume II: Detection Theory, 1998.
 
     >>> import numpy as np, rfsense
     >>> block = np.array([[0, 0, 1, -1, 1, 0, 0, 0]])
@@ -56,8 +78,11 @@ def matched_filter(snapshots: AnyArray, template: Any, *, covariance: Any | None
     3.0
     """
     snapshots = as_complex(snapshots)
-    xp, template = array_namespace(snapshots), as_complex(template, snapshots)
-    length = snapshots.shape[-1]
+    return _best_match(snapshots, as_complex(template, snapshots), covariance)
+
+
+def _best_match(snapshots: AnyArray, template: AnyArray, covariance: ArrayLike | None) -> AnyArray:
+    xp, length = array_namespace(snapshots), snapshots.shape[-1]
     if template.ndim != 1 or not 0 < template.shape[0] <= length or not xp.any(template != 0):
         raise InputError(
             f"the template has shape {tuple(template.shape)}; give one waveform, not all zero, "
@@ -99,6 +124,15 @@ def cyclic_prefix(snapshots: AnyArray, useful: int, prefix: int) -> AnyArray:
 
     Under H0, white noise, each timing's value is Beta(1, pairs − 1), where the pairs are counted over all
     antennas, symbols and prefix samples. A carrier offset does not change it.
+
+    Args:
+        snapshots: ``(..., antennas, snapshots)``; leading axes are batches. A block holds two symbols or
+            more.
+        useful: The samples in a symbol, without its prefix.
+        prefix: The samples in the prefix.
+
+    Returns:
+        The statistics, ``(...)``, from 0 to 1.
 
     >>> import numpy as np, rfsense
     >>> symbols = np.random.default_rng(0).normal(size=(6, 8))
