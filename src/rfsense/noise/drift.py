@@ -100,7 +100,11 @@ def _is_slope(side: Array, changes: Array) -> Array:
     height = side[starts] * (steps[starts] - steps[starts + lengths]) / np.sqrt(edges)
     stretch = np.cumsum(np.append(False, np.abs(changes) > _SMOOTH_SIGMAS))
     leads_back = np.bincount(stretch, side == 0)[stretch] > 0
-    return np.asarray(np.repeat((lengths > 1) & (height < _JUMP_SIGMAS), lengths) & leads_back)
+    is_level = np.repeat((lengths > 1) & (height < _JUMP_SIGMAS), lengths)
+    # The gain may have moved under a burst, so the valley after it need not meet the floor.
+    up, down = (side[starts] * step > _JUMP_SIGMAS for step in (steps[starts], -steps[starts + lengths]))
+    is_valley = np.repeat((side[starts] > 0) & (height < -_JUMP_SIGMAS) & ~up & ~down, lengths)
+    return np.asarray(is_level & (leads_back | is_valley))
 
 
 class _Neighbours:
