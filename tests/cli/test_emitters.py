@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 
@@ -36,6 +37,15 @@ def test_the_evaluation_report(cli, folder, tmp_path):
     text = page.read_text()
     assert all(caption in text for caption in ("were named", "against SNR", "two dimensions", "Bispectra"))
     assert "<b>$" not in text
+
+
+def test_a_forgotten_output_name_destroys_no_recording(cli, folder, tmp_path):
+    np.save(other := tmp_path / "rec.npy", np.ones(9))
+    before = other.read_bytes()
+    run = cli("emitters", "enroll", folder, "-o", other)
+    assert (run.status, other.read_bytes(), "--overwrite" in run.err) == (2, before, True)
+    assert cli("emitters", "enroll", folder, "-o", other, "--overwrite").status == 0
+    assert "strangers' recordings named" in cli("emitters", "enroll", folder, "-o", other).out
 
 
 def test_faults_are_one_message(cli, folder, tmp_path):

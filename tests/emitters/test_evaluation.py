@@ -24,37 +24,58 @@ def test_seven_simulated_transmitters_at_12_db(waveform):
 
 
 def test_seven_simulated_transmitters_at_0_db():
-    assert simulated(snr_db=0).accuracy >= 0.7
+    assert simulated(snr_db=0).accuracy >= 0.9
 
 
 def test_equal_carrier_offsets():
     result = simulated(equal_carriers=True)
-    assert min(result.accuracy, result.accuracy_without_carrier_offset) >= 0.8
+    assert min(result.accuracy, result.accuracy_without_carrier_offset) >= 0.93
 
 
 def test_plutos_with_under_half_the_errors_of_the_papers_best(data):
     ours = emitters.evaluate(data / "pluto-5g")
     assert (ours.split, ours.waveforms) == ("recording", ["ofdm:512:36"])
-    assert ours.accuracy >= 0.85
+    assert ours.accuracy >= 31 / 32
+    assert ours.stranger_recordings_named == ours.known_recordings_misnamed == 0
     papers = emitters.evaluate(
         data / "pluto-5g", method="cib-rib", classifier="naive-bayes"
     )  # best of the 30
     assert 1 - ours.accuracy <= (1 - papers.accuracy) / 2
 
 
+@pytest.mark.slow
+def test_lora_boards_across_sessions(data):
+    result = emitters.evaluate(data / "lora", split="session")
+    assert (result.templates, next(iter(result.separation))) == (2, "template1_carrier_offset")
+    assert result.accuracy >= 0.97
+    assert result.known_recordings_named >= 0.75
+    assert result.stranger_recordings_named <= 0.05
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("waveform", ["ofdm", "gmsk", "chirp"])
+def test_a_preamble_tells_transmitters_with_equal_carriers_apart(waveform):
+    result = simulated(waveform=waveform, preamble=1000, samples=2000, equal_carriers=True)
+    assert result.templates == 1
+    assert result.accuracy_without_carrier_offset >= 0.95
+
+
+@pytest.mark.slow
 def test_wifi_csi_by_location(data, tmp_path):
     files = sorted((data / "wifi-csi").glob("*/*.npy"))
     rows = [f"{file.parent.name}\\{file.name};{file.stem}" for file in files]
     (tmp_path / "where.csv").write_text("\n".join(["File;Location", *rows]), "utf-8-sig")
     result = emitters.evaluate(data / "wifi-csi", split="location", manifest=tmp_path / "where.csv")
     assert (result.method, result.split) == ("csi", "location")
-    assert result.accuracy >= 0.98
+    assert result.accuracy >= 0.99
+    assert result.stranger_recordings_named == 0
 
 
 def test_the_x310_labels_leak(data):
     result = emitters.evaluate(data / "x310-pair")
     assert result.split == "random"
     assert result.noise_only_accuracy > 0.9
+    assert result.stranger_recordings_named == result.known_recordings_named == 0
     assert leaks(result)
     assert any("only one recording" in warning for warning in result.warnings)
 
@@ -70,9 +91,10 @@ def test_the_noise_control_fires_only_when_the_noise_differs(rng):
     assert leaks(emitters.evaluate(recordings))
 
 
-def test_a_copied_recording_is_a_leak(scene):
+def test_every_copied_recording_is_named_as_a_leak(scene):
     first, second, *_ = scene.recordings.values()
-    assert "a/3 repeats" in leaks(emitters.evaluate({"a": [*first[:2], first[0]], "b": second[:2]}))[0]
+    found = leaks(emitters.evaluate({"a": [*first[:2], first[0]], "b": [*second[:2], first[1]]}))
+    assert [warning.split()[3] for warning in found] == ["a/3", "b/3"]
 
 
 def test_unequal_classes_and_a_transmitter_recorded_once(scene):

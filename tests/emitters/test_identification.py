@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy.io import savemat
 from scipy.signal import resample
 
 import rfsense
@@ -26,6 +27,46 @@ def test_known_transmitters_are_named_and_a_stranger_is_not(scene, known):
             == pytest.approx(np.log(result.p_value))
         )
         assert result.warnings == ()
+
+
+def test_a_model_at_chance_names_nobody(scene):
+    records = emitters.simulate(transmitters=1, recordings=9, records=5, samples=2000).samples[0]
+    enrolled = emitters.enroll({"a": list(records[:4]), "b": list(records[4:8])})
+    result = emitters.identify(enrolled, records[8])
+    assert {(each.status, each.emitter) for each in (result, *result.bursts)} == {("unsure", None)}
+    assert "a, b will mostly be unsure" in enrolled.warnings[0]
+
+
+def test_a_single_transmitter_is_named_once_its_drift_is_known(scene):
+    own, other = scene.recordings["tx1"], scene.recordings["tx2"]
+    often, once = emitters.enroll({"a": own[:4]}), emitters.enroll({"a": own[0]})
+    assert [emitters.identify(often, x).status for x in (own[4], other[0])] == ["known", "unknown"]
+    assert emitters.identify(once, own[0]).status == "unsure"
+
+
+@pytest.mark.slow
+def test_twelve_real_strangers(data):
+    known = emitters.enroll(data / "intel-csi" / "known")
+    statuses = [
+        emitters.identify(known, file).status for file in (data / "intel-csi").glob("strangers/*.npy")
+    ]
+    assert statuses.count("known") <= 1
+    assert statuses.count("unknown") >= 8
+
+
+def test_a_learnt_template_survives_saving_and_adding(tmp_path):
+    scene = emitters.simulate(
+        transmitters=3, recordings=4, records=4, samples=900, waveform="chirp", preamble=512
+    )
+    known = {name: own[:3] for name, own in scene.recordings.items()}
+    added = {"tx3": known.pop("tx3")}
+    enrolled = emitters.enroll(known)
+    enrolled.save(tmp_path / "two")
+    assert emitters.load_model(tmp_path / "two").stranger_recordings_named == 0
+    three = emitters.enroll(added, add_to=tmp_path / "two")
+    assert [emitters.identify(three, own[3]).emitter for own in scene.samples] == ["tx1", "tx2", "tx3"]
+    no_preamble = scene.samples[0, 3, :, 512:]
+    assert emitters.identify(three, no_preamble).status == "unsure"
 
 
 @pytest.mark.parametrize("scale", [1e-12, 1e12])
@@ -141,6 +182,22 @@ def test_other_methods_survive_saving(rng, tmp_path, method):
     if method != "sib":
         with pytest.raises(InputError, match=r"but the model"):
             emitters.identify(enrolled, np.tile(samples[0, 2], 2))
+
+
+@pytest.mark.parametrize(("width", "suffix"), [(1, "npy"), (2, "npy"), (1, "csv"), (2, "csv"), (2, "mat")])
+def test_one_or_two_given_features_stay_features(rng, tmp_path, width, suffix):
+    savers = {"npy": np.save, "csv": np.savetxt, "mat": lambda path, values: savemat(path, {"x": values})}
+    for name, centre in (("a", 0), ("b", 50)):
+        (tmp_path / name).mkdir()
+        for number in range(4):
+            savers[suffix](
+                tmp_path / name / f"{number}.{suffix}", centre + rng.normal(size=(9 + number, width))
+            )
+    enrolled = emitters.enroll(tmp_path, method="given")
+    assert enrolled.model.table.features.shape == (84, width)
+    for data in (tmp_path / "b" / f"0.{suffix}", 50 + rng.normal(size=(9, width))):
+        result = emitters.identify(enrolled, data)
+        assert (result.emitter, [burst.row for burst in result.bursts]) == ("b", list(range(9)))
 
 
 def test_own_code_is_not_saved(scene, tmp_path):

@@ -3,21 +3,19 @@
 from __future__ import annotations
 
 import shutil
-from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from rfsense.cli import options
-from rfsense.cli.output import emit, run_each, save_truth, say, show_table, write_report
+from rfsense.cli.output import emit, run_each, save_truth, say, show_result, write_report
 from rfsense.cli.status import status
 from rfsense.core.errors import InputError, naming
 from rfsense.core.files import check_output
 from rfsense.emitters.methods import CLASSIFIER_HELP, METHOD_HELP
 
 if TYPE_CHECKING:
-    from rfsense.emitters.evaluation import Evaluation
     from rfsense.emitters.identification import Identification
 
 app = options.group("Which known transmitter sent this, or is it a stranger?")
@@ -61,8 +59,10 @@ def enroll(
 ) -> None:
     """Learn known transmitters from their recordings, and save the model."""
     from rfsense import emitters
+    from rfsense.learning.models import model_kind
 
     inputs = _check_outputs(folder, format, [add_to, waveform], output, report)
+    check_output(output, kind=model_kind("emitters"))
     result = emitters.enroll(
         folder,
         add_to=add_to,
@@ -78,7 +78,7 @@ def enroll(
         progress=status.progress,
     )
     result.model.save(output, inputs)
-    emit(result, as_json, _show_evaluation)
+    emit(result, as_json)
     if not as_json:
         say(f"Wrote {output}")
     write_report(report, "emitters", [result], [*inputs, output])
@@ -129,7 +129,7 @@ def evaluate(
             jobs=jobs,
             progress=status.progress,
         )
-    emit(result, as_json, _show_evaluation)
+    emit(result, as_json)
     write_report(report, "emitters", [result], inputs)
 
 
@@ -148,7 +148,7 @@ def identify(
     report: options.Report = None,
     as_json: options.Json = False,
 ) -> None:
-    """Name the transmitter of each burst and of each file, or call it unknown."""
+    """Name the transmitter of each burst and of each file, or answer unsure or unknown."""
     import rfsense
     from rfsense import emitters
 
@@ -162,7 +162,7 @@ def identify(
             known, recording, pfa=pfa, annotate=annotate, jobs=jobs, progress=status.progress
         )
 
-    run_each(files, work, _show_identification, as_json, report=report, job="emitters", other_inputs=[model])
+    run_each(files, work, show_result, as_json, report=report, job="emitters", other_inputs=[model])
 
 
 def simulate(
@@ -172,7 +172,10 @@ def simulate(
     records: Annotated[int, typer.Option(help="In each recording.")] = 40,
     samples: Annotated[int, typer.Option(help="In each record.")] = 5000,
     snr_db: float = 12.0,
-    waveform: Annotated[str, typer.Option(help="ofdm or gmsk.")] = "ofdm",
+    waveform: Annotated[str, typer.Option(help="ofdm, gmsk or chirp.")] = "ofdm",
+    preamble: Annotated[
+        int, typer.Option(help="Samples that are the same at the start of every record.")
+    ] = 0,
     equal_carriers: Annotated[bool, typer.Option("--equal-carriers", help="Give all one crystal.")] = False,
     bursts: Annotated[bool, typer.Option("--bursts", help="Write raw SigMF captures, not records.")] = False,
     seed: options.Seed = 0,
@@ -191,6 +194,7 @@ def simulate(
         samples=samples,
         snr_db=snr_db,
         waveform=waveform,
+        preamble=preamble,
         equal_carriers=equal_carriers,
         bursts=bursts,
         seed=seed,
@@ -221,26 +225,3 @@ def _check_outputs(
     for output in filter(None, outputs):
         check_output(output, inputs)
     return inputs
-
-
-def _show_evaluation(result: Evaluation) -> None:
-    say(
-        f"{result.source}: {len(result.classes)} transmitters, {result.recordings:,} recordings, "
-        f"{result.records:,} records ({', '.join([result.method, result.classifier, *(result.waveforms or ())])})"
-    )
-    for label, value in result.figures().items():
-        say(f"  {label:<44}{value:>7}")
-    if result.confusion is not None and len(result.classes) <= 20:
-        rows = zip(result.classes, result.confusion.tolist(), strict=True)
-        show_table(["true \\ named", *result.classes], ([name, *counts] for name, counts in rows))
-
-
-def _show_identification(result: Identification) -> None:
-    if not result.bursts:
-        say(f"{result.source}: no signal")
-        return
-    answer = result.emitter or f"unknown, nearest to {result.nearest}"
-    say(f"{result.source}: {answer} (p = {result.p_value:.2g}; unknown below {result.pfa:g})")
-    counts = Counter(burst.emitter for burst in result.bursts)
-    rows = [(name or "unknown", count, result.scores.get(name or "")) for name, count in counts.most_common()]
-    show_table(["transmitter", "bursts", "score"], rows)

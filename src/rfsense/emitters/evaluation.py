@@ -4,46 +4,62 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Unpack
 
 import numpy as np
 
+from rfsense.core import tables
 from rfsense.core.checks import check_pfa
 from rfsense.core.errors import InputError
 from rfsense.core.result import Result, detail
 from rfsense.core.types import Array, PathLike, Seed
 from rfsense.core.units import from_db, to_db
 from rfsense.emitters.classify.leaks import copies, noise_control
-from rfsense.emitters.classify.strangers import DEFAULT_PFA, fit_gate, leave_each_out
+from rfsense.emitters.classify.strangers import (
+    DEFAULT_PFA,
+    MOST_STRANGERS_NAMED,
+    Trial,
+    fit_gate,
+    stranger_curve,
+    try_folds,
+    try_strangers,
+)
 from rfsense.emitters.classify.table import Table
 from rfsense.emitters.features.band import find_band
 from rfsense.emitters.features.base import unit_power
-from rfsense.emitters.features.hardware import COLUMNS
+from rfsense.emitters.features.hardware import columns_of
 from rfsense.emitters.measurement import Measurements, measure_sources
 from rfsense.emitters.model import explaining
 from rfsense.emitters.recipe import Options, Recipe, without_crystal
-from rfsense.emitters.sources import MANIFEST, list_sources, read_groups
+from rfsense.emitters.sources import MANIFEST, Labelled, list_sources, read_groups
 from rfsense.learning.evaluation import Fold, Predictions, cross_predict
 from rfsense.learning.metrics import Roc
 from rfsense.signals.noise import complex_noise
 
 REPORT_SNR_DB = (-6, -3, 0, 3, 6, 9, 12, 18, 24)
-_MOST_WARNINGS = 20
+_MOST_WARNINGS = _MOST_COLUMNS = 20
 
 
 @dataclass(frozen=True, kw_only=True)
 class Evaluation(Result):
-    """Accuracies are shares of records. Each is None where it cannot be measured.
+    """Accuracies are shares of records whose nearest transmitter is their own.
+
+    Each figure is None where it cannot be measured.
 
     Attributes:
+        templates: How many parts that repeat from burst to burst were learnt.
         split: What was held out: ``recording``, a column of the manifest, or ``random`` if nothing could be.
         confusion: Counts, with a row for each true and a column for each predicted name in `classes`.
-        recording_accuracy: The share of recordings in which most records were named correctly.
+        recording_accuracy: The share of recordings in which most records were nearest to their own transmitter.
         random_split_accuracy: With records split at random, as many papers do; it flatters.
         accuracy_without_carrier_offset: Without the features that follow the crystal, which drifts.
         noise_only_accuracy: The balanced accuracy from silence alone, to compare with `chance`.
         stranger_auroc: The area under the ROC for telling a left-out transmitter from known ones.
-        stranger_acceptance: The share of a left-out transmitter's records taken for a known one's, at `pfa`.
+        stranger_acceptance: The share of a left-out transmitter's records that were given a name.
+        stranger_recordings_named: The same for its whole recordings.
+        known_recordings_named: The share of known transmitters' held-out recordings that were given the right
+            name; `known_recordings_misnamed` had a wrong one, and `known_recordings_unknown` were called a
+            stranger's. The rest were unsure.
         known_rejection: The share of known transmitters' held-out records called a stranger's, at `pfa`.
         separation: For each hardware feature, its deviation between transmitters over that within one.
         accuracy_by_snr: With noise added to held-out records, down to each SNR in decibels.
@@ -53,6 +69,7 @@ class Evaluation(Result):
     method: str
     classifier: str
     waveforms: Sequence[str] | None
+    templates: int | None
     classes: Sequence[str]
     recordings: int
     records: int
@@ -69,6 +86,10 @@ class Evaluation(Result):
     stranger_auroc: float | None = None
     stranger_acceptance: float | None = None
     known_rejection: float | None = None
+    stranger_recordings_named: float | None = None
+    known_recordings_named: float | None = None
+    known_recordings_misnamed: float | None = None
+    known_recordings_unknown: float | None = None
     separation: dict[str, float] | None = None
     accuracy_by_snr: Sequence[dict[str, float]] | None = None
     stranger_curve: Roc | None = detail(default=None)
@@ -78,22 +99,53 @@ class Evaluation(Result):
         """The headline figures that were measured, as people read them."""
         shares = {
             f"Accuracy, by {self.split} split": self.accuracy,
-            "Whole recordings named correctly": self.recording_accuracy,
+            "Recordings nearest to their own transmitter": self.recording_accuracy,
             "Accuracy with records split at random": self.random_split_accuracy,
             "Accuracy without the carrier offset": self.accuracy_without_carrier_offset,
             "Accuracy from noise alone": self.noise_only_accuracy,
             "Accuracy of guessing": self.chance if self.accuracy is not None else None,
-            "Left-out transmitter taken for a known one": self.stranger_acceptance,
-            "Known transmitter called a stranger": self.known_rejection,
+            "Known recordings named correctly": self.known_recordings_named,
+            "Known recordings given a wrong name": self.known_recordings_misnamed,
+            "Known recordings called a stranger's": self.known_recordings_unknown,
+            "Known records called a stranger's": self.known_rejection,
+            "Left-out strangers' recordings named": self.stranger_recordings_named,
+            "Left-out strangers' records named": self.stranger_acceptance,
         }
         figures = {label: f"{share:.1%}" for label, share in shares.items() if share is not None}
         return figures | (
             {} if self.stranger_auroc is None else {"Stranger AUROC": f"{self.stranger_auroc:.3f}"}
         )
 
+    def _answer(self) -> str:
+        used = ", ".join([self.method, self.classifier, *(self.waveforms or ())])
+        used += f", {self.templates} learnt template{'s' * (self.templates > 1)}" if self.templates else ""
+        return f"{len(self.classes)} transmitters, {self.recordings:,} recordings, {self.records:,} records ({used})"
+
+    def facts(self) -> dict[str, object]:
+        """What was measured on what, and the `figures`."""
+        return {
+            "Method": f"{self.method}, {self.classifier}",
+            "Waveforms": ", ".join(self.waveforms) if self.waveforms else None,
+            "Learnt templates": self.templates,
+            "Transmitters": len(self.classes),
+            "Recordings": self.recordings,
+            "Records": self.records,
+            **self.figures(),
+        }
+
+    def display_tables(self, most: int) -> list[tables.Table]:
+        """The `figures`, and the confusion matrix if it has at most ``most`` rows and fits a page."""
+        shown = [tables.Table("Figures", ["figure", "value"], list(self.figures().items()))]
+        if self.confusion is not None and len(self.classes) <= min(most, _MOST_COLUMNS):
+            rows = [
+                [name, *counts] for name, counts in zip(self.classes, self.confusion.tolist(), strict=True)
+            ]
+            shown.append(tables.Table("Records", ["true \\ nearest", *self.classes], rows))
+        return shown
+
 
 def evaluate(
-    data: Any,
+    data: Labelled,
     *,
     split: str = "recording",
     manifest: PathLike | None = None,
@@ -107,12 +159,16 @@ def evaluate(
     Args:
         data: A folder with a folder of recordings per transmitter, or a mapping from each name to a list of
             recordings (arrays, paths, or what `rfsense.open` returns).
-        split: ``recording``, ``random``, or a column of the manifest such as ``day``.
+        split: ``recording`` (the default), ``random``, or a column of the manifest such as ``day``.
         manifest: A CSV table with a ``file`` column; by default ``manifest.csv`` in the folder.
         pfa: The rate of calling a known transmitter a stranger; 0.01 by default.
-        snr_db: Also measure accuracy with noise added to the held-out records, down to each of these.
-        seed: For the folds and the added noise.
+        snr_db: Also measure accuracy with noise added to the held-out records, down to each of these; none by
+            default.
+        seed: For the folds and the added noise; 0 by default.
         **options: See `Options`.
+
+    Returns:
+        The accuracy, the rates of each answer for known transmitters and for strangers, and the controls.
 
     >>> from rfsense.emitters import simulate
     >>> result = evaluate(simulate(transmitters=3, recordings=3, records=6).recordings)
@@ -130,27 +186,49 @@ def evaluate(
         root = data if isinstance(data, str | os.PathLike) else None
         group_of = read_groups(manifest or Path(root or "", MANIFEST), split, sources, root)
     elif manifest:
-        raise InputError("--manifest needs --split, with the column to hold out by, such as day")
+        raise InputError("`manifest` needs `split`, with the column to hold out by, such as day")
     measured = measure_sources(sources, options)
     result, folds = score(data, measured, split, group_of, seed)
     recipe, table = measured.instrument.recipe, measured.table
     if folds and recipe.method == "hardware":
         blind = _predict(recipe, replace(table, features=without_crystal(table.features)), folds)
         result = replace(result, accuracy_without_carrier_offset=blind.confusion.accuracy)
-    if strangers := leave_each_out(recipe.gate(), table, folds, pfa):
+    result, strangers = with_strangers(result, pfa)
+    if strangers and (known := try_folds(recipe.gate(), table, folds, pfa)):
+        roc = stranger_curve(known, strangers)
         result = replace(
             result,
-            stranger_curve=strangers.curve,
-            stranger_auroc=strangers.curve.area,
-            stranger_acceptance=strangers.accepted,
-            known_rejection=strangers.known_rejected,
+            stranger_curve=roc,
+            stranger_auroc=roc.area,
+            known_rejection=float(np.mean(known.records == "unknown")),
+            known_recordings_named=float(np.mean(known.recordings == "right")),
+            known_recordings_misnamed=float(np.mean(known.recordings == "wrong")),
+            known_recordings_unknown=float(np.mean(known.recordings == "unknown")),
         )
     curve = _against_snr(measured, folds, snr_db, seed) if folds and len(snr_db) else None
     return replace(result, pfa=pfa, accuracy_by_snr=curve)
 
 
+def with_strangers(result: Evaluation, pfa: float) -> tuple[Evaluation, Trial | None]:
+    """Add how often a transmitter that is left out of the model is given a name."""
+    measured = result.measurements
+    if not (trial := try_strangers(measured.instrument.recipe.gate(), measured.table, pfa)):
+        return result, None
+    named = float(np.mean(trial.recordings == "wrong"))
+    warning = (
+        f"{named:.0%} of recordings were given another's name when their own transmitter was left out, so a "
+        "stranger may be named about that often"
+    )
+    return replace(
+        result,
+        stranger_acceptance=float(np.mean(trial.records == "wrong")),
+        stranger_recordings_named=named,
+        warnings=(*result.warnings, *[warning] * (named > MOST_STRANGERS_NAMED)),
+    ), trial
+
+
 def score(
-    data: Any, measured: Measurements, split: str, group_of: dict[str, str] | None, seed: Seed
+    data: Labelled, measured: Measurements, split: str, group_of: dict[str, str] | None, seed: Seed
 ) -> tuple[Evaluation, list[Fold]]:
     """What `enroll` and `evaluate` both report, and the folds behind it."""
     recipe, table, silence = measured.instrument.recipe, measured.table, measured.silence
@@ -170,6 +248,7 @@ def score(
         method=recipe.method,
         classifier=recipe.classifier_name,
         waveforms=getattr(measured.instrument.extractor, "waveforms_", None),
+        templates=len(measured.instrument.extractor.preambles_) if recipe.method == "hardware" else None,
         classes=classes,
         recordings=len(set(table.recordings)),
         records=len(table.labels),
@@ -211,7 +290,11 @@ def _separation(recipe: Recipe, table: Table) -> dict[str, float] | None:
     if recipe.method != "hardware":
         return None
     ratios = fit_gate(recipe.gate(), table).separation_
-    return {COLUMNS[index].name: float(ratios[index]) for index in np.argsort(-ratios) if ratios[index] > 0}
+    return {
+        columns_of(table.features)[index].name: float(ratios[index])
+        for index in np.argsort(-ratios)
+        if ratios[index] > 0
+    }
 
 
 def _cautions(result: Evaluation, confined: Sequence[str], group: str) -> list[str]:

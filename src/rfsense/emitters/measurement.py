@@ -9,6 +9,7 @@ import numpy as np
 
 from rfsense.core.errors import InputError
 from rfsense.core.parallel import worker_count
+from rfsense.core.processes import process_map
 from rfsense.core.types import Array
 from rfsense.emitters.bursts.segmentation import (
     DEFAULT_RECORD_LENGTH,
@@ -25,6 +26,7 @@ from rfsense.emitters.features.base import evenly
 from rfsense.emitters.features.hardware import SINGLE_CARRIER
 from rfsense.emitters.recipe import Options, Recipe
 from rfsense.emitters.sources import Source, open_data
+from rfsense.recordings import Recording
 
 #: A recording's records resemble one another, so more than this many teach nothing new.
 MOST_RECORDS = 1000
@@ -44,6 +46,15 @@ class Instrument:
     record_length: int
     extractor: Any = None
 
+    def rows(self, recording: Recording) -> Rows:
+        """A recording as rows. Feature vectors keep their columns, which samples of one or two would not."""
+        if self.recipe.method == "given" and recording.samples is not None:
+            if recording.is_iq:
+                recording = replace(recording, is_iq=False, coding=None)
+            elif recording.is_column:
+                recording = replace(recording, store=recording.read(raw=True)[:, None], coding=None)
+        return Rows(recording)
+
     def locate(self, rows: Rows) -> Segmentation:
         """Find a recording's records, or refuse it if it is not of this instrument's kind."""
         ratio = 1.0 if self.kind in ("csi", "given") else self.tuning.oversampling(rows.recording)
@@ -52,7 +63,7 @@ class Instrument:
         segments = segment(rows, "csi" if fits_csi else method, round(self.record_length * ratio))
         if method == "csi" and not fits_csi:
             raise InputError(
-                "it is not CSI, which is complex (packets, subcarriers); the model or --method is for CSI"
+                "it is not CSI, which is complex (packets, subcarriers); the model or `method` is for CSI"
             )
         if self.kind and segments.kind != self.kind:
             raise InputError(
@@ -73,10 +84,7 @@ class Instrument:
         workers, progress = worker_count(options.get("jobs")), options.get("progress")
         parts: Iterable[Any] = map(self.extractor.transform, batches)
         if workers > 1 and self.recipe.method == "hardware" and sum(map(_length, spans)) > _WORTH_PROCESSES:
-            from joblib import Parallel, delayed
-
-            run = Parallel(min(workers, 8), return_as="generator", max_nbytes=None, batch_size=1)
-            parts = run(delayed(self.extractor.transform)(batch) for batch in batches)
+            parts = process_map(self.extractor.transform, batches, min(workers, 8))
         tables: list[Array] = []
         done = 0
         for part in parts:
@@ -115,12 +123,12 @@ def measure_sources(
     With ``base``, they are measured as that instrument measures, so that its features stay comparable.
     """
     survey = _Survey(sources, options, base)
-    instrument = _fitted(survey.instrument, list(survey.examples.values()), options)
+    instrument = _fitted(survey.instrument, survey.examples, survey.found, options)
     spans = [span for _, segments in survey.found for span in segments.records]
     batches = (
         batch
         for source, segments in survey.found
-        for batch in instrument.batches(Rows(source.open(options)), segments)
+        for batch in instrument.batches(instrument.rows(source.open(options)), segments)
     )
     table = Table.of(
         instrument.measure(batches, spans, options),
@@ -150,7 +158,7 @@ class _Survey:
         length = options.get("record_length")
         if length is not None and not 128 <= length <= LONGEST_RECORD:
             raise InputError(
-                f"--record-length must lie between 128 and {LONGEST_RECORD:,} samples, not {length}"
+                f"`record_length` must lie between 128 and {LONGEST_RECORD:,} samples, not {length}"
             )
         tunings = {source.name: tuning for source in sources if (tuning := self._tuning(source, options))}
         self.instrument = base or Instrument(
@@ -182,7 +190,7 @@ class _Survey:
 
     def _add(self, source: Source, options: Options, examples: int) -> None:
         try:
-            rows = Rows(source.open(options))
+            rows = self.instrument.rows(source.open(options))
             segments = self.instrument.locate(rows)
             segments.records = evenly(segments.records, MOST_RECORDS)
             picked = evenly(range(len(segments.records)), max(examples, 1))
@@ -206,7 +214,12 @@ class _Survey:
         self._rows += len(segments.records)
 
 
-def _fitted(instrument: Instrument, examples: list[Array], options: Options) -> Instrument:
+def _fitted(
+    instrument: Instrument,
+    examples: dict[int, Array],
+    found: Sequence[tuple[Source, Segmentation]],
+    options: Options,
+) -> Instrument:
     """Give the instrument its extractor. One that has it already only learns of new waveforms."""
     recipe, old = instrument.recipe, instrument.extractor
     if old is not None and recipe.method != "hardware":
@@ -218,8 +231,12 @@ def _fitted(instrument: Instrument, examples: list[Array], options: Options) -> 
         extractor.set_params(
             **(old.get_params() if old else _waveform(options.get("waveform"), instrument.tuning))
         )
-    extractor.fit(examples)
+        recordings = np.repeat(range(len(found)), [len(segments.records) for _, segments in found])
+        extractor.fit(list(examples.values()), groups=recordings[list(examples)])
+    else:
+        extractor.fit(list(examples.values()))
     if old is not None:
+        extractor.preambles_ = old.preambles_  # the model's own records cannot be measured against new ones
         sizes = {name.split(":")[1] for name in old.waveforms_ if name != SINGLE_CARRIER}
         new = [
             name for name in extractor.waveforms_ if name == SINGLE_CARRIER or name.split(":")[1] not in sizes

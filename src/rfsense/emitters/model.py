@@ -12,8 +12,10 @@ from rfsense.core.errors import InputError
 from rfsense.core.types import Array, PathLike
 from rfsense.emitters.bursts.tuning import Tuning
 from rfsense.emitters.classify.classifier import DriftClassifier
-from rfsense.emitters.classify.strangers import Calibration, calibrate, fit_gate
+from rfsense.emitters.classify.strangers import DEFAULT_PFA, Thresholds, fit_gate
 from rfsense.emitters.classify.table import Table
+from rfsense.emitters.features.hardware import within_limits
+from rfsense.emitters.features.templates import Preamble
 from rfsense.emitters.measurement import Instrument
 from rfsense.emitters.recipe import CUSTOM, Recipe
 from rfsense.learning import models
@@ -25,17 +27,17 @@ _EXTRACTOR_STATE = {"hardware": ("waveform", "reference", "waveforms_"), "csi": 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Model:
-    """Known transmitters. It keeps each record's features, not its samples, so that more can be added later."""
+    """Known transmitters. It keeps each record's features, not its samples, so that more can be added later.
+
+    Attributes:
+        stranger_recordings_named: The share of recordings that were given a name when their own transmitter was
+            left out of the model; None with a single transmitter, or if the file does not say.
+    """
 
     instrument: Instrument
     table: Table
-    record_calibration: Calibration
-    recording_calibration: Calibration
-
-    @classmethod
-    def learn(cls, instrument: Instrument, table: Table) -> "Model":
-        """Calibrate the test for strangers on ``table``, with its recordings held out in turn."""
-        return cls(instrument, table, *calibrate(instrument.recipe.gate(), table))
+    thresholds: Thresholds
+    stranger_recordings_named: float | None = None
 
     @property
     def transmitters(self) -> list[str]:
@@ -66,8 +68,11 @@ class Model:
                 f"{self.table.features.shape[1]}; give the same features as were enrolled"
             )
 
-    def save(self, path: PathLike, inputs: Iterable[PathLike | None] = ()) -> None:
-        """Write the model as plain arrays and settings, which any later release can open."""
+    def save(self, path: PathLike, inputs: Iterable[PathLike | None] = (), overwrite: bool = False) -> None:
+        """Write the model as plain arrays and settings, which any later release can open.
+
+        It never replaces one of ``inputs``, nor without ``overwrite`` any file but an earlier model.
+        """
         instrument, recipe = self.instrument, self.instrument.recipe
         if recipe.method == CUSTOM or not isinstance(recipe.classifier, str):
             raise InputError(
@@ -83,14 +88,22 @@ class Model:
             "extractor": {
                 name: getattr(instrument.extractor, name) for name in _EXTRACTOR_STATE.get(recipe.method, ())
             },
-            "record_calibration": vars(self.record_calibration),
-            "recording_calibration": vars(self.recording_calibration),
+            "preambles": [preamble.state() for preamble in getattr(instrument.extractor, "preambles_", ())],
+            "thresholds": self.thresholds.state(),
+            "stranger_recordings_named": self.stranger_recordings_named,
         }
-        models.save_model(path, _KIND, state, inputs=inputs)
+        models.save_model(path, _KIND, state, inputs=inputs, overwrite=overwrite)
 
 
 def load_model(path: PathLike) -> Model:
-    """Open a saved model of transmitters. No code in the file is run."""
+    """Open a saved model of transmitters. No code in the file is run.
+
+    Args:
+        path: What `enroll` saved, in this release or an earlier one.
+
+    Returns:
+        The model, which `identify` takes.
+    """
     return models.load_model(path, _KIND, _from_state)
 
 
@@ -99,14 +112,21 @@ def _from_state(state: dict[str, Any]) -> Model:
     extractor = recipe.extractor().fit([np.ones(1)])
     for name in _EXTRACTOR_STATE.get(recipe.method, ()):
         setattr(extractor, name, state["extractor"][name])
+    features = state["features"]
+    if recipe.method == "hardware":
+        extractor.preambles_ = [Preamble.restored(each) for each in state.get("preambles", ())]
+        features = within_limits(features)
     tuning = Tuning(state["sample_rate"], state["center_frequency"])
+    table = Table(features, state["labels"], state["recordings"])
+    # Format 1 has no thresholds for a name, but holds the features that they follow from.
+    stored = state.get("thresholds")
     model = Model(
         Instrument(recipe, state["kind"], tuning, int(state["record_length"]), extractor),
-        Table(state["features"], state["labels"], state["recordings"]),
-        Calibration(**state["record_calibration"]),
-        Calibration(**state["recording_calibration"]),
+        table,
+        Thresholds.restored(stored) if stored else Thresholds.learn(recipe.gate(), table),
+        state.get("stranger_recordings_named"),
     )
-    model.gate.predict(model.table.features[:1])  # a damaged table fails here, and is reported as such
+    model.thresholds.judge(model.gate, features[:1], DEFAULT_PFA)  # damage fails here, and is reported so
     return model
 
 
@@ -121,5 +141,5 @@ def explaining(recipe: Recipe) -> Iterator[None]:
         cause = str(error).strip().splitlines()[0]
         raise InputError(
             f"{recipe.method} with {recipe.classifier_name} cannot learn from these records ({cause}); "
-            "add records, lower --record-length, or use the default method and classifier"
+            "add records, lower `record_length`, or use the default method and classifier"
         ) from error

@@ -14,11 +14,13 @@ from rfsense.core.errors import InputError
 from rfsense.core.types import Array, Progress
 from rfsense.emitters.classify.classifier import DriftClassifier
 from rfsense.emitters.features.base import each_record
-from rfsense.emitters.features.hardware import COLUMNS
+from rfsense.emitters.features.hardware import columns_of, columns_with
+from rfsense.emitters.features.templates import MOST_TEMPLATES
 from rfsense.emitters.methods import CLASSIFIERS, METHODS, PAPER_METHODS
 
 CUSTOM = "custom"
-_ANGLES = tuple(index for index, column in enumerate(COLUMNS) if column.angle)
+_ANGLES = tuple(index for index, column in enumerate(columns_with(MOST_TEMPLATES)) if column.angle)
+_SPREADS = tuple(column.spread for column in columns_with(MOST_TEMPLATES))
 
 
 class Options(TypedDict, total=False):
@@ -69,7 +71,7 @@ class Recipe:
         else:
             check_choice(method, METHODS, "method")
         if options.get("waveform") is not None and method != "hardware":
-            raise InputError("only the method hardware uses --waveform; leave one of them out")
+            raise InputError("only the method hardware uses `waveform`; leave one of them out")
         if classifier is None:
             classifier = "drift" if method == CUSTOM else METHODS[method].classifier
         if isinstance(classifier, str):
@@ -92,7 +94,7 @@ class Recipe:
     def gate(self) -> DriftClassifier:
         """The model that tells strangers from known transmitters, and by default also names them."""
         if self.method == "hardware":
-            return DriftClassifier(angles=_ANGLES, with_errors=True)
+            return DriftClassifier(angles=_ANGLES, with_errors=True, usual_spread=_SPREADS)
         return DriftClassifier(decorrelate=True)
 
     def namer(self) -> Any:
@@ -116,13 +118,12 @@ class Recipe:
 
 def without_crystal(features: Array) -> Array:
     """Hardware features with those that follow the carrier or the clock made missing."""
-    return np.where(np.tile([column.crystal for column in COLUMNS], 2), np.nan, features)
+    return np.where(np.tile([column.crystal for column in columns_of(features)], 2), np.nan, features)
 
 
 def _unroll(features: Array) -> Array:
-    values = features[:, : len(COLUMNS)]
-    angles = 2 * np.pi * values[:, _ANGLES]
-    columns = np.hstack(
-        [np.delete(values, _ANGLES, axis=1), np.nan_to_num([*np.cos(angles).T, *np.sin(angles).T]).T]
-    )
+    values = features[:, : features.shape[1] // 2]
+    is_angle = np.array([column.angle for column in columns_of(features)])
+    angles = 2 * np.pi * values[:, is_angle]
+    columns = np.hstack([values[:, ~is_angle], np.nan_to_num([*np.cos(angles).T, *np.sin(angles).T]).T])
     return np.where(np.isnan(columns).all(axis=0), 0, columns)

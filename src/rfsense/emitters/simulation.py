@@ -17,7 +17,6 @@ from rfsense.signals.waveforms import gmsk, ofdm
 
 SAMPLE_RATE = 7.68e6
 CENTER_FREQUENCY = 900e6
-WAVEFORMS: dict[str, Callable[..., Array]] = {"ofdm": ofdm, "gmsk": gmsk}
 MOST_SAMPLES = 100_000_000
 SHORTEST_RECORD, LONGEST_RECORD = 256, 100_000
 
@@ -28,6 +27,18 @@ COMPRESSION = 0.08 / 2**0.5  # an error vector of 8% on a Gaussian signal
 #: Standard deviations between recordings: of the crystal, and of the other flaws as a share of their limit.
 CRYSTAL_DRIFT_PPM = 0.3
 DRIFT = 0.03
+
+
+def _chirps(rng: np.random.Generator, shape: tuple[int, ...], symbol: int = 128) -> Array:
+    """Up-chirps over half the sampled band, each shifted cyclically by its data, as in LoRa."""
+    *batch, length = shape
+    shifts = 2 * rng.integers(symbol // 2, size=(*batch, length // symbol + 1, 1))
+    frequency = ((np.arange(symbol) + shifts) % symbol + 0.5) / (2 * symbol) - 0.25
+    phase = np.cumsum(frequency.reshape(*batch, -1)[..., :length], axis=-1)
+    return np.asarray(np.exp(2j * np.pi * phase), np.complex64)
+
+
+WAVEFORMS: dict[str, Callable[..., Array]] = {"ofdm": ofdm, "gmsk": gmsk, "chirp": _chirps}
 
 
 @dataclass(frozen=True)
@@ -77,32 +88,52 @@ def simulate(
     samples: int = 5000,
     snr_db: float = 12.0,
     waveform: str = "ofdm",
+    preamble: int = 0,
     equal_carriers: bool = False,
     bursts: bool = False,
     seed: Seed = 0,
 ) -> Scene:
     """Record transmitters of one model, each time through a new channel and with their flaws drifted.
 
-    ``snr_db`` is over the whole sampled band. ``equal_carriers`` gives all the same crystal, which still
-    drifts. ``bursts`` lays each recording's records out as one raw capture with silence between them. A seed
-    gives the same transmitters, channels and data at every SNR.
+    A seed gives the same transmitters, channels and data at every SNR.
+
+    Args:
+        transmitters: How many; 7 by default.
+        recordings: Of each transmitter; 5 by default.
+        records: In each recording; 40 by default.
+        samples: In each record; 5,000 by default.
+        snr_db: Over the whole sampled band; 12 by default.
+        waveform: ``ofdm`` (the default), ``gmsk`` or ``chirp``.
+        preamble: This many samples at the start are the same in every record; none by default.
+        equal_carriers: Give all the same crystal, which still drifts. False by default.
+        bursts: Lay each recording's records out as one raw capture, with silence between them. False by default.
+        seed: 0 by default.
+
+    Returns:
+        The samples, with each transmitter's true flaws.
 
     >>> simulate(transmitters=2, recordings=3, records=4, samples=1000).samples.shape
     (2, 3, 4, 1000)
     """
     modulate = choose(waveform, WAVEFORMS, "waveform")
     _check_size(transmitters, recordings, records, samples, snr_db)
+    if not 0 <= preamble <= samples:
+        raise InputError(f"`preamble` must lie between 0 and the {samples:,} samples of a record")
     gap = samples if bursts else 0
     shape = (gap + records * (gap + samples),) if bursts else (records, samples)
     received = np.empty((transmitters, recordings, *shape), np.complex64)
     truth = {}
-    for number, rng in enumerate(np.random.default_rng(seed).spawn(transmitters)):
+    root = np.random.default_rng(seed)
+    opening = modulate(root, (preamble,)) if preamble else 0
+    for number, rng in enumerate(root.spawn(transmitters)):
         flaws = _draw_flaws(rng)
         flaws = replace(flaws, crystal_ppm=CRYSTAL_PPM / 4) if equal_carriers else flaws
         truth[f"tx{number + 1}"] = asdict(flaws)
         for recording, occasion in zip(received[number], rng.spawn(recordings), strict=True):
             drifted, channel = _drift(occasion, flaws), uav_channel(occasion, CENTER_FREQUENCY)
-            signal = channel.receive(drifted.apply(modulate(occasion, (records, samples))), SAMPLE_RATE)
+            ideal = modulate(occasion, (records, samples))
+            ideal[:, :preamble] = opening
+            signal = channel.receive(drifted.apply(ideal), SAMPLE_RATE)
             signal *= np.exp(2j * np.pi * occasion.random((records, 1))) / np.sqrt(np.mean(abs(signal) ** 2))
             recording[...] = complex_noise(occasion, shape, float(from_db(-snr_db)), np.complex64)
             recording.reshape(-1)[: records * (gap + samples)].reshape(records, -1)[:, gap:] += signal
@@ -114,13 +145,13 @@ def simulate(
 
 def _check_size(transmitters: int, recordings: int, records: int, samples: int, snr_db: float) -> None:
     if min(transmitters, recordings, records) < 1:
-        raise InputError("--transmitters, --recordings and --records must each be at least 1")
+        raise InputError("`transmitters`, `recordings` and `records` must each be at least 1")
     if not SHORTEST_RECORD <= samples <= LONGEST_RECORD:
-        raise InputError(f"--samples must lie between {SHORTEST_RECORD} and {LONGEST_RECORD:,}")
+        raise InputError(f"`samples` must lie between {SHORTEST_RECORD} and {LONGEST_RECORD:,}")
     if transmitters * recordings * records * samples > MOST_SAMPLES:
         raise InputError(f"the scene would hold more than {MOST_SAMPLES:,} samples; ask for fewer records")
     if not abs(snr_db) <= 200:
-        raise InputError(f"--snr-db must lie between -200 and 200, not {snr_db:g}")
+        raise InputError(f"`snr_db` must lie between -200 and 200, not {snr_db:g}")
 
 
 def _draw_flaws(rng: np.random.Generator) -> Flaws:

@@ -4,15 +4,17 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from rfsense.core.errors import InputError
 from rfsense.core.types import PathLike
 from rfsense.learning.folders import read_labels, recordings_under
-from rfsense.recordings import opening
+from rfsense.recordings import RecordingLike, opening
 from rfsense.recordings.recording import Recording
 
 MANIFEST = "manifest.csv"
+#: A folder with a folder of recordings per transmitter, or a mapping from each name to its recordings.
+Labelled: TypeAlias = PathLike | Mapping[str, Sequence[RecordingLike] | RecordingLike]
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,7 @@ def open_data(data: Any, options: Mapping[str, Any]) -> Recording:
     return opening.as_recording(data, options.get("sample_rate"))
 
 
-def list_sources(data: Any, any_name: bool = False, skip: PathLike | None = None) -> list[Source]:
+def list_sources(data: Labelled, any_name: bool = False, skip: PathLike | None = None) -> list[Source]:
     """The recordings of a folder, or of a mapping from each transmitter to its list of recordings.
 
     With ``any_name``, files count whether or not their extension names a format. ``skip`` is never one.
@@ -57,7 +59,7 @@ def list_sources(data: Any, any_name: bool = False, skip: PathLike | None = None
     names = [path.relative_to(folder) for path in recordings_under(folder, any_name, [skip])]
     if not names:
         raise InputError(
-            f"{folder} holds no recordings; add some, or give --format if their names do not tell it"
+            f"{folder} holds no recordings; add some, or give `format` if their names do not tell it"
         )
     return [
         Source(name.parts[0] if name.parent.name else name.stem, name.as_posix(), folder / name)
@@ -71,8 +73,8 @@ def read_groups(
     """Each recording's value in ``column`` of a table that has a row per file, by the recording's name."""
     if not Path(manifest).is_file():
         raise InputError(
-            f"--split {column} needs a manifest, and there is no {manifest}; "
-            f"give --manifest, a CSV file with the columns file and {column}"
+            f"`split` {column} needs a manifest, and there is no {manifest}; "
+            f"give `manifest`, a CSV file with the columns file and {column}"
         )
     rows = read_labels(manifest, [source.name for source in sources], {column: ()}, root=root)
     groups = {name: row.cells[column] for name, row in rows.items()}

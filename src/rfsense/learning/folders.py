@@ -3,7 +3,6 @@
 import codecs
 import csv
 import io
-import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -157,7 +156,7 @@ def _spellings(names: Sequence[str], root: PathLike | None) -> dict[str, list[st
             spellings.setdefault(short, []).append(name)
     for name in names:
         longer = [] if root is None else [Path(root, name), Path(root, name).absolute()]
-        spellings |= {_key(os.fspath(path)): [name] for path in (name, *longer)}
+        spellings |= {_key(str(path)): [name] for path in (name, *longer)}
     return spellings
 
 

@@ -16,7 +16,7 @@ from rfsense.core.errors import InputError
 from rfsense.core.files import OutputKind, atomic_write
 from rfsense.core.types import PathLike
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_MODEL_BYTES = 1 << 30
 MAX_SCHEMA_BYTES = 1 << 25
 

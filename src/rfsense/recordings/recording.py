@@ -53,6 +53,7 @@ class Recording:
         sigmf: A SigMF recording's whole metadata document, with its annotations.
         store: The numbers as stored.
         is_iq: Whether the store ends in an axis of I/Q pairs.
+        is_column: Whether the file holds ``(samples, 1)``, which is read as ``(samples,)``.
 
     Example:
         >>> import numpy as np, rfsense
@@ -76,6 +77,7 @@ class Recording:
     sigmf: dict[str, JsonValue] | None = None
     store: Store
     is_iq: bool = False
+    is_column: bool = False
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -85,9 +85,10 @@ def _recording(candidate: Candidate, format: str, drop_single_column: bool = Tru
     if not shape:
         raise InputError("it holds a single number, not an array of samples; give a recording")
     is_iq = candidate.is_iq or (not candidate.is_complex and len(shape) > 1 and shape[-1] == 2)
-    if drop_single_column and len(shape) == 2 and shape[1] == 1:
+    if is_column := drop_single_column and len(shape) == 2 and shape[1] == 1:
         store = without_axis(store, 1)
-    return Recording(format=format, store=store, is_iq=is_iq, coding=count_coding(store.dtype, is_iq))
+    coding = count_coding(store.dtype, is_iq)
+    return Recording(format=format, store=store, is_iq=is_iq, is_column=is_column, coding=coding)
 
 
 def _joined(candidates: Mapping[str, Candidate], in_phase: str, quadrature: str) -> Candidate:

@@ -12,7 +12,7 @@ from rfsense.emitters.classify import table
 from rfsense.emitters.classify.classifier import discriminants
 from rfsense.emitters.evaluation import Evaluation
 from rfsense.emitters.features.base import evenly
-from rfsense.emitters.identification import UNKNOWN, Identification
+from rfsense.emitters.identification import Identification
 from rfsense.emitters.paper.bispectra import mean_magnitude
 from rfsense.emitters.recipe import Recipe
 from rfsense.learning.metrics import Confusion
@@ -30,14 +30,7 @@ def section(result: Evaluation | Identification) -> Section:
 
 
 def _evaluation(result: Evaluation) -> list[str | Facts | Table | Picture]:
-    facts = {
-        "Method": f"{result.method}, {result.classifier}",
-        "Waveforms": ", ".join(result.waveforms) if result.waveforms else None,
-        "Transmitters": len(result.classes),
-        "Recordings": result.recordings,
-        "Records": result.records,
-    }
-    blocks: list[str | Facts | Table | Picture] = [Facts(facts | result.figures())]
+    blocks: list[str | Facts | Table | Picture] = [Facts(result.facts())]
     if result.confusion is not None:
         figure = new_figure(10, 4.4)
         left, right = figure.subplots(1, 2)
@@ -148,7 +141,8 @@ def _bispectra(result: Evaluation, fft_size: int = 128) -> list[Picture]:
 
 def _identification(result: Identification) -> list[str | Facts | Table | Picture]:
     facts = {
-        "Transmitter": result.emitter or result.status,
+        "Status": result.status,
+        "Transmitter": result.emitter,
         "Nearest known": result.nearest,
         "p-value": result.p_value,
         "Unknown below": result.pfa,
@@ -159,10 +153,10 @@ def _identification(result: Identification) -> list[str | Facts | Table | Pictur
         return [Facts(facts)]
     ranked = sorted(result.scores.items(), key=lambda pair: -pair[1])
     bursts = [
-        (burst.row, burst.start, burst.count, burst.emitter or UNKNOWN, burst.nearest, burst.p_value)
+        (burst.row, burst.start, burst.count, burst.status, burst.nearest, burst.p_value)
         for burst in result.bursts[:MOST_ROWS]
     ]
-    header = ["row", "first sample", "samples", "transmitter", "nearest", "p-value"]
+    header = ["row", "first sample", "samples", "status", "nearest", "p-value"]
     return [
         Facts(facts),
         _fingerprints(result.model.instrument.recipe, result.model.table, result.features),

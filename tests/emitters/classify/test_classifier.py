@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from rfsense.emitters import DriftClassifier
-from rfsense.emitters.classify.strangers import calibrate, fit_gate
+from rfsense.emitters.classify.strangers import Answers, Thresholds, fit_gate, try_folds, try_strangers
 from rfsense.emitters.classify.table import Table
 
 
@@ -42,13 +42,71 @@ def test_known_transmitters_are_turned_away_at_about_the_stated_rate(rng, pfa):
     for _ in range(12):
         centres = 3 * rng.normal(size=(7, 6))
         train, test = draw(rng, centres, 4, 15), draw(rng, centres, 30, 5)
-        model, (of_records, of_recordings) = (
-            fit_gate(DriftClassifier(), train),
-            calibrate(DriftClassifier(), train),
-        )
-        records = of_records(model.typicality(test.features))
-        recordings = of_recordings(model.typicality(test.features, test.recordings))
-        rates.append([np.mean(records < np.log(pfa)), np.mean(recordings < np.log(pfa))])
+        thresholds = Thresholds.learn(DriftClassifier(), train)
+        answers = thresholds.judge(fit_gate(DriftClassifier(), train), test.features, pfa)[0]
+        votes = [answers.of(rows).vote()[2] for rows in test.by_recording()]
+        rates.append([np.mean(answers.status == "unknown"), votes.count("unknown") / len(votes)])
     of_records, of_recordings = np.mean(rates, axis=0) / pfa
-    assert 0.4 < of_records < 1.3
-    assert 0.1 < of_recordings < 1.3
+    assert 0.4 < of_records < 1.5
+    assert of_recordings < 1
+
+
+def trials(table):
+    folds = table.held_out(table.recordings)
+    known = try_folds(DriftClassifier(), table, folds, 0.01)
+    return known.recordings, try_strangers(DriftClassifier(), table, 0.01).recordings
+
+
+def test_a_few_wild_records_do_not_let_strangers_in(rng):
+    table = draw(rng, 8 * rng.normal(size=(5, 4)), 5, 20)
+    table.features[::15] += 30 * rng.normal(size=table.features[::15].shape)
+    known, strangers = trials(table)
+    assert np.mean(known == "right") >= 0.88
+    assert set(strangers) == {"unknown"}
+
+
+def test_transmitters_that_barely_differ_are_never_named(rng):
+    """Their accuracy is high, but any stranger would land on one of them."""
+    known, strangers = trials(draw(rng, np.array([[0.0], [3.0], [6.0]]), 5, 10))
+    assert "right" not in known
+    assert "wrong" not in {*known, *strangers}
+
+
+def test_twins_are_unsure_while_the_others_are_named(rng):
+    table = draw(rng, np.array([[0.0, 0], [0.1, 0], [20, 5], [-9, 30]]), 5, 10)
+    thresholds, gate = Thresholds.learn(DriftClassifier(), table), fit_gate(DriftClassifier(), table)
+    named = thresholds.judge(gate, table.features, 0.01, recordings=table.recordings)[0].status == "known"
+    assert not named[:100].any()
+    assert named[100:].mean() > 0.75
+
+
+def test_records_that_each_fit_but_all_lie_to_one_side_are_not_named(rng):
+    table = draw(rng, np.array([[0.0], [30.0], [70.0]]), 6, 30, drift=0.02)
+    thresholds, gate = Thresholds.learn(DriftClassifier(), table), fit_gate(DriftClassifier(), table)
+    votes = [
+        thresholds.judge(gate, shift + 0.5 * rng.normal(size=(30, 1)), 0.01)[0].vote()[2]
+        for shift in (0, 0.9, 9)
+    ]
+    assert votes == ["known", "unsure", "unknown"]
+
+
+@pytest.mark.parametrize(
+    ("bursts", "answer"),
+    [
+        ("000?", "0"),
+        ("00??", "?"),
+        ("0011", "?"),
+        ("00012", "0"),
+        ("00112", "?"),
+        ("xxx0", "x"),
+        ("xx0?", "?"),
+    ],
+)
+def test_a_recording_has_the_answer_of_most_of_its_bursts(bursts, answer):
+    words = {"?": "unsure", "x": "unknown"}
+    nearest = np.array([int(mark) if mark.isdigit() else 1 for mark in bursts])
+    status = np.array([words.get(mark, "known") for mark in bursts])
+    name, log_p, found = Answers(nearest, np.where(status == "unknown", -9.0, -1.0), status).vote()
+    assert found == words.get(answer, "known")
+    assert found != "known" or name == int(answer)
+    assert (log_p < -5) == (found == "unknown")

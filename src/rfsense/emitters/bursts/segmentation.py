@@ -54,6 +54,39 @@ class Segmentation:
     offset: complex = 0
 
 
+@dataclass(frozen=True, kw_only=True)
+class Place:
+    """Where a burst, record or CSI packet lies.
+
+    Attributes:
+        row: Counts along an array's leading axes, and is None without them.
+        start: The first sample, and ``count`` how many there are; ``start_s`` and ``end_s`` given a sample rate.
+        low_hz: With ``high_hz``, its band from the centre frequency, if the scanner found it.
+    """
+
+    row: int | None
+    start: int
+    count: int
+    start_s: float | None
+    end_s: float | None
+    low_hz: float | None
+    high_hz: float | None
+
+
+def place_of(span: Span, recording: Recording, kind: str) -> Place:
+    """A span in the user's units."""
+    rate = recording.sample_rate if kind in ("iq", "real") else None
+    return Place(
+        row=span.row if recording.ndim > 1 else None,
+        start=span.start,
+        count=span.stop - span.start,
+        start_s=span.start / rate if rate else None,
+        end_s=span.stop / rate if rate else None,
+        low_hz=span.band[0] * rate if rate and span.band else None,
+        high_hz=span.band[1] * rate if rate and span.band else None,
+    )
+
+
 class Rows:
     """A recording as rows, whatever its leading axes. Short rows are read many at a time."""
 
@@ -166,17 +199,16 @@ def _missed(spans: Sequence[Span], found: Sequence[Span]) -> list[Span]:
 
 def _scan(rows: Rows, row: Span) -> tuple[list[Span], bool]:
     """The scanner's bursts, and whether they stand well above the rest."""
-    from rfsense.spectrum.scanning.grid import Grid
-    from rfsense.spectrum.scanning.scanner import MOST_CHANNELS, scan
+    from rfsense.spectrum import scan
 
     recording, rate = rows.recording, rows.recording.sample_rate or _NOMINAL_RATE
-    if rows.length < 2 * Grid(rate, is_real=recording.dtype.kind != "c").row_samples:
-        return [], False
-    if rows.count > MOST_CHANNELS:
-        raise InputError(
-            f"{rows.count} captures in one array are too many; save at most {MOST_CHANNELS} per file"
+    place = np.unravel_index(row.row, recording.shape[:-1]) if recording.ndim > 1 else ()
+    try:
+        found = scan(
+            recording[(*map(int, place), slice(None))] if place else recording, rate, bridge_s=0.0, jobs=1
         )
-    found = scan(recording, rate, bridge_s=0.0, channel=row.row, jobs=1)
+    except InputError:  # too short to learn the noise from
+        return [], False
 
     def span(event: Any) -> Span:
         stop = min(round(event.end_s * rate), rows.length)

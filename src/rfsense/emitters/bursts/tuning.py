@@ -66,7 +66,7 @@ class Tuning:
             remarks.append(f"its sample rate was lowered from {rate:,.0f} to {self.sample_rate:,.0f}")
         if self.sample_rate and not rate:
             remarks.append(
-                f"its sample rate is unknown, and was taken to be {self.sample_rate:,.0f}; see --rate"
+                f"its sample rate is unknown, and was taken to be {self.sample_rate:,.0f}; see `sample_rate`"
             )
         if centre is not None and self.center_frequency not in (None, centre):
             effect = "it was shifted there" if self.shift(recording) else "flaws differ from band to band"
@@ -106,7 +106,7 @@ def _downsample(samples: Array, ratio: float) -> Array:
     if band.signal > 0.3 * band.noise and abs(band.center) + 1.5 * band.spread > 0.5 / ratio:
         raise InputError(
             f"its sample rate is {ratio:.3g} times that of the model or of other recordings, and its signal is "
-            "too wide for theirs; record everything at one rate, or check --rate"
+            "too wide for theirs; record everything at one rate, or check `sample_rate`"
         )
     size = fft.next_fast_len(len(samples) + 64)
     reach, count = int(size / ratio / 2), int(len(samples) / ratio)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import special
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.covariance import ledoit_wolf_shrinkage
@@ -22,7 +23,11 @@ from rfsense.emitters.classify.variance_components import (
 )
 
 #: Features in which the known transmitters do not differ share this much weight, for a stranger may.
-_SPARE_WEIGHT = 1.0
+_SPARE_WEIGHT = 4.0
+#: Ledoit and Wolf take rows as independent. Those of one recording are not, so a covariance is shrunk more.
+_LEAST_SHRINKAGE = 0.1
+#: What it counts against a transmitter, in nepers, that a record shows features which its own never did.
+_UNSEEN_COST = 0.5
 _QUANTILES = (np.arange(256) + 0.5) / 512 + 0.5
 _CHUNK_VALUES = 1 << 20
 
@@ -35,9 +40,12 @@ class DriftClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     `typicality` tests H0, the record is from the likeliest known transmitter, against H1, it is a stranger's.
 
     Args:
-        angles: The columns that are angles, in turns.
-        with_errors: The second half of each row holds the standard errors of the first half.
-        decorrelate: First rotate to uncorrelated discriminants; for many correlated features, as of CSI.
+        angles: The columns that are angles, in turns; none by default.
+        with_errors: The second half of each row holds the standard errors of the first half. False by default.
+        decorrelate: First rotate to uncorrelated discriminants; for many correlated features, as of CSI. False by
+            default.
+        usual_spread: Each feature's deviation between transmitters, to assume if only one is known, from two
+            recordings or more. By default none is assumed.
 
     >>> x = [[0.0, 1.0], [0.1, 1.2], [0.1, 7.0], [0.2, 7.1], [5.0, 6.0], [5.1, 6.2], [5.1, 0.0], [5.2, 0.1]]
     >>> model = DriftClassifier().fit(x, list("aaaabbbb"), groups=[0, 0, 1, 1, 2, 2, 3, 3])
@@ -46,19 +54,27 @@ class DriftClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """
 
     def __init__(
-        self, angles: Sequence[int] = (), with_errors: bool = False, decorrelate: bool = False
+        self,
+        angles: Sequence[int] = (),
+        with_errors: bool = False,
+        decorrelate: bool = False,
+        usual_spread: Sequence[float] = (),
     ) -> None:
         self.angles = angles
         self.with_errors = with_errors
         self.decorrelate = decorrelate
+        self.usual_spread = usual_spread
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
 
-    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
-        """``groups`` names each row's recording; without it, each transmitter counts as recorded once."""
+    def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
+        """Learn from ``(rows, features)`` and each row's transmitter.
+
+        ``groups`` names each row's recording; without it, each transmitter counts as recorded once.
+        """
         table, y = validate_data(self, X, y, dtype=float, ensure_all_finite="allow-nan")
         check_classification_targets(y)
         self.classes_, label = np.unique(y, return_inverse=True)
@@ -75,26 +91,37 @@ class DriftClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.between_ = np.maximum(variance - 1.5 * column_quantile(mean_variance, 0.5), 0)
         # Where the centres differ by no more than their own error, they are drawn together.
         trust = np.where(self.is_angle_, 1.0, self.between_ / (self.between_ + mean_variance))
+        self.middle_ = middle
         self.means_ = middle + trust * difference(means, middle, self.is_angle_)
         self.mean_variance_ = mean_variance
+        if len(self.classes_) == 1 and len(pairs) > 1 and len(self.usual_spread):
+            self.between_ = np.square(self.usual_spread[: len(middle)])
         return self
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: ArrayLike) -> Array:
         """The likeliest known transmitter for each row."""
         best = self.assess(X)[0].argmax(axis=1)
         return np.asarray(self.classes_[best])
 
-    def predict_proba(self, X: Any) -> Array:
+    def predict_proba(self, X: ArrayLike) -> Array:
         """Each transmitter's probability, given that the row is from a known one."""
         return special.softmax(self.assess(X)[0], axis=1)  # type: ignore[no-any-return]
 
-    def typicality(self, X: Any, groups: Any = None) -> Array:
+    def typicality(self, X: ArrayLike, groups: ArrayLike | None = None) -> Array:
         """The logarithm of the p-value of each row, or of each group, under its likeliest transmitter."""
         likelihood, log_p = self.assess(X, groups)
         return np.take_along_axis(log_p, likelihood.argmax(axis=1, keepdims=True), axis=1).ravel()
 
-    def assess(self, X: Any, groups: Any = None) -> tuple[Array, Array]:
+    def assess(self, X: ArrayLike, groups: ArrayLike | None = None) -> tuple[Array, Array]:
         """Log-likelihoods and log p-values, each ``(rows, classes)``; or of whole recordings, by ``groups``."""
+        return self.compare(X, groups)[:2]
+
+    def compare(self, X: ArrayLike, groups: ArrayLike | None = None) -> tuple[Array, Array, Array]:
+        """`assess`, and the logarithm of the resolution: how many transmitters a row's features could tell apart.
+
+        That is the product, over the features that both the row and the transmitter show, of the spread between
+        transmitters over the width that passes as this one.
+        """
         check_is_fitted(self)
         table = validate_data(self, X, reset=False, dtype=float, ensure_all_finite="allow-nan")
         values, errors = self._split(table)
@@ -106,7 +133,8 @@ class DriftClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         parts = [
             self._assess(values[i : i + step], variance[i : i + step]) for i in range(0, len(values), step)
         ]
-        return np.concatenate([part[0] for part in parts]), np.concatenate([part[1] for part in parts])
+        likelihood, log_p, resolution = map(np.concatenate, zip(*parts, strict=True))
+        return likelihood, log_p, resolution
 
     @property
     def separation_(self) -> Array:
@@ -122,25 +150,30 @@ class DriftClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             return values, errors
         return table, np.zeros_like(table)
 
-    def _assess(self, values: Array, noise: Array) -> tuple[Array, Array]:
+    def _assess(self, values: Array, noise: Array) -> tuple[Array, Array, Array]:
         scatter = self.scatter_
         own = (scatter.drift + noise)[:, None]
-        total = own + self.mean_variance_
-        squares = difference(values[:, None], self.means_, self.is_angle_) ** 2 / total
-        # A record that shows what a transmitter's own records never did counts a little against it.
-        unmatched = np.sum(np.isfinite(values)[:, None] & np.isnan(self.means_), axis=2)
+        # A feature that a transmitter's own records never showed could have any transmitter's value.
+        is_unseen = np.isnan(self.means_)
+        total = own + np.where(is_unseen, self.between_, self.mean_variance_)
+        means = np.where(is_unseen, self.middle_, self.means_)
+        squares = difference(values[:, None], means, self.is_angle_) ** 2 / total
         costs = np.minimum(_cost(squares), 3 - np.log(np.maximum(scatter.outliers, 1e-300)))
-        likelihood = -np.nansum(costs + 0.5 * np.log(total / own), axis=2) - 2 * unmatched
+        unmatched = np.any(np.isfinite(costs) & is_unseen, axis=2)
+        likelihood = -np.nansum(costs + 0.5 * np.log(total / own), axis=2) - _UNSEEN_COST * unmatched
+        costs[:, is_unseen] = np.nan
 
-        spare = min(_SPARE_WEIGHT / values.shape[1] * (1 if self.decorrelate else 4), 1)
+        spare = min(_SPARE_WEIGHT / values.shape[1], 1)
         weights = np.where(np.isnan(costs), 0, np.maximum(self.between_ / (self.between_ + total), spare))
         # Satterthwaite: a variance that is mostly drift is known only as well as the drift is.
         dof = scatter.drift_dof / np.maximum(np.nan_to_num(scatter.drift / own), 1e-3) ** 2
-        null_mean, null_variance = (np.interp(np.log(dof), _LOG_DOF, moment) for moment in _NULL_MOMENTS)
+        null_mean, null_variance, widening = (np.interp(np.log(dof), _LOG_DOF, x) for x in _NULL_LAW)
         mean = np.maximum(np.sum(weights * null_mean, axis=2), 1e-12)
         scale = np.maximum(np.sum(weights**2 * null_variance, axis=2), 1e-24) / mean
         p_value = special.gammaincc(mean / scale, np.nansum(weights * costs, axis=2) / scale)
-        return likelihood, np.log(np.where(weights.any(axis=2), np.maximum(p_value, 1e-300), 1e-300))
+        log_p = np.log(np.maximum(p_value, 1e-300))
+        narrowness = np.where(np.isnan(costs), 0, self.between_ / (total * widening**2))
+        return likelihood, log_p, 0.5 * np.log1p(narrowness).sum(axis=2)
 
 
 def _cost(squares: Array) -> Array:
@@ -148,14 +181,16 @@ def _cost(squares: Array) -> Array:
     return (TAIL + 1) / 2 * np.log1p(squares / TAIL)
 
 
-def _null_moments(dof: Array) -> tuple[Array, Array]:
-    """Mean and variance of the cost of a Gaussian residual whose variance is known with ``dof``."""
+def _null_law(dof: Array) -> tuple[Array, Array, Array]:
+    """For a Gaussian residual whose variance is known with ``dof``: the cost's mean and variance, and the factor
+    by which that widens the 99% interval.
+    """
     costs = _cost(special.stdtrit(dof[:, None], _QUANTILES) ** 2)
-    return costs.mean(axis=1), costs.var(axis=1)
+    return costs.mean(axis=1), costs.var(axis=1), special.stdtrit(dof, 0.995) / special.ndtri(0.995)
 
 
 _LOG_DOF = np.linspace(0, 6, 13)
-_NULL_MOMENTS = _null_moments(np.exp(_LOG_DOF))
+_NULL_LAW = _null_law(np.exp(_LOG_DOF))
 
 
 def discriminants(table: Array, label: Array) -> tuple[Array, Array]:
@@ -167,7 +202,8 @@ def discriminants(table: Array, label: Array) -> tuple[Array, Array]:
     within = centred - means[label]
     scale = np.maximum(within.std(axis=0), 1e-6 * centred.std(axis=0)) + 1e-150
     within /= scale
-    shrinkage = max(ledoit_wolf_shrinkage(within, assume_centered=True), 1e-3) if len(table) > 1 else 1.0
+    shrinkage = ledoit_wolf_shrinkage(within, assume_centered=True) if len(table) > 1 else 1.0
+    shrinkage = max(shrinkage, _LEAST_SHRINKAGE)
     variances, axes = np.linalg.eigh(within.T @ within / len(within))
     whitening = axes / np.sqrt((1 - shrinkage) * np.maximum(variances, 0) + shrinkage) / scale[:, None]
     return origin, whitening @ np.linalg.svd(means @ whitening)[2].T

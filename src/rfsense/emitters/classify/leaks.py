@@ -1,5 +1,6 @@
 """Checks that a good score comes from the transmitters, and not from how they were recorded."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -77,13 +78,15 @@ def _by_luck(accuracy: float, trials: float, chance: float) -> float:
 
 
 def copies(table: Table) -> list[str]:
-    """A warning if two recordings hold the same records, which puts test data in the training set."""
+    """A warning for each recording that holds the records of another, which puts test data in the training set."""
     first_seen: dict[bytes, str] = {}
     repeats: dict[tuple[str, str], int] = {}
     for row, recording in zip(table.features, table.recordings.tolist(), strict=True):
         if (original := first_seen.setdefault(row.tobytes(), recording)) != recording:
             repeats[original, recording] = repeats.get((original, recording), 0) + 1
-    for (original, copy), count in repeats.items():
-        if count >= 0.5 * np.count_nonzero(table.recordings == copy):
-            return [f"the labels leak: {copy} repeats the records of {original}; remove the copy"]
-    return []
+    sizes = Counter(table.recordings.tolist())
+    return [
+        f"the labels leak: {copy} repeats the records of {original}; remove the copy"
+        for (original, copy), count in repeats.items()
+        if count >= 0.5 * sizes[copy]
+    ]

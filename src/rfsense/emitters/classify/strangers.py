@@ -1,55 +1,165 @@
-"""Telling a stranger from the known transmitters, at a stated rate of turning known ones away."""
+"""The three answers: a name only where a stranger would seldom earn it, and how well that works."""
 
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import special
 from sklearn.base import clone
 
+from rfsense.core.status import Status
 from rfsense.core.types import Array
 from rfsense.emitters.classify.classifier import DriftClassifier
 from rfsense.emitters.classify.table import Table
 from rfsense.emitters.features.base import evenly
 from rfsense.learning.evaluation import Fold
-from rfsense.learning.metrics import Roc, roc
+from rfsense.learning.metrics import Roc, confusion, roc
+from rfsense.stats.calibration import HeldOutTail
 
 DEFAULT_PFA = 0.01
-_LEVELS = np.array([0.5, 0.1, 0.01, 0.001])
-_MOST_LEFT_OUT = 10
+#: A name needs this uncorrected p-value, or less if it takes that to name this share of held-out recordings.
+_NAMING_P, _NAMED_SHARE = 0.01, 0.8
+#: Where more than this share of strangers would be named, a name needs a higher p-value, up to the strictest.
+MOST_STRANGERS_NAMED, _STRICTEST_P = 0.05, 0.2
+#: It also needs this probability against the other known transmitters, this held-out precision and recall,
+#: and a fingerprint that is this many times narrower than the spread between transmitters.
+_POSTERIOR, _PRECISION, _RECALL, _RESOLUTION = 0.9, 0.7, 0.5, 8.0
+#: With this share of its bursts named, a recording holds known transmitters, even if none has a majority.
+_ALL_NAMED = 0.8
+_FOLDS, _MOST_LEFT_OUT, _TRIAL_RECORDS = 5, 10, 24
+
+
+class Answers(NamedTuple):
+    """For each burst: the index of the nearest transmitter, the corrected log p-value, and the `Status`."""
+
+    nearest: Array
+    log_p: Array
+    status: Array
+
+    def of(self, rows: Array) -> "Answers":
+        """Those of some bursts."""
+        return Answers(*(values[rows] for values in self))
+
+    def vote(self) -> tuple[int, float, Status]:
+        """The same for a whole recording: what most of its bursts say, and else `Status.UNSURE`."""
+        count, log_p = len(self.status), float(np.sort(self.log_p)[len(self.log_p) // 2])
+        named = np.bincount(self.nearest[self.status == Status.KNOWN], minlength=1)
+        most = named.max()
+        if most > count / 2 or (named.sum() >= _ALL_NAMED * count and np.sum(named == most) == 1):
+            return int(named.argmax()), log_p, Status.KNOWN
+        is_stranger = np.sum(self.status == Status.UNKNOWN) > count / 2
+        return (
+            int(np.bincount(self.nearest).argmax()),
+            log_p,
+            Status.UNKNOWN if is_stranger else Status.UNSURE,
+        )
 
 
 @dataclass(frozen=True)
-class Calibration:
-    """Maps the model's log p-values to those that held-out recordings bore out, but never to smaller ones.
+class Thresholds:
+    """What recordings that were held out in turn say of a classifier.
 
-    ``claimed`` and ``observed`` are matching values of −log p, ascending. Beyond the last, their ratio holds.
+    Attributes:
+        tail: Corrects its p-values, so that known transmitters' recordings fall below `pfa` about that often.
+        naming: The least uncorrected log p-value that earns a name.
+        pooled_naming: The same for the centre of all the bursts of a recording that are nearest to one transmitter.
+        reliable: For each transmitter, whether its held-out records were told from the others'.
     """
 
-    claimed: Array
-    observed: Array
+    tail: HeldOutTail
+    naming: float
+    pooled_naming: float
+    reliable: Array
 
     @classmethod
-    def of(cls, held_out: Array) -> "Calibration":
-        """From the log p-values of known transmitters in recordings that the model had not seen."""
-        if len(held_out) < 4:
-            return cls(np.ones(1), np.ones(1))
-        levels = np.unique(np.maximum(_LEVELS, 2 / len(held_out)))[::-1]
-        return cls(np.maximum(np.quantile(-held_out, 1 - levels), -np.log(levels)), -np.log(levels))
+    def learn(cls, gate: DriftClassifier, table: Table) -> "Thresholds":
+        """Fit copies of ``gate`` to parts of the table. A transmitter recorded once is tested at random."""
+        table = table.thinned(_TRIAL_RECORDS)
+        names, truth = np.unique(table.labels, return_inverse=True)
+        nearest, own, pooled = _held_out(gate, table)
+        tested = nearest >= 0
+        counts = confusion(truth[tested], nearest[tested], range(len(names))).counts
+        shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+        recall = np.where(counts.any(axis=1), shares.diagonal(), 1)
+        reliable = (recall >= _RECALL) & (shares.diagonal() >= _PRECISION * shares.sum(axis=0))
+        recordings = [rows for rows in table.by_recording() if tested[rows].all()]
+        medians = np.array([np.median(own[rows]) for rows in recordings])
+        naming = pooled_naming = float(np.log(_NAMING_P))
+        if len(recordings) >= _FOLDS:
+            centres = np.array([np.median(pooled[rows], axis=0) for rows in recordings])
+            is_own = np.arange(len(names)) == np.array([truth[rows[:1]] for rows in recordings])
+            usual, usual_centre = np.quantile(
+                [medians, centres[is_own]], 1 - _NAMED_SHARE, 1, method="higher"
+            )
+            # To the other transmitters each recording is a stranger's. If those would pass, more is asked.
+            rivals = np.max(centres, axis=1, where=reliable & ~is_own, initial=centres.min())
+            passing = np.clip(
+                np.quantile(rivals, 1 - MOST_STRANGERS_NAMED), pooled_naming, np.log(_STRICTEST_P)
+            )
+            naming, pooled_naming = float(min(naming, usual)), float(min(passing, usual_centre))
+        return cls(HeldOutTail.of(medians), naming, pooled_naming, reliable)
 
-    def __call__(self, log_p: Array) -> Array:
-        beyond = np.maximum(-log_p - self.claimed[-1], 0) * self.observed[-1] / self.claimed[-1]
-        return -np.interp(-log_p, np.r_[0, self.claimed], np.r_[0, self.observed]) - beyond  # type: ignore[no-any-return]
+    def state(self) -> dict[str, Any]:
+        """Plain values, for a model file."""
+        return vars(self) | {"tail": vars(self.tail)}
+
+    @classmethod
+    def restored(cls, state: dict[str, Any]) -> "Thresholds":
+        """The thresholds whose `state` this is."""
+        return cls(
+            HeldOutTail(**state["tail"]),
+            float(state["naming"]),
+            float(state["pooled_naming"]),
+            state["reliable"],
+        )
+
+    def judge(
+        self,
+        gate: DriftClassifier,
+        features: Array,
+        pfa: float,
+        scores: Array | None = None,
+        recordings: Array | None = None,
+    ) -> tuple[Answers, Array]:
+        """Answer for each row, and give the scores too: the fitted ``gate``'s, or else another classifier's.
+
+        The rows are of one recording, unless ``recordings`` names each one's.
+        """
+        likelihood, log_p, resolution = gate.compare(features)
+        scores = likelihood if scores is None else scores
+        nearest = scores.argmax(axis=1)
+        chosen = np.arange(len(nearest)), nearest
+        is_clear = special.softmax(likelihood, axis=1)[chosen] >= _POSTERIOR
+        is_clear &= self.reliable[nearest] & (resolution[chosen] >= np.log(_RESOLUTION))
+        # Bursts that each fit may still lie all to one side, which their centre shows.
+        is_clear &= _pooled(gate, features, nearest, recordings)[chosen] >= self.pooled_naming
+        corrected = self.tail(log_p[chosen])
+        status = np.where(is_clear & (log_p[chosen] >= self.naming), Status.KNOWN, Status.UNSURE)
+        return Answers(nearest, corrected, np.where(corrected < np.log(pfa), Status.UNKNOWN, status)), scores
 
 
-def calibrate(gate: DriftClassifier, table: Table) -> tuple[Calibration, Calibration]:
-    """The calibrations for single records and for whole recordings."""
-    folds = table.held_out(table.recordings)
-    records, recordings = [np.empty(0)], [np.empty(0)]
-    for train, test in folds or table.at_random():
-        model = fit_gate(gate, table[train])
-        records.append(model.typicality(table.features[test]))
-        if folds:
-            recordings.append(model.typicality(table.features[test], table.recordings[test]))
-    return Calibration.of(np.concatenate(records)), Calibration.of(np.concatenate(recordings))
+def _held_out(gate: DriftClassifier, table: Table) -> tuple[Array, Array, Array]:
+    """Each row's nearest transmitter (−1 if it cannot be held out), its log p-value, and those of `_pooled`."""
+    count = len(table.labels)
+    nearest, own, pooled = np.full(count, -1), np.zeros(count), np.zeros((count, len(set(table.labels))))
+    for groups in (table.recordings, np.arange(count)):
+        untested = nearest < 0
+        for train, test in table.held_out(groups, folds=_FOLDS) if untested.any() else ():
+            if len(test := test[untested[test]]):
+                fitted, shown = fit_gate(gate, table[train]), table[test]
+                likelihood, log_p = fitted.assess(shown.features)
+                nearest[test] = likelihood.argmax(axis=1)
+                own[test] = log_p[np.arange(len(test)), nearest[test]]
+                pooled[test] = _pooled(fitted, shown.features, nearest[test], shown.recordings)
+    return nearest, own, pooled
+
+
+def _pooled(gate: DriftClassifier, features: Array, nearest: Array, recordings: Array | None) -> Array:
+    """``(rows, transmitters)``: log p-values of the centre of those of a recording's rows that share a nearest."""
+    recording = 0 if recordings is None else np.unique(recordings, return_inverse=True)[1]
+    group = np.unique(recording * len(gate.classes_) + nearest, return_inverse=True)[1]
+    log_p: Array = gate.assess(features, group)[1][group]
+    return log_p
 
 
 def fit_gate(gate: DriftClassifier, table: Table) -> DriftClassifier:
@@ -59,30 +169,49 @@ def fit_gate(gate: DriftClassifier, table: Table) -> DriftClassifier:
 
 
 @dataclass(frozen=True)
-class StrangerTest:
-    """How records fared when each transmitter in turn was left out of the model."""
+class Trial:
+    """The answers of models that had not seen the data, for its ``records`` and for its ``recordings``.
 
-    curve: Roc
-    accepted: float
-    known_rejected: float
+    Each is ``right`` or ``wrong`` for a name, else ``unsure`` or ``unknown``. ``log_p`` is the records'.
+    """
+
+    log_p: Array
+    records: Array
+    recordings: Array
 
 
-def leave_each_out(gate: DriftClassifier, table: Table, folds: list[Fold], pfa: float) -> StrangerTest | None:
-    """Show each model a transmitter that it never met, beside held-out records of those it knows."""
+def try_strangers(gate: DriftClassifier, table: Table, pfa: float) -> Trial | None:
+    """Leave each transmitter out in turn, and show its recordings to a model of the others."""
     names = evenly(np.unique(table.labels), _MOST_LEFT_OUT)
-    known, strange = [], []
-    for run in range(max(len(names), len(folds)) if folds else 0):
-        stranger = table.labels == names[run % len(names)]
-        train, test = (rows[~stranger[rows]] for rows in folds[-1 - run % len(folds)])
-        if not len(train):
-            continue
-        model, calibration = fit_gate(gate, table[train]), calibrate(gate, table[train])[0]
-        known += list(calibration(model.typicality(table.features[test]))) if len(test) else []
-        strange += list(calibration(model.typicality(table.features[stranger]))) if run < len(names) else []
-    if not (known and strange):
-        return None
-    curve = roc([False] * len(known) + [True] * len(strange), -np.array(known + strange))
-    limit = np.log(pfa)
-    return StrangerTest(
-        curve, float(np.mean(np.array(strange) >= limit)), float(np.mean(np.array(known) < limit))
-    )
+    folds = [(np.flatnonzero(table.labels != name), np.flatnonzero(table.labels == name)) for name in names]
+    return try_folds(gate, table, folds if len(names) > 1 else [], pfa)
+
+
+def try_folds(gate: DriftClassifier, table: Table, folds: list[Fold], pfa: float) -> Trial | None:
+    """Learn the classifier and its thresholds anew from each fold's training rows, and judge its test rows."""
+    log_p, recordings = [], []
+    records: list[str] = []
+    for train, test in folds:
+        known, shown = table[train], table[test]
+        fitted = fit_gate(gate, known)
+        answers = Thresholds.learn(gate, known).judge(
+            fitted, shown.features, pfa, recordings=shown.recordings
+        )[0]
+        log_p.append(answers.log_p)
+        records += map(_outcome, answers.status, fitted.classes_[answers.nearest] == shown.labels)
+        for rows in shown.by_recording():
+            nearest, _, status = answers.of(rows).vote()
+            recordings.append(_outcome(status, fitted.classes_[nearest] == shown.labels[rows[0]]))
+    return Trial(np.concatenate(log_p), np.array(records), np.array(recordings)) if folds else None
+
+
+def _outcome(status: str, is_right: bool) -> str:
+    if status == Status.KNOWN:
+        return "right" if is_right else "wrong"
+    return str(status)
+
+
+def stranger_curve(known: Trial, strangers: Trial) -> Roc:
+    """Strangers' records caught against known ones turned away, as the threshold on the p-value moves."""
+    is_stranger = np.repeat([False, True], [len(known.log_p), len(strangers.log_p)])
+    return roc(is_stranger, -np.concatenate([known.log_p, strangers.log_p]))

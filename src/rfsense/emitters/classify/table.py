@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rfsense.core.types import Array, Seed
+from rfsense.emitters.features.base import evenly
 from rfsense.emitters.sources import Source
 from rfsense.learning.evaluation import Fold, make_folds
 
@@ -39,6 +40,15 @@ class Table:
         return Table(
             np.vstack([self.features, other.features]), labels, np.concatenate([self.recordings, renamed])
         )
+
+    def by_recording(self) -> list[Array]:
+        """The rows of each recording."""
+        _, recording, counts = np.unique(self.recordings, return_inverse=True, return_counts=True)
+        return np.split(np.argsort(recording, kind="stable"), np.cumsum(counts)[:-1])
+
+    def thinned(self, most: int) -> "Table":
+        """At most ``most`` rows of each recording, evenly spaced."""
+        return self[np.concatenate([evenly(rows, most) for rows in self.by_recording()])]
 
     def confined(self, groups: Array) -> list[str]:
         """The transmitters whose rows all lie in one of ``groups``, and so cannot be held out."""

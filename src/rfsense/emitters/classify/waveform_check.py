@@ -14,7 +14,7 @@ _BANDWIDTH = [column.name for column in COLUMNS].index("bandwidth")
 _UNLIKE = 2.0
 OTHER_SIGNAL = (
     "its signal is over twice as wide as any that was enrolled, or under half as wide, so the model does not "
-    "fit it; check --rate, or enroll this waveform too"
+    "fit it; check `sample_rate`, or enroll this waveform too"
 )
 
 

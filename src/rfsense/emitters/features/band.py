@@ -61,8 +61,12 @@ def find_band(samples: Array) -> Band:
     noise = max(_noise_floor(positive if is_analytic else spectrum, scatter), 1e-12 * spectrum.max())
     total = float(spectrum.mean())
     excess = np.where(spectrum > max(noise * (1 + 4 * scatter), _SKIRT * spectrum.max()), spectrum - noise, 0)
-    if excess.sum() < 0.02 * spectrum.sum():  # flat: all signal or all noise
-        return Band(-0.5, 0.5, 0.0, 12**-0.5, total / 2, total / 2, 0.5, 0.0)
+    # Noise has a kurtosis of 2. A steadier envelope proves this share of signal, be the spectrum ever so flat.
+    steadiness = 2 - kurtosis(samples, 1) - 6 / len(samples) ** 0.5 if total and not is_analytic else 0
+    least_share = max(steadiness, 0) ** 0.5
+    if excess.sum() < 0.02 * spectrum.sum() or total - noise < total * least_share / 2:
+        share = max(least_share, 0.5)
+        return Band(-0.5, 0.5, 0.0, 12**-0.5, total * share, total * (1 - share), share, 0.0)
     frequency = (np.arange(size) - size // 2) / size
     shares = excess / excess.sum()
     low, high = frequency[np.searchsorted(np.cumsum(shares), [0.004, 0.996])]

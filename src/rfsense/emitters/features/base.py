@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from scipy import fft
@@ -13,14 +13,23 @@ from sklearn.utils.validation import validate_data
 from rfsense.core.errors import InputError
 from rfsense.core.types import Array
 
+#: ``(records, samples)``, real or complex, or a list of records of any lengths.
+Records: TypeAlias = Array | Sequence[Array]
+
 
 @dataclass(frozen=True)
 class Column:
-    """A feature. An ``angle`` is in turns; ``crystal`` marks what follows the carrier or the clock."""
+    """A feature. An ``angle`` is in turns; ``crystal`` marks what follows the carrier or the clock.
+
+    Noise can push an estimate past what is physically possible, so it is held within ``limits``. ``spread``
+    is its usual deviation between transmitters, for a model of only one.
+    """
 
     name: str
     angle: bool = False
     crystal: bool = False
+    limits: tuple[float, float] = (-np.inf, np.inf)
+    spread: float = 0.0
 
 
 class RecordTransformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]

@@ -14,6 +14,8 @@ from rfsense.signals.series import squared
 
 SMALLEST_FFT, LARGEST_FFT = 16, 8192
 _CANDIDATES = 6
+#: In records of fewer FFT lengths than this, a preamble outweighs the cyclic prefixes.
+_FEW_SYMBOLS = 24
 #: Standard deviations by which a prefix must stand out of one record.
 SURE = 4.0
 
@@ -82,6 +84,28 @@ def find_numerology(records: Sequence[Array]) -> Numerology | None:
     """
     rhythms = list(_rhythms(records))
     return _sharpen(records, max(rhythms)) if rhythms else None
+
+
+def training_numerology(records: Sequence[Array]) -> Numerology | None:
+    """The numerology of unit-power records that are little more than an 802.11 preamble, or else None.
+
+    Such records have too few symbols to show a prefix. But their training fields, ten repeats of a quarter
+    symbol and two and a half of a whole one, repeat over 9, 8, 7 and 12 quarters at lags of 1, 2, 3 and 4.
+    """
+    length = int(np.median([len(record) for record in records])) if records else 0
+    if length < 4 * SMALLEST_FFT:
+        return None
+    spectra = (squared(fft.fft(record[: 2 * length], fft.next_fast_len(3 * length))) for record in records)
+    repeated = np.median([abs(fft.ifft(spectrum)[: length // 3]) for spectrum in spectra], axis=0)
+    shortest = max(SMALLEST_FFT, length // _FEW_SYMBOLS)
+    if shortest >= len(repeated):
+        return None
+    size = shortest + int(np.argmax(repeated[shortest:]))
+    quarters = repeated[np.round(size * np.arange(1, 5) / 4).astype(int)] / (size / 4) / [9, 8, 7, 12]
+    typical = quarters[:3].mean()
+    is_alike = np.ptp(quarters[:3]) < 0.4 * typical and quarters[3] > 0.85 * typical
+    stands_out = repeated[size // 4] > 2 * repeated[size // 4 : size].min() and 0.3 < typical < 2
+    return Numerology(size, 1.25 * size) if is_alike and stands_out else None
 
 
 def shows_prefix(records: Sequence[Array]) -> bool:

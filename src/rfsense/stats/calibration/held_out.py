@@ -13,7 +13,8 @@ _LEVELS = np.array([0.5, 0.1, 0.01, 0.001])
 class HeldOutTail:
     """Maps a model's log p-values to those that held-out data bore out, but never to smaller ones.
 
-    ``claimed`` and ``observed`` are matching values of −log p, ascending. Beyond the last, their ratio holds.
+    ``claimed`` and ``observed`` are matching values of −log p, ascending. Beyond the last, which is as far
+    as the data reach, the model's own tail continues.
     """
 
     claimed: Array
@@ -29,5 +30,5 @@ class HeldOutTail:
 
     def __call__(self, log_p: Array) -> Array:
         """The corrected log p-values, in the shape of ``log_p``."""
-        beyond = np.maximum(-log_p - self.claimed[-1], 0) * self.observed[-1] / self.claimed[-1]
+        beyond = np.maximum(-log_p - self.claimed[-1], 0)
         return np.asarray(-np.interp(-log_p, np.r_[0, self.claimed], np.r_[0, self.observed]) - beyond)

@@ -287,7 +287,7 @@ def _evaluate(folder: str, _: np.random.Generator, recipe: tuple[str, str]) -> d
     result = score(folder, measured, "recording", None, seed=0)[0]
     if result.accuracy is None:
         raise InputError(
-            f"{folder} holds too little to test; give --data a folder of two or more transmitters"
+            f"{folder} holds too little to test; give `data` a folder of two or more transmitters"
         )
     return {
         "split": result.split,
