@@ -86,6 +86,7 @@ def test_every_result_is_at_home_in_python(cli, scenes, line, monkeypatch):
     assert copy.to_json() == result.to_json()
     assert len(repr(result)) < 600
     assert "<table>" in copy._repr_html_()
+    assert isinstance(getattr(result, "status", rfsense.Status.KNOWN), rfsense.Status)
     frame, listed = copy.to_pandas(), result.to_dict().get("detections")
     assert len(frame.columns) and len(frame)
     if listed:
