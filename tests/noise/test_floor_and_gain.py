@@ -40,3 +40,10 @@ def test_the_floor_follows_a_swing_and_passes_under_a_burst(rng, count):
     gain = follow_gain(power, 1024, Baseline(1.0, 1e6))
     assert gain.floor[~on] == pytest.approx(swing[~on], rel=0.12)
     assert np.flatnonzero(gain.log_p_values(power) < np.log(1e-6)).tolist() == np.flatnonzero(on).tolist()
+
+
+@pytest.mark.parametrize("period", [12_000, 40_000])
+def test_a_slow_trend_is_not_taken_for_a_staircase_of_signals(rng, period):
+    power = powers(rng, 12_000, 32) * 10 ** (0.2 * np.sin(2 * np.pi * np.arange(12_000) / period))
+    p_values = np.exp(follow_gain(power, 32, Baseline(1.0, 1e6)).log_p_values(power))
+    assert np.mean(p_values < 0.01) == pytest.approx(0.01, rel=0.3)

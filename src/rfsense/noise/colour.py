@@ -17,6 +17,7 @@ _MOST_WINDOWS = 1 << 15
 _LOAD = 1e-4  # a stop band deeper than this is not lifted, since there may be only rounding error in it
 _BANDS = 8
 _UNUSUAL_SIGMAS = 4.5
+_KERNEL_FROM = 1 << 17  # as for Gram matrices, so that both or neither load Numba
 _CACHED = 1 << 15
 _JOINT_WINDOWS = 1 << 13
 _MOST_JOINT_TERMS = 96
@@ -48,6 +49,12 @@ class Colour:
             return blocks
         filters, length = self.filters.astype(blocks.dtype), blocks.shape[-1]
         order, white = min(self.order, length - 1), np.empty_like(blocks)
+        if blocks.size >= _KERNEL_FROM and order == self.order:
+            from rfsense.noise.colour_kernel import filter_blocks
+
+            parts, white = blocks.real.dtype, np.empty(blocks.shape, blocks.dtype)
+            filter_blocks(np.ascontiguousarray(blocks).view(parts), filters, white.view(parts))
+            return white
         step = max(_CACHED // length, 1)
         for antenna, rows in enumerate(filters):
             for first in range(0, len(blocks), step):

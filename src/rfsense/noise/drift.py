@@ -76,7 +76,10 @@ def follow_drift(power: Array, terms: int, seeds: Array, ceiling: float, expecte
     if (levels.var() - errors.var()) * 2 * reach < (0 if expected else _LEAST_WANDER):
         return None
     stretches = np.array_split(levels, len(levels) // (32 * max(reach, 4)) + 1)
-    if not expected and errors.var() * len(errors) + _STEP_COST / 2 > sum(map(_misfit_of_steps, stretches)):
+    # A slow trend, as in warming up, is fitted more closely by one cubic than by a running mean.
+    trend = levels - np.polynomial.Polynomial.fit(places[kept], levels, 3)(places[kept])
+    smooth = min(errors.var() * len(errors) + _STEP_COST * neighbours.steps, float(trend @ trend) + 3)
+    if not expected and smooth + _STEP_COST > _misfit_of_steps(stretches):
         return None
     widening = float(np.var(live[kept] / floor[kept])) * terms / (1 + 1 / (2 * reach))
     span = float(floor.max() / floor.min())
@@ -115,6 +118,7 @@ class _Neighbours:
         stretch = np.cumsum(np.append(False, jumps))
         is_noise = 2 * np.bincount(stretch, kept) > np.bincount(stretch)
         edges = np.r_[0, np.flatnonzero(jumps)[is_noise[:-1] & is_noise[1:]] + 1, len(power)]
+        self.steps = len(edges) - 2
         self.first, self.stop = (np.repeat(each, np.diff(edges)) for each in (edges[:-1], edges[1:]))
         self.sums, self.counts = (np.append(0, np.cumsum(each)) for each in (power * kept, kept))
 
@@ -159,16 +163,20 @@ def is_unsteady(power: Array, terms: float) -> bool:
     return bool(3 * (1 - lowest / tenth) > _UNSTEADY_SIGMAS * deviation)
 
 
-def _misfit_of_steps(levels: Array) -> float:
-    """The squared error of a fit by steps (binary segmentation), with a charge for each step."""
-    misfit, pending = 1.0, [levels]  # the mean explains one variance by chance
+def _misfit_of_steps(stretches: list[Array]) -> float:
+    """The squared error of a fit by steps (binary segmentation), with a charge for each step.
+
+    A transmitter's steps go up and down in turn, so a staircase is charged more.
+    """
+    misfit, pending, heights = 0.0, list(stretches), []
     while pending:
         part = pending.pop()
-        part, left = part - part.mean(), np.arange(1, len(part))
-        explained = np.cumsum(part)[:-1] ** 2 * len(part) / (left * left[::-1])
+        centred, left = part - part.mean(), np.arange(1, len(part))
+        explained = np.cumsum(centred)[:-1] ** 2 * len(part) / (left * left[::-1])
         if explained.max(initial=0) > _STEP_EVIDENCE:
             pending += np.split(part, [explained.argmax() + 1])
-            misfit += _STEP_COST
         else:
-            misfit += float(part @ part)
-    return misfit
+            misfit += float(centred @ centred)
+            heights.append(part.mean())
+    steps = np.diff(heights)
+    return misfit + _STEP_COST * len(heights) + _STEP_EVIDENCE * int(np.sum(steps[1:] * steps[:-1] > 0))

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy import special
@@ -48,7 +49,17 @@ class Noise:
 
     def gram(self, blocks: Array) -> Array:
         """The Gram matrix of each block, after filtering in time."""
-        return precise_gram(self.filtered(blocks), self.covariance)
+        white = self.filtered(blocks)
+        return np.asarray(gram(white.astype(complex, copy=False) if self._needs_double else white))
+
+    @cached_property
+    def whitener(self) -> Array:
+        """W, with W · covariance · Wᴴ = I."""
+        return _whitener(self.covariance)
+
+    @cached_property
+    def _needs_double(self) -> bool:
+        return needs_double(self.covariance)
 
     def relative_power(self, matrices: Array) -> Array:
         """Each antenna's energy in the results of `gram`, over its noise power."""
@@ -61,13 +72,9 @@ def needs_double(covariance: Array) -> bool:
     return bool(values[-1] > _SINGLE_PRECISION_CONDITION * values[0])
 
 
-def precise_gram(blocks: Array, covariance: Array) -> Array:
-    """The Gram matrix of each block, in the precision that whitening by `covariance` needs."""
-    return np.asarray(gram(blocks.astype(complex, copy=False) if needs_double(covariance) else blocks))
-
-
-def whiten(matrices: Array, covariance: Array) -> Array:
-    """Gram matrices, after whitening across antennas."""
+def whitened_gram(blocks: Array, covariance: Array) -> Array:
+    """The Gram matrix of each block, after whitening across antennas."""
+    matrices = gram(blocks.astype(complex, copy=False) if needs_double(covariance) else blocks)
     return np.asarray(congruence(_whitener(covariance), matrices))
 
 
@@ -114,7 +121,7 @@ def refine_noise(blocks: Array, noise: Noise, *, noise_only: bool) -> Noise:
         if gain > _WORTH_JOINT * antennas:
             noise = replace(_fit(joint.whiten(blocks), noise.colour), joint=joint)
     if noise_only:
-        whitener = _whitener(noise.covariance)
+        whitener = noise.whitener
         white = noise.filtered(blocks)
         if is_impulsive(whitener.astype(blocks.dtype) @ white):
             return replace(_fit(blank(white, whitener), noise.colour), joint=noise.joint, blanker=whitener)

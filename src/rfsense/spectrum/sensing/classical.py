@@ -7,7 +7,7 @@ import numpy as np
 from rfsense.core.errors import InputError
 from rfsense.core.types import Array
 from rfsense.noise.gain import in_sample
-from rfsense.noise.model import precise_gram, whiten
+from rfsense.noise.model import whitened_gram
 from rfsense.spectrum.sensing import statistics
 from rfsense.spectrum.sensing.setting import Setting
 from rfsense.stats.detector import Detector
@@ -46,7 +46,7 @@ def largest_root(setting: Setting) -> Detector:
 
 
 def _known(name: str, covariance: Array, scale: float, blocks: Array) -> Array:
-    return np.asarray(scale * STATISTICS[name](whiten(precise_gram(blocks, covariance), covariance)))
+    return np.asarray(scale * STATISTICS[name](whitened_gram(blocks, covariance)))
 
 
 def blind(setting: Setting) -> Detector:

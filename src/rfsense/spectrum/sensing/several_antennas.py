@@ -6,10 +6,9 @@ from rfsense.core.types import Array
 from rfsense.core.units import to_db
 from rfsense.noise.balance import CERTAIN, ONLY_GAIN, Balance, equalise, is_less_coherent
 from rfsense.noise.gain import GAIN_TOLERANCE, in_sample
-from rfsense.noise.model import whiten
 from rfsense.spectrum.sensing.setting import GainFollowing, Judgement, Setting
 from rfsense.stats.detector import Detector
-from rfsense.stats.gram import STATISTICS
+from rfsense.stats.gram import STATISTICS, congruence
 from rfsense.stats.registry import law
 
 #: Blocks with a p-value under this, or under `pfa`, are tried with the antennas' gains equalised too.
@@ -31,7 +30,7 @@ def whitened_eigenvalue(setting: Setting) -> Detector:
     certain = null.threshold(min(setting.pfa, CERTAIN))
 
     def share(matrices: Array) -> Array:
-        return np.asarray(STATISTICS["scaled-max-eigenvalue"](whiten(matrices, covariance)))
+        return np.asarray(STATISTICS["scaled-max-eigenvalue"](congruence(noise.whitener, matrices)))
 
     def measure(blocks: Array) -> Array:
         matrices = noise.gram(blocks)
