@@ -96,18 +96,16 @@ def _steps(levels: Array) -> Array:
 
 
 def _is_slope(side: Array, changes: Array) -> Array:
-    """Which blocks off the floor lead back to it without a step, in a run that steps do not bound either."""
+    """Which blocks lie in a run off the floor that was not switched on or off by steps."""
     starts = np.flatnonzero(np.append(True, (np.diff(side) != 0) | (np.abs(changes) > _JUMP_SIGMAS)))
     lengths, steps = np.diff(starts, append=len(side)), np.pad(changes, 1)
-    edges = np.maximum(2 - (starts == 0) - (starts + lengths == len(side)), 1)
-    height = side[starts] * (steps[starts] - steps[starts + lengths]) / np.sqrt(edges)
+    on, off = side[starts] * steps[starts], -side[starts] * steps[starts + lengths]
+    is_level = (lengths > 1) & ((on + off) / 2**0.5 < _JUMP_SIGMAS)
+    # With a step at one end, a run may be part slope and part burst. Only what leads back to the floor is slope.
     stretch = np.cumsum(np.append(False, np.abs(changes) > _SMOOTH_SIGMAS))
     leads_back = np.bincount(stretch, side == 0)[stretch] > 0
-    is_level = np.repeat((lengths > 1) & (height < _JUMP_SIGMAS), lengths)
-    # The gain may have moved under a burst, so the valley after it need not meet the floor.
-    up, down = (side[starts] * step > _JUMP_SIGMAS for step in (steps[starts], -steps[starts + lengths]))
-    is_valley = np.repeat((side[starts] > 0) & (height < -_JUMP_SIGMAS) & ~up & ~down, lengths)
-    return np.asarray(is_level & (leads_back | is_valley))
+    has_no_step = np.repeat(np.maximum(on, off) < _JUMP_SIGMAS, lengths)
+    return np.asarray(np.repeat(is_level, lengths) & (leads_back | has_no_step))
 
 
 class _Neighbours:
