@@ -71,7 +71,9 @@ def _draw_statistic(axes: Axes, result: SenseResult, values: Array, step: float)
         axes.plot(places[chosen] * step, values[chosen], ".", markersize=4, color=colour, label=label)
     axes.axhline(result.threshold, color=GREY, linestyle="--", label=f"threshold, pfa {result.pfa:.3g}")
     shown = np.append(values[values > 0], result.threshold)
-    if shown.max() > 30 * shown.min() > 0:
+    if result.method == "whitened-energy":  # −ln p, which in noise comes close to zero
+        axes.set(yscale="symlog", ylim=(0, 2 * shown.max()))
+    elif shown.max() > 30 * shown.min() > 0:
         axes.set_yscale("log")
     axes.set_ylabel(f"Statistic ({result.method})")
     axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, frameon=False)
