@@ -41,10 +41,14 @@ FIELDS = {
     ),
     "presence evaluate rooms --folds 2": ("accuracy sensitivity specificity confusion split", {}),
     "emitters evaluate radios": ("accuracy confusion split", {}),
+    "emitters discover radios": ("devices", {"devices": "bursts confidence"}),
     "emitters identify radios.model radios/tx1/rec1.npz": ("emitter scores", {"bursts": "emitter scores"}),
 }
 DETECTORS = [line for line, (fields, _) in FIELDS.items() if fields.startswith(DETECTION)]
-TAKE_PFA = [*DETECTORS, *(line for line in FIELDS if line.startswith(("threshold", "ris size", "emitters")))]
+TAKE_PFA = [
+    *DETECTORS,
+    *(line for line in FIELDS if line.startswith(("threshold", "ris size", "emitters ev", "emitters id"))),
+]
 
 
 def name(line):

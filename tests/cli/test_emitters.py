@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -46,6 +48,24 @@ def test_a_forgotten_output_name_destroys_no_recording(cli, folder, tmp_path):
     assert (run.status, other.read_bytes(), "--overwrite" in run.err) == (2, before, True)
     assert cli("emitters", "enroll", folder, "-o", other, "--overwrite").status == 0
     assert "strangers' recordings named" in cli("emitters", "enroll", folder, "-o", other).out
+
+
+def test_discovered_devices_can_be_enrolled_and_a_bad_file_stops_nothing(cli, folder, tmp_path):
+    files, found, page = sorted(folder.glob("*/*.sigmf-*")), tmp_path / "found", tmp_path / "page.html"
+    run = cli(
+        "emitters", "discover", tmp_path / "absent.npy", *files, "-o", found, "--json", "--report", page
+    )
+    (line,) = run.lines
+    assert (run.status, "absent.npy" in run.err) == (2, True)
+    assert [len({Path(burst["source"]).parent for burst in each["bursts"]}) for each in line["devices"]] == [
+        1,
+        1,
+    ]
+    assert "carrier offset" in page.read_text()
+    assert cli("emitters", "enroll", found, "-o", tmp_path / "model", "--json").json["confusion"] == [
+        [9, 0],
+        [0, 9],
+    ]
 
 
 def test_faults_are_one_message(cli, folder, tmp_path):

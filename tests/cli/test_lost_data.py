@@ -27,7 +27,7 @@ WRITERS = {
     "radar detect cube --axes range,pulse --report": ".html",
 }
 #: `--report` is checked in one place for every command, and these folders have tests of their own.
-TESTED_ELSEWHERE = {"spectrum scan --extract", "study --output"}
+TESTED_ELSEWHERE = {"emitters discover --output", "spectrum scan --extract", "study --output"}
 
 
 @pytest.fixture(scope="module")

@@ -1,4 +1,4 @@
-"""`rfsense emitters enroll`, `identify` and `evaluate`, and `rfsense simulate emitters`."""
+"""`rfsense emitters enroll`, `identify`, `evaluate` and `discover`, and `rfsense simulate emitters`."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from rfsense.cli import options
-from rfsense.cli.output import emit, run_each, save_truth, say, show_result, write_report
+from rfsense.cli.output import BAD_INPUT, emit, run_each, save_truth, say, show_result, tell, write_report
 from rfsense.cli.status import status
 from rfsense.core.errors import InputError, naming
 from rfsense.core.files import check_output
@@ -163,6 +163,58 @@ def identify(
         )
 
     run_each(files, work, show_result, as_json, report=report, job="emitters", other_inputs=[model])
+
+
+@app.command()
+def discover(
+    files: options.Files,
+    output: Annotated[
+        Path | None,
+        typer.Option(
+            "--output", "-o", metavar="DIR", help="Write a folder for each device, which enroll takes."
+        ),
+    ] = None,
+    record_length: RecordLength = None,
+    rate: options.Rate = None,
+    format: options.Format = None,
+    var: options.Var = None,
+    jobs: options.Jobs = None,
+    report: options.Report = None,
+    as_json: options.Json = False,
+) -> None:
+    """Group unlabelled bursts into likely devices."""
+    import rfsense
+    from rfsense import emitters
+    from rfsense.recordings import input_paths
+
+    inputs, readable = [path for file in files for path in input_paths(file)], []
+    if report:
+        check_output(report, inputs)
+    for file in files:
+        try:
+            with naming(file):
+                if file != "-" and not Path(file).is_dir():
+                    rfsense.open(file, format=format, sample_rate=rate, var=var)
+            readable.append(file)
+        except InputError as error:
+            tell(f"error: {error}")
+    if readable:
+        result = emitters.discover(
+            readable,
+            rate,
+            output=output,
+            record_length=record_length,
+            format=format,
+            var=var,
+            jobs=jobs,
+            progress=status.progress,
+        )
+        emit(result, as_json)
+        if output and not as_json:
+            say(f"Wrote {output}")
+        write_report(report, "emitters", [result], [*inputs, *result.measurements.paths])
+    if len(readable) < len(files):
+        raise typer.Exit(BAD_INPUT)
 
 
 def simulate(

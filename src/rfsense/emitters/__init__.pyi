@@ -1,4 +1,8 @@
 from .classify.classifier import DriftClassifier as DriftClassifier
+from .discovery import Device as Device
+from .discovery import Discovery as Discovery
+from .discovery import FoundBurst as FoundBurst
+from .discovery import discover as discover
 from .enrollment import Enrollment as Enrollment
 from .enrollment import enroll as enroll
 from .evaluation import Evaluation as Evaluation

@@ -101,7 +101,10 @@ class Instrument:
 
 @dataclass
 class Measurements:
-    """A set of recordings, measured. ``examples`` are some of the records, by their row in ``table``."""
+    """A set of recordings, measured. ``examples`` are some of the records, by their row in ``table``.
+
+    ``segments`` says where each recording's records lie, by its name.
+    """
 
     instrument: Instrument
     table: Table
@@ -109,6 +112,7 @@ class Measurements:
     examples: dict[int, Array] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
     paths: list[Path] = field(default_factory=list)
+    segments: dict[str, Segmentation] = field(default_factory=dict)
 
 
 def _length(span: Span) -> int:
@@ -116,37 +120,44 @@ def _length(span: Span) -> int:
 
 
 def measure_sources(
-    sources: Sequence[Source], options: Options, base: Instrument | None = None
+    sources: Sequence[Source],
+    options: Options,
+    base: Instrument | None = None,
+    most_records: int | None = MOST_RECORDS,
 ) -> Measurements:
     """Read the recordings twice: to find their records and waveforms, then to measure every record.
 
     With ``base``, they are measured as that instrument measures, so that its features stay comparable.
     """
-    survey = _Survey(sources, options, base)
-    instrument = _fitted(survey.instrument, survey.examples, survey.found, options)
-    spans = [span for _, segments in survey.found for span in segments.records]
+    first = _FirstPass(sources, options, base, most_records)
+    instrument = _fitted(first.instrument, first.examples, first.found, options)
+    spans = [span for _, segments in first.found for span in segments.records]
     batches = (
         batch
-        for source, segments in survey.found
+        for source, segments in first.found
         for batch in instrument.batches(instrument.rows(source.open(options)), segments)
     )
     table = Table.of(
         instrument.measure(batches, spans, options),
-        [(source, len(segments.records)) for source, segments in survey.found],
+        [(source, len(segments.records)) for source, segments in first.found],
     )
-    quiet = [(source, rows) for source, rows in survey.silences if len(rows)]
+    quiet = [(source, rows) for source, rows in first.silences if len(rows)]
     silence = (
         Table.of(np.vstack([rows for _, rows in quiet]), [(s, len(rows)) for s, rows in quiet])
         if quiet
         else None
     )
-    return Measurements(instrument, table, silence, survey.examples, survey.warnings, survey.paths)
+    places = {source.name: segments for source, segments in first.found}
+    return Measurements(instrument, table, silence, first.examples, first.warnings, first.paths, places)
 
 
-class _Survey:
+class _FirstPass:
     """The first pass. A recording that cannot be used is left out with a warning, if others stand in for it."""
 
-    def __init__(self, sources: Sequence[Source], options: Options, base: Instrument | None) -> None:
+    def __init__(
+        self, sources: Sequence[Source], options: Options, base: Instrument | None, most_records: int | None
+    ) -> None:
+        self._most_records = most_records
         self.found: list[tuple[Source, Segmentation]] = []
         self.silences: list[tuple[Source, Array]] = []
         self.examples: dict[int, Array] = {}
@@ -172,7 +183,8 @@ class _Survey:
             if source.name in tunings:
                 self._add(source, options, max(_EXAMPLES // len(sources), 1) * (source.name in sampled))
         if lost := set(self._faults) - {source.transmitter for source, _ in self.found}:
-            raise InputError(f"{self._faults[min(lost)]}; that leaves no recording of {min(lost)}")
+            whose = f" of {min(lost)}" if min(lost) else ""
+            raise InputError(f"{self._faults[min(lost)]}; that leaves no recording{whose}")
 
     def _leave_out(self, source: Source, cause: str) -> None:
         fault = cause if Path(source.name).name in cause else f"{source.name}: {cause}"
@@ -192,7 +204,7 @@ class _Survey:
         try:
             rows = self.instrument.rows(source.open(options))
             segments = self.instrument.locate(rows)
-            segments.records = evenly(segments.records, MOST_RECORDS)
+            segments.records = evenly(segments.records, self._most_records or len(segments.records))
             picked = evenly(range(len(segments.records)), max(examples, 1))
             records = read_records(
                 rows, segments, [segments.records[i] for i in picked], self.instrument.tuning

@@ -25,6 +25,13 @@ class Source:
     name: str
     data: Any
 
+    @property
+    def paths(self) -> list[Path]:
+        """The files that it is read from."""
+        if isinstance(self.data, str | os.PathLike):
+            return opening.input_paths(self.data)
+        return list(self.data.paths) if isinstance(self.data, Recording) else []
+
     def open(self, options: Mapping[str, Any]) -> Recording:
         """Open it, with what the options override."""
         return open_data(self.data, options)

@@ -1,4 +1,4 @@
-"""Pages for an evaluation, an enrollment and an identification of transmitters."""
+"""Pages for an evaluation, an enrollment, an identification and a discovery of transmitters."""
 
 from typing import Any
 
@@ -10,8 +10,10 @@ from rfsense.core.types import Array
 from rfsense.core.units import to_db
 from rfsense.emitters.classify import table
 from rfsense.emitters.classify.classifier import discriminants
+from rfsense.emitters.discovery import Discovery
 from rfsense.emitters.evaluation import Evaluation
 from rfsense.emitters.features.base import evenly
+from rfsense.emitters.features.hardware import columns_of
 from rfsense.emitters.identification import Identification
 from rfsense.emitters.paper.bispectra import mean_magnitude
 from rfsense.emitters.recipe import Recipe
@@ -23,10 +25,40 @@ _MOST_POINTS, _MOST_NAMED, _MOST_BISPECTRA = 4000, 20, 8
 _MARKERS = "os^vD<>p"
 
 
-def section(result: Evaluation | Identification) -> Section:
-    """The section for what `evaluate`, `enroll` or `identify` returned."""
+def section(result: Evaluation | Identification | Discovery) -> Section:
+    """The section for what `evaluate`, `enroll`, `identify` or `discover` returned."""
+    if isinstance(result, Discovery):
+        return Section("Emitters", _discovery(result), None, result.warnings)
     blocks = _evaluation(result) if isinstance(result, Evaluation) else _identification(result)
     return Section("Emitters", blocks, result.source, result.warnings)
+
+
+def _discovery(result: Discovery) -> list[str | Facts | Table | Picture]:
+    measured = result.measurements
+    values, columns = measured.table.features, columns_of(measured.table.features)
+    carriers = [at for at, column in enumerate(columns) if column.name.endswith("carrier_offset")]
+    offsets = np.fmax.reduce(values[:, carriers], axis=1)
+    rate = measured.instrument.tuning.sample_rate
+    figure = new_figure(10, 4.2)
+    axes = figure.subplots()
+    for index, device in enumerate(result.devices):
+        rows = np.flatnonzero(result.labels == index)
+        axes.plot(rows, offsets[rows] * (rate or 1), ".", color=_colour(index), label=device.name)
+    if len(rows := np.flatnonzero(result.labels < 0)):
+        axes.plot(rows, offsets[rows] * (rate or 1), "x", color=GREY, label="unassigned")
+    unit = "Hz" if rate else "cycles per sample"
+    axes.set(xlabel="Burst, in the order of the files", ylabel=f"Carrier offset ({unit})")
+    if len(result.devices) <= _MOST_NAMED:
+        figure.legend(loc="outside right upper")
+    caption = (
+        "Each burst's carrier offset, by device. Against a learnt template, only differences have meaning."
+    )
+    facts = {"Devices": len(result.devices), "Bursts": len(result.labels), "Recordings": len(result.sources)}
+    return [Facts(facts), Picture(caption, figure), *result.display_tables(MOST_ROWS)]
+
+
+def _colour(index: int) -> tuple[float, float, float, float]:
+    return colormaps["tab20"]((2 * index + index // 10) % 20)
 
 
 def _evaluation(result: Evaluation) -> list[str | Facts | Table | Picture]:
@@ -96,7 +128,7 @@ def _fingerprints(recipe: Recipe, known: table.Table, new: Array | None = None) 
 
 def _draw_transmitter(axes: Axes, points: Array, recordings: Array, index: int, name: str) -> None:
     shape = np.unique(recordings, return_inverse=True)[1] % len(_MARKERS)
-    colour = colormaps["tab20"]((2 * index + index // 10) % 20)
+    colour = _colour(index)
     for order, number in enumerate(np.unique(shape)):
         style: dict[str, Any] = {
             "color": colour,

@@ -16,7 +16,7 @@ from rfsense.emitters.bursts.activity import (
     loud_part,
     louder_stretches,
 )
-from rfsense.emitters.features.base import evenly
+from rfsense.emitters.features.base import at_least, evenly
 from rfsense.emitters.features.csi import looks_like_csi
 from rfsense.emitters.features.hardware import SHORTEST_RECORD
 from rfsense.recordings.recording import Recording
@@ -25,6 +25,8 @@ DEFAULT_RECORD_LENGTH = 5000
 #: Of a longer burst or row, only this many samples are measured.
 LONGEST_RECORD = 1 << 17
 SHORTEST_SILENCE = 256
+#: Longer rows are never taken for CSI.
+LONGEST_CSI = 1024
 _ROW_BLOCK_SAMPLES = 1 << 21
 #: The scanner sets its time scales by the rate; without one, they are those of this rate.
 _NOMINAL_RATE = 1e6
@@ -125,7 +127,7 @@ def segment(rows: Rows, method: str, record_length: int) -> Segmentation:
         )
     if (
         is_table
-        and rows.length <= 1024
+        and rows.length <= LONGEST_CSI
         and looks_like_csi(np.array([rows.read(span) for span in whole[:64]]))
     ):
         return Segmentation("csi", [span for span in whole if rows.read(span).any()])
@@ -294,6 +296,9 @@ def _add_trimmed(
         samples = rows.read(span)
         if not samples.any():
             continue
+        if not samples[-SHORTEST_RECORD:].any():  # rows of unequal bursts are padded
+            samples = at_least(np.trim_zeros(samples, "b"), SHORTEST_RECORD)
+            span = replace(span, stop=span.start + len(samples))
         first, last = loud_part(samples)
         stop = span.stop if last == len(samples) else span.start + last
         segments.records.append(replace(span, start=span.start + first, stop=stop))

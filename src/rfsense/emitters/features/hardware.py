@@ -48,7 +48,7 @@ COLUMNS = (
     Column("bandwidth"),
     Column("kurtosis", limits=(1, np.inf)),
     Column("carrier_offset", crystal=True, limits=(-0.5, 0.5), spread=_CARRIER_SPREAD),
-    Column("carrier_fraction", angle=True, crystal=True),
+    Column("carrier_fraction", angle=True, crystal=True, spread=0.25),
     Column("leakage", limits=(0, 1), spread=_FLAW_SPREAD),
     Column("image", limits=(0, 1), spread=_FLAW_SPREAD),
     Column("image_to_leakage_angle", angle=True, spread=0.25),
@@ -90,6 +90,14 @@ def columns_with(templates: int) -> tuple[Column, ...]:
 
 def _prefix(index: int) -> str:
     return f"template{index + 1}_"
+
+
+def independent(table: Array) -> Array:
+    """A table of hardware features, less the blind estimates of records that a template has measured."""
+    names = [column.name for column in columns_of(table)]
+    carriers = [at for at, name in enumerate(names) if name.endswith("carrier_offset") and at >= len(COLUMNS)]
+    is_blind = np.tile([at < len(COLUMNS) and name != "bandwidth" for at, name in enumerate(names)], 2)
+    return np.where(np.isfinite(table[:, carriers]).any(axis=1, keepdims=True) & is_blind, np.nan, table)
 
 
 def within_limits(table: Array) -> Array:

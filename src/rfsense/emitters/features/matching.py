@@ -113,8 +113,8 @@ class Template:
         if not self.ambiguity:
             return found
         step, spacing = self.ambiguity
-        home = found.delay - step * round(found.frequency / spacing)
-        return self._best_of(record, [found.delay, *range(home - 1, home + 2)])
+        homes = [found.delay - step * round((found.frequency + alias) / spacing) for alias in (0, -1, 1)]
+        return self._best_of(record, [found.delay, *(home + slip for home in homes for slip in (-1, 0, 1))])
 
     def _best_of(self, record: Array, delays: list[int]) -> Alignment:
         length = min(len(self.samples), len(record), _LONGEST_FIT)

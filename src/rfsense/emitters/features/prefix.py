@@ -109,8 +109,8 @@ def training_numerology(records: Sequence[Array]) -> Numerology | None:
 
 
 def shows_prefix(records: Sequence[Array]) -> bool:
-    """Whether `find_numerology` would find one."""
-    return any(_rhythms(records))
+    """Whether `find_numerology` would find one, on enough symbols that noise seldom mimics it."""
+    return any(6 * rhythm.lag <= sum(map(len, records)) for rhythm in _rhythms(records))
 
 
 class _Rhythm(NamedTuple):

@@ -1,0 +1,178 @@
+"""Grouping bursts by transmitter, without labels and without knowing how many there are.
+
+The model is the classifier's: a feature is the transmitter's own value, plus a drift per recording, plus noise
+per burst. Bursts are merged within each recording, and those groups across recordings, for as long as one
+transmitter explains two groups better than two do. The noise and the drift are then measured on the groups, and
+the merging is repeated.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from rfsense.core.types import Array
+from rfsense.emitters.classify.variance_components import (
+    centre_by,
+    column_quantile,
+    difference,
+    fit_scatter,
+    pool,
+    spread,
+    sum_by,
+)
+from rfsense.emitters.features.base import Column, evenly
+
+#: The least drift, as a share of the spread between transmitters: of a crystal, and of the other flaws.
+_CRYSTAL_DRIFT, _FLAW_DRIFT = 0.03, 0.06
+#: The share of that drift which is allowed for within a recording too, as a transmitter warms up.
+_WANDER = 0.5
+#: The features that tell waveforms apart, each with the deviation that it may have within one waveform.
+_WAVEFORM = {"fft_size": 0.05, "bandwidth": 0.25}
+#: Angles against the constellation can take several values for one transmitter, which would pass for several.
+_MANY_VALUED = ("leakage_angle", "image_angle")
+#: What it counts against merging two groups, in nepers for each member, that their carriers cannot be compared.
+_INCOMPARABLE = 10.0
+_TAIL, _ROUNDS, _MOST_MERGED = 20.0, 3, 400
+
+
+@dataclass(frozen=True)
+class Grouping:
+    """``device`` numbers each burst's group. ``log_odds[i, j]`` is for groups i and j being two transmitters."""
+
+    device: Array
+    log_odds: Array
+
+
+@dataclass(frozen=True)
+class _Population:
+    """Per feature: the variance between transmitters, and which are angles, carriers, or tell only waveforms."""
+
+    between: Array
+    is_angle: Array
+    is_carrier: Array
+    is_waveform: Array
+
+
+def group_bursts(features: Array, columns: Sequence[Column], recording: Array) -> Grouping:
+    """Group the rows of a table of hardware features; ``recording`` numbers each row's recording from zero."""
+    values, errors = np.split(features, 2, axis=1)
+    is_shown = np.isfinite(values).any(axis=0)
+    used = [
+        at
+        for at, column in enumerate(columns)
+        if is_shown[at] and (column.spread or column.name in _WAVEFORM) and column.name not in _MANY_VALUED
+    ]
+    values, errors, columns = values[:, used], errors[:, used], [columns[at] for at in used]
+    usual, is_angle, is_carrier = np.transpose([(c.spread, c.angle, c.crystal) for c in columns])
+    within_waveform = np.array([_WAVEFORM.get(column.name, 0) for column in columns])
+    seen = spread(values, is_angle > 0)[1]
+    least = np.where(is_carrier, _CRYSTAL_DRIFT, _FLAW_DRIFT) ** 2 * np.maximum(seen, usual**2)
+    least = np.where(within_waveform, within_waveform**2, least)
+    wander = np.where(within_waveform, 1, _WANDER**2) * least
+    noise, drift = 2 * errors**2, least
+    for _ in range(_ROUNDS):
+        between = np.maximum(seen - column_quantile(noise, 0.5), is_carrier * usual**2 / 9)
+        population = _Population(between, is_angle > 0, is_carrier > 0, within_waveform > 0)
+        part = np.empty(len(values), int)
+        count = 0
+        for number in range(recording.max() + 1):
+            rows = np.flatnonzero(recording == number)
+            part[rows] = count + _within(values[rows], noise[rows] + wander, population)
+            count = part[rows].max() + 1
+        centres, variance = pool(values, noise + 1e-30, part, count, population.is_angle)
+        if recording.any():
+            groups = _Groups(centres, variance + drift, population)
+            owner = groups.merge()
+        else:
+            owner, groups = np.arange(count), _Groups(values, noise + wander, population, part)
+        scatter = fit_scatter(values, errors, part, owner, population.is_angle)[0]
+        noise = scatter.record_variance(errors)
+        drift = np.maximum(scatter.drift * (count > owner.max() + 1), least)
+    return Grouping(owner[part], -groups.scores())
+
+
+def _within(values: Array, variance: Array, population: _Population) -> Array:
+    """Number the groups of one recording: merge some of its bursts, and give the others to the likeliest group."""
+    some = np.array(evenly(range(len(values)), _MOST_MERGED))
+    owner = _Groups(values[some], variance[some], population).merge()
+    if len(some) == len(values):
+        return owner
+    groups, bursts = (
+        _Groups(values[some], variance[some], population, owner),
+        _Groups(values, variance, population),
+    )
+    scores = [bursts.against(groups, index) for index in range(owner.max() + 1)]
+    return np.unique(np.argmax(scores, axis=0), return_inverse=True)[1]
+
+
+class _Groups:
+    """Groups of items, by the mean of each feature, its precision, and the number of items that show it."""
+
+    def __init__(
+        self, values: Array, variance: Array, population: _Population, group: Array | None = None
+    ) -> None:
+        self.population, is_shown = population, np.isfinite(values)
+        self.means, self.precision = np.nan_to_num(values), np.where(is_shown, 1 / variance, 0)
+        self.shown, self.sizes = is_shown.astype(float), np.ones(len(values))
+        if group is not None:
+            count = int(group.max()) + 1
+            self.means = np.nan_to_num(centre_by(values, group, count, population.is_angle, variance))
+            self.precision, self.shown = (
+                sum_by(self.precision, group, count),
+                sum_by(self.shown, group, count),
+            )
+            self.sizes = np.bincount(group).astype(float)
+
+    def against(self, others: "_Groups", index: int) -> Array:
+        """The log odds that each group and group ``index`` of ``others`` are one transmitter.
+
+        The prior is a Chinese restaurant process. Each member's residual follows a Student law.
+        """
+        population, size = self.population, others.sizes[index]
+        precision = _harmonic(self.precision, others.precision[index])
+        members = np.maximum(_harmonic(self.shown, others.shown[index]), 1e-9)
+        squares = difference(self.means, others.means[index], population.is_angle) ** 2 * precision
+        misfit = members * (_TAIL + 1) / 2 * np.log1p(squares / members / _TAIL)
+        widening = 1 + 2 * population.between * precision
+        if_two = np.where(population.is_waveform, 0, 0.5 * np.log(widening) + 0.5 * squares / widening)
+        is_comparable = precision[:, population.is_carrier].any(axis=1)
+        odds = np.sum(if_two - misfit, axis=1) - special.betaln(self.sizes, size)
+        return np.asarray(odds - _INCOMPARABLE * np.minimum(self.sizes, size) * ~is_comparable)
+
+    def scores(self) -> Array:
+        """`against` for every pair, and minus infinity for a group with itself."""
+        scores = np.array([self.against(self, index) for index in range(len(self.sizes))])
+        np.fill_diagonal(scores, -np.inf)
+        return scores
+
+    def merge(self) -> Array:
+        """Merge the likeliest pair until none is likelier one than two; return each first item's group."""
+        scores, owner = self.scores(), np.arange(len(self.sizes))
+        best = scores.max(axis=1)
+        while best.max() > 0:
+            kept = int(best.argmax())
+            gone = int(scores[kept].argmax())
+            total = self.precision[kept] + self.precision[gone]
+            step = difference(self.means[gone], self.means[kept], self.population.is_angle)
+            self.means[kept] += step * self.precision[gone] / np.maximum(total, 1e-300)
+            for sums in (self.precision, self.shown, self.sizes):
+                sums[kept] += sums[gone]
+            owner[owner == gone] = kept
+            is_stale = (np.maximum(scores[:, kept], scores[:, gone]) >= best) & (best > -np.inf)
+            scores[gone] = scores[:, gone] = -np.inf
+            is_other = (owner == np.arange(len(owner))) & (owner != kept)
+            scores[kept] = scores[:, kept] = np.where(is_other, self.against(self, kept), -np.inf)
+            is_stale[[kept, gone]] = True
+            best = np.maximum(best, scores[:, kept])
+            best[is_stale] = scores[is_stale].max(axis=1)
+        left, group = np.unique(owner, return_inverse=True)
+        self.means, self.precision = self.means[left], self.precision[left]
+        self.shown, self.sizes = self.shown[left], self.sizes[left]
+        return group
+
+
+def _harmonic(first: Array, second: Array) -> Array:
+    """The precision of a difference, from those of its terms."""
+    return np.asarray(first * second / np.maximum(first + second, 1e-300))
