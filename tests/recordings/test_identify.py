@@ -27,6 +27,7 @@ def test_a_wrong_format_is_told_from_the_samples(tmp_path, rng, refusal, true, w
 
 
 @pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.slow
 def test_good_files_of_every_kind_are_accepted(tmp_path, rng, format):
     time = np.arange(COUNT)
     symbols = np.repeat(rng.choice([-1, 1], (2, COUNT // 4)), 4, axis=1)

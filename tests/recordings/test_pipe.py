@@ -16,7 +16,12 @@ def writer(monkeypatch):
     read_end, write_end = os.pipe()
     with os.fdopen(read_end) as stdin, os.fdopen(write_end, "wb", buffering=0) as end:
         monkeypatch.setattr(sys, "stdin", stdin)
+        before = set(threading.enumerate())
         yield end
+        end.close()
+        # A reader that outlived its pipe would drain the next test's, which gets the same descriptor.
+        for thread in set(threading.enumerate()) - before:
+            thread.join(5)
 
 
 def send(writer, data):

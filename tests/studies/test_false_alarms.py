@@ -12,6 +12,7 @@ def rows(folder, table="false-alarms", **settings):
     return {row["detector"]: row for row in result.tables[table]}
 
 
+@pytest.mark.slow
 def test_white_noise_holds_the_rate_and_a_bad_file_does_not_stop_the_rest(cli, rng, tmp_path):
     folder = tmp_path / "quiet"
     (folder / "day 2").mkdir(parents=True)

@@ -52,6 +52,7 @@ def test_a_study_file_gives_tables_figures_a_report_and_its_record(cli, tmp_path
     assert {"rfsense", "numpy", "python"} <= set(record["versions"])
 
 
+@pytest.mark.slow
 def test_changed_settings_are_named_and_give_a_fresh_runs_tables(cli, tmp_path):
     file = tmp_path / "short.toml"
 

@@ -1,10 +1,8 @@
-"""Decibels, and numbers as people read them."""
+"""Decibels, and the speed of light."""
 
 from typing import Any
 
 import numpy as np
-
-from rfsense.core.tables import readable as readable
 
 #: Metres a second.
 LIGHT_SPEED = 299_792_458.0

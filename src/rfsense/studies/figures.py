@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter
 
+from rfsense.core.tables import readable
 from rfsense.core.types import Array
-from rfsense.core.units import readable
 from rfsense.report.page import BLUE, GREEN, GREY, ORANGE, PURPLE, RED, literal, new_figure
 from rfsense.studies.findings import Row
 

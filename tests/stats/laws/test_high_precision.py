@@ -129,6 +129,7 @@ CASES = [
 
 @pytest.mark.parametrize(("name", "parameters", "tail"), CASES, ids=[f"{c[0]}{c[1]}" for c in CASES])
 @pytest.mark.parametrize("pfa", [1e-3, 1e-15])
+@pytest.mark.slow
 def test_threshold_has_its_rate(name, parameters, tail, pfa):
     threshold = stats.law(name, **parameters).threshold(pfa)
     assert float(tail(mp.mpf(threshold), **parameters)) / pfa == pytest.approx(1, rel=1e-6)

@@ -85,6 +85,7 @@ def test_subspace_detectors(rng, signal):
 
 
 @pytest.mark.parametrize(("n", "m"), [(2, 5), (3, 3), (6, 11), (5, 3)])
+@pytest.mark.slow
 def test_eigenvalue_detectors(rng, n, m):
     noise = complex_noise(rng, (TRIALS, n, m))
     occupied = noise + complex_noise(rng, (TRIALS, 1, m), 2.0)
@@ -109,6 +110,7 @@ def test_roys_largest_root(rng, n, m, k):
 
 
 @pytest.mark.parametrize(("n", "m", "k"), [(2, 32, 16), (2, 4, 16), (3, 40, 12), (4, 16, 40), (8, 32, 70)])
+@pytest.mark.slow
 def test_the_whitened_share_is_near_its_approximate_law(rng, n, m, k):
     p_values = stats.law("whitened-eigenvalue", n=n, m=m, k=k).p_value(
         block_statistic(roots(rng, n, m, k), "scaled-max-eigenvalue")
