@@ -86,6 +86,9 @@ def rows(folder: Path):
         enroll = time_command("emitters", "enroll", radios, "-o", model, "--jobs", 1, repeats=1)
         assert enroll.megabytes < 1024
         yield Row("emitters enroll --jobs 1", size, enroll)
+        yield Row(
+            "emitters.enroll", size, time_call(lambda scene=scene: emitters.enroll(scene.recordings), 1)
+        )
         yield Row("emitters evaluate", size, time_command("emitters", "evaluate", radios, repeats=1))
         file, size = radios / "tx1" / "0.npz", f"{records} records"
         yield Row("emitters identify", size, time_command("emitters", "identify", model, file, repeats=1))

@@ -15,6 +15,7 @@ from rfsense.emitters.model import Model, load_model
 from rfsense.emitters.recipe import Options
 from rfsense.emitters.sources import Labelled, list_sources
 
+_CHECKED_RECORDS = 24
 _FIXED_BY_MODEL = ("method", "features", "classifier", "waveform", "record_length")
 
 
@@ -80,7 +81,7 @@ def enroll(
 
 def _unnamed(model: Model) -> list[str]:
     """A warning about the transmitters of which the model would not name even the enrolled records."""
-    table = model.table
+    table = model.table.thinned(_CHECKED_RECORDS)
     is_named = (
         model.thresholds.judge(model.gate, table.features, DEFAULT_PFA, recordings=table.recordings)[0].status
         == Status.KNOWN

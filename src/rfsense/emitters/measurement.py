@@ -32,7 +32,7 @@ from rfsense.recordings import Recording
 MOST_RECORDS = 1000
 NO_SIGNAL = "no burst and no steady signal was found in it"
 _EXAMPLES, _EXAMPLE_SAMPLES = 420, 1 << 15
-_BATCH_SAMPLES, _WORTH_PROCESSES = 1 << 20, 30_000_000
+_BATCH_SAMPLES, _WORTH_PROCESSES = 1 << 20, 100_000_000
 _KINDS = {"iq": "IQ samples", "real": "real samples", "csi": "CSI", "given": "feature vectors"}
 
 
@@ -83,7 +83,7 @@ class Instrument:
         """The features of all ``spans``, whose records come in ``batches``."""
         workers, progress = worker_count(options.get("jobs")), options.get("progress")
         parts: Iterable[Any] = map(self.extractor.transform, batches)
-        if workers > 1 and self.recipe.method == "hardware" and sum(map(_length, spans)) > _WORTH_PROCESSES:
+        if workers > 1 and self.recipe.method == "hardware" and self._work(spans) > _WORTH_PROCESSES:
             parts = process_map(self.extractor.transform, batches, min(workers, 8))
         tables: list[Array] = []
         done = 0
@@ -97,6 +97,11 @@ class Instrument:
             if progress:
                 progress(done, len(spans))
         return np.concatenate(tables)
+
+    def _work(self, spans: Sequence[Span]) -> int:
+        """The samples to measure, each counted by its cost against one of blind OFDM."""
+        is_slow = SINGLE_CARRIER in self.extractor.waveforms_ or self.extractor.preambles_
+        return sum(map(_length, spans)) * (10 if is_slow else 1)
 
 
 @dataclass

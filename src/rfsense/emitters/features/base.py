@@ -54,6 +54,8 @@ class RecordTransformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
 def unit_power(record: Array) -> Array:
     """A record as complex single-precision samples of unit power. A real one becomes its analytic signal."""
+    if record.dtype == np.complex64 and 1e-20 < (energy := float(np.vdot(record, record).real)) < 1e30:
+        return np.asarray(record * (len(record) / energy) ** 0.5)
     samples = np.asarray(record, np.result_type(record.dtype, np.float32))
     samples = samples / (float(abs(samples).max()) or 1.0)
     if not np.iscomplexobj(samples):

@@ -1,13 +1,14 @@
 """Features of Wi-Fi channel state information (CSI): the shape that the transmitter's filters give it."""
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
 from rfsense.core.errors import InputError
 from rfsense.core.types import Array
-from rfsense.emitters.features.base import RecordTransformer
+from rfsense.emitters.features.base import Records, RecordTransformer
 
 #: Counts of the subcarriers that 802.11 extractors report, without and with the empty ones.
 _USED_SUBCARRIERS = {30, 52, 53, 56, 57, 114, 117, 234, 242, 245, 484, 996}
@@ -48,7 +49,7 @@ class CsiFeatures(RecordTransformer):
     True
     """
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: Records, y: ArrayLike | None = None) -> Self:
         """Find the subcarriers in use, and the shape that the packets share."""
         packets = self._packets(X, reset=True)
         gains = np.median(abs(packets), axis=0)
@@ -57,7 +58,7 @@ class CsiFeatures(RecordTransformer):
         self.common_ = (np.median(gain, axis=0) + 1e-6) * np.exp(1j * np.median(phase, axis=0))
         return self
 
-    def transform(self, X: Any) -> Array:
+    def transform(self, X: Records) -> Array:
         """A row per packet: the ripple's real and imaginary parts, then the broad gain and phase."""
         check_is_fitted(self)
         packets = self._packets(X, reset=False)
@@ -91,7 +92,7 @@ class CsiFeatures(RecordTransformer):
         line = np.linalg.qr(np.column_stack([np.ones_like(place), place]))[0]
         return abs(packets), phase - phase @ line @ line.T
 
-    def _packets(self, X: Any, reset: bool) -> Array:
+    def _packets(self, X: Records, reset: bool) -> Array:
         packets = self._records(X, reset)
         if len(widths := {len(packet) for packet in packets}) > 1:
             raise InputError(f"packets have {sorted(widths)} subcarriers; use one bandwidth throughout")

@@ -1,5 +1,6 @@
 """The cyclic prefix: finding an OFDM numerology blindly, and a record's symbol timing and carrier offset."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -7,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import fft, ndimage, special
 
+from rfsense.core.jit import kernel
 from rfsense.core.types import Array
 from rfsense.emitters.features.base import evenly
 from rfsense.emitters.features.estimates import turns
@@ -54,26 +56,48 @@ class Timing:
 
 def find_timing(samples: Array, numerology: Numerology) -> Timing:
     """Fold x[n + N]·conj(x[n]) at the symbol period, and find the stretch where it adds up."""
-    lag, prefix, bins = numerology.fft_size, numerology.prefix, int(np.ceil(numerology.period))
-    products, envelope = samples[lag:] * samples[:-lag].conj(), squared(samples)
-    place = (np.arange(len(products)) % numerology.period).astype(np.intp)
+    start, total, correlation, error, significance = _fold(
+        np.ascontiguousarray(samples, np.complex64),
+        numerology.fft_size,
+        float(numerology.period),
+        numerology.prefix,
+    )
+    return Timing(start, turns(total), error, correlation, significance)
 
-    def in_window(values: Array) -> Array:
-        folded = np.bincount(place, values, bins)
-        running = np.cumsum(np.concatenate([[0], folded, folded[: prefix - 1]]))
-        sums: Array = running[prefix:] - running[:-prefix]
-        return sums
 
-    sums = in_window(products.real) + 1j * in_window(products.imag)
-    energies = in_window(envelope[lag:] + envelope[:-lag]) / 2
-    start = int(np.argmax(abs(sums) - 0.5 * abs(sums).max() / energies.mean() * energies))
-    count = len(products) * prefix / numerology.period
-    correlation = float(np.clip(abs(sums[start]) / max(energies[start], 1e-30), 1e-3, 0.9999))
-    error = np.sqrt((1 / correlation**2 - 1) / (2 * count)) / (2 * np.pi)
-    elsewhere = np.roll(sums, -start)[prefix : max(bins - prefix, prefix + 1)]
-    scatter = max(float(np.std(elsewhere)), energies.mean() / count**0.5, 1e-30)
-    significance = abs(sums[start] - elsewhere.mean()) / scatter
-    return Timing(start, turns(sums[start]), float(error), correlation, float(significance))
+@kernel
+def _fold(samples: Array, lag: int, period: float, prefix: int) -> tuple[int, complex, float, float, float]:
+    bins, length = math.ceil(period), len(samples) - lag
+    products, powers = np.zeros(bins, np.complex64), np.zeros(bins, np.float32)
+    for symbol in range(math.ceil(length / period)):
+        first = math.ceil(symbol * period)
+        earlier, later = samples[first:], samples[first + lag :]
+        for n in range(min(math.ceil((symbol + 1) * period), length) - first):
+            a, b = earlier[n], later[n]
+            products[n] += b * a.conjugate()
+            powers[n] += a.real * a.real + a.imag * a.imag + b.real * b.real + b.imag * b.imag
+    sums, energies = np.empty(bins, np.complex128), np.empty(bins)
+    total, energy, largest = 0j, 0.0, 0.0
+    for n in range(-prefix, bins - 1):
+        total, energy = total + products[(n + prefix) % bins], energy + powers[(n + prefix) % bins] / 2
+        if n >= 0:
+            total, energy = total - products[n], energy - powers[n] / 2
+        if n >= -1:
+            sums[n + 1], energies[n + 1], largest = total, energy, max(largest, abs(total))
+    usual, start, best = energies.mean(), 0, -1e300
+    for n in range(bins):
+        fit = abs(sums[n]) - 0.5 * largest / usual * energies[n]
+        if fit > best:
+            start, best = n, fit
+    count = length * prefix / period
+    correlation = min(max(abs(sums[start]) / max(energies[start], 1e-30), 1e-3), 0.9999)
+    error = math.sqrt((1 / correlation**2 - 1) / (2 * count)) / (2 * math.pi)
+    others, mean, square = max(bins - 2 * prefix, 1), 0j, 0.0
+    for n in range(others):
+        elsewhere = sums[(start + prefix + n) % bins]
+        mean, square = mean + elsewhere / others, square + abs(elsewhere) ** 2 / others
+    scatter = max(math.sqrt(max(square - abs(mean) ** 2, 0.0)), usual / math.sqrt(count), 1e-30)
+    return start, sums[start], correlation, error, abs(sums[start] - mean) / scatter
 
 
 def find_numerology(records: Sequence[Array]) -> Numerology | None:

@@ -1,8 +1,9 @@
 """Fusing two feature vectors by canonical correlation analysis (CCA)."""
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -32,7 +33,7 @@ class CcaFusion(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         self.fusion = fusion
         self.ridge = ridge
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: ArrayLike, y: ArrayLike | None = None) -> Self:
         """Whiten each set, and take the SVD of the covariance between them."""
         check_choice(self.fusion, ("concatenate", "sum"), "fusion")
         table = validate_data(self, X, dtype=float, ensure_min_samples=2, ensure_min_features=2)
@@ -52,7 +53,7 @@ class CcaFusion(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         self.weights_ = first @ left, second @ right.T
         return self
 
-    def transform(self, X: Any) -> Array:
+    def transform(self, X: ArrayLike) -> Array:
         """The fused canonical variates."""
         check_is_fitted(self)
         standard = (validate_data(self, X, dtype=float, reset=False) - self.mean_) / self.scale_

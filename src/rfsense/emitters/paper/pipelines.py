@@ -1,12 +1,13 @@
 """The pipelines of Oppong et al. (2022): integrated bispectra, CCA, PCA, modulation parameters, a classifier."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.compose import ColumnTransformer
 from sklearn.decomposition import PCA
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, StratifiedKFold
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import FeatureUnion, Pipeline, make_pipeline, make_union
@@ -17,13 +18,14 @@ from sklearn.utils.validation import check_is_fitted
 from rfsense.core.checks import check_choice, choose
 from rfsense.core.types import Array
 from rfsense.emitters.features.band import find_band, kurtosis
-from rfsense.emitters.features.base import RecordTransformer, at_least, unit_power
+from rfsense.emitters.features.base import Records, RecordTransformer, at_least, evenly, unit_power
 from rfsense.emitters.methods import METHODS, PAPER_METHODS
 from rfsense.emitters.paper.bispectra import INTEGRALS, integrated_bispectra
 from rfsense.emitters.paper.fusion import CcaFusion
 
 COMPONENTS = 15
 NEIGHBOURS = 10
+_TUNING_ROWS = 90
 
 
 class IntegratedBispectra(RecordTransformer):
@@ -40,13 +42,13 @@ class IntegratedBispectra(RecordTransformer):
         self.fft_size = fft_size
         self.of = of
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: Records, y: ArrayLike | None = None) -> Self:
         """Check the input; there is nothing to learn."""
         self._records(X, reset=True)
         self.integrals_ = [check_choice(name, INTEGRALS, "integral") for name in self.integrals]
         return self
 
-    def transform(self, X: Any) -> Array:
+    def transform(self, X: Records) -> Array:
         """One row per record. A record shorter than the FFT is padded with zeros."""
         check_is_fitted(self)
         records = [at_least(record, self.fft_size) for record in self._records(X, reset=False)]
@@ -67,13 +69,13 @@ class ModulationParameters(RecordTransformer):
 
     count = 4
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: Records, y: ArrayLike | None = None) -> Self:
         """Check the input; there is nothing to learn."""
         self._records(X, reset=True)
         self.fitted_ = True
         return self
 
-    def transform(self, X: Any) -> Array:
+    def transform(self, X: Records) -> Array:
         """``(records, 4)``, with frequencies in cycles per sample."""
         check_is_fitted(self)
         rows = []
@@ -85,9 +87,23 @@ class ModulationParameters(RecordTransformer):
         return np.array(rows)
 
 
+class _TuningFolds:
+    """Three stratified folds of a sample of each class's rows, so that tuning does not grow with the data."""
+
+    def get_n_splits(self, *_: object, **__: object) -> int:
+        return 3
+
+    def split(self, X: Array, y: Array, groups: None = None) -> Iterator[tuple[Array, Array]]:
+        labels = np.asarray(y)
+        rows = np.sort(
+            np.concatenate([evenly(np.flatnonzero(labels == name), _TUNING_ROWS) for name in set(labels)])
+        )
+        return ((rows[train], rows[test]) for train, test in StratifiedKFold(3).split(rows, labels[rows]))
+
+
 def _svm() -> GridSearchCV:
     """One RBF machine for each pair of transmitters; their votes decide."""
-    return GridSearchCV(SVC(), {"C": [1, 30], "gamma": [0.005, 0.02, 0.08]}, cv=3)
+    return GridSearchCV(SVC(), {"C": [1, 30], "gamma": [0.005, 0.02, 0.08]}, cv=_TuningFolds())
 
 
 ESTIMATORS: dict[str, Callable[[], Any]] = {

@@ -1,6 +1,6 @@
 """Oppong et al. (2022): every feature and classifier over training SNR, test SNR and test share."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
@@ -110,12 +110,17 @@ def _sweep(
         )
         for setting, outcome in zip(settings, outcomes, strict=True):
             for (classifier, snr), hits in zip(
-                product(_classifiers(method), tables), outcome["hits"], strict=True
+                product(_classifiers(method), _test_snrs(setting, tables)), outcome["hits"], strict=True
             ):
                 names = {"waveform": waveform, "signal": of, "features": method, "classifier": classifier}
                 accuracy = rate_columns("accuracy", hits, outcome["tested"])
                 rows.append({**names, **vars(setting), "test_snr_db": snr, **accuracy})
     return rows
+
+
+def _test_snrs(setting: _Setting, snrs: Iterable[int]) -> list[int]:
+    """Every SNR at the operating point's test share, and only its SNR at the other shares."""
+    return [snr for snr in snrs if setting.test_share == TEST_SHARE or snr == SNR_DB]
 
 
 def _classifiers(method: str) -> list[str]:
@@ -125,7 +130,7 @@ def _classifiers(method: str) -> list[str]:
 def _train(
     method: str, seed: int, tables: dict[int, Array], _: np.random.Generator, setting: _Setting
 ) -> dict[str, Any]:
-    """Train each classifier at one SNR, and count its hits at every SNR. All methods get the same split."""
+    """Train each classifier at one SNR, and count its hits at each test SNR. All methods get the same split."""
     known = tables[setting.train_snr_db]
     recording = np.arange(len(known)) * TRANSMITTERS * RECORDINGS // len(known)
     labels, rows = recording // RECORDINGS, np.arange(len(known))
@@ -134,12 +139,14 @@ def _train(
     else:
         is_later = recording % RECORDINGS >= RECORDINGS - round(RECORDINGS * setting.test_share)
         train, test = rows[~is_later], rows[is_later]
-    recipe, predictions = Recipe(method, "drift"), []
+    tested = [tables[snr][test] for snr in _test_snrs(setting, tables)]
+    recipe = Recipe(method, "drift")
+    predictions: list[Array] = []
     if method == DEFAULT:
         model = recipe.gate().fit(known[train], labels[train], recording[train])
-        predictions += [model.predict(table[test]) for table in tables.values()]
+        predictions += map(model.predict, tested)
     reduction = (recipe.plain() if method == DEFAULT else paper_reduction(method)).fit(known[train])
-    reduced = [reduction.transform(table[test]) for table in tables.values()]
+    reduced = list(map(reduction.transform, tested))
     for make in ESTIMATORS.values():
         predictions += map(make().fit(reduction.transform(known[train]), labels[train]).predict, reduced)
     return {"hits": np.sum(np.equal(predictions, labels[test]), axis=1), "tested": len(test)}
