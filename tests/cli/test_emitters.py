@@ -33,6 +33,7 @@ def test_from_a_simulation_to_a_name(cli, folder, tmp_path):
     assert "tx1 (p = " in cli("emitters", "identify", model, good).out
 
 
+@pytest.mark.slow
 def test_the_evaluation_report(cli, folder, tmp_path):
     page = tmp_path / "page.html"
     assert "Accuracy from noise alone" in cli("emitters", "evaluate", folder, "--report", page).out
@@ -41,6 +42,7 @@ def test_the_evaluation_report(cli, folder, tmp_path):
     assert "<b>$" not in text
 
 
+@pytest.mark.slow
 def test_a_forgotten_output_name_destroys_no_recording(cli, folder, tmp_path):
     np.save(other := tmp_path / "rec.npy", np.ones(9))
     before = other.read_bytes()

@@ -52,6 +52,7 @@ def test_the_lora_boards(data):
     assert adjusted_rand_score(np.arange(240) // 60, found.labels) > 0.95
 
 
+@pytest.mark.slow
 def test_bursts_of_unequal_lengths_are_written_as_enroll_takes_them(scene, rng, tmp_path):
     for number in range(3):
         bursts = [

@@ -16,6 +16,7 @@ def leaks(result):
 
 
 @pytest.mark.parametrize("waveform", ["ofdm", "gmsk"])
+@pytest.mark.slow
 def test_seven_simulated_transmitters_at_12_db(waveform):
     result = simulated(waveform=waveform)
     assert (result.split, result.warnings, result.confusion.sum()) == ("recording", (), 7 * 4 * 6)
@@ -23,15 +24,18 @@ def test_seven_simulated_transmitters_at_12_db(waveform):
     assert result.stranger_auroc >= 0.95
 
 
+@pytest.mark.slow
 def test_seven_simulated_transmitters_at_0_db():
     assert simulated(snr_db=0).accuracy >= 0.9
 
 
+@pytest.mark.slow
 def test_equal_carrier_offsets():
     result = simulated(equal_carriers=True)
     assert min(result.accuracy, result.accuracy_without_carrier_offset) >= 0.93
 
 
+@pytest.mark.slow
 def test_plutos_with_under_half_the_errors_of_the_papers_best(data):
     ours = emitters.evaluate(data / "pluto-5g")
     assert (ours.split, ours.waveforms) == ("recording", ["ofdm:512:36"])
@@ -71,6 +75,7 @@ def test_wifi_csi_by_location(data, tmp_path):
     assert result.stranger_recordings_named == 0
 
 
+@pytest.mark.slow
 def test_the_x310_labels_leak(data):
     result = emitters.evaluate(data / "x310-pair")
     assert result.split == "random"
@@ -80,6 +85,7 @@ def test_the_x310_labels_leak(data):
     assert any("only one recording" in warning for warning in result.warnings)
 
 
+@pytest.mark.slow
 def test_the_noise_control_fires_only_when_the_noise_differs(rng):
     recordings = emitters.simulate(
         transmitters=2, recordings=4, records=4, samples=2000, bursts=True
@@ -109,6 +115,7 @@ def test_unequal_classes_and_a_transmitter_recorded_once(scene):
     assert low < 0.9 < high
 
 
+@pytest.mark.slow
 def test_own_features_and_classifier_get_the_same_splits(scene):
     def spectrum(record):
         return np.log(np.mean(abs(np.fft.fft(record[:2992].reshape(-1, 16))) ** 2, axis=0))
@@ -121,6 +128,7 @@ def test_own_features_and_classifier_get_the_same_splits(scene):
 
 
 @pytest.mark.parametrize("classifier", ["knn", "svm"])
+@pytest.mark.slow
 def test_hardware_features_suit_other_classifiers(scene, classifier):
     own = {name: recordings[:4] for name, recordings in list(scene.recordings.items())[:2]}
     assert emitters.evaluate(own, classifier=classifier).accuracy > 0.9

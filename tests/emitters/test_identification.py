@@ -54,6 +54,7 @@ def test_twelve_real_strangers(data):
     assert statuses.count("unknown") >= 8
 
 
+@pytest.mark.slow
 def test_a_learnt_template_survives_saving_and_adding(tmp_path):
     scene = emitters.simulate(
         transmitters=3, recordings=4, records=4, samples=900, waveform="chirp", preamble=512
@@ -109,6 +110,7 @@ def test_ready_cut_noise_is_no_signal(known, rng, shape):
     assert emitters.identify(known, complex_noise(rng, shape)).status == "no-signal"
 
 
+@pytest.mark.slow
 def test_another_waveform_is_never_a_known_transmitter(data):
     plutos = emitters.enroll(data / "pluto-5g")
     fsk = np.exp(0.15j * np.cumsum(np.random.default_rng(0).choice([-1, 1], (6, 200)).repeat(20, 1), axis=1))
@@ -206,6 +208,7 @@ def test_own_code_is_not_saved(scene, tmp_path):
         enrolled.save(tmp_path / "model")
 
 
+@pytest.mark.slow
 def test_real_ook_remotes_are_told_apart(data):
     names = ["acurite_433.92M_250k", "cresta_433.92M_250k", "upm_433.92M_250k"]
     captures = {name: np.asarray(rfsense.open(data / "rtl433" / f"{name}.cu8")) for name in names}

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
 from rfsense.core.errors import InputError
 from rfsense.core.types import Array, PathLike
@@ -50,7 +51,7 @@ class Model:
         return fit_gate(self.instrument.recipe.gate(), self.table)
 
     @cached_property
-    def namer(self) -> Any:
+    def namer(self) -> BaseEstimator | None:
         """The fitted classifier, if another than the gate was asked for."""
         if self.instrument.recipe.classifier == "drift" or len(self.transmitters) < 2:
             return None

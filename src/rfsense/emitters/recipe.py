@@ -1,11 +1,13 @@
 """The choices that `enroll` and `evaluate` share, and the estimators that they stand for."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pkgutil import resolve_name
 from typing import Any, TypedDict
 
 import numpy as np
-from sklearn.base import clone
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, clone
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
@@ -17,6 +19,7 @@ from rfsense.emitters.features.base import each_record
 from rfsense.emitters.features.hardware import columns_of, columns_with
 from rfsense.emitters.features.templates import MOST_TEMPLATES
 from rfsense.emitters.methods import CLASSIFIERS, METHODS, PAPER_METHODS
+from rfsense.recordings import RecordingLike
 
 CUSTOM = "custom"
 _ANGLES = tuple(index for index, column in enumerate(columns_with(MOST_TEMPLATES)) if column.angle)
@@ -30,21 +33,22 @@ class Options(TypedDict, total=False):
         method: ``hardware`` by default, which turns to ``csi`` for CSI; ``given`` if each row of a file already
             is a feature vector; or one of the paper's, such as ``cib-aib`` or ``sib``.
         features: Your own instead of `method`: a function from one record to a vector, or a scikit-learn
-            transformer of a list of records, which is fitted without labels.
+            transformer of a list of records, which is fitted without labels. None by default.
         classifier: ``drift``, ``knn``, ``naive-bayes``, ``svm``, or any scikit-learn classifier. By default
             ``svm`` for the paper's methods and ``drift`` otherwise.
         waveform: What is sent, if known: ``ofdm:FFT:PREFIX``, ``single-carrier``, or the ideal samples (an
-            array, a recording or a path) of a part of every record, such as a preamble.
+            array, a recording or a path) of a part of every record, such as a preamble. By default it is
+            found blindly.
         record_length: Samples in each record cut from a signal that fills its file; 5,000 by default.
         sample_rate: Overrides what the files say, as do `format` and `var`; see `rfsense.open`.
         jobs: Processes for large sets; every core by default. The result does not depend on it.
-        progress: Called with the records done and the total.
+        progress: Called with the records done and the total. None by default.
     """
 
     method: str | None
-    features: Any
-    classifier: Any
-    waveform: Any
+    features: Callable[[Array], ArrayLike] | BaseEstimator | None
+    classifier: str | BaseEstimator | None
+    waveform: RecordingLike | None
     record_length: int | None
     sample_rate: float | None
     format: str | None

@@ -2,14 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
-from typing import Any
 
 import numpy as np
 from scipy import fft
 
 from rfsense.core.checks import choose
 from rfsense.core.errors import InputError
-from rfsense.core.types import Array, Seed
+from rfsense.core.types import Array, JsonValue, Seed
 from rfsense.core.units import from_db
 from rfsense.signals.channels import uav_channel
 from rfsense.signals.noise import complex_noise
@@ -70,7 +69,7 @@ class Scene:
     """``samples`` is (transmitters, recordings, records, samples); raw captures lack the records axis."""
 
     samples: Array
-    truth: dict[str, Any]
+    truth: dict[str, JsonValue]
     sample_rate: float = SAMPLE_RATE
     center_frequency: float = CENTER_FREQUENCY
 

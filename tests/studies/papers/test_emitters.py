@@ -15,6 +15,7 @@ def small(monkeypatch):
     monkeypatch.delitem(paper.ESTIMATORS, "svm")
 
 
+@pytest.mark.slow
 def test_every_pipeline_is_swept_and_the_default_beats_them(small, tmp_path):
     for name, own in emitters.simulate(
         transmitters=2, recordings=2, records=12, samples=1024
@@ -43,5 +44,6 @@ def test_every_pipeline_is_swept_and_the_default_beats_them(small, tmp_path):
     assert result.tables["own-recordings"][0]["accuracy"] > 0.9
 
 
+@pytest.mark.slow
 def test_the_demo_tells_its_transmitters_apart():
     assert float(demo.section(0).blocks[1].values["Accuracy, by recording split"].rstrip("%")) > 95

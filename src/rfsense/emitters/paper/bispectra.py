@@ -28,6 +28,14 @@ def bispectrum(samples: AnyArray, fft_size: int = 128, window: bool = True) -> A
     It is large where the phase at k + l is locked to the sum of those at k and l, as a square law makes it,
     and averages to zero where the three are independent. Each segment's mean is removed first.
 
+    Args:
+        samples: ``(..., samples)``, in any Array API library.
+        fft_size: Samples in each segment, an even number from 8 to 1,024; 128 by default.
+        window: Taper each segment with a Hann window. True by default.
+
+    Returns:
+        The mean over segments of X(k)·X(l)·conj(X(k + l)), where X is the DFT over its length.
+
     >>> n = np.arange(64)
     >>> coupled = sum(np.cos(2 * np.pi * k * n / 64) for k in (5, 9, 14))
     >>> round(float(abs(bispectrum(coupled, 64, window=False)[9, 5])), 3)  # (1/2)³
@@ -47,6 +55,14 @@ def integrated_bispectra(samples: AnyArray, fft_size: int = 128, of: str = "enve
     The paths are lines parallel to an axis (``aib``), rays from the origin (``rib``), and circles (``cib``)
     and squares (``sib``) around it. Records are scaled to [−1, 1] first. The bispectrum of IQ samples averages
     to zero, so a complex record is taken as its ``envelope`` |x|², or as its ``real`` part.
+
+    Args:
+        samples: ``(..., samples)``, in any Array API library.
+        fft_size: Samples in each segment, an even number from 8 to 1,024; 128 by default.
+        of: What stands for a complex record: ``envelope`` (the default) or ``real``.
+
+    Returns:
+        For each integral's name, an array of ``(..., paths)``.
 
     >>> found = integrated_bispectra(np.random.default_rng(0).normal(size=(3, 5000)))
     >>> {name: values.shape for name, values in found.items()}

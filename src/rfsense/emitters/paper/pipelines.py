@@ -142,10 +142,13 @@ def paper_pipeline(method: str = "cib-aib", classifier: str = "svm", of: str = "
     """One of the paper's systems, from ``(records, samples)`` to names.
 
     Args:
-        method: ``cib-aib``, ``cib-rib`` or ``rib-aib``, each also with ``-sum``; or ``sib``, ``aib``, ``rib``
-            or ``cib`` alone.
-        classifier: ``knn``, ``naive-bayes`` or ``svm``.
-        of: What stands for a complex record; see `integrated_bispectra`.
+        method: ``cib-aib`` (the default), ``cib-rib`` or ``rib-aib``, each also with ``-sum``; or ``sib``,
+            ``aib``, ``rib`` or ``cib`` alone.
+        classifier: ``knn``, ``naive-bayes`` or ``svm`` (the default).
+        of: What stands for a complex record: ``envelope`` (the default) or ``real``.
+
+    Returns:
+        An unfitted scikit-learn pipeline.
 
     >>> list(paper_pipeline("rib-aib", "knn").named_steps)
     ['features', 'reduction', 'classifier']
