@@ -20,7 +20,19 @@ from rfsense.core.errors import InputError
 from rfsense.core.types import PathLike
 from rfsense.recordings import identify, radar_files
 from rfsense.recordings.faults import reading
-from rfsense.recordings.formats import hdf5, matlab, netcdf, numpy_files, raw, sigmf, table, wav
+from rfsense.recordings.formats import (
+    csi_logs,
+    hdf5,
+    matlab,
+    netcdf,
+    numpy_files,
+    raw,
+    sigmf,
+    table,
+    table_pipe,
+    wav,
+    xethru,
+)
 from rfsense.recordings.names import NameHints, format_of_name, hints_in_name
 from rfsense.recordings.pipe import Inflow, PipeRecording
 from rfsense.recordings.recording import Recording
@@ -39,6 +51,10 @@ READERS: dict[str, Callable[[Source, str | None], Recording]] = {
     "hdf5": hdf5.read,
     "netcdf": netcdf.read,
     "csv": table.read,
+    xethru.FORMAT: xethru.read,
+    csi_logs.INTEL: csi_logs.read_intel,
+    csi_logs.NEXMON: csi_logs.read_nexmon,
+    csi_logs.ESP32: csi_logs.read_esp32,
 }
 _ALIASES = {
     "acconeer": "hdf5",
@@ -49,6 +65,8 @@ _ALIASES = {
     "cf64_le": "cf64",
 }
 _SAMPLED_WINDOWS = 16
+#: The header of a wide table, which can fill all that is peeked at and has few digits.
+_HEADINGS = re.compile(rb"(?=(.*?[,;\t]){8})[\t\n\r -~]+", re.DOTALL)
 _NOT_A_RECORDING = re.compile(r"^\.|\.sigmf-data|^(readme|licen[cs]e|notes?)\b.*\.txt$", re.IGNORECASE)
 
 
@@ -62,6 +80,7 @@ def open(
     config: PathLike | None = None,
     board: str | None = None,
     shape: Sequence[int] | None = None,
+    live: bool = False,
 ) -> Recording:
     """Open a recording in any supported format, without reading its samples where the format allows.
 
@@ -79,6 +98,7 @@ def open(
         board: The TI board, such as ``xwr6843aop``; by default the one that `config` shows.
         shape: The shape to give the samples, in C order; by default the file's own. If they fill it several
             times, a first axis counts the frames. With it, `format` may be ``s16``, ``u16``, ``f32`` or ``f64``.
+        live: Hand on the rows of a table in a pipe as they arrive, and do not wait for its end; False by default.
 
     Returns:
         The recording, of shape ``(..., channels, samples)``, whose samples are read on demand.
@@ -99,7 +119,7 @@ def open(
         if format is not None:
             format = _known_format(format)
         recording = radar_files.open_frames(
-            Path(name), format, config, shape, board, lambda path, format: _open_path(path, format, var)
+            Path(name), format, config, shape, board, lambda path, format: _open_path(path, format, var, live)
         )
         if not isinstance(recording, PipeRecording):
             _check_not_empty(recording)
@@ -169,9 +189,9 @@ def _is_half_of_pair(path: Path) -> bool:
     return sigmf.stem_of(path) != path and any(part in path.name.lower() for part in (sigmf.META, sigmf.DATA))
 
 
-def _open_path(path: Path, format: str | None, var: str | None) -> Recording:
+def _open_path(path: Path, format: str | None, var: str | None, live: bool) -> Recording:
     if str(path) == "-":
-        return _open_stream(getattr(sys.stdin.buffer, "raw", sys.stdin.buffer), path, format, var)
+        return _open_stream(getattr(sys.stdin.buffer, "raw", sys.stdin.buffer), path, format, var, live)
     if not path.exists() or path.is_dir():
         found = path.name and (sigmf.find_part(path, sigmf.META) or sigmf.find_part(path, sigmf.ARCHIVE))
         if not found:
@@ -180,7 +200,7 @@ def _open_path(path: Path, format: str | None, var: str | None) -> Recording:
             )
         path = found
     if not path.is_file():
-        return _open_stream(path.open("rb", buffering=0), path, format or format_of_name(path), var)
+        return _open_stream(path.open("rb", buffering=0), path, format or format_of_name(path), var, live)
     if _is_half_of_pair(path) and (format not in raw.DTYPES or sigmf.find_part(path, sigmf.META)):
         return _open_pair(path, format)
     warnings: list[str] = []
@@ -206,6 +226,8 @@ def _open_source(source: Source, format: str | None, var: str | None) -> Recordi
     head = source.read(0, identify.HEAD_BYTES)
     named = format_of_name(source.path)
     evident = identify.container_format(head)
+    if evident is None and named not in raw.DTYPES and format not in raw.DTYPES:
+        evident = csi_logs.format_of(source) or (xethru.FORMAT if xethru.record_type(source) else None)
     if evident is None and named in (None, "csv", *raw.DTYPES) and identify.is_text(head):
         evident = "csv"
     identify.check_agreement(format, evident)
@@ -216,13 +238,13 @@ def _open_source(source: Source, format: str | None, var: str | None) -> Recordi
         recording = raw.read(source, chosen)
         _check_samples(recording, named, format, "the extension")
         return recording
-    if evident is None and chosen not in ("csv", "mat", "hdf5"):  # these need no signature
+    if evident is None and chosen not in ("csv", "mat", "hdf5", csi_logs.ESP32):  # these need no signature
         raise InputError(f"it does not start as a {chosen} file does; if it is raw samples, give `format`")
     return READERS[chosen](source, var)
 
 
-def _open_stream(stream: Any, path: Path, format: str | None, var: str | None) -> Recording:
-    """Raw samples stream. Any other format is collected to its end first."""
+def _open_stream(stream: Any, path: Path, format: str | None, var: str | None, live: bool) -> Recording:
+    """Raw samples stream, and so does a table if `live`. Any other format is collected to its end first."""
     inflow = Inflow(stream, closes=path.name != "-")
     if stream.isatty():
         raise InputError("it is a terminal; pipe a recording into the command, or give a file")
@@ -231,8 +253,12 @@ def _open_stream(stream: Any, path: Path, format: str | None, var: str | None) -
     warnings: list[str] = []
     if format is None:
         head = inflow.peek(identify.HEAD_BYTES)
-        if head and not (identify.container_format(head) or identify.is_text(head) or compression_of(head)):
+        is_text = identify.is_text(head) or (live and bool(_HEADINGS.fullmatch(head)))
+        format = "csv" if live and is_text and b"CSI_DATA" not in head else None
+        if head and not (identify.container_format(head) or is_text or compression_of(head)):
             raise InputError(f"raw samples do not tell their format; give `format` {', '.join(raw.DTYPES)}")
+    if live and format == "csv":
+        return table_pipe.open_table(inflow, var, str(path))
     recording = _open_source(decompressed(spooled(path, inflow.rest()), warnings), format, var)
     recording.warnings += warnings
     return recording

@@ -9,7 +9,7 @@ import numpy as np
 
 from rfsense.recordings import limits
 from rfsense.recordings.faults import parsing
-from rfsense.recordings.formats import hdf5, matlab5
+from rfsense.recordings.formats import hdf5, matlab5, pulson
 from rfsense.recordings.recording import Recording
 from rfsense.recordings.source import Source
 from rfsense.recordings.stores import Store
@@ -23,6 +23,8 @@ def read(source: Source, var: str | None) -> Recording:
     order = matlab5.BYTE_ORDERS.get(source.read(matlab5.HEADER_BYTES - 2, 2))
     with parsing("MATLAB"):
         variables = matlab5.variables(source, order) if order else _version_4(source)
+        if (scans := pulson.scans_in(variables)) and var in (None, scans):
+            return pulson.from_scans(variables, scans)
     return from_variables(variables, var, "mat")
 
 

@@ -15,9 +15,8 @@ from numpy.typing import NDArray
 from rfsense.core.errors import InputError
 from rfsense.recordings import limits
 from rfsense.recordings.formats.table_cells import Number, is_number, number
-from rfsense.recordings.formats.table_index import index_columns, row_rate
-from rfsense.recordings.formats.table_layout import Layout, find_layout, is_blank, split
-from rfsense.recordings.names import iq_pairs
+from rfsense.recordings.formats.table_columns import find_columns, widened
+from rfsense.recordings.formats.table_layout import Layout, find_layout, is_blank, split, stamped_seconds
 from rfsense.recordings.recording import Recording
 from rfsense.recordings.source import CHUNK_BYTES, Source
 from rfsense.recordings.variables import from_array
@@ -37,8 +36,8 @@ def read(source: Source, var: str | None) -> Recording:
             layout, parts = _parse(_pieces(text), warnings)
         finally:
             text.detach()
-    recording = _recording(parts[0] if len(parts) == 1 else np.concatenate(parts), layout.names, var)
-    if gaps := sorted(set(range(layout.columns[0], layout.columns[-1])) - set(layout.columns)):
+    recording = _recording(parts[0] if len(parts) == 1 else np.concatenate(parts), layout, var)
+    if gaps := sorted(set(range(layout.columns[0], layout.columns[-1])) - {*layout.columns, layout.stamps}):
         warnings.append(
             f"left out {len(gaps)} column(s) without numbers, the first being column {gaps[0] + 1}"
         )
@@ -73,10 +72,16 @@ def _parse(pieces: Iterator[tuple[str, bool]], warnings: list[str]) -> tuple[Lay
     for piece, is_last in itertools.chain([(first[layout.start :], is_only)], pieces):
         rows = _without_footer(piece, layout, warnings) if is_last else piece
         lines = rows.split("\n")[:-1]
-        values = _parse_plain(rows, lines, layout)
-        parts.append(_parse_cells(lines, layout, line) if values is None else values)
+        parts.append(parse_rows(rows, lines, layout, line))
         line += len(lines)
     return layout, parts
+
+
+def parse_rows(piece: str, lines: list[str], layout: Layout, first_line: int) -> NDArray[Any]:
+    """The numbers in the `lines` of `piece`, and last their time of day if the layout has a column for it."""
+    values = _parse_plain(piece, lines, layout)
+    values = _parse_cells(lines, layout, first_line) if values is None else values
+    return values if layout.stamps is None else np.column_stack([values, stamped_seconds(lines, layout)])
 
 
 def _without_footer(piece: str, layout: Layout, warnings: list[str]) -> str:
@@ -148,41 +153,38 @@ def _parse_cells(lines: list[str], layout: Layout, first_line: int) -> NDArray[A
     return np.array(values).reshape(-1, len(layout.columns))
 
 
-def _recording(values: NDArray[Any], names: list[str] | None, var: str | None) -> Recording:
-    indices = index_columns(values, names)
-    rate = row_rate(values, names, indices)
-    if var is not None:
-        values = values[:, [_column(name, names) for name in var.split(",", 1)]]
-    else:
-        if indices:
-            values = np.delete(values, indices, axis=1)
-            names = names and [name for column, name in enumerate(names) if column not in indices]
-        if names and len(names) <= limits.MAX_CHANNELS and values.dtype.kind != "c":
-            values = _with_pairs_joined(values, names)
-    recording = from_array(values[0] if len(values) == 1 and values.shape[1] > 2 else values, "csv")
-    if rate is not None:
-        recording.metadata["frame_rate"] = rate
-        recording.sample_rate = rate if recording.ndim == 1 else None
+def _recording(values: NDArray[Any], layout: Layout, var: str | None) -> Recording:
+    values, stamps = (values, None) if layout.stamps is None else (values[:, :-1], values[:, -1].real)
+    names, metadata = layout.names, dict[str, Any]()
+    if var is None and (wide := widened(values, names)):
+        (values, names, metadata), stamps = wide, None
+    columns = find_columns(values, names, var)
+    clock = columns.clock
+    times, in_seconds = None if clock is None else clock.read(values), bool(clock and clock.seconds)
+    if stamps is not None and not in_seconds and np.isfinite(stamps).all() and np.ptp(stamps):
+        times, in_seconds = np.unwrap(stamps, period=86_400), True
+    if times is not None and (np.diff(times) < 0).any():
+        # Rows with the same time keep their order, which in a table that has the newest first is backwards.
+        rows = np.arange(len(times))[:: 1 if times[-1] >= times[0] else -1]
+        rows = rows[np.argsort(times[rows], kind="stable")]
+        values, times = values[rows], times[rows]
+    samples = columns.samples(values)
+    recording = from_array(samples[0] if len(samples) == 1 and samples.shape[1] > 2 else samples, "csv")
+    recording.metadata = metadata
+    if columns.left_out:
+        recording.warnings.append(f"left out as no samples: {', '.join(columns.left_out[:10])}")
+    if times is not None:
+        _add_times(recording, times - times[0], in_seconds)
     return recording
 
 
-def _column(name: str, names: list[str] | None) -> int:
-    if not names or name.strip() not in names:
-        known = (
-            f"choose from {', '.join(names[:20])}" if names else "the table has no header, so leave it out"
-        )
-        raise InputError(f"`var={name!r}` is not a column of numbers; {known}")
-    return names.index(name.strip())
-
-
-def _with_pairs_joined(values: NDArray[Any], names: list[str]) -> NDArray[Any]:
-    """Take the columns that are named as I and Q, if they are all of them or the only such pair of a few."""
-    pairs = iq_pairs(names)
-    if not pairs or (2 * len(pairs) != len(names) and (len(pairs) > 1 or len(names) > 8)):
-        return values
-    position = {name: column for column, name in enumerate(names)}
-    joined = values[:, [[position[name] for name in pair] for pair in pairs]]
-    return joined[:, 0] if len(pairs) == 1 else joined
+def _add_times(recording: Recording, times: NDArray[Any], in_seconds: bool) -> None:
+    """Keep the rows' times. If they have a unit and no gaps, they give the rate."""
+    recording.metadata["frame_time_s" if in_seconds else "frame_number"] = times
+    period = times[-1] / (len(times) - 1)
+    if in_seconds and np.abs(np.diff(times) - period).max() < period / 2:
+        recording.metadata["frame_rate"] = rate = float(f"{1 / period:.9g}")
+        recording.sample_rate = rate if recording.ndim == 1 else None
 
 
 def write(file: IO[bytes], blocks: Iterable[NDArray[Any]]) -> None:

@@ -21,6 +21,7 @@ _PROBE_CHARACTERS = 300
 _COMMENT_MARKS = ("#", "%", "//")
 _SPREADSHEET_ERROR = re.compile(r"#(N/?[ADV]\b|\w[\w/]*[!?]|#+[,;\t])")
 _HALVED_NUMBERS = re.compile(r"(?:-?(?:0|[1-9]\d*+),\d++(?:,|$)){2,}+")
+_STAMP = re.compile(r"(?<![\d:])([012]?\d):([0-5]\d):([0-6]\d(?:[.,]\d+)?)(?![\d:])")
 _JUDGED_COLUMNS = 32
 _DELIMITERS = "\t;|, "
 
@@ -36,6 +37,8 @@ class Layout:
     names: list[str] | None
     start: int
     line: int
+    #: The column of dates or times of day, if there is one.
+    stamps: int | None = None
 
 
 @dataclass(frozen=True)
@@ -86,7 +89,23 @@ def find_layout(text: str) -> Layout:
     if first + 2 < len(head) and _is_numbered_header(head[first : first + 2], delimiter, decimal, columns):
         first += 1
     names = _names(head[:first], delimiter, width, columns)
-    return Layout(delimiter, decimal, width, columns, names, head[first].start, head[first].number)
+    stamps = next((at for at, cell in enumerate(rows[0]) if at not in columns and _STAMP.search(cell)), None)
+    return Layout(delimiter, decimal, width, columns, names, head[first].start, head[first].number, stamps)
+
+
+def stamped_seconds(lines: list[str], layout: Layout) -> list[float]:
+    """The time of day of each row, in seconds; NaN where it has none."""
+    assert layout.stamps is not None
+    cells = (
+        split(line, layout.delimiter)[layout.stamps : layout.stamps + 1]
+        for line in lines
+        if not is_blank(line)
+    )
+    found = (_STAMP.search("".join(cell)) for cell in cells)
+    return [
+        3600 * int(time[1]) + 60 * int(time[2]) + float(time[3].replace(",", ".")) if time else np.nan
+        for time in found
+    ]
 
 
 def _head(text: str) -> list[_Line]:

@@ -1,0 +1,169 @@
+"""What a table's columns mean: which are samples, which pair up into complex ones, and which tell the time."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rfsense.core.errors import InputError
+from rfsense.recordings import limits
+from rfsense.recordings.formats.table_index import Clock, find_clock, index_columns, words
+from rfsense.recordings.names import iq_pairs
+
+_ASIDE = re.compile(
+    r"(?<![a-z])(temp|temperature|count|counter|cnt|seq|sequence|tick|ticks|time|timestamp|epoch|millis|micros"
+    r"|humidity|battery|label)(?![a-z])"
+)
+_MAGNITUDE = re.compile(r"(?<![a-z])(magnitude|mag|amplitude|ampl|amp|abs)(?![a-z])")
+_PHASE = re.compile(r"(?<![a-z])(phase|pha|ph|phi|angle|arg)(?![a-z])")
+_UNIT = re.compile(r"(?<![a-z])(db|dbm|deg|degrees|rad|radians)(?![a-z])|°")
+_BIN = re.compile(
+    r"(range|distance|bin|cell|gate|tap|point|subcarrier|col|column)( (bin|index|idx|no|id|m|cm|mm))*"
+)
+_METRES = {"m": 1.0, "cm": 0.01, "mm": 0.001}
+_FEWEST_IN_FAMILY = 4
+
+
+@dataclass(frozen=True)
+class Columns:
+    """How rows of numbers become samples.
+
+    `kept` has the columns of real samples, or a pair of columns for each complex one. A pair is I and Q unless
+    `polar` gives whether its magnitude is in decibels and its phase in degrees. `left_out` names the measurements
+    beside the samples.
+    """
+
+    kept: NDArray[Any]
+    clock: Clock | None = None
+    polar: tuple[bool, bool] | None = None
+    left_out: list[str] = field(default_factory=list)
+
+    def samples(self, values: NDArray[Any]) -> NDArray[Any]:
+        """The samples of some rows, as ``(rows, columns[, 2])``."""
+        if self.kept.shape == values.shape[1:] and self.kept[0] == 0 and (np.diff(self.kept) == 1).all():
+            return values
+        chosen = values[:, self.kept]
+        if self.polar is not None:
+            size, phase = chosen[..., 0], chosen[..., 1]
+            size, phase = (
+                10 ** (size / 20) if self.polar[0] else size,
+                np.radians(phase) if self.polar[1] else phase,
+            )
+            chosen = np.stack([size * np.cos(phase), size * np.sin(phase)], axis=-1)
+        return chosen[:, 0] if self.kept.shape == (1, 2) else chosen
+
+
+def find_columns(values: NDArray[Any], names: list[str] | None, var: str | None) -> Columns:
+    """Judge the columns by their names, and by these rows."""
+    indices = index_columns(values, names)
+    clock = find_clock(values, names, indices)
+    if var is not None:
+        return Columns(np.array([_column(name, names) for name in var.split(",", 1)]), clock)
+    others = [column for column in range(values.shape[1]) if column not in indices]
+    if not names or len(names) > limits.MAX_CHANNELS:
+        return Columns(np.array(others), clock)
+    kept = _measured(others, names)
+    left_out = [
+        names[column] for column in others if column not in kept and (not clock or column != clock.column)
+    ]
+    if values.dtype.kind != "c":
+        position = {names[column]: column for column in kept}
+        for pairs, is_polar in ((iq_pairs(position), False), (_polar_pairs(list(position)), True)):
+            # They must be all of the columns, or the only such pair of a few.
+            if pairs and (2 * len(pairs) == len(kept) or (len(pairs) == 1 and len(kept) <= 8)):
+                joined = np.array([[position[name] for name in pair] for pair in pairs])
+                polar = _polar_units(*pairs[0], values[:, joined[:, 1]]) if is_polar else None
+                return Columns(joined, clock, polar, left_out)
+    return Columns(np.array(kept), clock, None, left_out)
+
+
+def widened(
+    values: NDArray[Any], names: list[str] | None
+) -> tuple[NDArray[Any], list[str], dict[str, Any]] | None:
+    """A table with a row for each frame and bin as one with a row for each frame; None for any other table.
+
+    Returns its values and names, and metadata. Frames that lack a bin are left out, as if they were lost.
+    """
+    if not 3 <= values.shape[1] <= 6 or values.dtype.kind == "c" or len(values) < 8:
+        return None
+    if names is None and _counts_bins(values):
+        names = ["frame", "bin", *(["value"] if values.shape[1] == 3 else ["I", "Q"])]
+    inner = next((at for at, name in enumerate(names or ()) if _BIN.fullmatch(words(name))), None)
+    if names is None or inner is None or len(names) != values.shape[1]:
+        return None
+    bins, bin_of = np.unique(values[:, inner], return_inverse=True)
+    rest = [at for at in range(len(names)) if at != inner]
+    keys = [at for at in rest if len(np.unique(values[:, at])) <= 1.5 * len(values) / len(bins) + 1]
+    keys = [at for at in keys if find_clock(np.unique(values[:, at])[:, None], [names[at]], [0])]
+    if len(bins) < 2 or not keys:
+        return None
+    frames, first, frame_of = np.unique(values[:, keys[0]], return_index=True, return_inverse=True)
+    if len(np.unique(frame_of * len(bins) + bin_of)) < len(values):
+        raise InputError(
+            f"some {names[keys[0]]} and {names[inner]} occur in several rows; keep one row for each"
+        )
+    measured = _measured([at for at in rest if at not in keys and names[at]], names)
+    wide = np.full((len(frames), len(measured), len(bins)), np.nan)
+    wide[frame_of, :, bin_of] = values[:, measured]
+    wide = np.hstack([values[first][:, keys], wide.reshape(len(frames), -1)])
+    if not (is_whole := np.isfinite(wide).all(axis=1)).any():
+        raise InputError(f"no {names[keys[0]]} has a row for every {names[inner]}; complete the table")
+    wide_names = [names[at] for at in keys] + [
+        f"{names[at]} {bin}" for at in measured for bin in range(len(bins))
+    ]
+    unit = _METRES.get(words(names[inner]).split()[-1])
+    return wide[is_whole], wide_names, {"range_m": bins * unit} if unit else {}
+
+
+def _counts_bins(values: NDArray[Any]) -> bool:
+    """Whether the second column counts up over and over, and the first changes just when it starts again."""
+    steps = np.diff(values[:, :2], axis=0)
+    again = steps[:, 1] < 0
+    return bool(again.sum() > 2 and (steps[~again] == [0, 1]).all() and (steps[again, 0] > 0).all())
+
+
+def _measured(columns: list[int], names: list[str]) -> list[int]:
+    """The columns of samples: those of numbered families, such as bin0, bin1, …; or else all but known asides."""
+    families = {column: re.sub(r"[-+]?\d+([.,]\d+)?", "#", names[column]) for column in columns}
+    sizes = Counter(families.values())
+    members = [
+        column
+        for column in columns
+        if "#" in families[column] and sizes[families[column]] >= _FEWEST_IN_FAMILY
+    ]
+    candidates = members if 2 * len(members) > len(columns) else columns
+    return [column for column in candidates if not _ASIDE.search(words(names[column]))] or candidates
+
+
+def _polar_pairs(names: list[str]) -> list[tuple[str, str]]:
+    def stem(name: str, kind: re.Pattern[str]) -> str:
+        return "".join(_UNIT.sub("", kind.sub("", words(name))).split())
+
+    phases = {stem(name, _PHASE): name for name in names if _PHASE.search(words(name))}
+    sizes = {stem(name, _MAGNITUDE): name for name in names if _MAGNITUDE.search(words(name))}
+    return [(name, phases[key]) for key, name in sizes.items() if key in phases]
+
+
+def _polar_units(size: str, phase: str, phases: NDArray[Any]) -> tuple[bool, bool]:
+    """Whether magnitudes are in decibels and phases in degrees. Unwrapped radians never jump by more than π."""
+    in_decibels, unit = bool(_UNIT.search(words(size))), _UNIT.search(words(phase))
+    if unit:
+        return in_decibels, not unit[0].startswith("rad")
+    largest = np.abs(phases).max()
+    if 2 * np.pi + 0.01 < largest <= 360 and np.abs(np.diff(phases, axis=0)).max(initial=0) <= np.pi + 0.01:
+        raise InputError(f"{phase} may be in degrees or in radians; end its name in (deg) or (rad)")
+    return in_decibels, bool(2 * np.pi + 0.01 < largest <= 360)
+
+
+def _column(name: str, names: list[str] | None) -> int:
+    if not names or name.strip() not in names:
+        known = (
+            f"choose from {', '.join(names[:20])}" if names else "the table has no header, so leave it out"
+        )
+        raise InputError(f"`var={name!r}` is not a column of numbers; {known}")
+    return names.index(name.strip())
