@@ -20,6 +20,7 @@ WRITERS = {
     f"{SCAN} --csv": ".csv",
     f"{SCAN} --annotate": ".sigmf-meta .sigmf",
     f"{DESIGN} --output": ".npy .npz .mat .csv .txt",
+    "presence detect room --frame-rate 20 --csv": ".csv",
     "presence train rooms --output": ".model",
     "emitters enroll radios --output": ".model",
     f"{IDENTIFY} --annotate": ".sigmf-meta",

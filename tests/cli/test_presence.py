@@ -1,4 +1,7 @@
 import json
+import subprocess
+import sys
+import threading
 
 import numpy as np
 import pytest
@@ -112,3 +115,59 @@ def test_train_evaluate_and_detect_with_the_model(cli, tmp_path, rng):
     assert cli("presence", "detect", scan, "--model", model, "--json").json["present"] is True
     model.write_bytes(model.read_bytes()[:-40])
     assert "damaged" in cli("presence", "detect", scan, "--model", model).err
+
+
+@pytest.mark.parametrize("sensor", ["cw", "fmcw", "csi"])
+def test_a_simulated_file_names_its_sensor_and_draws(cli, tmp_path, sensor):
+    path, page = tmp_path / "scene.npz", tmp_path / "page.html"
+    cli(
+        "simulate",
+        "presence",
+        "-o",
+        path,
+        "--sensor",
+        sensor,
+        "--snr-db",
+        25,
+        "--pause",
+        "40:",
+        "--duration",
+        60,
+    )
+    result = cli("presence", "detect", path, "--json", "--report", page).json
+    assert (result["sensor"], result["detections"][0]["pauses"][0]["ongoing"]) == (sensor, True)
+    assert page.read_text().count("data:image/png") == 3
+
+
+def test_the_waveform_is_saved_and_replaces_no_recording(cli, tmp_path, frames):
+    scan, other, table = (tmp_path / f"{name}.csv" for name in ("scan", "other", "chest"))
+    for path in (scan, other):
+        path.write_text(text(frames))
+    assert cli("presence", "detect", "--csv", other, scan, "--rate", 20).status == 2
+    assert other.read_text() == text(frames)
+    assert cli("presence", "detect", scan, "--rate", 20, "--csv", table).status == 0
+    times, movement = np.loadtxt(table, delimiter=",", skiprows=1, usecols=(2, 3)).T
+    assert abs(np.mean(movement * np.exp(2j * np.pi * 0.25 * times))) > 0.6 * movement.std()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["table", "raw"])
+def test_a_verdict_comes_while_the_pipe_is_open(frames, kind):
+    command = [sys.executable, "-m", "rfsense", "presence", "detect", "-", "--events", "--step", "5"]
+    if kind == "table":
+        rows = np.c_[np.arange(300) / 20, frames][np.arange(300) % 50 != 44]
+        content = text([["time_s", *(f"bin{i}" for i in range(200))], *rows]).encode()
+    else:
+        command += ["--format", "f32", "--shape", "200", "--frame-rate", "20"]
+        content = frames.astype("<f4").tobytes()
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        watchdog = threading.Timer(60, process.kill)
+        watchdog.start()
+        process.stdin.write(content)
+        process.stdin.flush()
+        lines = [json.loads(process.stdout.readline()) for _ in range(3)]
+        process.stdin.close()
+        watchdog.cancel()
+    assert [line["end_s"] for line in lines] == pytest.approx([5, 10, 15])
+    assert (process.returncode, lines[-1]["present"]) == (0, True)
+    assert lines[-1]["detections"][0]["breaths_per_minute"] == pytest.approx(15, abs=1.5)

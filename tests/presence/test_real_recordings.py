@@ -77,3 +77,32 @@ def test_acconeer_person_is_found_backwards_and_in_one_sweep(data):
         assert [found.range_bin for found in detect(changed, 20).detections] == [6]
     for start in range(0, 600, 100):
         assert detect(frames[start : start + 150], 20).status != "not-detected"
+
+
+@pytest.mark.parametrize("name", ["presence-default", "presence-short_range", "smart_presence"])
+def test_acconeer_movers(data, name):
+    assert [found.evidence for found in detect(data / "acconeer" / f"{name}.h5").detections] == ["motion"]
+
+
+def test_pulson_walker_comes_and_goes(data):
+    result = detect(data / "breathing" / "pulson_walker.mat")
+    (found,) = result.detections
+    ranges = [point.range_m for point in found.track]
+    assert (found.breaths_per_minute, result.frame_rate) == (None, pytest.approx(30.49, abs=0.02))
+    assert min(ranges[0], ranges[-1]) > min(ranges) + 2
+
+
+def test_continuous_wave_minute_by_minute(data):
+    minutes = np.asarray(rfsense.open(data / "breathing" / "cw.npz")).reshape(5, -1)
+    found = [detect(samples, 128).detections[0] for samples in minutes]
+    assert [one.breaths_per_minute for one in found] == pytest.approx([17, 16.5, 14, 16, 15.5], abs=1.5)
+    assert not any(one.pauses for one in found)
+
+
+def test_channels(data):
+    for per_minute in (12, 19, 27):
+        (found,) = detect(data / "breathing" / f"csi28_mover_{per_minute}.npz", sensor="csi").detections
+        assert found.breaths_per_minute == pytest.approx(per_minute, abs=0.3)
+    assert detect(data / "breathing" / "csi28_empty.npz", sensor="csi").status == "not-detected"
+    (found,) = detect(data / "breathing" / "intel5300_person.dat.xz").detections
+    assert (found.range_bin, found.breaths_per_minute) == (None, pytest.approx(14.6, abs=1))

@@ -1,5 +1,7 @@
+from .detection.live import follow as follow
 from .detection.monitor import Monitor as Monitor
 from .detection.pipeline import detect as detect
+from .export import save_waveforms as save_waveforms
 from .paper.estimators import Ahpd as Ahpd
 from .paper.estimators import AhpdFilter as AhpdFilter
 from .paper.estimators import Envelope as Envelope
@@ -14,12 +16,15 @@ from .paper.training import evaluate as evaluate
 from .paper.training import train as train
 from .result import Detection as Detection
 from .result import Evaluation as Evaluation
+from .result import Pause as Pause
+from .result import Position as Position
 from .result import PresenceResult as PresenceResult
 from .result import Verdict as Verdict
-from .sensors.frames import Layout as Layout
+from .sensors.layout import Layout as Layout
 from .simulation import Fan as Fan
 from .simulation import Flaws as Flaws
 from .simulation import Person as Person
 from .simulation import Room as Room
 from .simulation import Scene as Scene
+from .simulation import Walk as Walk
 from .simulation import simulate as simulate

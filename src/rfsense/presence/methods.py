@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 DEFAULT_METHOD, DEFAULT_PIPELINE, DEFAULT_PFA = "breathing", "envelope-svm", 1e-3
+#: Live verdicts: the seconds that each rests on, and the seconds from one to the next.
+DEFAULT_WINDOW_S, DEFAULT_STEP_S = 30.0, 3.0
 
 
 @dataclass(frozen=True)
@@ -38,4 +40,12 @@ SPLITS = {
     "recording": "whole recordings are held out",
     "random": "frames are split at random, so each recording is on both sides and the figures flatter",
     "obstacle": "every recording of one obstacle is held out at a time",
+}
+
+#: The kinds of sensor, and the axes of what each records.
+SENSORS = {
+    "pulsed": "(frames, [sweeps,] range bins)",
+    "cw": "one series, real or complex",
+    "fmcw": "(frames, [[antennas,] chirps,] beat samples)",
+    "csi": "(packets, [antennas,] subcarriers)",
 }

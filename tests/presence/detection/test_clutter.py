@@ -62,5 +62,4 @@ def test_violent_movement_in_one_place_is_never_not_detected(rng):
     frames = echo(100, 7, 0) + echo(30, 25, 3 * rng.standard_normal((FRAMES, 1)).cumsum(axis=0) % 41)
     frames[:, 22:29] += 60 * complex_noise(rng, (FRAMES, 1))
     result = detect(frames + complex_noise(rng, frames.shape), RATE)
-    assert result.status == "cannot-tell"
-    assert "may be a person" in result.reason
+    assert [found.evidence for found in result.detections] == ["motion"]

@@ -5,6 +5,7 @@ from rfsense import presence
 from rfsense.core.errors import InputError
 from rfsense.presence import Fan, Flaws, Layout, Person, Room, detect, simulate
 from rfsense.presence.detection import pipeline
+from rfsense.presence.simulation import _uneven_breaths
 from rfsense.signals.noise import complex_noise
 
 
@@ -95,13 +96,17 @@ def test_a_random_walk_in_every_bin_is_not_breathing(rng):
     assert np.mean([detect(x, 10, pfa=0.05).status != "not-detected" for x in walks]) <= 0.1
 
 
-def test_the_weakest_breathing_stated_is_found_and_half_of_it_mostly_is_not(rng):
-    weakest = np.median([detect(tone(rng, 30, 0), 20).weakest_breathing.amplitude for _ in range(9)])
-    found = [
-        np.mean([detect(tone(rng, 30, share * weakest), 20).present for _ in range(40)]) for share in (1, 0.5)
-    ]
-    assert found[0] >= 0.75
-    assert found[1] <= 0.25
+@pytest.mark.parametrize("seconds", [10, 30, 90])
+def test_uneven_breathing_as_weak_as_stated_is_found_and_a_twentieth_of_it_is_not(rng, seconds):
+    weakest = np.median([detect(tone(rng, seconds, 0), 20).weakest_breathing.amplitude for _ in range(5)])
+
+    def found(share):
+        frames = tone(rng, seconds, 0)
+        frames[:, 40] += share * weakest * _uneven_breaths(rng, np.arange(len(frames)) / 20, 15, 0.2)
+        return detect(frames, 20).present is True
+
+    assert np.mean([found(1) for _ in range(30)]) >= 0.85
+    assert np.mean([found(0.05) for _ in range(20)]) <= 0.3
 
 
 def test_a_wide_pulse_is_found_when_no_single_bin_shows_it(rng):

@@ -3,7 +3,8 @@ import pytest
 
 from rfsense.core.errors import InputError
 from rfsense.presence import Layout, detect, simulate
-from rfsense.presence.sensors.frames import open_frames, range_axis
+from rfsense.presence.sensors.frames import open_frames
+from rfsense.presence.sensors.layout import range_axis
 
 
 @pytest.mark.parametrize("baseband", [False, True])
@@ -37,3 +38,16 @@ def test_options_override_the_stored_range_axis():
     np.testing.assert_allclose(range_axis(3, Layout(range_start=0), stored), [0, 0.1, 0.5])
     np.testing.assert_allclose(range_axis(3, Layout(bin_length=2), stored), [1, 3, 5])
     assert range_axis(3, Layout(), {}) is None
+
+
+@pytest.mark.parametrize(
+    "stored",
+    [
+        {"frame_start": 0.7, "bin_length": 0.1},
+        {"frame_start": 0.7, "frame_stop": 1.0, "bin_length": 0.0125},
+        {"range_axis": np.array([0.7, 0.8, 0.9])},
+        {"range_axis": np.array([0, 0.1, 0.2]), "frame_start": 0.7},
+    ],
+)
+def test_xethru_scripts_state_the_range_in_several_ways(stored):
+    np.testing.assert_allclose(range_axis(3, Layout(), stored), [0.7, 0.8, 0.9])

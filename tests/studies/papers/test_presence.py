@@ -7,6 +7,7 @@ from rfsense.studies.demo import presence as demo
 from rfsense.studies.papers.presence import detectors
 
 
+@pytest.mark.slow
 def test_every_split_is_scored_and_the_papers_sums_are_checked(tmp_path, rng, monkeypatch):
     monkeypatch.setattr(detectors, "_EMPTY_SCENES", {7: 100})
     for number in range(4):

@@ -1,118 +1,143 @@
-"""One stretch of frames, from cells to people: the three tests, and what they are not allowed to count."""
+"""One stretch of frames, from cells to people: who walks, who breathes strongly, who weakly, and who churns."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from rfsense.core.types import Array
-from rfsense.presence.detection.bands import find_bumps, find_movement, is_restless, rigid_movement
-from rfsense.presence.detection.echoes import nearby_maximum
-from rfsense.presence.detection.evidence import SHARES, Evidence
-from rfsense.presence.detection.lines import find_lines, find_wide_lines, weakest_line
-from rfsense.presence.detection.machines import Vibration, remove_vibrations
-from rfsense.presence.detection.people import SHORTEST_FOR_RATE_S, Finding, gather_people
-from rfsense.presence.detection.spectrum import (
-    HIGHEST_HZ,
-    Spectrum,
-    middle,
-    slow_spectrum,
-    to_coefficients,
-)
-from rfsense.presence.detection.steadying import Steadied, steady
-from rfsense.presence.sensors.pulsed import Cells, range_cells
+from rfsense.presence.detection.breathers import find_breathers
+from rfsense.presence.detection.evidence import SHARES
+from rfsense.presence.detection.movers import Mover, find_churning
+from rfsense.presence.detection.people import Finding, describe_mover, is_repeat
+from rfsense.presence.detection.steadying import TOO_MUCH_MOTION
+from rfsense.presence.detection.stretch import Stretch
+from rfsense.presence.detection.weak import RESTLESS, WeakSearch, search_weak
+from rfsense.signals.series import runs, squared
 
-#: The weakest breathing is stated for 15 breaths a minute.
-_TYPICAL_HZ = 0.25
-_RESTLESS = (
-    "something moves too fast or too unevenly for breathing to show, and may be a person; "
-    "record again for 30 s or more"
-)
+#: Beside someone who walks, weak breathing is sought only in a calm spell of this length.
+_SHORTEST_CALM_S = 15
 
 
 @dataclass(frozen=True)
 class Analysis:
-    """What one stretch of frames shows. If nobody, `weakest` has the amplitude and SNR that would have."""
+    """Everyone found, strongest first. Without anyone, `doubt` is why that proves nothing, if so.
+
+    `weak` is the search for weak breathing, over the frames `stretch.calm`, if there was room for one.
+    """
 
     findings: list[Finding]
-    cells: Cells
-    recorded: Spectrum
-    scene: Steadied
-    vibrations: list[Vibration]
-    rigid: bool
-    weakest: tuple[float, float] | None
+    doubt: str | None
+    weak: WeakSearch | None
 
 
-def analyse(frames: Array, frame_rate: float, pfa: float, columns: tuple[float, float]) -> Analysis:
-    """Look for people between two columns. Echoes outside them still help to steady the radar."""
-    cells = range_cells(frames, frame_rate)
-    moving, vibrations = remove_vibrations(to_coefficients(cells.moving), frame_rate)
-    shaking = sum((nearby_maximum(line.power) for line in vibrations), np.zeros(len(cells.still)))
-    recorded = slow_spectrum(moving, cells.still, frame_rate)
-    scene = steady(cells, recorded, shaking)
-    spectrum = scene.spectrum
-    outside = np.maximum(columns[0] - cells.columns, cells.columns - columns[1])
-    searched = outside <= max(outside.min(), 0)
-    rigid = rigid_movement(scene)
-    movement = [e for e in find_movement(scene, searched, 0.05 * shaking + rigid) if e.p_value <= pfa]
-    rhythms = (
-        []
-        if movement and _has_no_rate(spectrum)
-        else _rhythms(scene, searched, pfa, len(searched) == frames.shape[1])
+def analyse(stretch: Stretch, searched: Array, pfa: float, noise: Array | None, breathing: bool) -> Analysis:
+    """Look for people in the `searched` cells. Echoes outside them still tell how the radar moves.
+
+    `noise` is each cell's noise power if it was measured. Without `breathing`, only motion is sought.
+    """
+    walker = _inside(stretch.walker, searched, pfa)
+    doubt = TOO_MUCH_MOTION if walker and walker.mover == "radar" else None
+    walker = None if doubt else walker
+    findings, weak = [], None
+    if breathing:
+        strong = find_breathers(stretch, searched, pfa)
+        findings, calm = list(strong.findings), stretch.calm
+        has_room = not walker or calm.stop - calm.start >= _SHORTEST_CALM_S * stretch.frame_rate
+        if (searched & ~strong.taken).any() and has_room:
+            weak = search_weak(stretch, strong, searched, pfa)
+            known = list(findings)
+            findings += [
+                person
+                for person in weak.findings
+                if not any(is_repeat(person, other, len(searched)) for other in known)
+                and (person.rate or not walker)
+            ]
+            doubt = doubt or weak.doubt
+        doubt = doubt or strong.doubt
+        # An echo whose rhythm only just missed is a person if its multipath is found to be one.
+        for source in strong.unsure:
+            repeats = [
+                found
+                for found in findings
+                if found.power < source.power and found.rate and is_repeat(found, source, len(searched))
+            ]
+            if repeats and not any(abs(found.cell - source.cell) <= 1 for found in findings):
+                others = [found for found in findings if all(found is not repeat for repeat in repeats)]
+                findings = [replace(source, p_value=min(found.p_value for found in repeats)), *others]
+        # The chest of someone who breathes deeply churns too.
+        searched = searched & ~strong.taken
+    if walker:
+        findings = _with_walker(findings, walker, stretch)
+    elif not stretch.walker and searched.any():
+        if stretch.front_end.sensor == "csi":
+            # The gain alone is no motion: receivers change it from packet to packet.
+            searched = searched & (np.arange(len(searched)) < len(searched) - 1)
+        churning = find_churning(
+            stretch.activity, stretch.cells, searched, noise, stretch.fixed, stretch.front_end.has_range
+        )
+        if churning and churning.mover == "itself" and (sure := _inside(churning, searched, pfa)):
+            findings = _with_churning(findings, sure, stretch)
+        elif churning and churning.mover in ("itself", "alone"):
+            doubt = doubt or RESTLESS
+    findings.sort(key=lambda person: -person.power)
+    return Analysis(
+        findings if stretch.front_end.has_range else findings[:1], None if findings else doubt, weak
     )
-    evidence = movement + [
-        item
-        for item in rhythms
-        if item.p_value <= pfa and not _is_artefact(item, scene, vibrations, frame_rate)
+
+
+def _inside(mover: Mover | None, searched: Array, pfa: float) -> Mover | None:
+    """The part of a mover's track that lies in the cells searched, if there is one and it is significant."""
+    if mover is None or mover.p_value > pfa * SHARES["motion"]:
+        return None
+    inside = searched[mover.cells]
+    if inside.sum() < 2:
+        return None
+    return replace(
+        mover,
+        windows=mover.windows[inside],
+        cells=mover.cells[inside],
+        p_value=mover.p_value / SHARES["motion"],
+    )
+
+
+def _with_walker(findings: list[Finding], walker: Mover, stretch: Stretch) -> list[Finding]:
+    """Someone who walks in and rests, or gets up and leaves, is one person."""
+    for number, person in enumerate(findings):
+        body = slice(max(person.cell - 2, 0), person.cell + 3)
+        if stretch.absences(body):
+            joined = replace(person, mover=walker, p_value=min(person.p_value, walker.p_value))
+            return [joined, *findings[:number], *findings[number + 1 :]]
+    return [*findings, describe_mover(stretch, walker)]
+
+
+def _with_churning(findings: list[Finding], mover: Mover, stretch: Stretch) -> list[Finding]:
+    """Motion explains the slow movement around it. It is itself explained by someone whose breaths are counted."""
+    moving, count = describe_mover(stretch, mover), len(stretch.cells.still)
+    variance = squared(stretch.coefficients[1:]).sum(axis=0)
+
+    def is_part(person: Finding, of: Finding) -> bool:
+        one, other = (replace(each, rate=None, power=variance[each.cell]) for each in (person, of))
+        return not stretch.front_end.has_range or is_repeat(one, other, count)
+
+    if any(
+        person.pauses is not None and (is_part(moving, person) or is_repeat(moving, person, count))
+        for person in findings
+    ):
+        return findings
+    # Whoever starts the radar and then sits down stirs their own range at the same time.
+    spell = next(
+        (
+            run
+            for run in runs(stretch.violent)
+            if run.start <= mover.windows[0] <= mover.windows[-1] < run.stop
+        ),
+        slice(0),
+    )
+    is_stirred = (stretch.activity.power[spell] > 10 * stretch.activity.quartiles[1]).any(axis=0)
+    for person in findings:
+        if is_stirred[person.cell] and person.pauses is not None:
+            return [replace(other, mover=mover) if other is person else other for other in findings]
+    return [
+        moving,
+        *(person for person in findings if person.pauses is not None or not is_part(person, moving)),
     ]
-    people = gather_people(evidence, spectrum, searched)
-    # Motion that may be the radar's own counts as a person only if its breaths can be counted.
-    findings = [person for person in people if person.rate or not scene.suspect[person.cell]]
-    if not (findings or scene.doubt) and is_restless(scene, searched, shaking + 2 * rigid):
-        scene = replace(scene, doubt=_RESTLESS)
-    weakest = None if findings else _weakest(spectrum, searched, pfa, cells.unit)
-    return Analysis(findings, cells, recorded, scene, vibrations, bool(rigid), weakest)
-
-
-def _has_no_rate(spectrum: Spectrum) -> bool:
-    """Whether a short recording has no strong cell ruled by three cycles or more, enough to count."""
-    if spectrum.duration_s >= SHORTEST_FOR_RATE_S:
-        return False
-    slowest = spectrum.power[1:6].max(axis=0)
-    countable = spectrum.power[6 : spectrum.index(HIGHEST_HZ) + 1].max(axis=0)
-    # A line's skirt is down to a quarter two coefficients away.
-    rival = np.maximum(slowest, 4 * spectrum.power[1:5].max(axis=0))
-    return not (countable > np.maximum(rival, slowest.max() / 30)).any()
-
-
-def _rhythms(scene: Steadied, searched: Array, pfa: float, unfiltered: bool) -> list[Evidence]:
-    """Lines and bumps. Cells that are still the input's own bins may each hold only a part of the pulse."""
-    seen = searched & ~scene.blind
-    wide = find_wide_lines(scene.spectrum, seen & ~scene.suspect, pfa) if unfiltered else []
-    return find_lines(scene.spectrum, seen, pfa) + find_bumps(scene.spectrum, seen) + wide
-
-
-def _is_artefact(evidence: Evidence, scene: Steadied, vibrations: list[Vibration], frame_rate: float) -> bool:
-    """Whether a rhythm is what cancelling the radar's motion left behind, or a machine's folded harmonic."""
-    cell, band = evidence.cell, scene.spectrum.band(*evidence.band)
-    power = scene.spectrum.power[band, cell].sum()
-    if scene.suspect[cell]:
-        return False
-    removed = scene.removed[:, max(cell - 1, 0) : cell + 2].max(axis=1)
-    around = removed[max(band.start - 8, 1) : band.stop + 8]
-    if power < 0.03 * removed[band].sum() and removed[band].max() > 20 * middle(around):
-        return True
-    reach = (evidence.high_hz - evidence.low_hz) / 2
-    return any(
-        np.abs(vibration.folded_harmonics(frame_rate) - evidence.hz).min() < reach + 0.005 * vibration.hz
-        for vibration in vibrations
-        if 2 * vibration.power[cell] > power
-    )
-
-
-def _weakest(spectrum: Spectrum, searched: Array, pfa: float, unit: float) -> tuple[float, float]:
-    """The amplitude and the SNR of the weakest breathing that would have shown in three cells of four."""
-    candidates = np.flatnonzero(searched)
-    clutter = spectrum.power[spectrum.index(0.1) : spectrum.index(0.7), candidates].sum(axis=0)
-    cell = int(candidates[np.argsort(clutter)[len(clutter) * 3 // 4]])
-    power = weakest_line(spectrum, cell, _TYPICAL_HZ, len(candidates), pfa * SHARES["line"])
-    return unit * (2 * power) ** 0.5, power / (float(spectrum.floor[cell]) * spectrum.frames)

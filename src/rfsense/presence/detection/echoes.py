@@ -6,12 +6,14 @@ import numpy as np
 
 from rfsense.core.types import Array
 from rfsense.presence.detection.spectrum import HIGHEST_HZ, LOWEST_HZ, Spectrum
-from rfsense.presence.sensors.pulsed import Cells
+from rfsense.presence.sensors.cells import Cells
 from rfsense.signals.series import squared
 
 #: A solid reflector keeps its magnitude however its phase turns. Noise has 0.27 on this scale.
 _STEADY_VARIATION = 0.04
 _MOST_ECHOES = 24
+#: An echo this near the start of the range axis may be leakage between the antennas, which does not shake.
+LEAKAGE_ZONE = 0.08
 
 
 @dataclass(frozen=True)
@@ -73,6 +75,11 @@ def solid_echoes(cells: Cells, spectrum: Spectrum) -> list[Echo]:
             unrest = slow_power(spectrum, peak) / profile[peak]
             echoes.append(Echo(peak, own, profile[peak], unrest, wandering))
     return echoes
+
+
+def has_steady_size(history: Array) -> bool:
+    """Whether one cell's magnitude varies as little as a solid echo's may."""
+    return bool(_variation(np.abs(history)) < 2 * _STEADY_VARIATION)
 
 
 def slow_power(spectrum: Spectrum, cell: int) -> float:

@@ -3,8 +3,9 @@
 import math
 from dataclasses import dataclass
 
-#: How the false-alarm probability is shared out. The tests overlap, and the last two seldom use their part.
-SHARES = {"line": 0.85, "wide line": 0.15, "bump": 0.05, "movement": 0.05}
+#: How the false-alarm probability is shared out. Only the line tests use up theirs, and only in white noise.
+#: The rhythm test uses its share on a strong echo that sways, where the line tests are blind.
+SHARES = {"line": 0.85, "wide line": 0.15, "bump": 0.05, "movement": 0.05, "rhythm": 0.5, "motion": 0.01}
 
 
 @dataclass(frozen=True)

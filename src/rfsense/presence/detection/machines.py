@@ -29,8 +29,8 @@ class Vibration:
         return np.asarray(np.abs((_HARMONICS * self.hz + frame_rate / 2) % frame_rate - frame_rate / 2))
 
 
-def remove_vibrations(coefficients: Array, frame_rate: float) -> tuple[Array, list[Vibration]]:
-    """Subtract the lines that outweigh all slow movement in their cell, whose skirts would hide breathing."""
+def remove_vibrations(coefficients: Array, frame_rate: float, free: Array) -> tuple[Array, list[Vibration]]:
+    """Subtract the lines that outweigh all slow movement in a `free` cell, whose skirts would hide breathing."""
     per_hz = 2 * len(coefficients) / frame_rate
     first = int(HIGHEST_HZ * per_hz) + 1
     block = min(max(32, round(per_hz)), len(coefficients) - first)
@@ -40,7 +40,7 @@ def remove_vibrations(coefficients: Array, frame_rate: float) -> tuple[Array, li
     vibrations: list[Vibration] = []
     for _ in range(_MOST_LINES if block >= 8 else 0):
         power = squared(cleaned)
-        if (line := _strongest_line(power, searched, block, slow)) is None:
+        if (line := _strongest_line(power, searched, free, block, slow)) is None:
             break
         index, cell = line
         near = slice(max(index - reach, first), index + reach + 1)
@@ -57,12 +57,14 @@ def remove_vibrations(coefficients: Array, frame_rate: float) -> tuple[Array, li
     return cleaned, vibrations
 
 
-def _strongest_line(power: Array, searched: Array, block: int, slow: slice) -> tuple[int, int] | None:
+def _strongest_line(
+    power: Array, searched: Array, free: Array, block: int, slow: slice
+) -> tuple[int, int] | None:
     """The coefficient and the cell of the strongest line, if there is one."""
     if not (parts := runs(searched)):
         return None
     peaks = reduce(np.maximum, (power[part].max(axis=0) for part in parts))
-    (cells,) = (peaks > power[slow].max(axis=0, initial=0)).nonzero()
+    (cells,) = (free & (peaks > power[slow].max(axis=0, initial=0))).nonzero()
     if not cells.size:
         return None
     # A peak that is not far above the cell's floor cannot be far above its surroundings either.

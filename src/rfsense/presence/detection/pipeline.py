@@ -7,14 +7,17 @@ import numpy as np
 
 from rfsense.core.checks import check_choice, resolve_pfa
 from rfsense.core.errors import InputError
+from rfsense.core.status import Status
 from rfsense.core.types import Array, PathLike, Progress
 from rfsense.presence.detection.spectrum import HIGHEST_HZ
-from rfsense.presence.detection.verdicts import Search, judge, searched_bins
+from rfsense.presence.detection.verdicts import Search, judge, make_search
+from rfsense.presence.detection.watch import Watch
 from rfsense.presence.methods import AHPD_METHODS, DEFAULT_METHOD, DEFAULT_PFA, METHODS
 from rfsense.presence.paper.ahpd import ahpd_presence
 from rfsense.presence.paper.model import Model, load_model
-from rfsense.presence.result import Detection, PresenceResult, Verdict
-from rfsense.presence.sensors.frames import Frames, Layout, open_frames
+from rfsense.presence.result import Detection, Pause, PresenceResult, Verdict
+from rfsense.presence.sensors.frames import Frames, open_frames
+from rfsense.presence.sensors.layout import Layout
 from rfsense.recordings import RecordingLike
 from rfsense.signals.series import equal_parts
 
@@ -33,24 +36,35 @@ def detect(
     false_alarms_per_hour: float | None = None,
     within: tuple[float, float] | None = None,
     layout: Layout | None = None,
+    sensor: str | None = None,
+    fixed: bool = False,
     method: str = DEFAULT_METHOD,
     model: Model | PathLike | None = None,
     progress: Progress | None = None,
 ) -> PresenceResult:
-    """Say whether someone is breathing in a radar recording, where, and how fast.
+    """Say whether someone breathes or moves in a recording, where, and how fast they breathe.
 
-    H0: the frames hold still echoes, machines and noise, and the radar may drift, shake or change its gain.
-    H1: some range also holds breathing of 6 to 70 a minute. One test is one recording.
+    H0: the frames hold still echoes, machines, hum and noise, and the radar may drift, shake or change its gain.
+    H1: some range also holds breathing of 6 to 70 a minute, or someone who moves. One test is one recording.
+
+    Five statistics share the false-alarm probability. Motion is the variance within half a second (a Gamma law).
+    Strong breathing is the autocorrelation of the chest's waveform (a simulated law). Weak breathing is a spectral
+    line, a narrow band, or the power of the whole band over a model of the noise (F laws).
 
     Args:
-        recording: A path, a recording or an array: (frames, range bins), real or complex, or
-            (frames, sweeps, range bins).
-        frame_rate: Frames a second. Needed unless the file states it.
+        recording: A path, a recording or an array, real or complex, with the axes that `sensor` names.
+        frame_rate: Frames a second. Needed unless the file states it or has time stamps.
         pfa: The chance of a detection in an empty recording; 1e-3 by default.
         false_alarms_per_hour: The same, for recordings like this one made end to end.
-        within: The nearest and farthest range to search: metres if the range axis is known, else bins.
+        within: The nearest and farthest range to search: metres if the range axis is known, else bins. All by
+            default.
         layout: The range axis and the order of the axes, where the file does not tell.
-        method: ``breathing``, or the published ``ahpd`` or ``ahpd-corrected``, which set no false-alarm rate.
+        sensor: ``pulsed`` for (frames, [sweeps,] range bins), ``cw`` for one series, ``fmcw`` for
+            (frames, [[antennas,] chirps,] beat samples), or ``csi`` for (packets, [antennas,] subcarriers). By
+            default it is what the file says, else ``cw`` for a vector and ``pulsed`` for anything else.
+        fixed: The radar does not move, so an echo that moves alone is no wall; False by default.
+        method: ``breathing`` (the default), or the published ``ahpd`` or ``ahpd-corrected``, which set no
+            false-alarm rate.
         model: What `train` returned, or its file, to use in place of `method`.
         progress: Called with the frames done and their total.
 
@@ -67,7 +81,10 @@ def detect(
     """
     layout = layout or Layout()
     check_choice(method, METHODS, "`method`")
-    frames = open_frames(recording, layout.axes)
+    is_default = model is None and method == DEFAULT_METHOD
+    if not is_default and sensor not in (None, "pulsed"):
+        raise InputError("the paper's methods take a pulsed radar's frames; leave out `sensor`")
+    frames = open_frames(recording, layout.axes, sensor if is_default else "pulsed")
     if model is not None:
         if method != DEFAULT_METHOD or within is not None:
             raise InputError("a model judges whole frames in its own way; leave out `method` and `within`")
@@ -75,17 +92,17 @@ def detect(
         known_rate = frames.frame_rate(frame_rate) if frame_rate is not None else None
         return trained.detect(frames, known_rate, frames.ranges(layout))
     rate, ranges = frames.frame_rate(frame_rate), frames.ranges(layout)
-    search = Search(rate, ranges, searched_bins(within, frames.bins, ranges))
+    search = make_search(rate, frames.bins, ranges, within, frames.front_end, fixed)
     if method in AHPD_METHODS:
         return ahpd_presence(frames, search, method)
-    pfa = resolve_pfa(pfa, false_alarms_per_hour, rate / frames.count, DEFAULT_PFA)
-    verdict, timeline = _survey(frames, search, pfa, progress)
+    pfa = resolve_pfa(pfa, false_alarms_per_hour, rate / frames.slots, DEFAULT_PFA)
+    verdict, timeline = _judge_recording(frames, replace(search, noise=frames.sweep_noise()), pfa, progress)
     warnings = [*frames.warnings, *verdict.warnings]
     if within is not None and ranges is None:
         warnings.append(
             "the range axis is unknown, so `within` was read as bins {} to {}".format(*search.bins)
         )
-    if rate < 2 * HIGHEST_HZ:
+    if 1 <= rate < 2 * HIGHEST_HZ:
         warnings.append(f"at this frame rate, breathing faster than {28 * rate:.0f} a minute is miscounted")
     return PresenceResult(
         source=frames.recording.source,
@@ -98,7 +115,8 @@ def detect(
         reason=verdict.reason,
         weakest_breathing=verdict.weakest_breathing,
         frame_rate=rate,
-        duration_s=frames.count / rate,
+        duration_s=frames.slots / rate,
+        sensor=frames.front_end.sensor,
         machines=verdict.machines,
         timeline=timeline,
         view=verdict.view,
@@ -106,40 +124,38 @@ def detect(
     )
 
 
-def _survey(
+def _judge_recording(
     frames: Frames, search: Search, pfa: float, progress: Progress | None
 ) -> tuple[Verdict, list[Verdict]]:
     """The verdict on a whole recording, and its timeline."""
-    per_frame = math.prod(frames.recording.shape) // frames.count
-    longest = max(min(_LONGEST_S * search.frame_rate, _MOST_VALUES / per_frame), 20 * search.frame_rate)
-    count = math.ceil(frames.count / longest)
-    is_long = frames.count >= 2 * _TIMELINE_STEP_S * search.frame_rate
+    rate, total = search.frame_rate, frames.slots
+    longest = max(min(_LONGEST_S * rate, _MOST_VALUES / frames.front_end.width(frames.shape)), 20 * rate)
+    count = math.ceil(total / longest)
+    watch = Watch(search)
     best: Verdict | None = None
     timeline: list[Verdict] = []
-    for start, stop in equal_parts(frames.count, count):
-        block = frames.read(start, stop)
-        steps = max(int(len(block) / (_TIMELINE_STEP_S * search.frame_rate)), 1) if is_long else 0
-        moments = [judge(block[a:b], start + a, search, pfa) for a, b in equal_parts(len(block), steps)]
+    for start, stop in equal_parts(total, count):
+        block = frames.read_slots(start, stop)
+        parts = (
+            max(int(len(block) / (_TIMELINE_STEP_S * rate)), 1) if total >= 2 * _TIMELINE_STEP_S * rate else 0
+        )
+        moments = []
+        for first, last in equal_parts(len(block), parts):
+            moments.append(judge(block[first:last], start + first, search, pfa))
+            timeline.append(_without_pictures(moments[-1]))
         verdict = _discounted(_judge_stretch(block, start, search, pfa / count, moments), count, pfa)
-        best = verdict if best is None else _combined(best, verdict, frames.bins)
-        timeline += [_without_pictures(moment) for moment in moments]
+        if count > 1:
+            verdict = watch.update(verdict, block, start)
+        best = verdict if best is None else _combined(best, verdict, search)
         if progress:
-            progress(stop, frames.count)
+            progress(stop, total)
     assert best is not None
     return best, timeline
 
 
 def _judge_stretch(block: Array, start: int, search: Search, pfa: float, moments: list[Verdict]) -> Verdict:
-    """Judge the calm part of a stretch. If nobody shows there, someone may still show in a part of it."""
-    first, last = _calm_part(block, search.frame_rate)
-    verdict = judge(block[first:last], start + first, search, pfa)
-    if last - first < len(block):
-        note = (
-            f"the scene was restless, so the answer rests on {verdict.start_s:.0f} to {verdict.end_s:.0f} s"
-        )
-        verdict = replace(verdict, warnings=(*verdict.warnings, note))
-        if not (verdict.detections or moments):
-            moments = [judge(block, start, search, pfa)]
+    """Judge a stretch. If nobody shows in the whole, someone may still show in one of its `moments`."""
+    verdict = judge(block, start, search, pfa)
     if verdict.detections:
         return verdict
     passing = [
@@ -148,65 +164,74 @@ def _judge_stretch(block: Array, start: int, search: Search, pfa: float, moments
     seen = min((moment for moment in passing if moment.detections), key=_least_p_value, default=None)
     if seen is None:
         return verdict
-    return replace(
-        seen,
-        warnings=(
-            *seen.warnings,
-            f"seen best from {seen.start_s:.0f} to {seen.end_s:.0f} s, and not throughout",
-        ),
-    )
-
-
-def _calm_part(block: Array, frame_rate: float) -> tuple[int, int]:
-    """The longest run of frames without a violent change, such as the operator walking off, if it is most."""
-    second = round(frame_rate)
-    seconds = (len(block) - 1) // second
-    if seconds < 19:
-        return 0, len(block)
-    stride = max(second // 8, 1)
-    changes = [
-        np.abs(block[at + 1 : at + second + 1 : stride] - block[at : at + second : stride]).mean()
-        for at in range(0, seconds * second, second)
-    ]
-    restless = np.flatnonzero(np.array(changes) > 3 * np.median(changes))
-    starts, stops = np.r_[0, (restless + 2) * second], np.r_[(restless - 1) * second, len(block)]
-    longest = np.argmax(stops - starts)
-    first, last = int(starts[longest]), int(stops[longest])
-    return (first, last) if 2 * (last - first) >= len(block) else (0, len(block))
+    note = f"seen best from {seen.start_s:.0f} to {seen.end_s:.0f} s, and not throughout"
+    return replace(seen, warnings=(*seen.warnings, note))
 
 
 def _discounted(verdict: Verdict, looks: float, pfa: float) -> Verdict:
     """A verdict's detections that remain significant when it is one of many looks (Bonferroni)."""
-    if looks == 1:
+    if looks == 1 or not verdict.detections:
         return verdict
     raised = [replace(found, p_value=(found.p_value or 0) * looks) for found in verdict.detections]
-    return replace(
-        verdict, detections=tuple(found for found in raised if (found.p_value or 0) <= pfa * (1 + 1e-9))
-    )
+    kept = tuple(found for found in raised if (found.p_value or 0) <= pfa * (1 + 1e-9))
+    return replace(verdict, detections=kept, status=Status.of(bool(kept), conclusive=True))
 
 
 def _least_p_value(verdict: Verdict) -> float:
     return min(found.p_value or 0 for found in verdict.detections)
 
 
-def _combined(one: Verdict, other: Verdict, bins: int) -> Verdict:
+def _combined(one: Verdict, later: Verdict, search: Search) -> Verdict:
     """Two stretches as one: everyone seen in either; else doubt; else the less sensitive of the two."""
-    if one.detections and other.detections:
-        people: list[Detection] = []
-        for found in sorted((*one.detections, *other.detections), key=lambda found: -(found.snr_db or 0)):
-            if all(
-                abs((found.range_bin or 0) - (known.range_bin or 0)) > max(bins // 30, 2) for known in people
-            ):
+    if one.detections and later.detections:
+        people = list(one.detections)
+        for found in later.detections:
+            same = (
+                at
+                for at, known in enumerate(people)
+                if search.is_near(found, known) or (found.track and known.track)
+            )
+            if (at := next(same, None)) is None:
                 people.append(found)
-        return replace(one if people[0] in one.detections else other, detections=tuple(people))
+            else:
+                people[at] = _continued(people[at], found)
+        people.sort(key=lambda found: -(found.snr_db or 0))
+        warnings = tuple(dict.fromkeys((*one.warnings, *later.warnings)))
+        return replace(one, detections=tuple(people), warnings=warnings)
 
     def weight(verdict: Verdict) -> tuple[bool, bool, float]:
         weakest = verdict.weakest_breathing
         return bool(verdict.detections), verdict.reason is not None, weakest.amplitude if weakest else 0
 
-    return max(one, other, key=weight)
+    return max(one, later, key=weight)
+
+
+def _continued(known: Detection, later: Detection) -> Detection:
+    """One person over two stretches: the clearer of the two accounts, with all pauses, tracks and waveforms."""
+    clearer = max(later, known, key=lambda found: (found.breaths_per_minute is not None, found.snr_db or 0))
+    pauses: list[Pause] = []
+    for pause in (*(known.pauses or ()), *(later.pauses or ())):
+        start_s = pause.start_s
+        if pauses and start_s <= pauses[-1].end_s + 1:
+            start_s = min(pauses.pop().start_s, start_s)
+        pauses.append(Pause(start_s, pause.end_s, pause.ongoing and pause in (later.pauses or ())))
+    traced = [
+        np.array([each.waveform_times_s, each.waveform])
+        for each in (known, later)
+        if each.waveform is not None
+    ]
+    times, waveform = np.hstack(traced) if traced else (None, None)
+    intervals = [end for found in (known, later) for end in found.breaths_per_minute_interval or ()]
+    return replace(
+        clearer,
+        breaths_per_minute_interval=(min(intervals), max(intervals)) if intervals else None,
+        pauses=None if known.pauses is None and later.pauses is None else tuple(pauses),
+        track=(*known.track, *later.track),
+        waveform=waveform,
+        waveform_times_s=times,
+    )
 
 
 def _without_pictures(verdict: Verdict) -> Verdict:
-    detections = tuple(replace(found, waveform=None) for found in verdict.detections)
+    detections = tuple(replace(found, waveform=None, waveform_times_s=None) for found in verdict.detections)
     return replace(verdict, view=None, detections=detections)

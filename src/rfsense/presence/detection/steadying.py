@@ -11,6 +11,7 @@ import numpy as np
 from rfsense.core.types import Array
 from rfsense.presence.detection.breathing import displacement, regularity
 from rfsense.presence.detection.echoes import (
+    LEAKAGE_ZONE,
     Echo,
     climb,
     lobe_around,
@@ -19,20 +20,20 @@ from rfsense.presence.detection.echoes import (
     solid_echoes,
 )
 from rfsense.presence.detection.spectrum import HIGHEST_HZ, LOWEST_HZ, Spectrum, to_coefficients, to_series
-from rfsense.presence.sensors.pulsed import Cells
+from rfsense.presence.sensors.cells import Cells
 from rfsense.signals.series import squared
 
-#: An echo this near the start of the range axis may be leakage between the antennas, which does not shake.
-_LEAKAGE_ZONE = 0.08
+#: The share of an echo's power by which it may change on its own.
+DRIFT_SHARE = 0.003
 #: How far another echo's response to the radar's motion is expected to differ, as a share in power.
 _MISMATCH = 0.03
 #: Sway seldom puts this share of its power in one frequency and its harmonics, and breathing as a rule does.
 _BREATHING_REGULARITY = 0.88
 
-_TOO_MUCH_MOTION = "the radar moved too much; rest it on something solid and record again"
-_UNCLEAR_MOTION = (
-    "the scene's only clear motion is as slow as breathing, and may be the radar's own; "
-    "rest the radar on something solid and record for 30 s or more"
+TOO_MUCH_MOTION = "the radar moved too much; rest it on something solid and record again"
+UNCLEAR_MOTION = (
+    "the scene's only clear motion may be the radar's own; rest the radar on something solid "
+    "and record for 30 s or more, or give `fixed=True` if it stood still"
 )
 
 
@@ -42,7 +43,6 @@ class Steadied:
 
     `removed` is the power taken from each coefficient. `blind` marks the reference's cells, and `suspect`
     those whose motion may be the radar's or a person's. `doubt` is why finding nothing would prove nothing.
-    Motion is `unconfirmed` if it was cancelled though only one echo showed it.
     """
 
     spectrum: Spectrum
@@ -51,19 +51,22 @@ class Steadied:
     blind: Array
     suspect: Array
     doubt: str | None = None
-    unconfirmed: bool = False
 
 
-def steady(cells: Cells, spectrum: Spectrum, vibration: Array) -> Steadied:
+def steady(cells: Cells, spectrum: Spectrum, vibration: Array, taken: Array, fixed: bool) -> Steadied:
     """Compensate for the radar's own motion, where a solid echo shows any.
 
-    `vibration` is the power of machines in each cell; their echoes are the last choice of reference.
+    `vibration` is the power of machines in each cell; their echoes are the last choice of reference. Those in
+    `taken` cells are people. A `fixed` radar only drifts, so an echo that moves far more than that is no reference.
     """
-    echoes = solid_echoes(cells, spectrum)
+    echoes = [echo for echo in solid_echoes(cells, spectrum) if not taken[echo.peak]]
+    if fixed and echoes:
+        calmest = min(echo.unrest for echo in echoes) if len(echoes) > 1 else 0
+        echoes = [echo for echo in echoes if echo.unrest < 10 * calmest + DRIFT_SHARE and not echo.wandering]
     if vibration.any() and echoes:
         shares = [vibration[echo.peak] / echo.power for echo in echoes]
         # Tremor shows in every echo but the leakage, and a machine in its own only.
-        beyond = sorted(shares[sum(echo.peak <= _LEAKAGE_ZONE * len(vibration) for echo in echoes[:-1]) :])
+        beyond = sorted(shares[sum(echo.peak <= LEAKAGE_ZONE * len(vibration) for echo in echoes[:-1]) :])
         typical = beyond[(len(beyond) - 1) // 2]
         echoes = [echo for echo, share in zip(echoes, shares, strict=True) if share < 30 * typical + 0.02]
     none = np.zeros(len(spectrum.floor), dtype=bool)
@@ -71,7 +74,7 @@ def steady(cells: Cells, spectrum: Spectrum, vibration: Array) -> Steadied:
     if not echoes:
         return scene
     reference = _calmest(echoes)
-    near = [echo for echo in echoes if echo.peak <= _LEAKAGE_ZONE * len(none)]
+    near = [echo for echo in echoes if echo.peak <= LEAKAGE_ZONE * len(none)]
     behind = echoes[len(near) :]
     if not (near and behind):
         return _compensate(scene, scene, reference, echoes)
@@ -119,10 +122,9 @@ def _compensate(
     if cancelled.doubt or slow_power(spectrum, reference.peak) < 0.02 * reference.power:
         return cancelled
     if alone:
-        lifelike = rhythm > (0.75 if seen is scene else 0.6)
-        return replace(cancelled, doubt=_UNCLEAR_MOTION) if lifelike else replace(cancelled, unconfirmed=True)
+        return replace(cancelled, doubt=UNCLEAR_MOTION)
     return (
-        replace(cancelled, doubt=_UNCLEAR_MOTION) if rhythm > 0.95 and spectrum.duration_s > 15 else cancelled
+        replace(cancelled, doubt=UNCLEAR_MOTION) if rhythm > 0.95 and spectrum.duration_s > 15 else cancelled
     )
 
 
@@ -227,7 +229,7 @@ def _slide(echoes: list[Echo]) -> bool:
 def _turn_back(scene: Steadied, original: Spectrum, reference: Echo) -> Steadied:
     """Undo the reference's phase in what is left, since shake also smears a person's own echo."""
     if _slide(scene.echoes):
-        scene = replace(scene, doubt=_TOO_MUCH_MOTION)
+        scene = replace(scene, doubt=TOO_MUCH_MOTION)
     if not original.is_complex or original.power[0, reference.peak] > 0.98 * reference.power:
         return scene
     left = scene.spectrum.coefficients.copy()

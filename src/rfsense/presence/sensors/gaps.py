@@ -1,4 +1,4 @@
-"""Frames that a logger dropped and filled with zeros. Their edges would look like a moving person."""
+"""Frames that a logger dropped, or filled with zeros. Their edges would look like a moving person."""
 
 import numpy as np
 
@@ -7,10 +7,10 @@ from rfsense.signals.series import runs
 
 
 def blank_frames(frames: Array) -> Array:
-    """Which frames are zero in every bin. A lone bin may be zero by chance."""
+    """Which frames are missing (NaN), or zero in every bin. A lone bin may be zero by chance."""
     blank: Array = (frames[:, 0] == 0) & (frames.shape[1] > 1)
     blank[blank] = ~frames[blank].any(axis=1)
-    return blank
+    return np.asarray(blank | np.isnan(frames[:, 0]))
 
 
 def longest_part(blank: Array, longest_gap: int) -> slice:
@@ -21,17 +21,21 @@ def longest_part(blank: Array, longest_gap: int) -> slice:
     return max(runs(usable), key=lambda part: part.stop - part.start)
 
 
-def bridged(frames: Array, blank: Array) -> Array:
+def bridged(frames: Array, blank: Array, hold: bool) -> Array:
     """A copy with a straight line through each gap, which keeps the time base.
 
     Each end of a line is the mean of as many frames as the gap has. A line between two single frames would
-    stretch their noise into a slow swell.
+    stretch their noise into a slow swell. Where each frame has a phase of its own, a mean is meaningless, and with
+    `hold` the frames before the gap are played back instead.
     """
     filled = frames.astype(np.result_type(frames, np.float32))
     recorded = np.flatnonzero(~blank)
     for gap in runs(blank):
         length, at = gap.stop - gap.start, int(np.searchsorted(recorded, gap.start))
         before, after = recorded[max(at - length, 0) : at], recorded[at : at + length]
+        if hold:
+            filled[gap] = filled[np.resize(before[::-1] if before.size else after, length)]
+            continue
         first, last = (
             filled[side if side.size else np.r_[before, after]].mean(axis=0) for side in (before, after)
         )

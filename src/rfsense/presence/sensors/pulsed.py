@@ -1,56 +1,33 @@
 """A pulsed radar's frames as range cells. Real samples of a carrier are matched-filtered into complex ones."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 from scipy import fft
 
 from rfsense.core.types import Array
+from rfsense.presence.sensors.cells import Cells
 from rfsense.signals.series import squared
 
 _CELLS_AT_ONCE = 48
 
 
-@dataclass(frozen=True)
-class Cells:
-    """Range cells: `still + moving[frame]` is the echo, in multiples of `unit` of the recording's own units.
-
-    `columns` holds each cell's place among the input's columns.
-    """
-
-    moving: Array
-    still: Array
-    columns: Array
-    unit: float
-
-
-def range_cells(frames: Array, frame_rate: float) -> Cells:
-    """Turn (frames, range bins) into cells. Real samples of a carrier become complex; others stay."""
-    still = np.full(len(frames), 1 / len(frames), np.result_type(frames, np.float32)) @ frames
-    if not 1e-20 < (size := float(np.abs(frames[-1]).max()) or 1.0) < 1e20:
-        cells = range_cells(frames / size, frame_rate)
-        return replace(cells, unit=cells.unit * size)
-    # Single precision is enough once the still echo, which may be a million times stronger, is set aside.
-    moving = np.empty(frames.shape, np.complex64 if frames.dtype.kind == "c" else np.float32)
-    np.subtract(frames, still, out=moving, casting="same_kind")
-    parts = moving.view(np.float32)
-    unit = max(float(np.abs(parts[:: max(len(parts) // 16, 1)]).max()), 1e-9 * size)
-    parts *= 1 / unit
-    still = still / unit
-    bins = frames.shape[1]
-    band = None if frames.dtype.kind == "c" else _pulse_band(moving, still, frame_rate)
+def demodulated(cells: Cells, frame_rate: float) -> Cells:
+    """Complex cells if the range bins are real samples of a carrier; else the cells as they are."""
+    moving, still, bins = cells.moving, cells.still, len(cells.still)
+    band = None if moving.dtype.kind == "c" else _pulse_band(moving, still, frame_rate)
     if band is None:
-        return Cells(moving, still, np.arange(bins, dtype=float), unit)
+        return cells
     columns = np.arange(0, bins - 0.5, bins / (band.stop - band.start))
     carrier = (band.start + band.stop - 1) / (2 * bins)
-    demodulated = np.empty((len(moving), len(columns)), np.complex64)
+    filtered = np.empty((len(moving), len(columns)), np.complex64)
     echo = np.empty(len(columns), complex)
     for first in range(0, len(columns), _CELLS_AT_ONCE):
         part = slice(first, first + _CELLS_AT_ONCE)
         span, weights = _matched_filters(columns[part], columns[1], carrier, bins)
-        np.matmul(moving[:, span], weights.view(np.float32), out=demodulated[:, part].view(np.float32))
+        np.matmul(moving[:, span], weights.view(np.float32), out=filtered[:, part].view(np.float32))
         echo[part] = still[span] @ weights
-    return Cells(demodulated, echo, columns, unit)
+    return replace(cells, moving=filtered, still=echo, columns=columns)
 
 
 def _matched_filters(columns: Array, spacing: float, carrier: float, bins: int) -> tuple[slice, Array]:

@@ -1,0 +1,82 @@
+"""How much each cell changes within each half second. Drift and still echoes are too slow to show in it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy import special
+
+from rfsense.core.types import Array
+from rfsense.presence.detection.spectrum import middle
+
+_WINDOW_S, _FEWEST_FRAMES = 0.5, 4
+_NEIGHBOURS = 24
+
+
+@dataclass(frozen=True)
+class Activity:
+    """The variance in each window and cell, as (windows, cells).
+
+    `means` holds each window's mean. A window has `size` frames and lasts `step_s`.
+    In white noise each value is a Gamma variable of `terms` terms.
+    """
+
+    power: Array
+    means: Array
+    size: int
+    step_s: float
+    terms: float
+
+    @cached_property
+    def quartiles(self) -> Array:
+        """Each cell's lower and upper quartile over time, as the noise level that would give it."""
+        shares = np.array([0.25, 0.75])
+        ordered = np.sort(self.power.T).T[(shares * len(self.power)).astype(int)]
+        levels = ordered * self.terms / special.gammaincinv(self.terms, shares)[:, None]
+        return np.asarray(levels + 1e-10 * self.power.max() + 1e-30, np.float32)
+
+    @cached_property
+    def noise(self) -> float:
+        """The noise power of one frame in the typical cell."""
+        live = self.power.any(axis=0)
+        return float(middle(self.quartiles[0, live if live.any() else slice(None)]))
+
+    def frames(self, windows: slice, count: int) -> slice:
+        """The frames of some windows, of `count` in all. The last window takes those that are left over."""
+        return slice(
+            windows.start * self.size, count if windows.stop >= len(self.power) else windows.stop * self.size
+        )
+
+    def tail(self, ratio: Array) -> Array:
+        """The chance that noise exceeds `ratio` times its level in one window and cell."""
+        return np.asarray(special.gammaincc(self.terms, self.terms * ratio.astype(float)))
+
+
+def local_noise(activity: Activity) -> Array:
+    """Each cell's noise as its neighbours tell it: the quietest on each side, and of those two the louder.
+
+    Noise that rises with range or steps from one sweep to the next is then not taken for an echo.
+    """
+    level = np.pad(activity.quartiles[0], _NEIGHBOURS, "edge")
+    quietest = sliding_window_view(level, _NEIGHBOURS + 1).min(axis=1)
+    return np.asarray(np.maximum(np.maximum(quietest[:-_NEIGHBOURS], quietest[_NEIGHBOURS:]), activity.noise))
+
+
+def measure_activity(moving: Array, frame_rate: float) -> Activity:
+    """The activity of (frames, cells)."""
+    size = max(round(_WINDOW_S * frame_rate), _FEWEST_FRAMES)
+    count, parts = len(moving) // size, 1 + (moving.dtype.kind == "c")
+    windows = moving[: count * size].view(np.float32).reshape(count, size, -1)
+    means = np.full(size, 1 / size, np.float32) @ windows
+    windows = windows - means[:, None]
+    power = np.einsum("wfc,wfc->wc", windows, windows) / np.float32(size - 1)
+    # Real noise is seldom white over more than ten frames or so, however many a window has.
+    terms = min(size - 1, 12) * parts / 2
+    return Activity(
+        power if parts == 1 else power[:, ::2] + power[:, 1::2],
+        means.view(moving.dtype),
+        size,
+        size / frame_rate,
+        terms,
+    )

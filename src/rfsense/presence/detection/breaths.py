@@ -1,0 +1,109 @@
+"""Single breaths in a waveform: their rate with its interval, and the pauses between them."""
+
+import math
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy import special
+
+from rfsense.core.types import Array
+from rfsense.presence.detection.breathing import Rate
+from rfsense.presence.detection.rhythm import Rhythm, running_mean
+from rfsense.presence.detection.waveform import WAVEFORM_HZ, Waveform
+from rfsense.signals.series import runs
+
+#: Apnoea, as clinicians count it, lasts this long.
+SHORTEST_PAUSE_S = 10.0
+#: In a pause the movement is under this share of a usual breath's, in power.
+_PAUSE_SHARE = 0.04
+
+
+def count_rate(rhythm: Rhythm, pauses: list[tuple[float, float]]) -> Rate:
+    """The rate from the mean time between breaths, with Student's interval for that mean.
+
+    Where harmonics hide the single breaths, it is from the period of the autocorrelation instead.
+    """
+    waveform, period_s = rhythm.waveform, rhythm.period_s
+    breathing = waveform.usable.copy()
+    for start_s, end_s in pauses:
+        breathing[round(start_s * WAVEFORM_HZ) : round(end_s * WAVEFORM_HZ)] = False
+    values = waveform.filtered(0.5 / period_s, 2.2 / period_s)[:, 0]
+    counts = [_breath_lengths(sign * values, breathing, period_s) for sign in (1, -1)]
+    expected = breathing.sum() / WAVEFORM_HZ / period_s - 1
+    counts = [lengths for lengths in counts if len(lengths) >= max(0.6 * expected, 2)]
+    # Breaths whose lengths scatter by this share of the period have that autocorrelation.
+    scatter = math.sqrt(-2 * math.log(min(rhythm.correlation, 1))) / (2 * math.pi)
+    error = math.hypot(3.5 * scatter / math.sqrt(rhythm.cycles), 0.015)
+    if counts:
+        lengths = min(counts, key=lambda lengths: lengths.std(ddof=1) / len(lengths))
+        mean = float(lengths.mean())
+        # The time from crest to crest spans halves of two breaths, so it scatters less than a breath does.
+        counted = (
+            1.4
+            * special.stdtrit(len(lengths) - 1, 0.98)
+            * lengths.std(ddof=1)
+            / math.sqrt(len(lengths))
+            / mean
+        )
+        if abs(mean / period_s - 1) < error and (counted < error or rhythm.cycles < 8):
+            # Counting is the more exact of the two, but a shift of posture adds crests.
+            apart = abs(mean / period_s - 1)
+            period_s, error = (2 * mean + period_s) / 3, math.hypot(counted + apart / 3, 0.015)
+    return Rate(1 / period_s, error / period_s)
+
+
+def find_pauses(waveform: Waveform, period_s: float) -> list[tuple[float, float]] | None:
+    """The start and end in seconds of each spell without a breath; None if noise would hide one."""
+    period = round(period_s * WAVEFORM_HZ)
+    # Harmonics can hold all of the movement. An angle has none, so a heartbeat can be left out of it.
+    top_hz = (2 if waveform.angle else 3) / period_s
+    values = waveform.filtered(0, top_hz)
+    movement = _unrest(values, period)
+    noise = waveform.noise * 2 * waveform.duration_s * top_hz * values.shape[1]
+    seen = np.sort(movement[waveform.usable])
+    # A usual breath is the depth that was reached for three breaths or more, and half the time they went on.
+    deep = seen[-min(3 * period, len(seen))]
+    usual = float(np.median(seen[seen >= _PAUSE_SHARE * deep]))
+    if usual < 10 * noise:
+        return None
+    limit = max(_PAUSE_SHARE * usual, 0.1 * noise) + 3 * noise
+    pauses = []
+    for run in runs((running_mean(movement, period // 2 + 1) < limit) & waveform.usable):
+        # A quiet window is quiet to its edges, less the rest that follows every breath.
+        first = run.start - period // 2 if run.start > period // 2 else 0
+        last = run.stop + period // 2 if run.stop < len(values) - period // 2 else len(values)
+        is_long = last - first >= max(SHORTEST_PAUSE_S * WAVEFORM_HZ, 1.6 * period)
+        is_faint = np.median(movement[run]) > usual / 400 + 3 * noise and _goes_on(values[run], period)
+        if is_long and not is_faint:
+            pauses.append((first / WAVEFORM_HZ, min(last / WAVEFORM_HZ, waveform.duration_s)))
+    return pauses
+
+
+def _unrest(values: Array, length: int) -> Array:
+    """The variance about a straight line in the `length` samples around each, summed over the components."""
+    length = min(length, len(values))
+    windows = sliding_window_view(values, length, axis=0)
+    ramp = np.arange(length) - (length - 1) / 2
+    variance = (windows.var(axis=-1) - (windows @ ramp) ** 2 / (length * (ramp @ ramp))).sum(axis=1)
+    return np.asarray(variance[np.clip(np.arange(len(values)) - length // 2, 0, len(variance) - 1)])
+
+
+def _goes_on(values: Array, period: int) -> bool:
+    """Whether a quiet spell still repeats at about the period: shallow breathing is no pause."""
+    if len(values) <= 2 * period:
+        return False
+    speed = np.diff(values[:, 0])
+    speed -= speed.mean()
+    likeness = np.correlate(speed, speed, "full")[len(speed) - 1 :] / (speed @ speed + 1e-300)
+    return bool(likeness[:period].min() < -0.3 and likeness[period * 2 // 3 : period * 3 // 2].max() > 0.2)
+
+
+def _breath_lengths(values: Array, breathing: Array, period_s: float) -> Array:
+    """The seconds from each crest to the next, where they are about a period apart and nothing came between."""
+    reach = max(round(0.35 * period_s * WAVEFORM_HZ), 1)
+    highest = sliding_window_view(np.pad(values, reach, "edge"), 2 * reach + 1).max(axis=1)
+    crests = np.flatnonzero(((values == highest) & (values > 0) & breathing)[reach:-reach]) + reach
+    before, at, after = values[crests - 1], values[crests], values[crests + 1]
+    times = (crests + (after - before) / np.maximum(4 * at - 2 * before - 2 * after, 1e-300)) / WAVEFORM_HZ
+    lengths, unbroken = np.diff(times), np.diff(np.cumsum(~breathing)[crests]) == 0
+    return np.asarray(lengths[unbroken & (np.abs(lengths / period_s - 1) < 0.42)])

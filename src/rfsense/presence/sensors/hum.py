@@ -1,0 +1,82 @@
+"""Hum: a line in nearly every range bin, as mains is once the frame rate has folded it. No echo is so wide."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+from scipy import fft
+
+from rfsense.core.types import Array
+from rfsense.presence.sensors.cells import Cells
+from rfsense.signals.series import squared
+
+_FEWEST_BINS, _MOST_LINES = 8, 3
+#: Hum is sought from this frequency up to half of `_STEPS_A_SECOND`, which spans the breathing rates.
+_LOWEST_HZ, _STEPS_A_SECOND = 0.07, 3
+
+
+def without_hum(cells: Cells, frame_rate: float) -> Cells:
+    """Subtract the history of each line that three bins in four carry, unless it peaks in range as an echo does."""
+    frames, bins = cells.moving.shape
+    group = max(int(frame_rate / _STEPS_A_SECOND), 1)
+    if bins < _FEWEST_BINS or frames < 16 * group:
+        return cells
+    for _ in range(_MOST_LINES):
+        moving = cells.moving
+        slow = np.full(group, 1 / group, np.float32) @ moving[: frames - frames % group].reshape(
+            -1, group, bins
+        )
+        power = squared(slow).sum(axis=0)
+        quiet = np.argpartition(power, bins * 3 // 4)[: bins * 3 // 4]
+        if (line := _common_line(slow[:, quiet], frame_rate / group)) is None:
+            break
+        hz, weights = line
+        # The history, and not a sinusoid, is subtracted: the frequency of the mains wanders.
+        history = slow[:, quiet] @ weights
+        energy = squared(history).sum()
+        shares = history.conj() @ slow / energy
+        blur = np.sqrt(np.maximum(power / energy - squared(shares), 0) / len(slow))
+        if _is_echo(np.abs(shares), blur, quiet):
+            break
+        # In a bin that holds something else, the share is known better from the others, if they agree.
+        common = shares[quiet].mean()
+        if shares[quiet].std() < abs(common) / 4:
+            shares = np.where(np.abs(shares - common) > 3 * blur, shares, common)
+        cleaned = moving - np.outer(moving[:, quiet] @ weights, shares)
+        cells = replace(cells, moving=cleaned.astype(moving.dtype), hum_hz=cells.hum_hz or hz)
+    return cells
+
+
+def _common_line(slow: Array, rate: float) -> tuple[float, Array] | None:
+    """The frequency of a line that stands over its flanks in these bins together, and the weights that gather it."""
+    steps, bins = slow.shape
+    spectra = fft.fft(slow, 2 * steps, axis=0)
+    level = squared(spectra).mean(axis=1)
+    folded = np.maximum(level[: steps + 1], level[-np.arange(steps + 1)])
+    around = np.concatenate([folded[8:0:-1], folded, folded[-2:-10:-1]])
+    flank = np.convolve(around, np.full(5, 0.2), "valid")
+    ratio = folded / (np.maximum(flank[:-12], flank[12:]) + 1e-30)
+    # Under three cycles, a line is not told from drift.
+    first = max(int(2 * _LOWEST_HZ * steps / rate), 6)
+    index = first + int(ratio[first:].argmax())
+    if ratio[index] < math.exp(4 / bins**0.5):
+        return None
+    # Noise that the bins have in common scatters more than that of so many independent ones.
+    scatter = np.median(np.abs(np.diff(np.log(folded[::2] + 1e-30)))) / 0.95
+    if ratio[index] < min(math.exp(4 * scatter), 30):
+        return None
+    pattern = spectra[index if level[index] >= level[-index] else -index]
+    if np.median(squared(pattern)) < folded[index] / 8:
+        return None
+    if slow.dtype.kind != "c":
+        pattern = (pattern * np.exp(-0.5j * np.angle(pattern @ pattern))).real
+    return index * rate / (2 * steps), pattern.conj() / np.linalg.norm(pattern)
+
+
+def _is_echo(sizes: Array, blur: Array, quiet: Array) -> bool:
+    """Whether a line is far stronger at some range than at most, or rises and falls smoothly over them all."""
+    typical = np.sqrt(squared(sizes[quiet]).mean())
+    if np.sort(sizes)[len(sizes) // 4] < 0.3 * typical or (sizes > 4 * typical + 3 * blur).any():
+        return True
+    is_smooth = np.median(np.abs(np.diff(sizes, 2))) < 0.15 * sizes.std()
+    return bool(is_smooth and sizes.std() > 0.1 * typical and np.ptp(sizes[quiet]) > 0.3 * typical)

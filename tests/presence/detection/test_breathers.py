@@ -1,0 +1,126 @@
+"""Strong breathing as people really do it: uneven, with pauses, alone in the beam, at any wavelength."""
+
+import numpy as np
+import pytest
+
+from rfsense.presence import Fan, Flaws, Person, Room, detect, simulate
+from rfsense.presence.detection.rhythm import find_rhythm
+from rfsense.presence.detection.spectrum import to_coefficients
+from rfsense.presence.detection.waveform import circle_centre, read_waveforms
+from rfsense.signals.noise import complex_noise
+
+BARE = Room(walls_m=(), furniture=0)
+TIME = np.arange(1200) / 20
+
+
+def look(*people, duration_s=60, fixed=False, **options):
+    return detect(simulate(people, duration_s=duration_s, baseband=True, **options).samples, 20, fixed=fixed)
+
+
+@pytest.mark.parametrize("wavelength_m", [0.005, 0.0125, 0.07])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_lone_uneven_breather_is_not_taken_for_the_wall(wavelength_m, seed):
+    person = Person(1.5, 16, snr_db=30, unevenness=0.2)
+    (found,) = look(person, room=BARE, wavelength_m=wavelength_m, seed=seed).detections
+    assert (found.evidence, found.pauses, found.may_be_heartbeat) == ("rhythm", (), False)
+    assert found.breaths_per_minute == pytest.approx(16, abs=1.5)
+
+
+def test_the_interval_holds_the_mean_rate_of_uneven_breathing(rng):
+    intervals = []
+    for per_minute in rng.uniform(10, 25, 100):
+        scene = simulate(
+            [Person(2, per_minute, snr_db=25, unevenness=0.2)],
+            duration_s=50,
+            frame_rate=10,
+            baseband=True,
+            seed=rng,
+        )
+        intervals.append(
+            np.divide(detect(scene.samples, 10).detections[0].breaths_per_minute_interval, per_minute)
+        )
+    low, high = np.transpose(intervals)
+    assert np.mean((low < 1) & (high > 1)) >= 0.93
+    assert np.median(high - low) < 0.2
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_magnitudes_give_the_fundamental_though_a_harmonic_is_stronger(seed):
+    rng = np.random.default_rng(seed)
+    phase = 5 * np.sin(2 * np.pi * 13 / 60 * TIME)[:, None] + np.array([0.05, 0.1, 0.15])
+    frames = complex_noise(rng, (1200, 40))
+    frames[:, 20:23] += np.array([0.6, 1, 0.6]) * (60 + 30 * np.exp(1j * phase))
+    (found,) = detect(np.abs(frames), 20).detections
+    assert found.breaths_per_minute == pytest.approx(13, abs=0.4)
+
+
+@pytest.mark.parametrize("wavelength_m", [0.005, 0.07])
+@pytest.mark.parametrize("pause", [(30, 48), (45, 90), (18, 90)])
+def test_a_pause_is_listed_and_one_to_the_end_stands_in_the_summary(wavelength_m, pause):
+    person = Person(2, 15, snr_db=25, unevenness=0.1, pauses=[pause])
+    result = look(person, duration_s=90, wavelength_m=wavelength_m, seed=1)
+    (found,) = result.detections
+    (listed,) = found.pauses
+    assert (listed.start_s, listed.end_s) == pytest.approx(pause, abs=3)
+    assert found.breaths_per_minute == pytest.approx(15, abs=1)
+    assert listed.ongoing == ("breathing stopped" in result.summary) == (pause[1] == 90)
+
+
+def test_a_pause_through_whole_stretches_lasts_to_the_end(monkeypatch):
+    monkeypatch.setattr("rfsense.presence.detection.pipeline._LONGEST_S", 60)
+    result = look(Person(snr_db=25, unevenness=0.1, pauses=[(70, 240)]), duration_s=240, seed=2)
+    (pause,) = result.detections[0].pauses
+    assert (pause.start_s, pause.end_s, pause.ongoing) == (pytest.approx(70, abs=3), 240, True)
+
+
+def test_a_heartbeat_does_not_hide_a_pause_and_alone_is_not_simply_called_breathing():
+    heart = Person(2, 62, depth_mm=0.15, snr_db=30)
+    (found,) = look(Person(2, 14, snr_db=30, unevenness=0.1, pauses=[(35, 60)]), heart, seed=3).detections
+    assert found.stopped_s == pytest.approx(35, abs=3)
+    alone = look(heart, seed=3)
+    assert alone.detections[0].may_be_heartbeat
+    assert "heartbeat" in alone.summary
+    assert "heartbeat" in look(fan=Fan(hz=1.5, depth_mm=0.3), seed=3).warnings[0]
+
+
+def test_a_brief_lone_breather_is_never_nobody_and_is_found_by_a_fixed_radar():
+    for seed in range(6):
+        scene = {"duration_s": 12, "room": BARE, "seed": seed}
+        person = Person(snr_db=30, unevenness=0.3)
+        assert look(person, **scene).status != "not-detected"
+        assert look(person, fixed=True, **scene).present
+
+
+def test_a_fixed_radar_whose_gain_and_clock_wander_sees_nobody(rng):
+    flaws = Flaws(drift_mm=1, gain_wander=0.05)
+    assert {look(duration_s=30, flaws=flaws, fixed=True, seed=rng).status for _ in range(20)} == {
+        "not-detected"
+    }
+
+
+def test_multipath_at_60_ghz_is_not_a_second_person(rng):
+    chest = 5 * np.sin(np.cumsum(0.08 + 0.02 * np.sin(TIME / 3)))
+    frames = complex_noise(rng, (1200, 60))
+    for cell, height, depth in ((15, 40, 1), (30, 12, 0.7), (45, 8, 1.2)):
+        frames[:, cell] += height * np.exp(1j * depth * chest)
+    assert [found.range_bin for found in detect(frames, 20).detections] == [15]
+
+
+def test_the_circle_of_a_short_noisy_arc(rng):
+    arc = 3 + 2j + 100 * np.exp(1j * np.linspace(0, 0.7, 2000)) + complex_noise(rng, (2000,))
+    assert abs(circle_centre(arc) - (3 + 2j)) < 5
+
+
+@pytest.mark.parametrize(("is_abrupt", "is_local"), [(True, False), (False, True)])
+def test_the_rhythm_of_sway_is_no_more_often_significant_than_its_law_says(rng, is_abrupt, is_local):
+    hz = np.fft.rfftfreq(1200, 0.1)
+
+    def p_value():
+        corner = np.exp(rng.uniform(np.log(0.1), 0))
+        shape = hz < corner if is_abrupt else 1 / np.hypot(1, (hz / corner) ** 2)
+        sway = np.fft.irfft(shape * complex_noise(rng, hz.shape))[:300]
+        echo = 100 * np.exp(0.5j * sway / sway.std()) + complex_noise(rng, (300,))
+        rhythm = find_rhythm(read_waveforms(to_coefficients(echo[:, None]), 30))
+        return 1 if rhythm is None else rhythm.p_value(is_local)
+
+    assert np.mean([p_value() < 0.02 for _ in range(600)]) < 0.03
