@@ -128,7 +128,7 @@ def training_numerology(records: Sequence[Array]) -> Numerology | None:
     quarters = repeated[np.round(size * np.arange(1, 5) / 4).astype(int)] / (size / 4) / [9, 8, 7, 12]
     typical = quarters[:3].mean()
     is_alike = np.ptp(quarters[:3]) < 0.4 * typical and quarters[3] > 0.85 * typical
-    stands_out = repeated[size // 4] > 2 * repeated[size // 4 : size].min() and 0.3 < typical < 2
+    stands_out = repeated[size // 4] > 2.5 * np.median(repeated[size // 4 : size]) and 0.3 < typical < 2
     return Numerology(size, 1.25 * size) if is_alike and stands_out else None
 
 
