@@ -1,14 +1,14 @@
 """How much each cell changes within each half second. Drift and still echoes are too slow to show in it."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from scipy import special
 
 from rfsense.core.types import Array
 from rfsense.presence.detection.spectrum import middle
+from rfsense.signals.series import squared
 
 _WINDOW_S, _FEWEST_FRAMES = 0.5, 4
 _NEIGHBOURS = 24
@@ -31,16 +31,37 @@ class Activity:
     @cached_property
     def quartiles(self) -> Array:
         """Each cell's lower and upper quartile over time, as the noise level that would give it."""
-        shares = np.array([0.25, 0.75])
-        ordered = np.sort(self.power.T).T[(shares * len(self.power)).astype(int)]
-        levels = ordered * self.terms / special.gammaincinv(self.terms, shares)[:, None]
-        return np.asarray(levels + 1e-10 * self.power.max() + 1e-30, np.float32)
+        ordered = self.power.T.copy()
+        ordered.sort()
+        count = len(self.power)
+        levels = ordered.T[[count // 4, count * 3 // 4]] * _quartile_scales(self.terms)
+        return np.asarray(levels + np.float32(1e-10 * ordered[:, -1].max() + 1e-30))
 
     @cached_property
     def noise(self) -> float:
         """The noise power of one frame in the typical cell."""
         live = self.power.any(axis=0)
         return float(middle(self.quartiles[0, live if live.any() else slice(None)]))
+
+    @cached_property
+    def local_noise(self) -> Array:
+        """Each cell's noise as its neighbours tell it: the quietest on each side, and of those two the louder.
+
+        Noise that rises with range or steps from one sweep to the next is then not taken for an echo.
+        """
+        quietest = self.quartiles[0][_neighbours(self.power.shape[1])].min(axis=0)
+        return np.asarray(np.maximum(np.maximum(*quietest), self.noise))
+
+    @cached_property
+    def variance(self) -> Array:
+        """Each cell's variance over the whole stretch."""
+        return np.asarray((self.power + squared(self.means)).sum(axis=0) / len(self.power))
+
+    @cached_property
+    def fast_windows(self) -> int:
+        """The windows in which some cell changes by more than noise, and by a fair share of all that it does."""
+        least = np.maximum(0.1 * self.variance, (1 + 3.5 / self.terms**0.5) * self.noise)
+        return int(np.count_nonzero((self.power > least).any(axis=1)))
 
     def frames(self, windows: slice, count: int) -> slice:
         """The frames of some windows, of `count` in all. The last window takes those that are left over."""
@@ -53,14 +74,16 @@ class Activity:
         return np.asarray(special.gammaincc(self.terms, self.terms * ratio.astype(float)))
 
 
-def local_noise(activity: Activity) -> Array:
-    """Each cell's noise as its neighbours tell it: the quietest on each side, and of those two the louder.
+@lru_cache(maxsize=8)
+def _quartile_scales(terms: float) -> Array:
+    return np.asarray(terms / special.gammaincinv(terms, [[0.25], [0.75]]), np.float32)
 
-    Noise that rises with range or steps from one sweep to the next is then not taken for an echo.
-    """
-    level = np.pad(activity.quartiles[0], _NEIGHBOURS, "edge")
-    quietest = sliding_window_view(level, _NEIGHBOURS + 1).min(axis=1)
-    return np.asarray(np.maximum(np.maximum(quietest[:-_NEIGHBOURS], quietest[_NEIGHBOURS:]), activity.noise))
+
+@lru_cache(maxsize=8)
+def _neighbours(cells: int) -> Array:
+    """Each cell and every other one near it, as (steps, 2 sides, cells)."""
+    steps = np.arange(0, _NEIGHBOURS + 1, 2)[:, None, None] * np.array([[-1], [1]])
+    return np.asarray(np.clip(np.arange(cells) + steps, 0, cells - 1))
 
 
 def measure_activity(moving: Array, frame_rate: float) -> Activity:

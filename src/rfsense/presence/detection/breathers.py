@@ -57,6 +57,8 @@ def find_breathers(stretch: Stretch, searched: Array, pfa: float) -> Breathers:
     for cell, movement in _candidates(stretch, band):
         if taken[cell] or known[cell] or explained[cell] > 0.5:
             continue
+        if _only_drifts(stretch, cell, band):
+            continue
         body = stretch.body(cell, movement)
         history = moving[:, cell] / np.linalg.norm(moving[:, cell])
         followed = squared(history.conj() @ moving)
@@ -126,6 +128,25 @@ def _candidates(stretch: Stretch, band: slice) -> list[tuple[int, Array]]:
             (cell, movement) for cell in peaks[np.argsort(-movement[peaks])][:_MOST_CANDIDATES].tolist()
         ]
     return candidates
+
+
+def _only_drifts(stretch: Stretch, cell: int, band: slice) -> bool:
+    """Whether an echo hardly changes, and less in each octave of the breathing rates than in the one below."""
+    power = squared(stretch.coefficients[: 2 * band.stop, cell])
+    if (
+        not stretch.front_end.has_range
+        or power[1:].sum() > 0.01 * power[0]
+        or stretch.walker
+        or stretch.violent.any()
+    ):
+        return False
+    sums = np.cumsum(power[1:] - stretch.noise / len(stretch.coefficients))
+    starts = np.unique(
+        np.geomspace(max(band.start * 0.8, 3), min(band.stop * 0.8, len(sums) / 2 - 1), 14).astype(int)
+    )
+    octave, below = sums[2 * starts - 1] - sums[starts - 1], sums[starts - 1] - sums[starts // 2 - 1]
+    noise = stretch.noise / len(stretch.coefficients) * np.sqrt(starts)
+    return bool((octave < 1.5 * np.maximum(below, 0) + 6 * noise).all())
 
 
 def _lasting_movement(stretch: Stretch) -> Array:

@@ -71,7 +71,9 @@ def find_wide_lines(spectrum: Spectrum, searched: Array, pfa: float) -> list[Evi
     neighbours = centres + np.arange(-reach, reach + 1)[:, None]
     if len(centres) < 2:
         return []
-    pooled = spectrum.holding((_POOLING @ spectrum.coefficients.T[neighbours.T]).T)
+    by_cell = np.ascontiguousarray(spectrum.coefficients.T)
+    sums = _POOLING @ by_cell.view(by_cell.real.dtype)[neighbours].reshape(len(_POOLING), -1)
+    pooled = spectrum.holding(sums.reshape(len(centres), -1).view(by_cell.dtype).T)
     found = []
     for line in find_lines(pooled, searched[neighbours].all(axis=0), pfa):
         near = neighbours[2:-2, line.cell]

@@ -85,7 +85,7 @@ def _unwound(series: Array, duration_s: float) -> Array | None:
     """
     if series.dtype.kind != "c":
         return None
-    arm = series - circle_centre(series.astype(complex))
+    arm = series.astype(complex) - circle_centre(series)
     angle = np.unwrap(np.angle(arm))
     # Noise or a fast machine also makes the angle wander, but in jumps, which are not slow.
     speed = to_coefficients(np.diff(angle))[: int(20 * duration_s)] ** 2

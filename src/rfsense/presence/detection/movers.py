@@ -14,7 +14,7 @@ import numpy as np
 from scipy import fft, special
 
 from rfsense.core.types import Array
-from rfsense.presence.detection.activity import Activity, local_noise
+from rfsense.presence.detection.activity import Activity
 from rfsense.presence.detection.echoes import climb, lobe_around
 from rfsense.presence.detection.spectrum import middle
 from rfsense.presence.detection.waveform import WIDEST_BREATH, circle_centre
@@ -53,13 +53,14 @@ def find_churning(
     `noise` is each cell's noise power, where the sweeps within a frame have measured it.
     """
     power, count = activity.power, activity.power.shape[1]
+    fewest = max(math.ceil(_SHORTEST_S / activity.step_s - 0.01) * (noise is None), 2)
+    if has_range and noise is None and activity.fast_windows < fewest:
+        return None
     floor, loud = _loud(activity, cells, noise, has_range)
     loud &= searched
-    fewest = max(math.ceil(_SHORTEST_S / activity.step_s - 0.01) * (noise is None), 2)
     if np.count_nonzero(loud.any(axis=1)) < fewest:
         return None
-    profile = power.mean(axis=0)
-    variance = profile + squared(activity.means).mean(axis=0)
+    profile, variance = power.sum(axis=0) / len(power), activity.variance
     whole = variance + squared(cells.still) * has_range
     # One window of a random walk holds about one part in `len(power)` of its variance.
     least = np.maximum(_SHARE * whole, min(4 / len(power), 0.5) * variance)
@@ -90,7 +91,11 @@ def find_churning(
             # The first two components of a channel's magnitudes are the I and Q of what moves most.
             series = cells.moving[:, :2] / cells.moving[:, :2].std(axis=0) @ np.array([1, 1j]) * series.std()
         # A machine repeats. So does someone who paces, but not in one cell, and so does a Doppler shift, but briefly.
-        stays = np.quantile(np.abs(places - cell), 0.75) <= 1 if has_range else not _winds(series)
+        stays = (
+            np.count_nonzero(np.abs(places - cell) > 1) <= len(places) / 4
+            if has_range
+            else not _winds(series)
+        )
         lags = slice(0 if has_range else 2 * activity.size, 6 * activity.size)
         if stays and repeats(series, lags, activity.noise * (count > 1)):
             continue
@@ -117,7 +122,7 @@ def _loud(activity: Activity, cells: Cells, noise: Array | None, has_range: bool
         # What all the sweeps of a frame agree on is no spike of noise, so its fainter moments count too.
         return noise, (power > _OVER_NOISE * noise).any(axis=0) & (power > _OVER_NOISE / 10 * noise)
     if has_range:
-        floor = np.minimum(local_noise(activity), _OVER_NOISE / _OVER_NEIGHBOURS * activity.noise)
+        floor = np.minimum(activity.local_noise, _OVER_NOISE / _OVER_NEIGHBOURS * activity.noise)
         return floor, power > _OVER_NEIGHBOURS * floor
     # A lone cell is its own floor, unless it is seen to hold one echo that never rests.
     is_restless = power.shape[1] == 1 and _winds(cells.moving[:, 0])

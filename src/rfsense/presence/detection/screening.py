@@ -9,7 +9,7 @@ from scipy import fft
 
 from rfsense.core.types import Array
 from rfsense.presence.detection.echoes import nearby_maximum
-from rfsense.presence.detection.spectrum import HIGHEST_HZ, LOWEST_HZ, Spectrum, to_series
+from rfsense.presence.detection.spectrum import HIGHEST_HZ, LOWEST_HZ, Spectrum, real_product, to_series
 
 #: The coefficients around a line that judge it.
 WINDOW = 128
@@ -45,19 +45,17 @@ def screen(spectrum: Spectrum, searched: Array, pfa: float) -> Candidates | None
     slack = 2 if count < WINDOW else 4
     height = max(math.log(len(grid) * (int(np.count_nonzero(searched)) or 1) / pfa) - slack, 0)
     hopeful = searched & _may_hold(spectrum, height, int(high))
-    if not hopeful.any():
+    if not (hopeful.any() and grid.size):
         return None
     (near,) = nearby_maximum(hopeful).nonzero()
     floor = spectrum.floor[near]
     noise = _smooth_noise(spectrum.power[:count, near], floor)
-    whitened = spectrum.coefficients[:count, near] / np.sqrt(noise)
+    whitened = spectrum.coefficients[:count].take(near, axis=1) * (1 / np.sqrt(noise))
     whitened[0] = 0
-    transform = _short_transform(count) @ whitened if count < WINDOW else _transform(whitened)
-    score = np.abs(transform[grid])
-    if spectrum.is_complex:
-        # Along its best direction, a line holds the sum of its two sidebands' magnitudes.
-        score = (score + np.abs(transform[-grid])) / 2**0.5
-    plain = score * np.sqrt(noise[np.minimum(np.rint(grid * step).astype(int), count - 1)] / floor)
+    upper, lower = _sidebands(whitened, int(grid[0]), len(grid))
+    # Along its best direction, a line holds the sum of its two sidebands' magnitudes.
+    score = (np.abs(upper) + np.abs(lower)) * np.float32(0.5**0.5) if spectrum.is_complex else np.abs(upper)
+    plain = score * np.sqrt(noise / floor)[np.minimum(np.rint(grid * step).astype(int), count - 1)]
     least, most = count * height**0.5, 3 + min(int(spectrum.duration_s) // 4, 28)
     # Whitening finds a weak line beside drift; the plain spectrum a strong one, whose skirts look like drift.
     on_peak = _peaks_in_range(plain * searched[near]) & hopeful[near]
@@ -67,7 +65,7 @@ def screen(spectrum: Spectrum, searched: Array, pfa: float) -> Candidates | None
     rows, cells = np.array(sorted(peaks)).T
     at = grid[rows]
     if spectrum.is_complex:
-        directions = np.exp(0.5j * np.angle(transform[at, cells] * transform[-at, cells]))
+        directions = np.exp(0.5j * np.angle(upper[rows, cells] * lower[rows, cells]))
     else:
         directions = np.ones(len(cells))
     return Candidates(near[cells], at * step, directions, noise[:, cells])
@@ -79,10 +77,23 @@ def _transform(coefficients: Array) -> Array:
     return np.asarray(fft.fft(to_series(coefficients), length, axis=0))
 
 
+def _sidebands(coefficients: Array, first: int, count: int) -> tuple[Array, Array]:
+    """`_transform` at `count` frequencies from number `first` on, and at their negatives."""
+    if len(coefficients) >= WINDOW:
+        transform = _transform(coefficients)
+        return transform[first : first + count], transform[-np.arange(first, first + count)]
+    cosines, sines = real_product(_short_transform(len(coefficients), first, count), coefficients).reshape(
+        2, count, -1
+    )
+    sines = sines * np.complex64(1j)
+    return cosines + sines, cosines - sines
+
+
 @lru_cache(maxsize=8)
-def _short_transform(count: int) -> Array:
-    """`_transform` as a matrix, which is quicker for short histories."""
-    return _transform(np.eye(count, dtype=np.float32))
+def _short_transform(size: int, first: int, count: int) -> Array:
+    """Some rows of `_transform` as a matrix, real parts over imaginary, which is quicker for short histories."""
+    rows = _transform(np.eye(size, dtype=np.float32))[first : first + count]
+    return np.vstack([rows.real, rows.imag])
 
 
 def _may_hold(spectrum: Spectrum, height: float, highest: int) -> Array:

@@ -89,7 +89,7 @@ def middle(values: Array) -> Array:
 def to_series(coefficients: Array) -> Array:
     """The history that has these cosine coefficients."""
     if len(coefficients) <= _KEPT_COEFFICIENTS:
-        return _real_product(_cosines(len(coefficients)), coefficients)
+        return real_product(_cosines(len(coefficients)), coefficients)
     return np.asarray(fft.idct(coefficients, axis=0, norm="ortho") * len(coefficients) ** 0.5)
 
 
@@ -99,7 +99,7 @@ def _cosines(size: int) -> Array:
     return np.asarray(fft.idct(np.eye(size), axis=0, norm="ortho") * size**0.5, np.float32)
 
 
-def _real_product(matrix: Array, values: Array) -> Array:
+def real_product(matrix: Array, values: Array) -> Array:
     """A real matrix times real or complex values, without making the matrix complex."""
     parts = np.ascontiguousarray(values).reshape(len(values), -1).view(values.real.dtype)
     return np.asarray((matrix @ parts).view(values.dtype).reshape(len(matrix), *values.shape[1:]))

@@ -165,8 +165,12 @@ class Stretch:
     def is_machine(self, cell: int) -> bool:
         """Whether a cell holds one echo that swings widely and fast. Its harmonics fold to any rate at all."""
         series = self.cells.moving[:, cell]
-        if series.dtype.kind != "c" or not repeats(
-            series, slice(0, max(round(self.frame_rate / HIGHEST_HZ), 1))
+        # A machine's power changes within half a second by about as much as it ever does.
+        is_fast = self.activity.power[:, cell].mean() > 0.4 * self.activity.variance[cell]
+        if (
+            series.dtype.kind != "c"
+            or not is_fast
+            or not repeats(series, slice(0, max(round(self.frame_rate / HIGHEST_HZ), 1)))
         ):
             return False
         radius = np.abs(series - circle_centre(series))

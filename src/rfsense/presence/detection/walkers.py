@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 
 from rfsense.core.types import Array
-from rfsense.presence.detection.activity import Activity, local_noise
+from rfsense.presence.detection.activity import Activity
 from rfsense.presence.detection.echoes import LEAKAGE_ZONE, nearby_maximum
 from rfsense.presence.detection.movers import Mover, combined_chance
 from rfsense.presence.detection.spectrum import middle
@@ -25,12 +25,12 @@ def find_walker(activity: Activity, cells: Cells, fixed: bool) -> Mover | None:
     What stays in its cell, such as a fan or a chest, is taken as that cell's floor. Someone who paces a short way
     is in each cell too often for that, and is then sought over the noise alone.
     """
-    if activity.power.shape[1] < 2 * _STRIDE_WINDOWS or activity.power.max() < 2 * activity.noise:
+    if activity.power.shape[1] < 2 * _STRIDE_WINDOWS or activity.fast_windows < _STRIDE_WINDOWS:
         return None
     usual = np.maximum(activity.quartiles, activity.noise)
     found = [_follow(activity, cells, usual[1], fixed)]
     if found[0] is None or found[0].p_value > 1e-30:
-        found.append(_follow(activity, cells, local_noise(activity), fixed))
+        found.append(_follow(activity, cells, activity.local_noise, fixed))
     return min(filter(None, found), key=lambda mover: mover.p_value, default=None)
 
 
@@ -50,11 +50,12 @@ def _follow(activity: Activity, cells: Cells, usual: Array, fixed: bool) -> Move
         return None
     places, heights = crests[windows].argmax(axis=1), crests[windows].max(axis=1)
     # Noise has crests too, which would prolong a clear track.
-    is_clear = ratio[windows, places] > np.minimum(2 * least, np.quantile(ratio[windows, places], 0.9) / 10)
+    clarity = ratio[windows, places]
+    is_clear = clarity > min(2 * least, np.sort(clarity)[len(clarity) * 9 // 10] / 10)
     windows, places, heights = windows[is_clear], places[is_clear], heights[is_clear]
-    widths = _around(power[windows] > heights[:, None] / 2, places).sum(axis=1) - 2
-    if len(windows) < _STRIDE_WINDOWS or np.ptp(places) < _STRIDE_WIDTHS * widths.min():
+    if len(windows) < _STRIDE_WINDOWS or places.max() - places.min() < _STRIDE_CELLS:
         return None
+    widths = _around(power[windows] > heights[:, None] / 2, places).sum(axis=1) - 2
     on_track = _travelling(windows, places, np.maximum(widths, 1.5), activity.step_s)
     if on_track.sum() < _STRIDE_WINDOWS or not _leaves(power, windows[on_track], places[on_track]):
         return None
@@ -94,6 +95,8 @@ def _travelling(windows: Array, places: Array, widths: Array, step_s: float) -> 
     on_track = np.zeros(len(windows), bool)
     for points in (np.array(track) for track in tracks if len(track) >= _STRIDE_WINDOWS):
         path, width = places[points], float(middle(widths[points]))
+        if path.max() - path.min() < _STRIDE_CELLS:
+            continue
         if _has_stride(windows[points], path, width) or _paces(windows[points], path, width):
             first, last = (int(np.argmax(np.abs(ends - ends[0]) > width)) for ends in (path, path[::-1]))
             on_track[points[max(first - 2, 0) : len(points) - max(last - 2, 0)]] = True
@@ -105,8 +108,10 @@ def _has_stride(windows: Array, path: Array, width: float) -> bool:
         steps = direction * np.diff(path)
         for run in runs((steps >= -width / 2) & (np.diff(windows) <= 3)):
             leg = path[run.start : run.stop + 1]
+            if len(leg) < _STRIDE_WINDOWS:
+                continue
             # Hopping between two echoes covers the distance too, but never visits the ranges between.
-            is_even = steps[run].max() <= 0.45 * np.ptp(leg) and len(leg) >= _STRIDE_WINDOWS
+            is_even = steps[run].max() <= 0.45 * np.ptp(leg)
             if is_even and np.ptp(leg) >= max(_STRIDE_WIDTHS * width, _STRIDE_CELLS):
                 return True
     return False
@@ -126,7 +131,7 @@ def _paces(windows: Array, path: Array, width: float) -> bool:
     """Whether a long, unbroken track sweeps to and fro, in legs too brief for a stride."""
     if len(path) < max(3 * _STRIDE_WINDOWS, 0.8 * np.ptp(windows)):
         return False
-    near, far = np.quantile(path, [0.1, 0.9])
+    near, far = np.sort(path)[[len(path) // 10, len(path) * 9 // 10]]
     is_between = np.abs(path - (near + far) / 2) < (far - near) / 4
     return bool(far - near >= max(width, _STRIDE_CELLS) and is_between.mean() > 0.15)
 

@@ -109,7 +109,7 @@ def read_waveforms(coefficients: Array, duration_s: float, usable: Array | None 
             arm = plane - centre
             radius = np.abs(arm[good])
             # The angle adds nothing where the arc is nearly straight.
-            if squared(plane[good]).mean() > 0.02 * radius.mean() ** 2:
+            if squared(plane[good]).mean() > 0.02 * radius.mean() ** 2 > 0:
                 is_thin = radius.std() < _THIN * radius.mean()
                 # An echo that comes and goes has no angle to follow, and nor has a figure that is no ellipse.
                 angles = (

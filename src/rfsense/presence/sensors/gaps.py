@@ -8,9 +8,10 @@ from rfsense.signals.series import runs
 
 def blank_frames(frames: Array) -> Array:
     """Which frames are missing (NaN), or zero in every bin. A lone bin may be zero by chance."""
-    blank: Array = (frames[:, 0] == 0) & (frames.shape[1] > 1)
+    first = frames[:, 0].copy()
+    blank: Array = (first == 0) & (frames.shape[1] > 1)
     blank[blank] = ~frames[blank].any(axis=1)
-    return np.asarray(blank | np.isnan(frames[:, 0]))
+    return np.asarray(blank | np.isnan(first))
 
 
 def longest_part(blank: Array, longest_gap: int) -> slice:

@@ -9,7 +9,7 @@ import numpy as np
 
 from rfsense.learning.metrics import Confusion, confusion
 from rfsense.presence.detection.pipeline import detect
-from rfsense.presence.methods import DEFAULT_METHOD, METHODS
+from rfsense.presence.methods import DEFAULT_METHOD, METHODS, SENSORS
 from rfsense.presence.paper.dataset import Labelled
 from rfsense.presence.result import CLASSES
 from rfsense.presence.simulation import Flaws, simulate
@@ -23,9 +23,13 @@ from rfsense.studies.findings import Claim, Experiment, Row
 
 #: The paper's, for files that state none.
 _FRAME_RATE = 1 / 0.014
-_PFA = 0.05
-#: Empty scenes: their length in seconds, and how many of each kind.
-_EMPTY_SCENES = {7: 2000, 30: 1000, 120: 400, 600: 200}
+_PFA, _SMALL_PFA = 0.05, 1e-3
+#: Empty scenes: for each kind, their lengths in seconds and how many of each.
+_LENGTHS = {7: 4000, 30: 2000, 120: 400, 600: 200}
+_WHITE, _MOVING, _HUM = "white noise", "drift, gain wander and hand shake", "hum"
+_EMPTY_SCENES = {_WHITE: _LENGTHS, _MOVING: _LENGTHS} | {
+    scene: {30: 2000} for scene in (_HUM, "cw", "fmcw", "csi")
+}
 
 
 def part_of(item: Labelled) -> str:
@@ -77,11 +81,12 @@ def on_recordings(runner: Runner, items: Sequence[Labelled], warnings: Sequence[
 def in_empty_scenes(runner: Runner) -> Experiment:
     """The default's achieved false-alarm rate over the requested one."""
     rows = []
-    for scene in ("white noise", "drift, gain wander and hand shake"):
-        for duration_s, count in _EMPTY_SCENES.items():
-            trials = count // 50 if runner.quick else count
-            work = partial(_empty_scenes, scene == "white noise", duration_s)
-            said = runner.trials(f"{scene}, {duration_s} s", work, trials, chunk=count // 20)["status"]
+    for scene, lengths in _EMPTY_SCENES.items():
+        for duration_s, count in lengths.items():
+            trials = count // 100 if runner.quick else count
+            work = partial(_empty_scenes, scene, duration_s)
+            outcomes = runner.trials(f"{scene}, {duration_s} s", work, trials, chunk=count // 20)
+            said = outcomes["status"]
             achieved = rate_columns("achieved", np.sum(said == "detected"), trials)
             undecided = float(np.mean(said == "cannot-tell"))
             rows.append(
@@ -92,11 +97,15 @@ def in_empty_scenes(runner: Runner) -> Experiment:
                     **achieved,
                     **ratio_columns(achieved, _PFA),
                     "cannot_tell": undecided,
+                    "under_0.001": int(np.sum(outcomes["p_value"] <= _SMALL_PFA)),
+                    "as_motion": int(np.sum(outcomes["is_motion"])),
                 }
             )
     text = (
         f"The paper sets no false-alarm rate. Here the default judges simulated empty scenes at {_PFA}. "
-        "Drift is up to 1 mm, gain wander up to 5% and shake up to 5 mm, drawn anew for each scene."
+        "Drift is up to 1 mm, gain wander up to 5% and shake up to 5 mm, drawn anew for each scene. "
+        "Hum is from -25 to 15 dB in every bin. The last two columns count the scenes with a p-value under 0.001, "
+        "and those in which someone seemed to move."
     )
     return Experiment("False alarms of the default", text, {"empty-scenes": rows})
 
@@ -107,17 +116,26 @@ def _statuses(rng: np.random.Generator, path: Path) -> dict[str, Any]:
     return {method: detect(recording, frame_rate, method=method).status for method in METHODS}
 
 
-def _empty_scenes(white: bool, duration_s: int, rng: np.random.Generator, count: int) -> dict[str, Any]:
+def _empty_scenes(scene: str, duration_s: int, rng: np.random.Generator, count: int) -> dict[str, Any]:
     frame_rate = 20 if duration_s <= 30 else 8
-    statuses = []
+    sensor = scene if scene in SENSORS else "pulsed"
+    results = []
     for baseband in (np.arange(count) % 2).astype(bool).tolist():
-        if white:
+        if scene == _WHITE:
             noise = complex_noise(rng, (duration_s * frame_rate, 64), dtype=np.complex64)
             frames = noise if baseband else noise.real
         else:
-            flaws = Flaws(*(rng.random(3) * [1, 0.05, 5]))
-            frames = simulate(
-                [], duration_s=duration_s, frame_rate=frame_rate, flaws=flaws, baseband=baseband, seed=rng
-            ).samples
-        statuses.append(detect(frames, frame_rate, pfa=_PFA).status)
-    return {"status": np.array(statuses)}
+            flaws = Flaws(*(rng.random(3) * [1, 0.05, 5])) if scene == _MOVING else Flaws()
+            settings: dict[str, Any] = {"flaws": flaws, "baseband": baseband, "sensor": sensor, "seed": rng}
+            frames = simulate([], duration_s=duration_s, frame_rate=frame_rate, **settings).samples
+        if scene == _HUM:
+            turns = rng.uniform(0.15, 1.1) * np.arange(len(frames))[:, None] / frame_rate + rng.random()
+            frames = frames + 2**0.5 * 10 ** rng.uniform(-1.25, 0.75) * np.sin(2 * np.pi * turns)
+        results.append(detect(frames, frame_rate, pfa=_PFA, sensor=sensor))
+    return {
+        "status": np.array([str(result.status) for result in results]),
+        "p_value": np.array(
+            [min((found.p_value or 0 for found in r.detections), default=1) for r in results], float
+        ),
+        "is_motion": np.array([any(found.evidence == "motion" for found in r.detections) for r in results]),
+    }
