@@ -1,3 +1,6 @@
+import json
+
+import h5py
 import numpy as np
 import pytest
 
@@ -106,3 +109,32 @@ def test_channels(data):
     assert detect(data / "breathing" / "csi28_empty.npz", sensor="csi").status == "not-detected"
     (found,) = detect(data / "breathing" / "intel5300_person.dat.xz").detections
     assert (found.range_bin, found.breaths_per_minute) == (None, pytest.approx(14.6, abs=1))
+
+
+def test_empty_scenes_made_from_real_ones(data, rng):
+    assert (
+        detect(np.asarray(rfsense.open(data / "acconeer" / "waste-level-empty.h5")).mean(axis=1), 5).present
+        is False
+    )
+    # Out of order, the packets keep the receiver's jumps in timing and mode, and lose the breathing.
+    packets = np.asarray(rfsense.open(data / "breathing" / "intel5300_person.dat.xz"))[:-60]
+    assert {detect(rng.permutation(packets), 28, sensor="csi").status for _ in range(10)} == {"not-detected"}
+
+
+def test_no_half_minute_of_the_cw_recording_is_nobody(data):
+    halves = np.asarray(rfsense.open(data / "breathing" / "cw.npz")).reshape(10, -1)
+    assert "not-detected" not in {detect(samples, 128).status for samples in halves}
+
+
+def test_someone_in_a_smaller_session_is_found(data, tmp_path):
+    path = tmp_path / "sessions.h5"
+    path.write_bytes((data / "acconeer" / "presence-default.h5").read_bytes())
+    with h5py.File(path, "r+") as file, h5py.File(data / "acconeer" / "waste-level-empty.h5") as empty:
+        empty.copy("sessions/session_0", file, "sessions/session_1")
+        ticks = file["sessions/session_1/group_0/entry_0/result/tick"]
+        ticks[:] = (
+            200 * np.arange(len(ticks)) * json.loads(file["server_info"][()])["ticks_per_second"] // 1000
+        )
+    result = detect(path)
+    assert (rfsense.open(path).shape[0], result.present) == (104, True)
+    assert "session_0" in result.warnings[0]

@@ -115,6 +115,10 @@ def _with_churning(findings: list[Finding], mover: Mover, stretch: Stretch) -> l
     moving, count = describe_mover(stretch, mover), len(stretch.cells.still)
     variance = squared(stretch.coefficients[1:]).sum(axis=0)
 
+    if not stretch.front_end.has_range:
+        # Pacing to and fro leaves a slow rhythm, which is faint beside the motion. A chest's is not.
+        findings = [person for person in findings if person.power > mover.power / 10]
+
     def is_part(person: Finding, of: Finding) -> bool:
         one, other = (replace(each, rate=None, power=variance[each.cell]) for each in (person, of))
         return not stretch.front_end.has_range or is_repeat(one, other, count)

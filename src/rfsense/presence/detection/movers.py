@@ -67,7 +67,7 @@ def find_churning(
     # Near the noise, single windows prove little, and the share must hold on average.
     is_sure = (
         (power > _OVER_NOISE * activity.noise)
-        | (profile - floor > 1.5 * least)
+        | (profile > np.maximum(floor + 1.5 * least, 2 * _OVER_NEIGHBOURS * floor))
         | (noise is not None or count == 1)
     )
     active = loud & is_sure & (power > least)
@@ -105,7 +105,10 @@ def find_churning(
             mover = who_moves(cell, whole, movement, movement, (activity.noise, activity.noise), fixed)
         p_value = combined_chance(activity.tail(power[windows, places] / floor[places]) * count, len(power))
         # A cell that is merely noisy is white, and motion is not, unless the frame rate is too low for it.
-        if noise is None and not _is_echo(series, cells.moving, cell, height / floor[cell]):
+        if not has_range and count > 1 and _smoothness(series, activity.size) < 0.4:
+            # A channel's shape also jumps from packet to packet, with the receiver's timing and the sender's mode.
+            p_value = 1.0
+        elif noise is None and not _is_echo(series, cells.moving, cell, height / floor[cell]):
             p_value = max(p_value, min(_chance_of_white(series) * count, 1))
         found = Mover(windows, places, height, p_value, mover)
         if mover == "itself" and p_value < 1e-3:
@@ -123,7 +126,11 @@ def _loud(activity: Activity, cells: Cells, noise: Array | None, has_range: bool
         return noise, (power > _OVER_NOISE * noise).any(axis=0) & (power > _OVER_NOISE / 10 * noise)
     if has_range:
         floor = np.minimum(activity.local_noise, _OVER_NOISE / _OVER_NEIGHBOURS * activity.noise)
-        return floor, power > _OVER_NEIGHBOURS * floor
+        # Interference raises all cells at once.
+        interference = np.sort(power / activity.quartiles[0])[:, power.shape[1] // 4, None]
+        return floor, power > _OVER_NEIGHBOURS * floor * np.maximum(interference, 1) ** (
+            2 * (power.shape[1] >= 32)
+        )
     # A lone cell is its own floor, unless it is seen to hold one echo that never rests.
     is_restless = power.shape[1] == 1 and _winds(cells.moving[:, 0])
     floor = np.full(power.shape[1], activity.noise / (_OVER_NOISE if is_restless else 1))
@@ -203,6 +210,16 @@ def _winds(series: Array) -> bool:
     turns = np.angle(sums) * _STEPS * (np.abs(sums) > 0.8 * np.abs(groups).sum(axis=1))
     legs = [abs(turns[run].sum()) for sign in (1, -1) for run in runs(sign * turns > 0)]
     return bool(sum(leg for leg in legs if leg > WIDEST_BREATH) > 0.3 * np.abs(turns).sum() > 0)
+
+
+def _smoothness(series: Array, window: int) -> float:
+    """The size of the correlation from one frame to the next, once each window's mean is taken out."""
+    fast = series[: len(series) // window * window].reshape(-1, window)
+    fast = fast - fast.mean(axis=1, keepdims=True)
+    products = fast[:, 1:].astype(complex) * fast[:, :-1].conj()
+    # A Doppler shift changes its sign, so the windows add up in power, less what chance gives.
+    excess = max(squared(products.sum(axis=1)).sum() - squared(products).sum(), 0)
+    return float(np.sqrt(excess / (squared(squared(fast).sum(axis=1).astype(float)).sum() + 1e-300)))
 
 
 def _chance_of_white(series: Array) -> float:

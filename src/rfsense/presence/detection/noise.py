@@ -44,6 +44,8 @@ class SlowNoise:
     shaking: Array
     shared: Array | None
     has_range: bool
+    #: For a sensor without range, whether its still part may wander smoothly as well as in a random walk.
+    wanders: bool = True
 
     @property
     def is_rigid(self) -> bool:
@@ -71,6 +73,7 @@ class SlowNoise:
         seen = hz @ power / len(hz)
         # What stirred nearly every cell is no person, even where it could be cancelled.
         stirred = np.sort(seen + hz @ self.scene.removed[band] / len(hz))[len(seen) // 4] * (len(seen) >= 8)
+        stirred *= self.has_range
         # Flicker is seldom exactly 1/f, and the upper band is where it steepens.
         flicker = np.maximum(
             self._faster.mean(axis=0) * (1 if hz[0] < 0.5 else 2), max(self.faint, _SPREAD * stirred)
@@ -90,7 +93,7 @@ class SlowNoise:
         walk = self._hz[self._above] @ self._faster / len(self._faster) * (self._hz[band] ** -2).sum()
         if not self.has_range:
             # Without other echoes to compare with, either kind of drift may be there.
-            return np.asarray(DRIFT_SHARE * echo + walk)
+            return np.asarray(self.wanders * DRIFT_SHARE * echo + walk)
         if not echoes:
             return np.asarray(np.minimum(walk, DRIFT_SHARE * echo))
         unrest = sorted(max((power[:, e.peak] - spectrum.floor[e.peak]).sum(), 0) / e.power for e in echoes)

@@ -1,6 +1,7 @@
 """`detect`: a whole recording, from its file to one answer and a timeline."""
 
 import math
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -19,6 +20,7 @@ from rfsense.presence.result import Detection, Pause, PresenceResult, Verdict
 from rfsense.presence.sensors.frames import Frames, open_frames
 from rfsense.presence.sensors.layout import Layout
 from rfsense.recordings import RecordingLike
+from rfsense.recordings import open as open_recording
 from rfsense.signals.series import equal_parts
 
 #: Frames are analysed in stretches of at most this long and about this many values, which bounds memory.
@@ -96,7 +98,16 @@ def detect(
     if method in AHPD_METHODS:
         return ahpd_presence(frames, search, method)
     pfa = resolve_pfa(pfa, false_alarms_per_hour, rate / frames.slots, DEFAULT_PFA)
-    verdict, timeline = _judge_recording(frames, replace(search, noise=frames.sweep_noise()), pfa, progress)
+    others = list(frames.recording.metadata.get("other_frames", ())) if frames.recording.paths else []
+    search, share = replace(search, noise=frames.sweep_noise()), pfa / (1 + len(others))
+    verdict, timeline = _judge_recording(frames, search, share, progress)
+    # A file of several sessions or sensors is not empty if only its largest is.
+    for name in others * (not verdict.detections):
+        other = open_recording(frames.recording.source, var=str(name))
+        with suppress(InputError):  # its frames may be too slow, or lie outside `within`
+            found = detect(other, frame_rate, pfa=share, within=within, layout=layout, fixed=fixed)
+            if found.present:
+                return replace(found, pfa=pfa, warnings=(f"this is the answer for {name}", *found.warnings))
     warnings = [*frames.warnings, *verdict.warnings]
     if within is not None and ranges is None:
         warnings.append(

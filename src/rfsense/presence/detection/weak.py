@@ -11,7 +11,7 @@ from rfsense.presence.detection.echoes import nearby_maximum
 from rfsense.presence.detection.evidence import SHARES, Evidence
 from rfsense.presence.detection.lines import find_lines, find_wide_lines, weakest_line
 from rfsense.presence.detection.machines import Vibration, remove_vibrations
-from rfsense.presence.detection.noise import fit_noise
+from rfsense.presence.detection.noise import SlowNoise, fit_noise
 from rfsense.presence.detection.people import Finding, gather_people
 from rfsense.presence.detection.spectrum import (
     HIGHEST_HZ,
@@ -29,8 +29,11 @@ from rfsense.signals.series import squared
 _TYPICAL_HZ = 0.25
 #: In less time than this, a peak is believed only if it has three cycles or more.
 _SHORTEST_FOR_SLOW_PEAKS_S = 15
+#: In less time than this, breathing has too few cycles to be told from drift by its rhythm alone.
+_SHORTEST_FOR_RHYTHM_S = 25
 #: A line that half of this many cells share, in step, is hum that was too faint or too slow to be subtracted.
 _FEWEST_CELLS_FOR_HUM = 32
+_UNSURE_MOVEMENT = "the signal changes slowly, which may be a person or the sensor's drift; record for longer"
 RESTLESS = (
     "something moves too fast or too unevenly for breathing to show, and may be a person; "
     "record again for 30 s or more, or give `fixed=True` if the radar stood still"
@@ -88,9 +91,20 @@ def search_weak(whole: Stretch, strong: Breathers, searched: Array, pfa: float) 
         and not (_is_multipath(person.cell, whole, strong) or whole.is_machine(person.cell))
     ]
     doubt = scene.doubt or (RESTLESS if not findings and is_restless(scene, noise, movable) else None)
+    if not (has_range or findings or doubt):
+        doubt = _UNSURE_MOVEMENT if _may_be_someone(scene, noise, searched, pfa) else None
     is_empty = not (findings or strong.findings or doubt) and has_range
     weakest = _weakest(spectrum, searched, pfa, cells.unit) if is_empty else None
     return WeakSearch(findings, doubt, start_s, scene, vibrations, noise.is_rigid, weakest)
+
+
+def _may_be_someone(scene: Steadied, noise: SlowNoise, searched: Array, pfa: float) -> bool:
+    """Whether a sensor without range shows slow change. It has no witness to say that this is its own drift."""
+    spectrum = scene.spectrum
+    if spectrum.duration_s < _SHORTEST_FOR_RHYTHM_S:
+        slow = spectrum.power[max(spectrum.index(0.15), 3) : spectrum.index(0.7)]
+        return bool((slow.mean(axis=0) > 5 * spectrum.floor).any())
+    return any(item.p_value <= pfa for item in find_movement(scene, replace(noise, wanders=False), searched))
 
 
 def _delayed(person: Finding, seconds: float) -> Finding:

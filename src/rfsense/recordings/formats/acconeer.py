@@ -43,8 +43,8 @@ def from_session(variables: Mapping[str, Store], var: str | None) -> Recording:
     if var is None and len(entries) > 1:
         other = next(name for name in entries if name != largest)
         recording.warnings.append(
-            f"it holds {len(entries)} sets of frames, and only the largest was read, {largest}; "
-            f"for another, give `var={other!r}` or the like"
+            f"it holds {len(entries)} sets of frames, and {largest} is the largest; "
+            f"for another alone, give `var={other!r}` or the like"
         )
     entry = found[0].removesuffix("/result/frame")
     session = _settings(variables, f"{found[1]}/session_config")
@@ -58,6 +58,8 @@ def from_session(variables: Mapping[str, Store], var: str | None) -> Recording:
         "range_m": _ranges(sensor, _settings(variables, f"{entry}/metadata"), recording.shape[-1]),
         "sweep_rate": sensor["sweep_rate"],
     }
+    if var is None and len(entries) > 1:
+        recording.metadata["other_frames"] = np.array([name for name in entries if name != largest])
     return recording
 
 
