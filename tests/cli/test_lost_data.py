@@ -25,6 +25,7 @@ WRITERS = {
     "emitters enroll radios --output": ".model",
     f"{IDENTIFY} --annotate": ".sigmf-meta",
     "threshold calibrated --from values.npy --pfa 0.1 --save": ".json",
+    "radar detect cube --axes range,pulse --csv": ".csv",
     "radar detect cube --axes range,pulse --report": ".html",
 }
 #: `--report` is checked in one place for every command, and these folders have tests of their own.

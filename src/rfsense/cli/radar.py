@@ -2,25 +2,33 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from rfsense.cli import options
 from rfsense.cli.bundles import bundled
+from rfsense.cli.interrupts import interrupts
 from rfsense.cli.options import quantity
-from rfsense.cli.output import run_each, save_scene, say, show_result
+from rfsense.cli.output import run_each, save_scene, save_truth, say, show_result
 from rfsense.cli.status import status
 from rfsense.core.errors import InputError
+from rfsense.core.files import check_output, table_kind
+from rfsense.core.result import plain, to_json
 from rfsense.radar.methods import CFAR_METHODS, DEFAULT_METHOD, METHODS
 
 if TYPE_CHECKING:
-    from rfsense.radar.results import RadarResult
+    from rfsense.radar.results import Detections, RadarResult
 
 app = options.group("Find targets in clutter that changes from cell to cell.")
 
 _ADAPTIVE = ", ".join(name for name in METHODS if name not in CFAR_METHODS)
 _METHODS = f"{_ADAPTIVE}, or an FFT with {', '.join(CFAR_METHODS)}."
+_RANGE = "Keep these ranges: metres, or cells if their length is unknown."
+_EVENTS = "Print a JSON line per target as each frame is done, for pipes."
+_CSV = "Also write the targets as a table, in order of time."
+_ROOM = "A room seen by a TI radar instead, as a .bin capture beside its .cfg."
 _SCENES = "A scene of the paper instead: homogeneous, partially-homogeneous, non-stationary or heterogeneous."
 
 
@@ -50,6 +58,10 @@ class RadarOptions:
     element_spacing: Annotated[float | None, _option("Antenna spacing in wavelengths.")] = None
     bin_length: Annotated[float | None, _option("Metres per range cell.")] = None
     range_start: Annotated[float, _option("Metres to range cell 0.")] = 0.0
+    frame_rate: Annotated[float | None, quantity("--frame-rate", "Frames a second.")] = None
+    positions: Annotated[str | None, _option("Each antenna's wavelengths across and up.", "FILE")] = None
+    calibration: Annotated[str | None, _option("A complex factor for each antenna.", "FILE")] = None
+    swap_iq: Annotated[bool | None, _option("Swap I and Q; by default FMCW data are examined.")] = None
 
 
 @dataclass(frozen=True)
@@ -65,6 +77,7 @@ class ProcessingOptions:
     beams: Annotated[int | None, _option("Reduce each test to this many beams.")] = None
     estimator: Annotated[str | None, _option("Covariance estimator: sample, shrunk, tyler, ...")] = None
     recalibrate: Annotated[bool | None, _option("Fit each steering vector's tail to the scene.")] = None
+    window: Annotated[str | None, _option("The Doppler window of the CFAR methods.", "hann|none")] = None
 
 
 @app.command()
@@ -73,7 +86,14 @@ def detect(
     *,
     files: options.Files,
     axes: Axes = None,
+    config: Annotated[str | None, _option("The radar's own .cfg or JSON configuration.", "FILE")] = None,
+    board: Annotated[str | None, _option("The TI board, such as xwr1843 or xwr6843aop.")] = None,
+    shape: Annotated[
+        str | None, _option("The shape of a raw file or flat matrix, or of a frame.", "SIZES")
+    ] = None,
     cpi: Cpi = None,
+    range_m: Annotated[str | None, typer.Option("--range", metavar="MIN:MAX", help=_RANGE)] = None,
+    moving_only: Annotated[bool, typer.Option("--moving-only", help="Leave out what stands still.")] = False,
     pfa: options.Pfa = None,
     false_alarms_per_hour: options.FalseAlarmsPerHour = None,
     method: Annotated[str, _option(_METHODS)] = DEFAULT_METHOD,
@@ -87,6 +107,8 @@ def detect(
     format: options.Format = None,
     var: options.Var = None,
     as_json: options.Json = False,
+    events: Annotated[bool, typer.Option("--events", help=_EVENTS)] = False,
+    csv: Annotated[Path | None, typer.Option("--csv", metavar="FILE", help=_CSV)] = None,
     report: options.Report = None,
     jobs: options.Jobs = None,
 ) -> None:
@@ -95,7 +117,20 @@ def detect(
     --pfa defaults to 1e-6. The training window and the dimension reduction are chosen from the data.
     """
     from rfsense import radar, recordings
+    from rfsense.radar.results import CSV_HEADER
+    from rfsense.recordings.pipe import PipeRecording
 
+    others = (training, waveform, config, parameters.positions, parameters.calibration)
+    if csv:
+        inputs = [path for file in (*files, *others) if file for path in recordings.input_paths(file)]
+        check_output(csv, inputs, table_kind(CSV_HEADER))
+    reading: dict[str, Any] = {
+        "format": format,
+        "var": var,
+        "config": config,
+        "board": board,
+        "shape": _sizes(shape),
+    }
     pulse = None if waveform is None else recordings.open(waveform, var=waveform_var)
     settings: dict[str, Any] = {
         "radar": radar.Radar(waveform=pulse, **vars(parameters)),
@@ -103,23 +138,68 @@ def detect(
         "interferers": _records(
             interferer, "--interferer", radar.Interferer, doppler=float, spatial_frequency=float
         ),
-        "training": None if training is None else recordings.open(training, format=format, var=var),
+        "training": None if training is None else recordings.open(training, **reading),
+        "range_m": options.interval(range_m, "--range"),
     }
+    results: list[RadarResult] = []
 
     def work(file: str) -> "RadarResult":
-        return radar.detect(
-            recordings.open(file, format=format, sample_rate=rate, var=var),
+        recording = recordings.open(file, sample_rate=rate, **reading)
+        if isinstance(recording, PipeRecording):
+            status.stop()
+            interrupts.first_calls(recording.inflow.end)  # a radar never ends its pipe by itself
+        result = radar.detect(
+            recording,
             axes,
             cpi=cpi,
             pfa=pfa,
             false_alarms_per_hour=false_alarms_per_hour,
             method=method,
+            moving_only=moving_only,
+            on_targets=(lambda targets: _show_live(targets, file)) if events else None,
+            keep=not events or bool(csv or report),
             jobs=jobs,
             progress=status.progress,
             **settings,
         )
+        interrupts.first_calls(None)
+        results.extend([result] * bool(csv))
+        return result
 
-    run_each(files, work, show_result, as_json, report=report, job="radar", other_inputs=(training, waveform))
+    show = (lambda _: None) if events else show_result
+    try:
+        run_each(
+            _captures(files, config),
+            work,
+            show,
+            as_json and not events,
+            report=report,
+            job="radar",
+            other_inputs=others,
+        )
+    finally:  # a bad input does not cost the others their table
+        if csv and results:
+            radar.save_targets(results, csv)
+
+
+def _sizes(text: str | None) -> list[int] | None:
+    try:
+        return None if text is None else [int(size) for size in text.lower().replace("x", ",").split(",")]
+    except ValueError as error:
+        raise InputError(f"--shape takes whole numbers such as 128,8,128, not {text!r}") from error
+
+
+def _captures(files: list[str], config: str | None) -> list[str]:
+    """The `files`, with the parts of a split capture counted once."""
+    from rfsense.recordings import input_paths
+
+    if config is None:
+        return files
+    return list({frozenset(input_paths(file)): file for file in reversed(files)}.values())[::-1]
+
+
+def _show_live(targets: "Detections", file: str) -> None:
+    say("\n".join(to_json({"source": file, **plain(target)}) for target in targets))
 
 
 def _records(texts: list[str] | None, option: str, make: Callable[..., Any], **fields: type) -> list[Any]:
@@ -170,12 +250,22 @@ def simulate(
     swerling: Annotated[int, _option("Their Swerling case, 0 to 4.")] = 0,
     scene: Annotated[str | None, _option(_SCENES)] = None,
     trials: Annotated[int, _option("Trials of --scene.")] = 200,
+    fmcw: Annotated[bool, typer.Option("--fmcw", help=_ROOM)] = False,
+    frames: Annotated[int, _option("Frames of --fmcw.")] = 30,
     seed: options.Seed = 0,
     as_json: options.Json = False,
 ) -> None:
     """Range × pulse × antenna data with clutter, jammers and targets."""
     from rfsense import radar
 
+    if fmcw:
+        from rfsense.radar.fmcw.simulation import ROOM
+
+        configuration = radar.simulate_capture(output, ROOM, frames, seed=seed)
+        save_truth(output, {"config": configuration, "reflectors": ROOM}, as_json)
+        if not as_json:
+            say(f"Try: rfsense radar detect {output} --config {configuration}")
+        return
     level = {} if snr_db is None else {"snr_db": snr_db}
     if scene is not None:
         made = radar.simulate_paper_scene(scene, trials, seed=seed, **level)

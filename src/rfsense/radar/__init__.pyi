@@ -3,6 +3,8 @@ from .cfar_maps import cfar as cfar
 from .detection import detect as detect
 from .detectors import Decisions as Decisions
 from .detectors import SubspaceDetector as SubspaceDetector
+from .fmcw.simulation import Reflector as Reflector
+from .fmcw.simulation import simulate_capture as simulate_capture
 from .methods import CFAR_METHODS as CFAR_METHODS
 from .methods import METHODS as METHODS
 from .methods import SUBSPACE_METHODS as SUBSPACE_METHODS
@@ -18,6 +20,7 @@ from .pipeline.settings import Radar as Radar
 from .results import Detection as Detection
 from .results import Detections as Detections
 from .results import RadarResult as RadarResult
+from .results import save_targets as save_targets
 from .simulation import Clutter as Clutter
 from .simulation import Jammer as Jammer
 from .simulation import RandomTargets as RandomTargets

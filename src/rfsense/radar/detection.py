@@ -1,18 +1,22 @@
 """`rfsense.radar.detect`: from pulses to targets."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 
 from rfsense.core.checks import choose, resolve_pfa
 from rfsense.core.errors import InputError
 from rfsense.core.parallel import worker_count
 from rfsense.core.types import Progress
+from rfsense.radar.fmcw.search import frame_shape, search_frames, suits
+from rfsense.radar.gathering import Gate, Gatherer
 from rfsense.radar.methods import DEFAULT_METHOD, METHODS
 from rfsense.radar.pipeline.cube import Cube
-from rfsense.radar.pipeline.plan import Plan, make_plan
+from rfsense.radar.pipeline.plan import make_plan
 from rfsense.radar.pipeline.search import Search
 from rfsense.radar.pipeline.settings import Interferer, Processing, Radar
 from rfsense.radar.pipeline.units import Units
-from rfsense.radar.results import RadarResult
+from rfsense.radar.results import Detections, RadarResult
+from rfsense.recordings.frames import FramePipe
 from rfsense.recordings.opening import RecordingLike, as_recording
 
 DEFAULT_PFA = 1e-6
@@ -31,6 +35,10 @@ def detect(
     radar: Radar | None = None,
     processing: Processing | None = None,
     sample_rate: float | None = None,
+    range_m: tuple[float, float] | None = None,
+    moving_only: bool = False,
+    on_targets: Callable[[Detections], None] | None = None,
+    keep: bool = True,
     jobs: int | None = None,
     progress: Progress | None = None,
 ) -> RadarResult:
@@ -53,6 +61,10 @@ def detect(
         radar: Its parameters, for pulse compression, FMCW and physical units.
         processing: Overrides of the training window, the reduction and the estimator.
         sample_rate: That of fast time or, without a range axis, the pulse rate.
+        range_m: Keep only cells from this range to that one, in metres or, if those are unknown, in cells.
+        moving_only: Leave out what stands still; False by default.
+        on_targets: Called with each FMCW frame's targets as soon as it is done; for other data, once at the end.
+        keep: With False the result lists nothing, so that an endless pipe needs no memory; True by default.
         jobs: Threads; all cores by default. The result does not depend on it.
         progress: Called with the segments done and their number.
 
@@ -65,20 +77,35 @@ def detect(
     >>> result.targets[0].range, result.targets[0].doppler
     (100, 0.25)
     """
-    chosen, radar = choose(method, METHODS, "method"), radar or Radar()
+    chosen, wishes = choose(method, METHODS, "method"), processing or Processing()
     worker_count(jobs)
-    cube = Cube(as_recording(recording, sample_rate), axes, cpi, radar)
-    source = None if training is None else _training_cube(training, cube, axes)
-    plan = make_plan(source or cube, chosen, interferers, processing or Processing())
-    units = Units.of(cube)
-    rate = resolve_pfa(
-        pfa, false_alarms_per_hour, _test_rate(cube, plan, units, false_alarms_per_hour), DEFAULT_PFA
+    cube = Cube(as_recording(recording, sample_rate), axes, cpi, radar or Radar())
+    by_frames = (
+        chosen.is_default and training is None and not interferers and wishes == Processing() and suits(cube)
     )
-    return Search(cube, source, plan, rate, jobs).run(progress)
+    if isinstance(cube.recording, FramePipe) and not by_frames:
+        cube = Cube(cube.recording.collected(), axes, cpi, cube.radar)
+    units = Units.of(cube)
+    gate = Gate.of(cube, units, range_m, moving_only)
+    if by_frames:
+        shape, steering_vectors = frame_shape(cube), cube.pulses * math.prod(cube.aperture.shape)
+    else:
+        source = None if training is None else _training_cube(training, cube, axes)
+        plan = make_plan(source or cube, chosen, interferers, wishes)
+        shape, steering_vectors = plan.beams.grid.shape, plan.beams.tested.size
+    gatherer = Gatherer(shape, units, gate, on_targets, keep)
+    block_tests = len(cube.tested_ranges) * steering_vectors * gatherer.share(cube)
+    rate = resolve_pfa(
+        pfa, false_alarms_per_hour, _test_rate(block_tests, units, false_alarms_per_hour), DEFAULT_PFA
+    )
+    if by_frames:
+        return search_frames(cube, rate, gatherer, jobs, progress)
+    return Search(cube, source, plan, rate, jobs).run(gatherer, progress)
 
 
 def _training_cube(training: RecordingLike, cube: Cube, axes: str | Sequence[str] | None) -> Cube:
     recording = as_recording(training)
+    recording = recording.collected() if isinstance(recording, FramePipe) else recording
     source = Cube(recording, axes, cube.pulses, cube.radar, role=f"`training` {recording.source}: ")
     if source.antennas != cube.antennas:
         raise InputError(
@@ -88,13 +115,13 @@ def _training_cube(training: RecordingLike, cube: Cube, axes: str | Sequence[str
     return source
 
 
-def _test_rate(cube: Cube, plan: Plan, units: Units, false_alarms_per_hour: float | None) -> float | None:
+def _test_rate(block_tests: float, units: Units, false_alarms_per_hour: float | None) -> float | None:
     """Tests a second, if the rate was asked for in time."""
     if false_alarms_per_hour is None:
         return None
-    if units.block_s is None:
+    if not units.mean_block_s:
         raise InputError(
             "`false_alarms_per_hour` needs to know how long a block lasts; give `prf` (for a single cell, "
-            "`sample_rate`) and data without a frame axis, or use `pfa`"
+            "`sample_rate`) or for several frames `frame_rate`, or use `pfa`"
         )
-    return cube.ranges * plan.beams.tested.size / units.block_s
+    return block_tests / units.mean_block_s

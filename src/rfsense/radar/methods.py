@@ -73,9 +73,9 @@ _METHODS = (
     *(Method(f"{kind}-cfar", estimator=None, on_vectors=False) for kind in ("ca", "go", "so", "os")),
 )
 
-#: What `detect` takes.
 METHODS = {method.name: method for method in _METHODS if method.on_cubes}
-#: What `SubspaceDetector` takes.
+"""What `detect` takes."""
 SUBSPACE_METHODS = {method.name: method for method in _METHODS if method.on_vectors}
-#: What `cfar` takes.
+"""What `SubspaceDetector` takes."""
 CFAR_METHODS = tuple(method.name for method in _METHODS if method.estimator is None)
+"""What `cfar` takes."""

@@ -7,31 +7,25 @@ from typing import Any, overload
 
 import numpy as np
 
+from rfsense.core.files import write_csv
 from rfsense.core.result import DetectionResult, detail, public_fields, to_json
 from rfsense.core.tables import Table
-from rfsense.core.types import Array
+from rfsense.core.types import Array, PathLike
 from rfsense.core.units import to_db
-from rfsense.radar.pipeline.beams import Grid
+from rfsense.radar.hits import TARGET
 from rfsense.radar.pipeline.overview import Overview
 from rfsense.radar.pipeline.units import Units
+from rfsense.recordings.opening import input_paths
+from rfsense.signals.steering_vectors import frequency_grid
 
-#: How a detection is stored: `steering` is a flat index into the grid, and `evidence` is −ln p.
-HIT = np.dtype(
-    [
-        ("block", "i8"),
-        ("range", "i8"),
-        ("steering", "i4"),
-        ("statistic", "f4"),
-        ("evidence", "f4"),
-        ("snr", "f4"),
-    ]
-)
 _CHUNK = 1 << 14
 
 
 @dataclass(frozen=True, slots=True)
 class Detection:
     """One test over its threshold. A field that is unknown or does not apply is None.
+
+    Indices and frequencies lie on the grid of tests. The physical units of a target lie between its points.
 
     Attributes:
         range: The range cell, counted from 0.
@@ -41,8 +35,13 @@ class Detection:
         statistic: The method's statistic; after recalibration, −ln `p_value`.
         p_value: The probability of so large a statistic without a target.
         snr_db: The filter's output over that of its training cells.
+        range_m: The distance.
         velocity_m_s: Radial speed, with the sign of `doppler`.
-        angle_deg: From broadside; None if no real direction has this spatial frequency.
+        angle_deg: Azimuth from broadside; None if no real direction has this spatial frequency.
+        elevation_deg: Above the horizon, if the antennas stand at different heights.
+        x_m: Across, to the side of positive angles.
+        y_m: Along the broadside.
+        z_m: Up.
         start_s: When the block starts.
     """
 
@@ -56,41 +55,59 @@ class Detection:
     range_m: float | None
     velocity_m_s: float | None
     angle_deg: float | None
+    elevation_deg: float | None
+    x_m: float | None
+    y_m: float | None
+    z_m: float | None
     start_s: float | None
 
 
 class Detections(Sequence[Detection]):
     """A sequence of `Detection` that is stored as arrays, so that millions of them stay small."""
 
-    def __init__(self, hits: Array, grid: Grid, units: Units) -> None:
-        self._hits, self._grid, self._units = hits, grid, units
+    def __init__(self, hits: Array, shape: tuple[int, int], units: Units) -> None:
+        self._hits, self._shape, self._units = hits, shape, units
 
     def columns(self) -> dict[str, Array]:
         """Each field as an array, NaN where a `Detection` has None. `pandas.DataFrame` takes it as it is."""
-        hits, grid, units = self._hits, self._grid, self._units
-        doppler, angle = (
-            values[index] if len(values) > 1 else np.full(len(hits), np.nan)
-            for values, index in zip(
-                (grid.dopplers, grid.spatial_frequencies),
-                np.unravel_index(hits["steering"], grid.shape),
-                strict=True,
-            )
+        hits, units = self._hits, self._units
+        doppler, across = (
+            frequency_grid(size)[index] if size > 1 else np.full(len(hits), np.nan)
+            for size, index in zip(self._shape, np.divmod(hits["steering"], self._shape[1]), strict=True)
+        )
+        fine = {"range_offset": np.zeros(len(hits)), "doppler": doppler, "across": across}
+        if hits.dtype == TARGET:
+            fine = {name: np.where(np.isnan(grid), grid, hits[name]) for name, grid in fine.items()}
+        range_m = units.range_start + (hits["range"] + fine["range_offset"]) * (units.bin_length or np.nan)
+        right, up = (
+            each / (units.element_spacing or np.nan) for each in (fine["across"], hits["up"].astype(float))
         )
         with np.errstate(invalid="ignore"):
-            angle_deg = np.rad2deg(np.arcsin(angle / (units.element_spacing or np.nan)))
+            ahead = np.sqrt(1 - right**2 - np.nan_to_num(up) ** 2)
+            elevation = np.arcsin(up)
         return {
             "range": hits["range"],
             "block": hits["block"],
             "doppler": doppler,
-            "spatial_frequency": angle,
+            "spatial_frequency": across,
             "statistic": hits["statistic"].astype(float),
             "p_value": np.exp(-np.minimum(hits["evidence"], 700, dtype=float)),
             "snr_db": to_db(np.maximum(hits["snr"], 1e-30, dtype=float)).round(2),
-            "range_m": units.range_start + hits["range"] * (units.bin_length or np.nan),
-            "velocity_m_s": doppler * (units.speed or np.nan),
-            "angle_deg": angle_deg,
-            "start_s": hits["block"] * (units.block_s or np.nan),
+            "range_m": range_m,
+            "velocity_m_s": fine["doppler"] * (units.speed or np.nan),
+            "angle_deg": np.rad2deg(np.arctan2(right, ahead)),
+            "elevation_deg": np.rad2deg(elevation),
+            "x_m": range_m * right + 0 * ahead,
+            "y_m": range_m * ahead,
+            "z_m": range_m * up,
+            "start_s": units.start_s(hits["block"]),
         }
+
+    def in_time_order(self) -> "Detections":
+        """The same, block after block."""
+        return Detections(
+            self._hits[np.argsort(self._hits["block"], kind="stable")], self._shape, self._units
+        )
 
     def __len__(self) -> int:
         return len(self._hits)
@@ -101,7 +118,7 @@ class Detections(Sequence[Detection]):
     def __getitem__(self, index: slice) -> "Detections": ...
     def __getitem__(self, index: int | slice) -> "Detection | Detections":
         if isinstance(index, slice):
-            return Detections(self._hits[index], self._grid, self._units)
+            return Detections(self._hits[index], self._shape, self._units)
         position = range(len(self))[index]
         return next(iter(self[position : position + 1]))
 
@@ -129,20 +146,25 @@ class Detections(Sequence[Detection]):
 
 @dataclass(frozen=True)
 class Setup:
-    """How the tests were made; `Processing` has the meanings. Bins and beams are None at full dimension."""
+    """How the tests were made; `Processing` has the meanings. What does not apply is None.
 
+    `chain` is ``frames`` for the default's FMCW chain, and ``cells`` where training cells are used.
+    """
+
+    chain: str
     cpi: int
     dimension: int
-    doppler_bins: int | None
-    beams: int | None
-    training_cells: int
-    guard_cells: int
-    spacing: int
-    shared_cells: int
-    train_along: str
-    estimator: str | None
-    recalibrate: bool
-    training: str | None
+    doppler_bins: int | None = None
+    beams: int | None = None
+    training_cells: int | None = None
+    guard_cells: int | None = None
+    spacing: int | None = None
+    shared_cells: int | None = None
+    train_along: str | None = None
+    estimator: str | None = None
+    recalibrate: bool = False
+    training: str | None = None
+    window: str | None = None
 
 
 @dataclass(frozen=True)
@@ -156,10 +178,10 @@ class MeasuredRate:
 
 @dataclass(frozen=True, kw_only=True)
 class RadarResult(DetectionResult[Detection]):
-    """Every test over its threshold, in order of block and range, and their peaks.
+    """Every test over its threshold, in order of block and range, and the targets that they make.
 
     Attributes:
-        targets: The detections that beat their neighbours in range, Doppler and angle, strongest first.
+        targets: One for each object and block, strongest first.
         ranges: Range cells in the data.
         blocks: Blocks of pulses in the data.
         steering_vectors: Tests of each cell and block.
@@ -183,6 +205,9 @@ class RadarResult(DetectionResult[Detection]):
             f"{targets:,} target{'s' * (targets != 1)} from {detections:,} detection{'s' * (detections != 1)}"
         )
 
+    def facts(self) -> dict[str, object]:
+        return {"Targets": len(self.targets), "Detections": len(self.detections)}
+
     def display_tables(self, most: int) -> list[Table]:
         """The strongest targets, without the columns that cannot tell them apart."""
         idle = ["range", "range_m"] * (self.ranges == 1) + ["block", "start_s"] * (self.blocks == 1)
@@ -198,3 +223,32 @@ class RadarResult(DetectionResult[Detection]):
         for part in chain(['"detections": ['], detections, ['], "targets": ['], targets, [rest]):
             text += part  # grows in place, where a join would hold everything twice
         return text
+
+
+#: The columns of `save_targets`.
+CSV_HEADER = (
+    "source",
+    "block",
+    "start_s",
+    *(name for name in public_fields(Detection) if name not in ("block", "start_s")),
+)
+
+
+def save_targets(
+    results: RadarResult | Sequence[RadarResult], path: PathLike, *, overwrite: bool = False
+) -> None:
+    """Write the targets as a CSV table in order of time, as a tracker reads them.
+
+    Args:
+        results: One result, or several, whose rows follow each other.
+        path: The file. It has a row for each target: its source, and the fields of a `Detection`.
+        overwrite: Replace a file that is not an earlier table of targets; False by default.
+    """
+    results = [results] if isinstance(results, RadarResult) else results
+    rows = (
+        (result.source, *(getattr(target, name) for name in CSV_HEADER[1:]))
+        for result in results
+        for target in result.targets.in_time_order()
+    )
+    inputs = [each for result in results if result.source for each in input_paths(result.source)]
+    write_csv(path, CSV_HEADER, rows, inputs, overwrite)

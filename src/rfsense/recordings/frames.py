@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from rfsense.recordings.faults import reading
 from rfsense.recordings.limits import check_dimensions, check_limit
 from rfsense.recordings.pipe import Inflow, PipeRecording
 from rfsense.recordings.recording import Recording
-from rfsense.recordings.source import Source
+from rfsense.recordings.source import Source, spooled
 from rfsense.recordings.stores import Derived, Key, Store
 
 #: Real samples have no format of their own, as only a shape says what they are.
@@ -83,6 +84,7 @@ def from_parts(parts: Sequence[Source], framing: Framing, format: str) -> Record
         store=Derived((frames, *framing.stored_shape), framing.dtype, read),
         is_iq=framing.is_iq,
         coding=count_coding(framing.dtype, framing.is_iq),
+        metadata={"frame_axis": 0},
         warnings=[cut_frame_warning(spare, framing.size)] * bool(spare),
     )
 
@@ -97,9 +99,27 @@ class FramePipe(PipeRecording):
     def of(cls, inflow: Inflow, framing: Framing, format: str) -> FramePipe:
         return cls(**vars(from_parts([], framing, format)), inflow=inflow, framing=framing)
 
+    def first_frame(self) -> NDArray[Any]:
+        """Wait for the first frame, and return it as ``(1, *shape[1:])`` without consuming it."""
+        data = self.inflow.peek(self.framing.size)
+        if len(data) < self.framing.size:
+            raise InputError(
+                f"{len(data):,} bytes arrived, and a frame has {self.framing.size:,}; check the program that "
+                "writes to the pipe, and `config` or `shape`"
+            )
+        return self._deliver(self.framing.unpack(data), [range(1), *map(range, self.shape[1:])], raw=False)
+
+    def collected(self) -> Recording:
+        """Wait for the end of the pipe, and return its frames as a recording that can be read in any order."""
+        self.first_frame()
+        whole = from_parts([spooled(Path(self.source), self.inflow.rest())], self.framing, self.format)
+        known: dict[str, Any] = {each.name: getattr(self, each.name) for each in fields(Recording)}
+        return replace(Recording(**known), store=whole.store, warnings=self.warnings + whole.warnings)
+
     def blocks(self, size: int, raw: bool = False) -> Iterator[NDArray[Any]]:
         """Yield what has arrived, up to ``size`` whole frames at a time, until the writer closes the pipe."""
         with reading(self.source):
+            self.first_frame()
             while len(data := self.inflow.take(self.framing.size, size * self.framing.size)):
                 if len(data) < self.framing.size:
                     self.warnings.append(cut_frame_warning(len(data), self.framing.size))
@@ -107,11 +127,6 @@ class FramePipe(PipeRecording):
                 stored = self.framing.unpack(data)
                 start, self.position = self.position, self.position + len(stored)
                 yield self._deliver(stored, [range(start, self.position), *map(range, self.shape[1:])], raw)
-            if not self.position:
-                raise InputError(
-                    f"not one whole frame of {self.framing.size:,} bytes arrived; check the program that "
-                    "writes to the pipe, and `config` or `shape`"
-                )
 
 
 def frame_shape(shape: Sequence[int]) -> tuple[int, ...]:
@@ -137,7 +152,8 @@ def reshaped(recording: Recording, shape: Sequence[int], may_be_cut: bool) -> Re
         )
     new = (frames,) * (frames > 1 or len(sizes) < len(shape)) + sizes + (2,) * recording.is_iq
     warnings = [*recording.warnings, *[cut_frame_warning(spare, frame, "samples")] * bool(spare)]
-    return replace(recording, store=_in_shape(old, new), warnings=warnings)
+    metadata = recording.metadata | ({"frame_axis": 0} if len(new) > len(sizes) + recording.is_iq else {})
+    return replace(recording, store=_in_shape(old, new), warnings=warnings, metadata=metadata)
 
 
 def _in_shape(old: Store, shape: tuple[int, ...]) -> Store:

@@ -25,17 +25,21 @@ from rfsense.report.page import (
 )
 from rfsense.stats.rates import rate_interval
 
-_MOST_MARKED = 200
+_MOST_MARKED, _MOST_POINTS = 200, 50_000
 _DYNAMIC_RANGE_DB = 70
 
 
 def section(result: RadarResult) -> Section:
     """Facts, maps, the measured tail and the strongest targets."""
-    facts = {"Targets": len(result.targets), "Detections": len(result.detections), **detection_facts(result)}
+    facts = result.facts() | detection_facts(result)
     position = "Time" if result.overview.over_time else "Range"
     reading = "Rings mark the targets"
     reading += f", the first {_MOST_MARKED}." if len(result.targets) > _MOST_MARKED else "."
     blocks: list[str | Facts | Table | Picture] = [Facts(facts), _setup_text(result)]
+    if result.setup.chain == "frames" and np.isfinite(result.targets[:_MOST_POINTS].columns()["x_m"]).any():
+        blocks.append(Picture("The targets of all frames, seen from above.", cloud_figure(result)))
+    if result.targets and result.blocks > 1 and result.ranges > 1:
+        blocks.append(Picture("The targets' range against time.", history_figure(result)))
     blocks.append(Picture(f"{position}-Doppler maps. {reading}", range_doppler_figure(result)))
     if len(result.overview.angle_power) > 1:
         blocks.append(Picture("Angle-Doppler maps, over all range cells.", angle_doppler_figure(result)))
@@ -46,6 +50,12 @@ def section(result: RadarResult) -> Section:
 
 def _setup_text(result: RadarResult) -> str:
     setup = result.setup
+    if setup.chain == "frames":
+        return (
+            f"Range cells: {result.ranges:,}. Frames of {setup.cpi} chirps and {setup.dimension} antennas: "
+            f"{result.blocks:,}. Steering vectors: {result.steering_vectors:,}. Each test is judged against the "
+            "noise at its range and angle, and against any clutter beside it."
+        )
     space = f"all {setup.dimension} channels"
     if setup.doppler_bins is not None:
         space = f"{setup.doppler_bins} × {setup.beams} Doppler bins and beams"
@@ -55,6 +65,48 @@ def _setup_text(result: RadarResult) -> str:
         f"training cells{' of ' + setup.training if setup.training else ''}, {setup.spacing} apart in "
         f"{setup.train_along}, beyond {setup.guard_cells} guard cells."
     )
+
+
+def cloud_figure(result: RadarResult) -> Figure:
+    """The point cloud from above, with the radar at the origin."""
+    figure, targets = new_figure(7, 5.5), result.targets[:_MOST_POINTS].columns()
+    axes = figure.subplots()
+    _draw_points(axes, result, targets["x_m"], targets["y_m"], targets)
+    axes.plot(0, 0, "^", color="black", markersize=9, label="Radar")
+    axes.set(xlabel="x, across (m)", ylabel="y, ahead (m)")
+    axes.set_aspect("equal", "datalim")
+    axes.legend(loc="lower right")
+    return figure
+
+
+def history_figure(result: RadarResult) -> Figure:
+    """Each target's range against its frame's time."""
+    figure, targets = new_figure(11, 4), result.targets[:_MOST_POINTS].columns()
+    axes = figure.subplots()
+    (times, across), (ranges, up) = (
+        (targets[name], label) if np.isfinite(targets[name]).all() else (targets[index], index_label)
+        for name, label, index, index_label in (
+            ("start_s", "Time (s)", "block", "Block"),
+            ("range_m", "Range (m)", "range", "Range cell"),
+        )
+    )
+    _draw_points(axes, result, times, ranges, targets)
+    axes.set(xlabel=across, ylabel=up)
+    return figure
+
+
+def _draw_points(axes: Axes, result: RadarResult, x: Array, y: Array, targets: dict[str, Array]) -> None:
+    """Movers coloured by their speed, and what stands still in grey. Strong targets are larger."""
+    speed = targets["velocity_m_s"] if result.units.speed else targets["doppler"]
+    moves, sizes = np.nan_to_num(targets["doppler"]) != 0, np.clip(targets["snr_db"] - 5, 6, 45)
+    if not moves.all():
+        axes.scatter(x[~moves], y[~moves], sizes[~moves], color=GREY, alpha=0.5, linewidths=0, label="Still")
+    if moves.any():
+        fastest = np.quantile(np.abs(speed[moves]), 0.98)
+        style: dict[str, Any] = {"cmap": "coolwarm", "vmin": -fastest, "vmax": fastest, "linewidths": 0.3}
+        points = axes.scatter(x[moves], y[moves], sizes[moves], speed[moves], edgecolors="black", **style)
+        label = "Velocity (m/s)" if result.units.speed else "Doppler (cycles per pulse)"
+        axes.figure.colorbar(points, pad=0.01, label=label)
 
 
 def range_doppler_figure(result: RadarResult) -> Figure:

@@ -100,8 +100,59 @@ def test_the_rate_holds_with_a_training_recording_of_any_gain(gain):
     assert not result.warnings
 
 
-def test_training_on_another_minute_of_sea_holds_the_rate_or_says_so(data):
+@pytest.mark.slow
+def test_training_on_another_minute_of_sea_holds_the_rate(data):
     for file in sorted((data / "ipix").glob("*_clutter.npy")):
-        earlier, later = np.split(np.load(file), 2)
-        result = radar.detect(later, training=earlier, pfa=1e-2)
-        assert 0.4 < ratio(result, 1e-2) < 2 or "`training` differs" in result.warnings[-1]
+        halves = np.split(np.load(file), 2)
+        for test, training in (halves, halves[::-1]):
+            result = radar.detect(test, training=training, pfa=1e-2)
+            assert 0.4 < ratio(result, 1e-2) < 1.3
+            assert 0.3 < ratio(result, 1e-3) < 2.5
+
+
+@pytest.mark.parametrize("change", [{"doppler": 0.09}, {"doppler": 0.15}, {"spread": 0.06}, {"cnr_db": 36}])
+def test_training_that_has_gone_stale_is_set_aside(change):
+    then = {"kind": "gaussian", "doppler": 0.07, "spread": 0.04, "cnr_db": 26}
+    training, test = (
+        radar.simulate(1, 32_768, clutter=radar.Clutter(**each), seed=n).samples
+        for n, each in enumerate((then, then | change))
+    )
+    result = radar.detect(test, training=training, pfa=1e-2)
+    assert 0.7 < ratio(result, 1e-2) < 1.3
+    assert "the clutter has changed" in result.warnings[0]
+
+
+@pytest.mark.parametrize("dopplers", [(-0.25,), (-0.25, 0.37)])
+@pytest.mark.parametrize("blocks", [np.s_[:], np.s_[1000:1500]], ids=["always", "a while"])
+def test_fresh_training_finds_targets_that_stay(dopplers, blocks):
+    clutter = radar.Clutter(kind="gaussian", doppler=0.07, spread=0.04, cnr_db=26)
+    training, test = (
+        radar.simulate(1, 32_768, clutter=clutter, seed=n).samples.reshape(-1, 8) for n in (0, 1)
+    )
+    test[blocks] += sum(8 * np.exp(2j * np.pi * doppler * np.arange(8)) for doppler in dopplers)
+    found = radar.detect(test.ravel(), training=training.ravel(), pfa=1e-3).targets.columns()
+    assert np.isin(np.arange(4096)[blocks], found["block"][found["doppler"] == -0.25]).mean() > 0.9
+
+
+@pytest.mark.parametrize("frames", [200, pytest.param(1, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("kind", ["edge", "slope", "shear"])
+def test_the_rate_holds_in_the_worst_cells(kind, frames):
+    smooth = radar.Clutter(kind="gaussian", cnr_db=90, spread=0.04)
+    speckle = radar.simulate(200 * 256, 8, clutter=smooth, seed=0).samples.reshape(200, 256, 8) / 10**4.5
+    cell = np.arange(256)[:, None]
+    gain, worst = {
+        "edge": (np.where(cell < 128, 10, 100), 128),
+        "slope": (10 * (280 / (cell + 24)) ** 2, 0),
+        "shear": (20 * np.exp(2j * np.pi * 0.001 * cell * np.arange(8)), 0),
+    }[kind]
+    cube = speckle * gain + complex_noise(np.random.default_rng(1), speckle.shape)
+    parts = (radar.detect(part, "frame,range,pulse", pfa=1e-3) for part in np.split(cube, 200 // frames))
+    cells = np.concatenate([part.detections.columns()["range"] for part in parts])
+    assert np.sum((cells >= worst) & (cells < worst + 8)) < 3 * 1e-3 * 200 * 8 * 16
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["dartmouth30_clutter", "dartmouth_hi_clutter", "grimsby214317_vv_clutter"])
+def test_an_empty_sea_is_quiet_at_the_default_rate(data, name):
+    for cpi in (8, 16, 20, 32, 64):
+        assert len(radar.detect(data / "ipix" / f"{name}.npy", cpi=cpi).targets) <= 2

@@ -22,7 +22,8 @@ def test_mountaintop_from_raw_pulses(data):
     parameters = radar.Radar(waveform=chirp, prf=625, center_frequency=435e6, range_start=129.7e3)
     best = radar.detect(raw, "pulse,range,antenna", radar=parameters, sample_rate=1e6).targets[0]
     assert is_mountaintop_target(best)
-    assert (best.range_m, best.velocity_m_s) == pytest.approx((151.6e3, 53.8), rel=2e-3)
+    assert best.range_m == pytest.approx(151.6e3, abs=30)  # a cell is 150 m
+    assert best.velocity_m_s == pytest.approx(53.8, abs=0.6)  # a Doppler bin is 13 m/s
 
 
 def test_the_movers_of_the_fmcw_frame_are_found(data):

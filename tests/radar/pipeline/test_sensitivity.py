@@ -28,8 +28,9 @@ def detection_probability(series, doppler, scr_db, rng, **options):
 def cfar_at_the_defaults_rate(series):
     """The options that give FFT + CA-CFAR as many false alarms on this series as the default has."""
     count = len(radar.detect(series, pfa=PFA).detections)
-    p_values = radar.detect(series, pfa=10 * PFA, method="ca-cfar").detections.columns()["p_value"]
-    return {"method": "ca-cfar", "pfa": np.sort(p_values)[count]}
+    plain = {"method": "ca-cfar", "processing": radar.Processing(window="none")}
+    p_values = radar.detect(series, pfa=10 * PFA, **plain).detections.columns()["p_value"]
+    return {**plain, "pfa": np.sort(p_values)[count]}
 
 
 def required_scr_db(series, doppler, rng, **options):

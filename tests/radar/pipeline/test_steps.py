@@ -10,10 +10,10 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from rfsense import radar
+from rfsense.radar.hits import HIT
 from rfsense.radar.pipeline import segments
 from rfsense.radar.pipeline.peaks import find_peaks
 from rfsense.radar.pipeline.windows import Window
-from rfsense.radar.results import HIT
 from rfsense.signals.noise import complex_noise
 from rfsense.signals.steering_vectors import steering
 
@@ -117,7 +117,8 @@ def test_a_mover_at_a_known_angle_under_time_multiplexed_transmitters(
         return radar.detect(samples, "chirp,antenna,sample", radar=parameters, sample_rate=rate).targets
 
     best = targets(transmitters)[0]
-    assert (best.range_m, best.velocity_m_s, best.angle_deg) == pytest.approx((distance, speed, 30), abs=0.06)
+    assert (best.range_m, best.velocity_m_s) == pytest.approx((distance, speed), abs=0.06)
+    assert best.angle_deg == pytest.approx(30, abs=1)  # the grid's step is 8 to 11 degrees
     assert all(abs(target.angle_deg - 30) > 4 for target in targets(1)[:1])
 
 
@@ -145,12 +146,12 @@ def test_peaks_are_the_local_maxima(rng):
     hits["evidence"] = evidence[evidence > 0]
     highest = maximum_filter(evidence, (1, 5, 5, 5), mode=("constant", "constant", "wrap", "wrap"))
     expected = np.sort(evidence[(evidence == highest) & (evidence > 0)])[::-1]
-    assert np.array_equal(find_peaks(hits, (8, 6), 2)["evidence"], expected)
+    assert np.array_equal(hits["evidence"][find_peaks(hits, hits["evidence"], (8, 6), 2)], expected)
 
 
 def test_the_quick_json_is_the_plain_one(cube):
     parameters = radar.Radar(prf=1e3, center_frequency=1e9, element_spacing=0.3, bin_length=15)
-    result = radar.detect(cube, "range,pulse,antenna", pfa=0.7, radar=parameters)
+    result = radar.detect(cube, "range,pulse,antenna", pfa=0.9, radar=parameters)
     assert len(result.detections) > 1 << 14
     assert json.loads(result.to_json()) == result.to_dict()
     assert {d.angle_deg is None for d in result.detections[:500]} == {True, False}

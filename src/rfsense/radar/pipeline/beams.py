@@ -10,35 +10,47 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy import fft
 
 from rfsense.core.errors import InputError
 from rfsense.core.types import Array
+from rfsense.radar.aperture import OVERSAMPLING, Aperture
 from rfsense.radar.pipeline.settings import Interferer
 from rfsense.signals.noise import complex_noise
+from rfsense.signals.ranging import hann
 from rfsense.signals.steering_vectors import frequency_grid, steering
 
-OVERSAMPLING = 2
 #: A steering vector with less than this share of its energy outside the interferers is not tested.
 _BLIND = 1e-6
 _MATRIX_CHANNELS = 64  # up to here a matrix product is quicker than FFTs
 _CHUNK_TESTS = 1 << 17
 
 
-def grid_shape(pulses: int, antennas: int) -> tuple[int, int]:
+def grid_shape(pulses: int, aperture: Aperture) -> tuple[int, int]:
     """How many Dopplers and spatial frequencies are tested."""
-    return OVERSAMPLING * pulses if pulses > 1 else 1, OVERSAMPLING * antennas if antennas > 1 else 1
+    return OVERSAMPLING * pulses if pulses > 1 else 1, aperture.shape[0]
 
 
 @dataclass(frozen=True)
 class Grid:
-    """The Dopplers and spatial frequencies tested on blocks whose ``(pulses, antennas)`` are `live`."""
+    """The Dopplers and spatial frequencies tested on blocks whose ``(pulses, antennas)`` are `live`.
+
+    If it `is_tapered`, its filters have a Hann window over the pulses.
+    """
 
     live: Array
-    transmitters: int = 1
+    aperture: Aperture
+    is_tapered: bool = False
 
     @property
     def shape(self) -> tuple[int, int]:
-        return grid_shape(*self.live.shape)
+        return grid_shape(len(self.live), self.aperture)
+
+    @cached_property
+    def weights(self) -> Array:
+        pulses = len(self.live)
+        # The window's zeros lie just outside the block, so that every pulse counts.
+        return np.asarray(self.live * hann(pulses + 1)[1:, None]) if self.is_tapered else self.live
 
     @property
     def dopplers(self) -> Array:
@@ -48,17 +60,10 @@ class Grid:
     def spatial_frequencies(self) -> Array:
         return frequency_grid(self.shape[1])
 
-    def transmit_phase(self, doppler: Array) -> Array:
-        """``(antennas, dopplers)``: the phase that a mover gains while an antenna waits for its transmitter."""
-        antennas = self.live.shape[1]
-        turn = np.arange(antennas) // (antennas // self.transmitters)
-        return np.asarray(np.exp(2j * np.pi * np.outer(turn / self.transmitters, doppler)))
-
     def response(self, doppler: Array, spatial_frequency: Array) -> Array:
         """``(sources, pulses, antennas)``: what point sources put in a block."""
-        pulses, antennas = self.live.shape
-        across = steering(antennas, spatial_frequency) * self.transmit_phase(doppler)
-        return np.asarray(np.einsum("ps,as->spa", steering(pulses, doppler), across) * self.live)
+        across = self.aperture.response(spatial_frequency) * self.aperture.transmit_phase(doppler)
+        return np.asarray(np.einsum("ps,sa->spa", steering(len(self.live), doppler), across) * self.live)
 
     @cached_property
     def matrix(self) -> Array:
@@ -69,15 +74,17 @@ class Grid:
     def transform(self, blocks: Array) -> Array:
         """Correlate ``(cells, pulses, antennas)`` with the whole grid: ``(steering vectors, cells)``."""
         if self.live.size <= _MATRIX_CHANNELS:
-            filters = self.matrix.reshape(-1, self.live.size).conj().astype(blocks.dtype)
+            filters = (self.matrix * self.weights).reshape(-1, self.live.size).conj().astype(blocks.dtype)
             return np.asarray(filters @ blocks.reshape(len(blocks), -1).T)
         spectra = np.empty((self.shape[0] * self.shape[1], len(blocks)), blocks.dtype)
-        untwist = self.transmit_phase(self.dopplers).T.conj().astype(blocks.dtype)
+        untwist = self.aperture.transmit_phase(self.dopplers).conj().astype(blocks.dtype)
+        beams = self.aperture.response(self.spatial_frequencies).conj().astype(blocks.dtype)
         step = max(1, _CHUNK_TESTS // len(spectra))
         for start in range(0, len(blocks), step):
-            part = blocks[start : start + step] * self.live
-            part = np.fft.fftshift(np.fft.fft(part, self.shape[0], axis=1), axes=1)
-            part = np.fft.fftshift(np.fft.fft(part * untwist, self.shape[1], axis=2), axes=2)
+            part = blocks[start : start + step] * self.weights
+            part = fft.fftshift(fft.fft(part, self.shape[0], axis=1), axes=1)
+            if beams.size > 1:
+                part = ((part * untwist).reshape(-1, beams.shape[1]) @ beams.T).reshape(len(part), -1)
             spectra[:, start : start + step] = part.reshape(len(part), -1).T
         return spectra
 
@@ -92,7 +99,7 @@ class Beams:
     """
 
     def __init__(self, grid: Grid, bins: tuple[int, int] | None, interferers: Sequence[Interferer]) -> None:
-        self.grid, self.bins = grid, bins
+        self.grid, self.bins, self.interferers = grid, bins, interferers
         everything = np.arange(grid.shape[0] * grid.shape[1])
         if bins is None:
             self.tested = everything[None]
@@ -125,6 +132,28 @@ class Beams:
         if self.bins is not None:
             return prepared
         return np.asarray(self.grid.matrix[:, self.grid.live].conj().astype(prepared.dtype) @ prepared.T)
+
+    def without_interferers(self, blocks: Array) -> Array:
+        """``(cells, pulses, antennas)`` with each interferer projected out."""
+        for each in self.interferers:
+            axes = tuple(
+                axis for axis, known in ((1, each.doppler), (2, each.spatial_frequency)) if known is not None
+            )
+            tone = self.grid.response(
+                np.array([each.doppler or 0.0]), np.array([each.spatial_frequency or 0.0])
+            )
+            energy = np.maximum(np.sum(np.abs(tone) ** 2, axis=axes, keepdims=True), 1)
+            blocks = blocks - tone * np.sum(tone.conj() * blocks, axis=axes, keepdims=True) / energy
+        return blocks
+
+    def on_grid(self, values: Array) -> Array:
+        """``(points of the grid, cells)`` from ``(banks, steering vectors, cells)``, with 0 where nothing is tested."""
+        rows, points = values.reshape(self.tested.size, -1), self.grid.shape[0] * self.grid.shape[1]
+        if len(rows) == points:
+            return rows
+        whole = np.zeros((points, rows.shape[1]), rows.dtype)
+        whole[self.tested.ravel()] = rows
+        return whole
 
     def vectors(self, prepared: Array, banks: slice, cells: slice) -> Array:
         """``(banks, cells, dimension)``."""

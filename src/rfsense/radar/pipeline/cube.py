@@ -2,15 +2,18 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import product
 
 import numpy as np
 
 from rfsense.core.checks import check_choice
 from rfsense.core.errors import InputError
 from rfsense.core.types import Array
+from rfsense.radar.aperture import Aperture
 from rfsense.radar.pipeline.settings import Radar
+from rfsense.recordings.frames import FramePipe
 from rfsense.recordings.recording import Recording
-from rfsense.signals.ranging import checked_waveform
+from rfsense.signals.ranging import checked_waveform, mirror_signs, signed_counts, wrapped_bits
 from rfsense.signals.ranging import compress_pulses as compress_pulses
 from rfsense.signals.ranging import range_fft as range_fft
 
@@ -21,10 +24,17 @@ SERIES_CPI = 8
 MOST_CHANNELS = 1 << 15
 MOST_FAST_TIME = 1 << 16
 _READ_SAMPLES = 1 << 22
+_PROBE_PULSES, _PROBE_ROWS = 32, 1024
+_CELL_ORDER, _CHIRP_ORDER = ("range", "pulse", "antenna"), ("pulse", "antenna", "range")
 
 
-def parse_axes(axes: str | Sequence[str] | None, shape: tuple[int, ...]) -> tuple[str | None, ...]:
-    """A name for each axis of `shape`. Axes of length 1 may go unnamed, and get None."""
+def parse_axes(
+    axes: str | Sequence[str] | None, shape: tuple[int, ...], is_framed: bool = False
+) -> tuple[str | None, ...]:
+    """A name for each axis of `shape`. Axes of length 1 may go unnamed, and get None.
+
+    If the first axis `is_framed`, by a pipe or a shape that repeats, it may go unnamed too.
+    """
     long_axes = sum(size != 1 for size in shape)
     if axes is None and long_axes > 1:
         raise InputError(f"the array has shape {shape}; name its axes in order, such as `axes='range,pulse'`")
@@ -33,6 +43,10 @@ def parse_axes(axes: str | Sequence[str] | None, shape: tuple[int, ...]) -> tupl
     names = [check_choice(_ALIASES.get(word, word), AXES, "name in `axes`") for word in cleaned]
     if len(set(names)) < len(names):
         raise InputError(f"`axes={','.join(words)!r}` names an axis twice; name each once")
+    if is_framed and "frame" not in names and len(names) < len(shape):
+        names = ["frame", *names]
+    elif names[0] == "frame" and len(names) == len(shape) + 1:  # a single frame
+        names = names[1:]
     if len(names) == len(shape):
         return tuple(names)
     if len(names) != long_axes:
@@ -61,7 +75,7 @@ class Cube:
         radar: Radar,
         role: str = "",
     ) -> None:
-        self.recording, self.radar, self._role = recording, radar, role
+        self.recording, self.radar, self._role = recording, radar.completed_by(recording.metadata), role
         with self._named():
             self._lay_out(axes, cpi)
 
@@ -75,9 +89,12 @@ class Cube:
 
     def _lay_out(self, axes: str | Sequence[str] | None, cpi: int | None) -> None:
         recording, radar = self.recording, self.radar
-        if recording.samples is None:
-            raise InputError("radar data cannot come from a pipe; save it to a file first")
-        self.axes = parse_axes(axes, recording.shape)
+        if recording.samples is None and not isinstance(recording, FramePipe):
+            raise InputError("a pipe does not tell where its frames end; give `config` or `shape`")
+        if axes is None and "radar_configuration" in recording.metadata:
+            axes = recording.metadata.get("axes")
+        is_live = isinstance(recording, FramePipe)
+        self.axes = parse_axes(axes, recording.shape, is_live or "frame_axis" in recording.metadata)
         sizes = dict.fromkeys(AXES, 1) | dict(zip(self.axes, recording.shape, strict=True))
         self.fast_time, self.antennas = sizes["range"], sizes["antenna"]
         self.is_real = recording.dtype.kind != "c"
@@ -87,7 +104,51 @@ class Cube:
         self.pulses = cpi if cpi is not None else SERIES_CPI if single_cell else sizes["pulse"]
         self._check(sizes["pulse"])
         self.blocks_per_frame = sizes["pulse"] // self.pulses
+        #: 0 for a pipe.
         self.blocks = self.blocks_per_frame * sizes["frame"]
+        self.aperture = Aperture.of(self.antennas, radar.positions, radar.transmitters)
+        self.calibration = radar.calibration
+        if self.calibration is not None and len(self.calibration) != self.antennas:
+            raise InputError(
+                f"`calibration` has {len(self.calibration)} factors for {self.antennas} antennas; give one for each"
+            )
+        self._examine()
+
+    @property
+    def tested_ranges(self) -> range:
+        """An FMCW chirp's offset takes cell 0, and of complex samples the last, which is −1."""
+        return range(1, self.ranges - (not self.is_real)) if self.radar.fmcw else range(self.ranges)
+
+    def _examine(self) -> None:
+        """Look at the first samples for counts that have wrapped and for swapped I and Q."""
+        self.warnings: list[str] = []
+        if isinstance(self.recording, FramePipe):
+            first = self._arranged(self.recording.first_frame(), _CHIRP_ORDER)[:_PROBE_PULSES]
+        else:
+            rows = range(self.fast_time if self.radar.fmcw else min(self.fast_time, _PROBE_ROWS))
+            pulses = max(_PROBE_PULSES, _PROBE_ROWS // len(rows))
+            first = self._stored(rows, 0, 0, min(pulses, self.blocks_per_frame * self.pulses), _CHIRP_ORDER)
+        self._bits = wrapped_bits(first)
+        if self._bits:
+            self.warnings.append(
+                f"signed {self._bits}-bit counts were saved as unsigned; they were put right"
+            )
+        self._is_swapped = bool(self.radar.swap_iq) and not self.is_real
+        self.may_be_mirrored = self.radar.fmcw and not self.is_real and self.radar.swap_iq is None
+        if not self.may_be_mirrored:
+            return
+        leaks_far, is_notched_near = mirror_signs(signed_counts(first, self._bits))
+        self._is_swapped = leaks_far and (is_notched_near or self.recording.format == "dca1000")
+        self.may_be_mirrored = not leaks_far
+        cause = "what looks like the transmitter's leakage lies at the far end of the range axis"
+        if self._is_swapped:
+            self.warnings.append(
+                f"{cause}, so I and Q were swapped back; `swap_iq=False` leaves them as they are"
+            )
+        elif leaks_far:
+            self.warnings.append(
+                f"{cause}; if I and Q are swapped, which mirrors the range, give `swap_iq=True`"
+            )
 
     def _count_ranges(self) -> int:
         if self.waveform is not None:
@@ -95,7 +156,7 @@ class Cube:
         return self.fast_time // 2 if self.radar.fmcw and self.is_real else self.fast_time
 
     def _check(self, recorded_pulses: int) -> None:
-        if 0 in self.recording.shape:
+        if 0 in self.recording.shape[isinstance(self.recording, FramePipe) :]:
             raise InputError(f"the array has shape {self.recording.shape} and holds no samples")
         if self.pulses % 1 or not 1 <= self.pulses <= recorded_pulses:
             raise InputError(
@@ -142,20 +203,47 @@ class Cube:
             return range(ranges.start, ranges.stop + len(self.waveform) - 1)
         return range(self.fast_time) if self.radar.fmcw else ranges
 
-    def _stored(self, rows: range, frame: int, start: int, stop: int) -> Array:
-        """``(rows, pulses, antennas)`` as they are in the file."""
+    def _stored(
+        self, rows: range, frame: int, start: int, stop: int, order: Sequence[str] = _CELL_ORDER
+    ) -> Array:
+        """A part of one frame as it is in the file, with its axes in `order`."""
         wanted = {"range": slice(rows.start, rows.stop), "frame": slice(frame, frame + 1)}
         wanted["pulse"] = slice(start, stop)
-        samples = self.recording[tuple(wanted.get(name or "", slice(None)) for name in self.axes)]
-        order = sorted(range(samples.ndim), key=lambda axis: AXES.index(self.axes[axis] or "frame"))
-        return samples.transpose(order).reshape(len(rows), stop - start, self.antennas)
+        return self._arranged(
+            self.recording[tuple(wanted.get(name or "", slice(None)) for name in self.axes)], order
+        )
+
+    def _arranged(self, samples: Array, order: Sequence[str]) -> Array:
+        present = [self.axes.index(name) for name in order if name in self.axes]
+        shape = [samples.shape[self.axes.index(name)] if name in self.axes else 1 for name in order]
+        return np.moveaxis(samples, present, range(len(present))).reshape(shape)
+
+    def chirp_blocks(self) -> Iterator[Array]:
+        """Each block's ``(pulses, antennas, fast time)`` as they are in the file, or as they come from a pipe."""
+        starts = range(0, self.blocks_per_frame * self.pulses, self.pulses)
+        if isinstance(self.recording, FramePipe):
+            for frame in self.recording.blocks(1):
+                chirps = self._arranged(frame, _CHIRP_ORDER)
+                yield from (chirps[start : start + self.pulses] for start in starts)
+        for frame, start in product(range(self.blocks // self.blocks_per_frame), starts):  # type: ignore[assignment]
+            yield self._stored(range(self.fast_time), frame, start, start + self.pulses, _CHIRP_ORDER)  # type: ignore[arg-type]
+
+    def mended(self, samples: Array) -> Array:
+        """Stored samples with their signs, and their I and Q, put right."""
+        samples = signed_counts(samples, self._bits) if self._bits else samples
+        return np.asarray(1j * samples.conj()) if self._is_swapped else samples
 
     def _to_range(self, samples: Array, ranges: range) -> Array:
+        samples = self.mended(samples)
         if self.radar.fmcw:
-            return range_fft(samples, axis=0)[ranges.start : ranges.stop].copy()
-        if self.is_real or _lacks_quadrature(samples):
+            cells = range_fft(samples, axis=0, remove_offset=True)
+            cells[self.tested_ranges.stop :] = 0
+            samples = cells[ranges.start : ranges.stop].copy()
+        elif self.is_real or _lacks_quadrature(samples):
             raise InputError(
                 "the samples are real-valued, and Doppler processing needs I and Q; give complex samples, "
                 "add `fmcw=True` for raw FMCW beat samples, or use rfsense.radar.cfar on a power map"
             )
+        if self.calibration is not None:
+            samples = samples * self.calibration.astype(samples.dtype)
         return samples if self.waveform is None else compress_pulses(samples, self.waveform, axis=0)

@@ -20,6 +20,8 @@ class Tally:
     blank_cells: int = 0
     signals_in_training: int = 0
     steady_segments: int = 0
+    retrained_segments: int = 0
+    stale_segments: int = 0
 
     def __add__(self, other: "Tally") -> "Tally":
         return Tally(*map(sum, zip(astuple(self), astuple(other), strict=True)))
@@ -44,6 +46,10 @@ class Tally:
             ),
             "a signal that `training` lacks is there most of the time; at its Doppler and angle, a block "
             "without it is detected more often than `pfa`": self.steady_segments,
+            "the clutter has changed since `training` was recorded, so the recording's own cells were used in its "
+            "place; a target that never leaves is then taken for clutter": self.retrained_segments,
+            "the clutter has changed since `training` was recorded, and the recording is too short to train "
+            "itself, so the false-alarm rate may be far off; record `training` again": self.stale_segments,
         }
         return [message for message, count in messages.items() if count]
 
@@ -54,7 +60,7 @@ def measured_rates(overview: Overview, tests: int) -> tuple[MeasuredRate, ...]:
     return tuple(
         MeasuredRate(10.0**-decade, int(count), 10.0**-decade * tests)
         for decade, (rate, count) in enumerate(zip(rates, passed, strict=True), 1)
-        if rate * tests >= LEAST_EXPECTED
+        if rate * tests >= LEAST_EXPECTED and count >= 0
     )
 
 

@@ -17,6 +17,8 @@ from rfsense.radar.pipeline.windows import MOST_SPACING, Window, decorrelation_l
 from rfsense.stats.covariance import ESTIMATORS
 
 _FULL_DIMENSION = 32  # larger blocks are reduced
+#: Real clutter's texture differs from Doppler to Doppler, so far bins must not vouch for a bin's level.
+_FULL_PULSES = 16
 _REDUCED_DIMENSION = 9
 _MOST_DIMENSION = 256
 _ENOUGH_RANGES = 40  # with fewer range cells than this, and more blocks, training runs along time
@@ -48,19 +50,21 @@ def make_plan(cube: Cube, method: Method, interferers: Sequence[Interferer], wis
     """Plan the tests, given the `cube` that the training cells come from."""
     if method.estimator is None and (interferers or wishes.estimator):
         raise InputError(f"{method.name} adapts to nothing; leave out `interferers` and `estimator`")
+    if method.estimator is not None and wishes.window:
+        raise InputError(f"{method.name} has no Doppler window to choose; leave out `window`")
     few_ranges = cube.ranges < min(_ENOUGH_RANGES, cube.blocks)
     along_time = few_ranges if wishes.train_along is None else wishes.train_along == "time"
     probe = _probe(cube, along_time)
     live = np.asarray(probe.any(axis=(0, 1))) & _working_antennas(_excerpt(probe))
     excerpt = _excerpt(probe) * live
-    grid = Grid(live, cube.radar.transmitters)
+    grid = Grid(live, cube.aperture, is_tapered=method.estimator is None and wishes.window != "none")
     lag = decorrelation_lag(excerpt, along_time)
     guard = wishes.guard_cells if wishes.guard_cells is not None else max(2, lag)
     shared = wishes.shared_cells or (1 if not method.is_default else 2 if along_time else 4)
     window = Window(0, guard, wishes.spacing or lag, shared)
 
     cells = probe.shape[1]
-    beams = Beams(grid, _bins(live, window.capacity(cells), method, wishes), interferers)
+    beams = Beams(grid, _bins(grid, window.capacity(cells), method, wishes), interferers)
     evenly_pulsed = beams.bins is None and cube.antennas == 1 and bool(live.all())
     estimator = _estimator(method, wishes.estimator, evenly_pulsed)
     window = _fit_window(window, cells, _training_cells(method, estimator, beams.dimension, wishes), wishes)
@@ -105,8 +109,9 @@ def _working_antennas(samples: Array) -> Array:
     return np.asarray(change >= _DEAD_GAIN * np.median(change))
 
 
-def _bins(live: Array, capacity: int, method: Method, wishes: Processing) -> tuple[int, int] | None:
+def _bins(grid: Grid, capacity: int, method: Method, wishes: Processing) -> tuple[int, int] | None:
     """Doppler bins and beams of each test, or None for full dimension."""
+    live = grid.live
     pulses, antennas = int(live.any(axis=1).sum()), int(live.any(axis=0).sum())
     if live.sum() < 2:
         raise InputError("all channels but one are dead; a test needs at least two pulses or antennas")
@@ -114,9 +119,10 @@ def _bins(live: Array, capacity: int, method: Method, wishes: Processing) -> tup
         return 1, 1
     if wishes.doppler_bins is None and wishes.beams is None:
         wanted = (2 if antennas == 1 else 3) * live.sum()
-        if live.sum() <= _REDUCED_DIMENSION or (live.sum() <= _FULL_DIMENSION and capacity >= wanted):
+        is_small = live.sum() <= _FULL_DIMENSION and not (method.is_default and pulses > _FULL_PULSES)
+        if live.sum() <= _REDUCED_DIMENSION or (is_small and capacity >= wanted):
             return None
-    beams = min(antennas, wishes.beams or max(3, _REDUCED_DIMENSION // pulses))
+    beams = min(antennas, grid.aperture.extent[0], wishes.beams or max(3, _REDUCED_DIMENSION // pulses))
     doppler_bins = min(pulses, wishes.doppler_bins or max(3, -(-_REDUCED_DIMENSION // beams)))
     if not 2 <= doppler_bins * beams <= _MOST_DIMENSION:
         raise InputError(

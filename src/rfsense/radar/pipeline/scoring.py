@@ -4,8 +4,11 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
+from scipy.ndimage import uniform_filter1d
 
 from rfsense.core.types import Array
+from rfsense.radar.pipeline.beams import Beams
+from rfsense.radar.pipeline.edges import level_runs
 from rfsense.radar.pipeline.evidence import Sizes, energies_of, law_of, statistic_of
 from rfsense.radar.pipeline.measurement import Cells, Measurement, Meter, Pairing, cfar_ratios
 from rfsense.radar.pipeline.plan import Plan
@@ -18,6 +21,10 @@ from rfsense.stats.covariance import ESTIMATORS
 _CENSOR_EVIDENCE = np.log(1e4)
 #: A steering vector whose median energy rises this much more than the others' holds a steady signal.
 _STEADY_GAIN = 2.5
+#: The lesser of two tests is biased low, so the second counts only where it is lower by this much evidence.
+_OWN_SLACK = 2.0
+#: A signal lasts if it has this much evidence in this share of a run of so many cells, and seldom strays.
+_LASTING_EVIDENCE, _LASTING_SHARE, _LASTING_CELLS, _STRAYING = 6.0, 0.3, 97, 0.04
 _SAME_GAIN = (0.9, 1.6)
 _CELLS_FOR_GAIN = 64
 _CHUNK = 1 << 15
@@ -37,6 +44,7 @@ class Scores:
     found: Measurement
     training_evidence: Array | None = None
     steady: Array | None = None
+    trained: Measurement | None = None
 
     def corrected(self, tail: Tail | None) -> "Scores":
         """After recalibration, only the evidence itself has one threshold for all steering vectors."""
@@ -61,7 +69,7 @@ class Scorer:
         judged = found
         if self.plan.along_time and self.plan.method.is_default:
             judged = relative_to_neighbours(found, cells.length)
-        scores = replace(self._judge(judged, judged), found=found)
+        scores = replace(self._level(self._judge(judged, judged), cells), found=found)
         return scores.corrected(self._tail(scores))
 
     def score_against(self, test: Cells, training: Cells, in_step: bool) -> Scores:
@@ -75,9 +83,22 @@ class Scorer:
         wide = near if in_step or not self.plan.recalibrate else near.spread_over(training.length)
         scores, trained = self._score_both(test, training, wide)
         tail = self._tail(trained)
-        scores = replace(scores.corrected(tail), training_evidence=trained.corrected(tail).evidence)
+        scores = replace(
+            scores.corrected(tail), training_evidence=trained.corrected(tail).evidence, trained=trained.found
+        )
+        if wide == near:
+            return scores
+        if self.plan.method.is_default and near.fits(test.length):
+            # The clutter may also come in bursts that the training never saw, and that only its neighbours show.
+            own = self.score(test).evidence + _OWN_SLACK
+            np.minimum(
+                scores.evidence,
+                own,
+                out=scores.evidence,
+                where=~_lasts(scores.evidence, self.plan.beams, test.length),
+            )
         gains = _gains(scores.found, trained.found)
-        if wide != near and (steady := gains > _STEADY_GAIN * np.median(gains)).any():
+        if (steady := gains > _STEADY_GAIN * np.median(gains)).any():
             scores.evidence[steady] = self._score_both(test, training, near)[0].evidence[steady]
             return replace(scores, steady=steady)
         return scores
@@ -92,7 +113,14 @@ class Scorer:
             found = meter.measure()
             found = found if dropped is None else meter.measure(dropped)
         judged = _at_gain_of(reference, found) if self.plan.method.is_default else found
-        return replace(self._judge(judged, reference), found=found), self._judge(reference, reference)
+        scores, trained = self._judge(judged, reference), self._judge(reference, reference)
+        return replace(self._level(scores, test), found=found), self._level(trained, training)
+
+    def _level(self, scores: Scores, cells: Cells) -> Scores:
+        """Along time, a run of cells with high evidence is a target that lasts."""
+        if self.plan.method.is_default and self.plan.recalibrate and not self.plan.along_time:
+            level_runs(scores.evidence, cells.length, self.plan.window)
+        return scores
 
     def _measure_own(self, cells: Cells, window: Window) -> tuple[Measurement, Array | None]:
         """Measure cells that train each other, and give the ``(banks, cells)`` that windows must leave out."""
@@ -143,6 +171,21 @@ class Scorer:
         evidence = -self.law.log_p_value(knots)
         slopes = np.diff(evidence) * _TABLE_STEPS
         return slopes.astype(np.float32), (evidence[:-1] - slopes * knots[:-1]).astype(np.float32)
+
+
+def _lasts(evidence: Array, beams: Beams, length: int) -> Array:
+    """Where a line is there for so long that the cells beside it would take it for clutter.
+
+    A line peaks at the same two Dopplers of the grid block after block, and a burst of clutter does not.
+    """
+    cube = beams.on_grid(evidence).reshape(*beams.grid.shape, -1, length)
+    is_peak = (cube > _LASTING_EVIDENCE) & (cube >= np.roll(cube, 1, 0)) & (cube >= np.roll(cube, -1, 0))
+    shares = uniform_filter1d(is_peak.astype(np.float32), _LASTING_CELLS)
+    pair = shares + np.roll(shares, -1, 0)
+    beside = (np.roll(shares, 1, 0) + np.roll(shares, -2, 0)) * (len(shares) > 4)
+    is_line = (pair > _LASTING_SHARE) & (beside < _STRAYING * pair)
+    is_line |= np.roll(is_line, 1, 0)
+    return np.asarray(is_line.reshape(-1, evidence.shape[-1])[beams.tested])
 
 
 def _gains(found: Measurement, reference: Measurement) -> Array:

@@ -1,7 +1,7 @@
 """Run a plan over a whole cube, segment by segment."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import cycle
 
 import numpy as np
@@ -9,20 +9,29 @@ import numpy as np
 from rfsense.core.errors import InputError
 from rfsense.core.parallel import ordered_map, worker_count
 from rfsense.core.types import Array, Progress
+from rfsense.radar.gathering import Gatherer
+from rfsense.radar.hits import HIT, TARGET
+from rfsense.radar.pipeline.combination import (
+    Combination,
+    combine,
+)
 from rfsense.radar.pipeline.cube import Cube
 from rfsense.radar.pipeline.diagnostics import Tally, measured_rates, rate_warnings
 from rfsense.radar.pipeline.measurement import Cells
 from rfsense.radar.pipeline.overview import Overview
-from rfsense.radar.pipeline.peaks import find_peaks
+from rfsense.radar.pipeline.peaks import link
 from rfsense.radar.pipeline.plan import Plan
+from rfsense.radar.pipeline.ridges import one_for_each_line
 from rfsense.radar.pipeline.scoring import Scorer, Scores
 from rfsense.radar.pipeline.segments import SEGMENT_TESTS, Segment, split
-from rfsense.radar.pipeline.units import Units
+from rfsense.radar.pipeline.staleness import is_stale
+from rfsense.radar.pipeline.targets import TargetFinder, Witness
 from rfsense.radar.pipeline.windows import in_step
-from rfsense.radar.results import HIT, Detections, RadarResult, Setup
+from rfsense.radar.results import RadarResult, Setup
 
-MOST_DETECTIONS = 10_000_000
 _SEGMENTS_AT_ONCE = 3
+#: A target is clear of the clutter if the FFT has this share of the adaptive filter's SNR, and this SNR.
+_CLEAR_SHARE, _CLEAR_SNR = 0.25, 50.0
 
 
 @dataclass(frozen=True)
@@ -46,24 +55,48 @@ class Search:
                 f"{plan.method.name} is slow, and takes up to {plan.method.most_tests:,.0f} tests, not "
                 f"{self.planned:,}; give a part of the data, or another `method`"
             )
-        _check_detections(self.planned * pfa)
         self.segments = split(cube, plan.along_time)
         workers, last = worker_count(jobs), self.segments[-1]
         small = len(last.ranges) * len(last.blocks) * plan.beams.tested.size <= 2 * SEGMENT_TESTS
         self.at_once = min(workers, len(self.segments), _SEGMENTS_AT_ONCE if small else 1)
         self.scorer = Scorer(plan, -(-workers // self.at_once))
-        self.overview = Overview(cube.ranges, cube.blocks, plan.beams)
+        self.overview = Overview(cube.ranges, cube.blocks, plan.beams.grid.shape)
+        reach = 1 if plan.along_time else plan.window.spacing
+        self.finder = TargetFinder(cube, plan.beams.grid, reach, pfa, plan.estimator is not None)
 
-    def run(self, progress: Progress | None) -> RadarResult:
-        found, tally = [], Tally()
-        for hits, counted in ordered_map(self._search, self._parts(), self.at_once):
-            found.append(hits)
+    def run(self, gatherer: Gatherer, progress: Progress | None) -> RadarResult:
+        gatherer.check_rate(self.planned * self.pfa)
+        hits, targets, tally = [], [], Tally()
+        for found, peaks, counted in ordered_map(self._search, self._parts(), self.at_once):
+            hits.append(found)
+            targets.append(peaks)
             tally += counted
-            _check_detections(sum(map(len, found)))
+            gatherer.check_rate(sum(map(len, hits)))
             if progress:
-                progress(len(found), len(self.segments))
+                progress(len(hits), len(self.segments))
         tally.refuse_if_mostly_untested()
-        return self._result(np.concatenate(found), tally)
+        cube, plan = self.cube, self.plan
+        objects = link(np.concatenate(targets), cube.pulses, cube.aperture.extent, self.finder.reach + 0.5)
+        gatherer.add(np.concatenate(hits), objects)
+        setup, measured = self._setup(), measured_rates(self.overview, tally.tests)
+        return gatherer.result(
+            cube,
+            blocks=cube.blocks,
+            tests=tally.tests,
+            warnings=[
+                *plan.warnings,
+                *tally.warnings(),
+                *rate_warnings(measured, setup, plan.method.is_default),
+            ],
+            by="evidence",
+            method=plan.method.name,
+            basis=plan.basis,
+            pfa=self.pfa,
+            steering_vectors=plan.beams.tested.size,
+            setup=setup,
+            measured_rates=measured,
+            overview=self.overview,
+        )
 
     def _parts(self) -> Iterator[_Part]:
         sources = cycle(split(self.training or self.cube, self.plan.along_time))
@@ -71,71 +104,97 @@ class Search:
             training = None if self.training is None else source.read(self.training)[0]
             yield _Part(segment, *segment.read(self.cube), training)
 
-    def _search(self, part: _Part) -> tuple[Array, Tally]:
+    def _search(self, part: _Part) -> tuple[Array, Array, Tally]:
         beams, window = self.plan.beams, self.plan.window
         live = int(np.count_nonzero(part.samples.any(axis=(2, 3))))
-        blank = len(part.segment.ranges) * len(part.segment.blocks) - live
-        length = (part.samples if part.training is None else part.training).shape[1]
-        if not live or not window.fits(length):
-            return np.empty(0, HIT), Tally(blank_cells=blank, untested=live * beams.tested.size)
+        tested = self.cube.tested_ranges
+        ranges = min(part.segment.ranges.stop, tested.stop) - max(part.segment.ranges.start, tested.start)
+        blank = ranges * len(part.segment.blocks) - live
+        training, is_outdated = part.training, False
+        if training is not None and live and self.plan.method.is_default:
+            is_outdated = is_stale(part.samples, training, beams.grid.live)
+            training = None if is_outdated and window.fits(part.samples.shape[1]) else training
+        if not live or not window.fits((part.samples if training is None else training).shape[1]):
+            return (
+                np.empty(0, HIT),
+                np.empty(0, TARGET),
+                Tally(blank_cells=blank, untested=live * beams.tested.size),
+            )
         cells = Cells.of(part.samples, beams)
-        if part.training is None:
+        if training is None:
             scores = self.scorer.score(cells)
         else:
-            together = in_step(part.samples, part.training, window, self.plan.along_time)
-            scores = self.scorer.score_against(cells, Cells.of(part.training, beams), together)
-        self.overview.add(part.segment, part.kept, cells, scores.evidence)
+            together = in_step(part.samples, training, window, self.plan.along_time)
+            scores = self.scorer.score_against(cells, Cells.of(training, beams), together)
+        combined = Combination([])
+        if self.plan.method.is_default:
+            combined = combine(self.plan, scores, part.samples, training)
+            evidence = combined.evidence.reshape(scores.evidence.shape)
+            scores = replace(scores, statistic=evidence, evidence=evidence)
+        self.overview.add(part.segment, part.kept, cells, beams, scores.evidence)
         tests = int(scores.found.valid.sum()) * beams.tested.shape[1]
         signals = 0
         if scores.training_evidence is not None:
             unheard_of = np.log(1e3 * max(self.planned, scores.training_evidence.size))
             signals = int((scores.training_evidence > unheard_of).any(axis=(0, 1)).sum())
-        tally = Tally(tests, live * beams.tested.size - tests, blank, signals, scores.steady is not None)
-        return self._hits(scores, part), tally
+        tally = Tally(
+            tests,
+            live * beams.tested.size - tests,
+            blank,
+            signals,
+            scores.steady is not None,
+            is_outdated and training is None,
+            is_outdated and training is not None,
+        )
+        return *self._hits(scores, combined, cells, part), tally
 
-    def _hits(self, scores: Scores, part: _Part) -> Array:
-        flat = np.flatnonzero(scores.evidence > np.float64(-np.log(self.pfa)))
+    def _hits(self, scores: Scores, combined: Combination, cells: Cells, part: _Part) -> tuple[Array, Array]:
+        """The tests over the threshold, and the targets among them."""
+        beams, threshold = self.plan.beams, np.float64(-np.log(self.pfa))
+        flat = np.flatnonzero(scores.evidence > threshold)
         steering, cell = np.divmod(flat, scores.evidence.shape[-1])
         hits = np.empty(len(flat), HIT)
         hits["range"], hits["block"] = part.segment.locate(cell, part.kept)
-        hits["steering"] = self.plan.beams.tested.ravel()[steering]
+        hits["steering"], hits["up"] = beams.tested.ravel()[steering], np.nan
         hits["statistic"] = np.minimum(scores.statistic.take(flat), 1e30)
         hits["evidence"] = scores.evidence.take(flat)
         hits["snr"] = np.minimum(scores.found.signal.take(flat), 1e30)
-        return hits
-
-    def _result(self, hits: Array, tally: Tally) -> RadarResult:
-        cube, plan, units = self.cube, self.plan, Units.of(self.cube)
-        hits = hits[np.lexsort((hits["steering"], hits["range"], hits["block"]))]
-        peaks = find_peaks(hits, plan.beams.grid.shape, 1 if plan.along_time else plan.window.spacing)
-        setup, measured = self._setup(), measured_rates(self.overview, tally.tests)
-        return RadarResult(
-            source=cube.recording.source,
-            method=plan.method.name,
-            basis=plan.basis,
-            pfa=self.pfa,
-            tests=tally.tests,
-            detections=Detections(hits, plan.beams.grid, units),
-            targets=Detections(peaks, plan.beams.grid, units),
-            ranges=cube.ranges,
-            blocks=cube.blocks,
-            steering_vectors=plan.beams.tested.size,
-            setup=setup,
-            measured_rates=measured,
-            units=units,
-            overview=self.overview,
-            warnings=(
-                *cube.recording.warnings,
-                *plan.warnings,
-                *tally.warnings(),
-                *rate_warnings(measured, setup, plan.method.is_default),
-            ),
+        if not len(hits):
+            return hits, np.empty(0, TARGET)
+        if self.plan.estimator is None:
+            power = np.square(np.abs(cells.prepared) / np.abs(cells.prepared.real).max())
+        else:
+            power = beams.on_grid(scores.found.signal)
+        strength = power[hits["steering"], cell]
+        witnesses = [verdict.witness(flat, float(threshold)) for verdict in combined.verdicts] or [
+            Witness(np.ones(len(hits), bool), strength, hits["snr"], beams.grid.is_tapered)
+        ]
+        peaks = self.finder.peaks(hits, strength, witnesses)
+        tapered = combined.tapered
+        powers = [power] if tapered is None else [power, beams.on_grid(tapered[0])]
+        peaks = peaks[self.finder.whole(hits[peaks], cell[peaks], strength[peaks], powers)]
+        if combined.lines is not None:
+            dopplers = beams.grid.dopplers[hits["steering"][peaks]]
+            peaks = peaks[
+                one_for_each_line(combined.lines, dopplers, cell[peaks], hits["evidence"][peaks], threshold)
+            ]
+        found, cell, line = hits[peaks], cell[peaks], (cells.length, self.plan.along_time)
+        offsets = self.finder.offsets(found, cell, power, *line)
+        if tapered is not None:  # clear of the clutter, a fixed filter is less disturbed by other targets
+            plain = tapered[1].take(flat[peaks])
+            moves = (plain > _CLEAR_SHARE * found["snr"]) & (plain > _CLEAR_SNR)
+            found["steering"][moves] = self.finder.climbed(found[moves], cell[moves], powers[1])
+            offsets = np.where(moves, self.finder.offsets(found, cell, powers[1], *line), offsets)
+        return hits, self.finder.placed(
+            found, offsets, part.samples.reshape(-1, *part.samples.shape[2:])[cell]
         )
 
     def _setup(self) -> Setup:
         plan = self.plan
         doppler_bins, beams = plan.beams.bins or (None, None)
         return Setup(
+            chain="cells",
+            window="hann" if plan.beams.grid.is_tapered else None,
             cpi=self.cube.pulses,
             dimension=plan.beams.dimension,
             doppler_bins=doppler_bins,
@@ -146,8 +205,3 @@ class Search:
             recalibrate=plan.recalibrate,
             training=None if self.training is None else self.training.recording.source,
         )
-
-
-def _check_detections(count: float) -> None:
-    if count > MOST_DETECTIONS:
-        raise InputError(f"this gives over {MOST_DETECTIONS:,} detections; lower `pfa`")

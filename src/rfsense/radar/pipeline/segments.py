@@ -47,7 +47,7 @@ class Segment:
 def split(cube: Cube, along_time: bool) -> list[Segment]:
     """Segments of nearly equal size, which depend on the cube's shape alone."""
     length, lines = (cube.blocks, cube.ranges) if along_time else (cube.ranges, cube.blocks)
-    tests = math.prod(grid_shape(cube.pulses, cube.antennas))
+    tests = math.prod(grid_shape(cube.pulses, cube.aperture))
     cells = max(SEGMENT_TESTS // tests, int(np.clip(_MOST_TESTS // tests, *_LENGTHS)))
     runs = _even_runs(length, min(cells, max(_AMPLE_LENGTH, cells // lines)))
     bundles = _even_runs(lines, max(1, cells // len(runs[-1])))

@@ -1,10 +1,14 @@
 """What a caller can say about the radar, a known interferer and the processing."""
 
-from dataclasses import dataclass, field, fields
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields, replace
+
+import numpy as np
 
 from rfsense.core.checks import check_choice, check_positive
 from rfsense.core.errors import InputError
 from rfsense.core.types import AnyArray
+from rfsense.radar.antenna_files import checked_calibration, checked_positions
 
 MOST_TRAINING_CELLS = 4096
 
@@ -16,6 +20,8 @@ def _option(name: str) -> str:
 @dataclass(frozen=True, kw_only=True)
 class Radar:
     """The radar's own parameters. All are optional: each adds a step or a physical unit.
+
+    What is not given here is taken from the recording's configuration, if it has one.
 
     Attributes:
         waveform: The transmitted pulse at the sample rate (an array or a recording). The range axis is
@@ -29,6 +35,12 @@ class Radar:
         element_spacing: Antenna spacing in wavelengths; gives angles.
         bin_length: Metres per range cell, if not what the sample rate implies.
         range_start: Metres to range cell 0.
+        frame_rate: Frames a second; gives each frame's time.
+        positions: ``(antennas,)`` or ``(antennas, 2)``: wavelengths across and up, in place of a uniform line.
+            Like `calibration`, it may be the path of a file with a row for each antenna.
+            An echo's phase rises with the position on the side that it comes from.
+        calibration: ``(antennas,)`` complex factors that the antennas' samples are multiplied by.
+        swap_iq: Whether I and Q are swapped. By default FMCW data are examined, and other data taken as they are.
 
     >>> Radar(chirp_slope=60e12).fmcw
     True
@@ -43,6 +55,10 @@ class Radar:
     element_spacing: float | None = None
     bin_length: float | None = None
     range_start: float = 0.0
+    frame_rate: float | None = None
+    positions: AnyArray = field(default=None, repr=False, compare=False)
+    calibration: AnyArray = field(default=None, repr=False, compare=False)
+    swap_iq: bool | None = None
 
     def __post_init__(self) -> None:
         for name in (
@@ -52,6 +68,7 @@ class Radar:
             "center_frequency",
             "element_spacing",
             "bin_length",
+            "frame_rate",
         ):
             if getattr(self, name) is not None:
                 check_positive(getattr(self, name), _option(name))
@@ -59,6 +76,25 @@ class Radar:
             object.__setattr__(self, "fmcw", True)
         if self.fmcw and self.waveform is not None:
             raise InputError("`waveform` and `fmcw` are two ways to get range; give only one")
+        if self.positions is not None:
+            object.__setattr__(self, "positions", checked_positions(self.positions))
+        if self.calibration is not None:
+            object.__setattr__(self, "calibration", checked_calibration(self.calibration))
+
+    def completed_by(self, metadata: Mapping[str, object]) -> "Radar":
+        """With what a recording's configuration says, wherever nothing is said here."""
+        if "radar_configuration" not in metadata:
+            return self
+        open_fields = [
+            each.name
+            for each in fields(self)
+            if each.name in metadata and np.array_equal(getattr(self, each.name), each.default)  # type: ignore[arg-type]
+        ]
+        is_overruled = {
+            "positions": self.element_spacing is not None,
+            "chirp_slope": self.waveform is not None,
+        }
+        return replace(self, **{name: metadata[name] for name in open_fields if not is_overruled.get(name)})  # type: ignore[arg-type]
 
 
 @dataclass(frozen=True)
@@ -95,6 +131,7 @@ class Processing:
         beams: Reduce each test to this many beams around its steering vector.
         estimator: A covariance estimator of `rfsense.stats.estimate_covariance`.
         recalibrate: Fit each steering vector's tail to the scene. On for the default method only.
+        window: ``hann``, the default, or ``none``: the Doppler window of the CFAR methods.
 
     >>> Processing(training_cells=32, guard_cells=2).spacing is None
     True
@@ -109,6 +146,7 @@ class Processing:
     beams: int | None = None
     estimator: str | None = None
     recalibrate: bool | None = None
+    window: str | None = None
 
     def __post_init__(self) -> None:
         for name, value in ((each.name, getattr(self, each.name)) for each in fields(self)):
@@ -118,5 +156,7 @@ class Processing:
                 raise InputError(
                     f"{_option(name)} must be a whole number from {least} to {MOST_TRAINING_CELLS}, not {value}"
                 )
+        if self.window is not None:
+            check_choice(self.window, ("hann", "none"), "`window`")
         if self.train_along is not None:
             check_choice(self.train_along, ("range", "time"), "`train_along`")

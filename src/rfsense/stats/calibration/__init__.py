@@ -3,10 +3,25 @@
 - `empirical`: the ranks of target-free values, for a rate that those values can show.
 - `held_out`: a correction of a model's p-values, from data that the model has not seen.
 - `scene`: a correction fitted to the data under test, which may hold targets.
+- `pareto`: the same for powers in spiky clutter, whose tail is far heavier.
+- `gumbel`: the law of the best of many, from few values.
 """
 
 from rfsense.stats.calibration.empirical import Calibration, calibrate, load_calibration
+from rfsense.stats.calibration.gumbel import gumbel_evidence
 from rfsense.stats.calibration.held_out import HeldOutTail
+from rfsense.stats.calibration.pareto import ParetoTail, fit_pareto, is_uneven
 from rfsense.stats.calibration.scene import Tail, fit_tail
 
-__all__ = ["Calibration", "HeldOutTail", "Tail", "calibrate", "fit_tail", "load_calibration"]
+__all__ = [
+    "Calibration",
+    "HeldOutTail",
+    "ParetoTail",
+    "Tail",
+    "calibrate",
+    "fit_pareto",
+    "fit_tail",
+    "gumbel_evidence",
+    "is_uneven",
+    "load_calibration",
+]

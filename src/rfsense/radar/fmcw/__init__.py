@@ -1,0 +1,1 @@
+"""The default on frames of FMCW chirps: from beat samples to a point cloud."""

@@ -1,0 +1,100 @@
+"""An ordered-statistic CFAR on a bank of filters, which no strength or shape of target saturates.
+
+A test's level is the median of its whole row, and moves to that of the cells beside it as far as they differ
+significantly. So uniform noise costs no CFAR loss, and an edge or a slope is still followed.
+"""
+
+import numpy as np
+
+from rfsense.core.jit import kernel
+from rfsense.core.types import Array
+
+#: A side's level is the `_RANK`-th smallest of `_SIDE` cells.
+_SIDE, _RANK = 16, 10
+#: For unit exponentials, the mean and the variance of that cell's logarithm.
+_LOG_BIAS, _LOG_VARIANCE = -0.1257, 0.1116
+#: With more pulses than this, targets leave most of their own cell's Doppler bins free.
+FEW_PULSES = 16
+#: A cell's own level counts from this many times the usual one, so that a spread target does not raise it.
+_OWN_SLACK = 1.7
+_LANES = 256
+
+
+def levels(power: Array, length: int, guard: int, is_local: bool = True) -> tuple[Array, Array]:
+    """The level of each of the ``(rows, cells)`` powers, in lines of `length` cells, and its relative variance."""
+    sample = power[:, :: 1 + power.shape[1] // 4096]
+    broad = np.partition(sample, sample.shape[1] // 2, axis=1)[:, sample.shape[1] // 2, None] / np.float32(
+        np.log(2)
+    )
+    broad = np.maximum(broad, np.float32(1e-30))
+    least_variance = np.float32(2.1 / sample.shape[1])
+    if not is_local or length < 2 * (_SIDE + guard) + 1:
+        return broad, np.full_like(broad, least_variance)
+    logs = np.log(np.maximum(power / broad, np.float32(1e-30)))
+    columns = np.ascontiguousarray(logs.reshape(-1, length).T)
+    shift, variance = np.empty_like(columns), np.empty_like(columns)
+    _local_levels(columns, guard, float(least_variance), shift, variance)
+    level = broad * np.exp(np.clip(shift, -60, 60, out=shift), out=shift).T.reshape(power.shape)
+    return np.maximum(level, np.float32(1e-30), out=level), variance.T.reshape(power.shape)
+
+
+def power_evidence(ratio: Array, variance: Array, grid: tuple[int, int]) -> Array:
+    """−ln p in Gaussian clutter of ``(steering vectors, cells)`` powers over their levels.
+
+    An impulse or a burst of noise fills every Doppler of its cell, and so sets a level of its own.
+    """
+    cube = ratio.reshape(*grid, -1)
+    if grid[0] > 2 * FEW_PULSES:
+        spread = cube[:: max(grid[0] // 32, 2)]
+        own = np.sort(spread, axis=0)[round(0.6 * len(spread))] / _OWN_SLACK
+    else:
+        own = cube.min(axis=0) / 2 if grid[0] >= 8 else np.ones(1, np.float32)
+    evidence = (cube / np.maximum(own, 1)).reshape(ratio.shape)
+    evidence *= variance
+    np.log1p(evidence, out=evidence)
+    evidence /= variance
+    return np.asarray(evidence)
+
+
+@kernel
+def _local_levels(logs: Array, guard: int, least_variance: float, shift: Array, variance: Array) -> None:
+    """For ``(cells, lines)`` logarithms over the broad level: how far each cell's level moves, and its variance."""
+    cells, lines = logs.shape
+    windows = cells - _SIDE + 1
+    ranked, sides = np.empty((_SIDE + 2, _LANES), np.float32), np.empty((windows, _LANES), np.float32)
+    one, error = np.float32(1), np.float32(np.sqrt(_LOG_VARIANCE))
+    for first in range(0, lines, _LANES):
+        lanes = min(_LANES, lines - first)
+        ranked[0], ranked[1:] = -1e30, 1e30
+        for cell in range(cells):  # the window stays sorted, without a branch, in all lanes at once
+            entering = logs[cell, first : first + lanes]
+            if cell >= _SIDE:
+                leaving = logs[cell - _SIDE, first : first + lanes]
+                for k in range(1, _SIDE + 1):
+                    for j in range(lanes):
+                        here, above = ranked[k, j], ranked[k + 1, j]
+                        ranked[k, j] = here if here < leaving[j] else above
+            for k in range(_SIDE, 0, -1):
+                for j in range(lanes):
+                    ranked[k, j] = max(ranked[k - 1, j], min(ranked[k, j], entering[j]))
+            if cell >= _SIDE - 1:
+                for j in range(lanes):
+                    sides[cell - _SIDE + 1, j] = ranked[_RANK, j] - np.float32(_LOG_BIAS)
+        for cell in range(cells):
+            before, after = cell - guard - _SIDE, cell + guard + 1
+            is_outer = np.float32(before < 0 or after >= windows)
+            if before < 0:  # near an end, both windows lie on the inner side, and a rise goes on beyond them
+                before, after = after, min(after + _SIDE, windows - 1)
+            elif after >= windows:
+                after = max(before - _SIDE, 0)
+            left, right = sides[before], sides[after]
+            moved, spread = shift[cell, first : first + lanes], variance[cell, first : first + lanes]
+            for j in range(lanes):
+                both, gap = (left[j] + right[j]) * np.float32(0.5), abs(left[j] - right[j]) * np.float32(0.5)
+                local = min(max(abs(both) * np.float32(1.414 / 1.5) / error - one, np.float32(0)), one)
+                edge = min(max(gap * np.float32(1.414 / 1.5) / error - np.float32(1.4), np.float32(0)), one)
+                local = max(local, edge)
+                moved[j] = local * both + edge * (gap + is_outer * max(left[j] - right[j], np.float32(0)))
+                spread[j] = np.float32(least_variance) + (local * local + edge * edge) * np.float32(
+                    _LOG_VARIANCE / 2
+                )
