@@ -19,6 +19,7 @@ FIELDS = {"range", "block", "doppler", "spatial_frequency", "statistic", "p_valu
     "scene",
     [[], ["--ranges", 1], ["--antennas", 4, "--jammer", "0.3,20", "--snr-db", 35, "--clutter", "student"]],
 )
+@pytest.mark.slow
 def test_what_is_simulated_is_detected_and_drawn(cli, tmp_path, scene):
     path, page = tmp_path / "scene.npy", tmp_path / "radar.html"
     truth = cli("simulate", "radar", "-o", path, *scene, "--json").json["truth"]

@@ -76,6 +76,7 @@ def test_exact_laws_hold_with_and_without_a_target(rng, method, known, signal, i
         ("constrained-glrt", None, K),
     ],
 )
+@pytest.mark.slow
 def test_calibrated_thresholds_hold_their_rate(rng, method, estimator, k):
     chosen = detector(method, estimator=estimator)
     test, noise = draw(rng, chosen, 5_000, k=k)

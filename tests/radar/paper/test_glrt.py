@@ -60,6 +60,7 @@ def general_optimiser(y, nulls, centre, epsilon, rng):
 
 @pytest.mark.parametrize("epsilon", [0.05, 0.2])
 @pytest.mark.parametrize("scene", ["heterogeneous", "partially-homogeneous"])
+@pytest.mark.slow
 def test_the_ratio_is_within_1e_6_of_a_general_optimisers(rng, scene, epsilon):
     test, centres = cells(scene, 4, rng)
     found = radar.constrained_glrt(test, SIGNAL, centres, interference=INTERFERENCE, epsilon=epsilon)

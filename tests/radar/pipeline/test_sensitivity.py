@@ -52,6 +52,7 @@ def required_scr_db(series, doppler, rng, **options):
         ("grimsby214317_hh_noise", 0.25, -1),
     ],
 )
+@pytest.mark.slow
 def test_gain_over_fft_and_cfar_on_real_clutter(data, rng, name, doppler, gain_db):
     series = np.load(data / "ipix" / f"{name}.npy")
     options = cfar_at_the_defaults_rate(series)

@@ -71,6 +71,7 @@ def test_few_range_cells_train_along_time():
     assert (result.targets[0].range, result.targets[0].block, result.targets[0].doppler) == (4, 300, -0.375)
 
 
+@pytest.mark.slow
 def test_a_long_file_streams_and_threads_change_nothing(tmp_path, monkeypatch):
     monkeypatch.setattr(segments, "SEGMENT_TESTS", 1 << 15)
     targets = [
@@ -124,6 +125,7 @@ def test_a_mover_at_a_known_angle_under_time_multiplexed_transmitters(
 
 @pytest.mark.parametrize("pulses", [8, 32])
 @pytest.mark.parametrize("known", [(0.1, 0.3), (None, 0.3), (0.1, None), (0.125, 0.25)])
+@pytest.mark.slow
 def test_a_known_interferer_is_ignored_even_in_the_targets_cell(rng, pulses, known):
     samples = radar.simulate(200, pulses, 4, clutter=None, targets=[TARGET], seed=1).samples
     in_time = complex_noise(rng, pulses) if known[0] is None else steering(pulses, known[0])

@@ -4,6 +4,7 @@ from rfsense import studies
 from rfsense.studies.papers.subspace import causes
 
 
+@pytest.mark.slow
 def test_the_study_reproduces_its_documented_findings(monkeypatch):
     monkeypatch.setitem(causes.ADMM_TRIALS, True, 3)
     monkeypatch.setitem(causes.SLACK_TRIALS, True, 100)

@@ -153,7 +153,7 @@ class _PowerTest:
 
 
 def _discount_glitches(verdicts: list[Verdict], samples: Array, beams: Beams) -> None:
-    """Take back the power tests' evidence for an impulse and, in short blocks of spiky clutter, for what is no tones."""
+    """Take back the power tests' evidence for impulses and, in short blocks of spiky clutter, for noise bursts."""
     pulses = samples.shape[2]
     cells = np.flatnonzero(np.max([each.evidence.max(axis=0) for each in verdicts], axis=0) > _NOTABLE)
     if not len(cells) or pulses < _PULSES_PER_IMPULSE:
