@@ -1,6 +1,7 @@
 """The inputs are the 60 recordings of `uwb-nlos`, unpacked to CSV, if `RFSENSE_DATA` has them, and otherwise 60
 simulated ones of the same size. The command's peer is a Python process that only reads them with
-`numpy.loadtxt`. Detection alone has a budget of 2 ms a recording. The genetic search runs 40 generations of
+`numpy.loadtxt`. Detection alone has a budget of 2 ms a recording. `follow` judges 30 s every 3 s.
+The genetic search runs 40 generations of
 50 on 10,650 frames; its peer is the same search with a full `SVC` fit as the fitness, extrapolated from the
 time of one such fit on 80% of the features.
 """
@@ -8,6 +9,7 @@ time of one such fit on 80% of the features.
 import lzma
 import os
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -51,6 +53,7 @@ def rows(folder):
         size,
         time_command("presence", "detect", path, "--frame-rate", 10, repeats=1),
     )
+    yield from sensor_rows()
     yield search_row(arrays[:26], files[:26])
     for file in files[26:]:
         file.unlink()
@@ -61,6 +64,22 @@ def rows(folder):
         time_command("presence", "train", folder, "-o", folder / "m.skops", repeats=1),
     )
     yield Row("rfsense presence evaluate", size, time_command("presence", "evaluate", folder, repeats=1))
+
+
+def sensor_rows():
+    person = [presence.Person(snr_db=25, unevenness=0.2)]
+    for sensor, frame_rate in {"pulsed": 20, "cw": 1000, "fmcw": 20, "csi": 100}.items():
+        samples = presence.simulate(
+            person, duration_s=60, frame_rate=frame_rate, sensor=sensor, seed=0
+        ).samples
+        size = f"{sensor}, 1 min, {' × '.join(map(str, samples.shape))}"
+        whole, live = (
+            partial(call, samples, frame_rate, sensor=sensor) for call in (presence.detect, presence.follow)
+        )
+        yield Row("presence.detect", size, time_call(whole), "real time", Timing(60), 200)
+        yield Row(
+            "presence.follow", size, time_call(lambda live=live: list(live())), "real time", Timing(60), 200
+        )
 
 
 def search_row(arrays, files):

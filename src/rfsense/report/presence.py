@@ -118,8 +118,9 @@ def _curves(result: PresenceResult, view: View) -> Figure:
 def _spectrum(view: View) -> tuple[Array, Array]:
     """Cycles a minute, and the power over the noise at each as (rates, cells)."""
     spectrum = view.spectrum
+    floor = spectrum.floor if view.places is None else np.median(spectrum.floor)
     count = max(spectrum.index(_SHOWN_HZ), 2)
-    return 30 * np.arange(1, count) / spectrum.duration_s, spectrum.power[1:count] / np.median(spectrum.floor)
+    return 30 * np.arange(1, count) / spectrum.duration_s, spectrum.power[1:count] / floor
 
 
 def _draw_map(axes: Axes, places: Array, power: Array, span: tuple[float, float]) -> None:

@@ -124,3 +124,20 @@ def test_the_rhythm_of_sway_is_no_more_often_significant_than_its_law_says(rng, 
         return 1 if rhythm is None else rhythm.p_value(is_local)
 
     assert np.mean([p_value() < 0.02 for _ in range(600)]) < 0.03
+
+
+@pytest.mark.parametrize("wavelength_m", [0.005, 0.07])
+def test_a_heartbeat_through_a_long_pause_is_not_the_rate(wavelength_m):
+    people = (
+        Person(2, 20, snr_db=35, unevenness=0.1, pauses=[(20, 100)]),
+        Person(2, 66, depth_mm=0.1, snr_db=35),
+    )
+    (found,) = look(*people, duration_s=100, wavelength_m=wavelength_m, seed=4).detections
+    assert (found.breaths_per_minute, found.stopped_s) == (pytest.approx(20, abs=2), pytest.approx(20, abs=3))
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_breathing_is_not_copied_into_echoes_that_shake_with_the_person(seed):
+    people = Person(1.6, 14), Person(2.3, 36)
+    result = detect(simulate(people, flaws=Flaws(shake_mm=1), fan=Fan(hz=7), seed=seed).samples, 20)
+    assert sorted(round(found.range_bin * 0.012, 1) for found in result.detections) == [1.6, 2.3]

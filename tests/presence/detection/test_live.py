@@ -46,3 +46,10 @@ def test_memory_does_not_grow():
     held = [(monitor.feed(frames), tracemalloc.get_traced_memory()[0])[1] for _ in range(20)]
     tracemalloc.stop()
     assert held[-1] < held[4] + frames.nbytes / 2
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_lone_slow_breather_who_stops_is_never_nobody(seed):
+    person = Person(breaths_per_minute=11, snr_db=35, unevenness=0.2, pauses=[(55, 100)])
+    scene = simulate([person], duration_s=100, room=Room((), 0), baseband=True, seed=seed)
+    assert list(follow(scene.samples, 20))[-1].detections[0].stopped_s == pytest.approx(55, abs=4)

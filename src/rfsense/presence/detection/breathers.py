@@ -4,7 +4,7 @@ They are found before the radar is steadied, which could take a strong, lone per
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -74,28 +74,29 @@ def find_breathers(stretch: Stretch, searched: Array, pfa: float) -> Breathers:
         if stretch.front_end.has_range and stretch.walker is None:
             noise = stretch.noise, 2 * stretch.noise / len(rest)
             mover = who_moves(cell, power, squared(moving).sum(axis=0), followed, noise, stretch.fixed)
-        # Only a solid echo can be the wall of a radar that sways.
-        is_solid = not stretch.front_end.has_range or has_steady_size(
-            stretch.cells.moving[:, cell] + stretch.cells.still[cell]
-        )
-        p_value = (
-            rhythm.p_value(is_local=mover == "itself" or (mover != "radar" and not is_solid))
-            * tests
-            / SHARES["rhythm"]
-        )
-        if mover == "radar" or p_value > pfa:
-            if searched[cell] and p_value < (pfa if mover == "radar" else _NEAR_MISS):
+        person = describe(stretch, cell, movement, 1.0, rhythm)
+        # Only a solid echo can be the wall of a radar that sways, and a hand never stops dead as a chest can.
+        echo = stretch.cells.moving[:, cell] + stretch.cells.still[cell]
+        may_sway = (
+            has_steady_size(echo) if stretch.front_end.has_range else stretch.front_end.sensor == "cw"
+        ) and not person.pauses
+        p_value = rhythm.p_value(is_local=mover == "itself" or (mover != "radar" and not may_sway))
+        person = replace(person, p_value=p_value * tests / SHARES["rhythm"])
+        if mover == "radar" or person.p_value > pfa:
+            if searched[cell] and person.p_value < (pfa if mover == "radar" else _NEAR_MISS):
                 doubt = UNCLEAR_MOTION if mover == "radar" else _UNSURE_RHYTHM
-                unsure += [describe(stretch, cell, movement, p_value, rhythm)] * (mover != "radar")
+                unsure += [person] * (mover != "radar")
             continue
-        person = describe(stretch, cell, movement, p_value, rhythm)
         if searched[person.cell] and not any(is_repeat(person, other, count) for other in findings):
             findings.append(person)
         own = _skirts(movement, cell) if stretch.front_end.has_range else slice(0, count)
         taken[own] = True
         explained += share
         if not taken.all():
-            shares = (history.conj() @ rest[band.start :]) * ~taken * (share > 20 / len(history))
+            # An echo that merely shakes with the person must not have their breathing copied into it.
+            over_noise = squared(moving).sum(axis=0) - stretch.noise * len(moving) / len(rest)
+            is_multipath = (share > 20 / len(history)) & (followed > 0.5 * over_noise)
+            shares = (history.conj() @ rest[band.start :]) * ~taken * is_multipath
             whole = rest[:, cell] / np.linalg.norm(moving[:, cell])
             rest = rest - np.outer(whole, shares)
             rest[0] = stretch.coefficients[0]

@@ -1,5 +1,7 @@
 """Verdicts on frames as they arrive."""
 
+from dataclasses import replace
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -111,11 +113,11 @@ class Windows:
     def feed(self, block: Array) -> list[Verdict]:
         """Take (frames, numbers), and return the verdicts that fall due."""
         if self._ring is None:
-            self._ring = np.empty((self._window, block.shape[1]), np.result_type(block, float))
+            self._ring = np.empty((2 * self._window, block.shape[1]), np.result_type(block, float))
         verdicts = []
         while len(block):
             taken = min(len(block), self._step - self._count % self._step, self._window)
-            self._ring[(self._count + np.arange(taken)) % self._window] = block[:taken]
+            self._ring[(self._count + np.arange(taken)) % len(self._ring)] = block[:taken]
             self._count, block = self._count + taken, block[taken:]
             if self._count % self._step == 0:
                 verdicts.append(self._judge(self._ring))
@@ -127,5 +129,15 @@ class Windows:
 
     def _judge(self, ring: Array) -> Verdict:
         first = max(self._count - self._window, 0)
-        frames = ring[np.arange(first, self._count) % self._window]
-        return self._watch.update(judge(frames, first, self.search, self._pfa), frames, first)
+        frames = ring[np.arange(first, self._count) % len(ring)]
+        verdict = self._watch.update(judge(frames, first, self.search, self._pfa), frames, first)
+        if verdict.present is not None or not first:
+            return verdict
+        # The few breaths of one window may leave a doubt that those of two settle.
+        first = max(self._count - len(ring), 0)
+        frames = ring[np.arange(first, self._count) % len(ring)]
+        longer = judge(frames, first, self.search, self._pfa / 2)
+        breathing = tuple(found for found in longer.detections if found.pauses is not None)
+        return (
+            self._watch.update(replace(longer, detections=breathing), frames, first) if breathing else verdict
+        )

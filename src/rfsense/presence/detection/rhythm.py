@@ -67,6 +67,13 @@ def find_rhythm(readings: list[Waveform]) -> Rhythm | None:
     best = max(
         found, key=lambda rhythm: rhythm.correlation * (1.25 if rhythm.waveform.angle else 1), default=None
     )
+    if best is not None:
+        # What is left when deep breaths are masked as violent is the heartbeat in a pause.
+        seen, slowest_s = best.waveform.usable.sum(), 1.5 * best.period_s
+        fuller = (
+            r for r in found if r.is_clear and r.period_s > slowest_s and r.waveform.usable.sum() > seen
+        )
+        best = next(fuller, best)
     if best is not None and not best.waveform.angle:
         # One reading may hold only a harmonic of what another shows.
         even = [_fundamental(rhythm) for rhythm in found if rhythm.correlation > 0.85] or [best]

@@ -235,8 +235,10 @@ def _view(stretch: Stretch, weak: WeakSearch | None, search: Search, start_s: fl
     places = (
         columns if search.ranges is None else np.interp(columns, np.arange(len(search.ranges)), search.ranges)
     )
+    # The components of a channel each have a noise of their own.
+    noise = stretch.noise if stretch.front_end.has_range else stretch.spectrum.floor * stretch.spectrum.frames
     return View(
-        (activity.power + squared(activity.means)) / activity.noise,
+        (activity.power + squared(activity.means)) / noise,
         weak.scene.spectrum if weak else stretch.spectrum,
         places if stretch.front_end.has_range else None,
         search.ranges is not None,
