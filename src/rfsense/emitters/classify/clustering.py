@@ -34,6 +34,8 @@ _WAVEFORM = {"fft_size": 0.05, "bandwidth": 0.25}
 _MANY_VALUED = ("leakage_angle", "image_angle")
 #: What it counts against merging two groups, in nepers for each member, that their carriers cannot be compared.
 _INCOMPARABLE = 10.0
+#: Of the prior over groupings. It expects about ten transmitters in thirty recordings.
+_CONCENTRATION = 4.0
 _TAIL, _ROUNDS, _MOST_MERGED = 20.0, 3, 400
 
 
@@ -138,7 +140,7 @@ class _Groups:
         widening = 1 + 2 * population.between * precision
         if_two = np.where(population.is_waveform, 0, 0.5 * np.log(widening) + 0.5 * squares / widening)
         is_comparable = precision[:, population.is_carrier].any(axis=1)
-        odds = np.sum(if_two - misfit, axis=1) - special.betaln(self.sizes, size)
+        odds = np.sum(if_two - misfit, axis=1) - special.betaln(self.sizes, size) - np.log(_CONCENTRATION)
         return np.asarray(odds - _INCOMPARABLE * np.minimum(self.sizes, size) * ~is_comparable)
 
     def scores(self) -> Array:
