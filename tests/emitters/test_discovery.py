@@ -87,6 +87,15 @@ def test_a_rerun_replaces_its_own_files_and_no_others(scene, tmp_path):
     assert (tmp_path / "van" / "1-recording.npz").exists()
 
 
+def test_bursts_whose_carrier_cannot_be_measured_make_no_devices(rng):
+    levels = rng.choice([-3, -1, 1, 3], (40, 200)).repeat(8, axis=1)
+    found = emitters.discover(
+        np.exp(0.21j * np.cumsum(levels, axis=1)) + complex_noise(rng, levels.shape, 0.01)
+    )
+    assert (found.devices, len(found.unassigned)) == ([], 40)
+    assert "cannot be measured" in found.warnings[0]
+
+
 def test_csi_and_silence_are_refused(rng):
     with pytest.raises(InputError, match="CSI changes"):
         emitters.discover(1 + complex_noise(rng, (20, 52), 0.01))

@@ -17,9 +17,15 @@ from rfsense.core.types import Array, PathLike, Progress
 from rfsense.emitters.bursts.segmentation import LONGEST_CSI, Place, place_of
 from rfsense.emitters.bursts.tuning import read_records
 from rfsense.emitters.classify.clustering import group_bursts
-from rfsense.emitters.features.base import at_least
+from rfsense.emitters.features.base import at_least, evenly
 from rfsense.emitters.features.csi import looks_like_csi
-from rfsense.emitters.features.hardware import columns_of, independent
+from rfsense.emitters.features.hardware import (
+    COLUMNS,
+    SINGLE_CARRIER,
+    HardwareFeatures,
+    columns_of,
+    independent,
+)
 from rfsense.emitters.measurement import Measurements, measure_sources
 from rfsense.emitters.recipe import Options
 from rfsense.emitters.sources import Source
@@ -31,6 +37,12 @@ from rfsense.recordings.folders import files_under
 _FEWEST_BURSTS = 3
 _SURE = 0.95
 _MOST_RECORDINGS = 2000
+#: The halves of a burst should agree on the carrier within this many cycles per sample, in most of so many bursts.
+_HALVES_AGREE, _HALVED_BURSTS = 2e-4, 16
+_UNMEASURED = (
+    "some bursts are unassigned, since their carrier cannot be measured or too few resemble them; "
+    "they need a higher SNR, or a part that repeats, such as a preamble"
+)
 #: Lists what was written to the output folder, so that a later run knows what it may replace.
 _INDEX = "discovery.json"
 
@@ -62,7 +74,8 @@ class Device:
 
 @dataclass(frozen=True, kw_only=True)
 class Discovery(Result):
-    """The ``devices`` in some ``sources``, and the bursts that are ``unassigned`` since too few resemble them.
+    """The ``devices`` in some ``sources``, and the bursts that are ``unassigned`` since too few resemble
+    them or their carrier cannot be measured.
 
     ``labels`` has, for each burst in the order of the files, the index of its device, or −1.
     """
@@ -152,6 +165,8 @@ def discover(
     grouping = group_bursts(independent(features), columns_of(features), recording)
     sizes = np.bincount(grouping.device)
     order = [group for group in np.argsort(-sizes, kind="stable").tolist() if sizes[group] >= _FEWEST_BURSTS]
+    unsteady = [group for group in order if not _is_steady(measured, grouping.device, group, order)]
+    order = [group for group in order if group not in unsteady]
     index_of = np.full(len(sizes), -1)
     index_of[order] = range(len(order))
     labels, log_odds = index_of[grouping.device], grouping.log_odds[np.ix_(order, order)]
@@ -168,7 +183,11 @@ def discover(
         unassigned=[bursts[row] for row in np.flatnonzero(labels < 0)],
         labels=labels,
         measurements=measured,
-        warnings=(*_doubts(devices), *measured.warnings),
+        warnings=(
+            *[_UNMEASURED] * bool(unsteady or np.mean(labels < 0) > 0.5),
+            *_doubts(devices),
+            *measured.warnings,
+        ),
     )
 
 
@@ -186,6 +205,28 @@ def _sources(recordings: RecordingLike | Sequence[RecordingLike], any_name: bool
     if not 0 < len(named) <= _MOST_RECORDINGS:
         raise InputError(f"there are {len(named):,} recordings; give from 1 to {_MOST_RECORDINGS:,}")
     return list(named.values())
+
+
+def _is_steady(measured: Measurements, device: Array, group: int, groups: Sequence[int]) -> bool:
+    """Whether both halves of a group's bursts show its carrier, if that comes from the blind single-carrier method.
+
+    On a waveform that it does not understand, that method's errors would pass for devices. They are as large as
+    the distance between those, and change from one half to the other.
+    """
+    features, names = measured.table.features, [column.name for column in COLUMNS]
+    carrier = names.index("carrier_offset")
+    is_blind = np.isfinite(features[:, carrier]) & (features[:, names.index("fft_size")] == 0)
+    rows = evenly(
+        (row for row in measured.examples if is_blind[row] and device[row] == group), _HALVED_BURSTS
+    )
+    if not rows or is_blind[device == group].mean() < 0.5:
+        return True
+    own = np.median(features[is_blind & (device == group), carrier])
+    others = [features[is_blind & (device == other), carrier] for other in groups if other != group]
+    apart = min((abs(np.median(offsets) - own) for offsets in others if len(offsets)), default=0)
+    halves = [half for row in rows for half in np.array_split(measured.examples[row], 2)]
+    found = HardwareFeatures(SINGLE_CARRIER).fit(halves[:1]).transform(halves)[:, carrier]
+    return bool(np.mean(abs(found - own) < max(_HALVES_AGREE, apart / 4)) >= 0.75)
 
 
 def _name(index: int) -> str:

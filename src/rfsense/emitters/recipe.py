@@ -23,6 +23,9 @@ from rfsense.recordings import RecordingLike
 
 CUSTOM = "custom"
 _ANGLES = tuple(index for index, column in enumerate(columns_with(MOST_TEMPLATES)) if column.angle)
+_CARRIERS = tuple(
+    at for at, column in enumerate(columns_with(MOST_TEMPLATES)) if column.crystal and column.spread
+)
 _SPREADS = tuple(column.spread for column in columns_with(MOST_TEMPLATES))
 
 
@@ -98,7 +101,7 @@ class Recipe:
     def gate(self) -> DriftClassifier:
         """The model that tells strangers from known transmitters, and by default also names them."""
         if self.method == "hardware":
-            return DriftClassifier(angles=_ANGLES, with_errors=True, usual_spread=_SPREADS)
+            return DriftClassifier(angles=_ANGLES, with_errors=True, usual_spread=_SPREADS, steady=_CARRIERS)
         return DriftClassifier(decorrelate=True)
 
     def namer(self) -> Any:

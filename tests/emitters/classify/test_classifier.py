@@ -51,6 +51,27 @@ def test_known_transmitters_are_turned_away_at_about_the_stated_rate(rng, pfa):
     assert of_recordings < 1
 
 
+def test_two_recordings_each_do_not_make_known_transmitters_strangers(rng):
+    votes = []
+    for _ in range(40):
+        centres = 20 * rng.normal(size=(2, 3))
+        train, test = draw(rng, centres, 2, 6, drift=1), draw(rng, centres, 5, 6, drift=1)
+        gate = fit_gate(DriftClassifier(), train)
+        answers = Thresholds.learn(DriftClassifier(), train).judge(gate, test.features, 0.01)[0]
+        votes += [answers.of(rows).vote()[2] for rows in test.by_recording()]
+    assert votes.count("unknown") <= 0.02 * len(votes)
+
+
+def test_with_one_recording_each_the_steady_feature_decides(rng):
+    centres, drift = np.outer(range(5), [30, 0, 0, 0]), np.array([1, 30, 30, 30])
+    train, test = draw(rng, centres, 1, 8, drift), draw(rng, centres, 20, 2, drift)
+    told, untold = (
+        fit_gate(DriftClassifier(steady=steady), train).score(test.features, test.labels)
+        for steady in ([0], [])
+    )
+    assert told > 0.9 > 0.75 > untold
+
+
 def trials(table):
     folds = table.held_out(table.recordings)
     known = try_folds(DriftClassifier(), table, folds, 0.01)

@@ -23,9 +23,9 @@ def measure(records, **settings):
     return extractor.waveforms_, dict(zip(extractor.get_feature_names_out(), medians, strict=True))
 
 
-def shaped(rng, shape):
+def shaped(rng, shape, symbols=qam):
     pulses = np.zeros(shape, complex)
-    pulses[:, ::4] = qam(rng, (shape[0], shape[1] // 4))
+    pulses[:, ::4] = symbols(rng, (shape[0], shape[1] // 4))
     response = np.cos(np.pi / 2 * np.clip((abs(np.fft.fftfreq(shape[1])) * 4 - 0.325) / 0.35, 0, 1))
     signal = np.fft.ifft(np.fft.fft(pulses) * response)
     return signal / signal.std()
@@ -80,6 +80,11 @@ def test_echoes_do_not_pass_a_sideband_off_as_the_carrier(rng, modulate):
     extractor = HardwareFeatures("single-carrier").fit(records)
     found = extractor.transform(records)[:, list(extractor.get_feature_names_out()).index("carrier_offset")]
     assert np.count_nonzero(abs(found - CARRIER) > 3e-4) <= 5
+
+
+def test_eight_phases_show_their_carrier(rng):
+    symbols = shaped(rng, (4, 8000), lambda rng, shape: np.exp(0.25j * np.pi * rng.integers(8, size=shape)))
+    assert measure(send(rng, symbols))[1]["carrier_offset"] == pytest.approx(CARRIER, abs=3e-6)
 
 
 def test_on_off_keying_shows_its_carrier_clock_and_edges(rng):

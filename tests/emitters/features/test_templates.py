@@ -61,6 +61,13 @@ def test_two_headers_share_one_scale_of_carrier_offsets(rng):
     assert np.ptp(found["template1_carrier_offset"] - OFFSETS) < 5e-5
 
 
+def test_a_preamble_of_sixteen_slow_symbols_is_enough(rng):
+    bits = rng.choice([-1, 1], (24, 60))
+    bits[:, :16] = bits[0, :16]
+    found = measure(receive(rng, np.exp(0.2j * np.cumsum(bits.repeat(8, axis=1), axis=1)), snr_db=25))[1]
+    assert np.std(found["template1_carrier_offset"] - OFFSETS) < 1e-4
+
+
 def test_a_run_of_equal_chirps_gives_the_carrier_within_one_bin(rng):
     found = measure(receive(rng, chirps(packets(rng, [0] * 8))))[1]
     turns = np.exp(2j * np.pi * (found["template1_carrier_fraction"] - 128 * OFFSETS))

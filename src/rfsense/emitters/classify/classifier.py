@@ -28,6 +28,8 @@ _SPARE_WEIGHT = 4.0
 _LEAST_SHRINKAGE = 0.1
 #: What it counts against a transmitter, in nepers, that a record shows features which its own never did.
 _UNSEEN_COST = 0.5
+#: Without two recordings of any transmitter, drift is guessed as this share of the deviation between them.
+_ANY_DRIFT, _STEADY_DRIFT, _OTHER_DRIFT = 0.1, 0.04, 0.25
 _QUANTILES = (np.arange(256) + 0.5) / 512 + 0.5
 _CHUNK_VALUES = 1 << 20
 
@@ -46,6 +48,8 @@ class DriftClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             default.
         usual_spread: Each feature's deviation between transmitters, to assume if only one is known, from two
             recordings or more. By default none is assumed.
+        steady: The columns that usually drift least, as a crystal does, for where drift cannot be measured. By
+            default all are alike.
 
     >>> x = [[0.0, 1.0], [0.1, 1.2], [0.1, 7.0], [0.2, 7.1], [5.0, 6.0], [5.1, 6.2], [5.1, 0.0], [5.2, 0.1]]
     >>> model = DriftClassifier().fit(x, list("aaaabbbb"), groups=[0, 0, 1, 1, 2, 2, 3, 3])
@@ -59,11 +63,13 @@ class DriftClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         with_errors: bool = False,
         decorrelate: bool = False,
         usual_spread: Sequence[float] = (),
+        steady: Sequence[int] = (),
     ) -> None:
         self.angles = angles
         self.with_errors = with_errors
         self.decorrelate = decorrelate
         self.usual_spread = usual_spread
+        self.steady = steady
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -84,14 +90,16 @@ class DriftClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             self.origin_, self.axes_ = discriminants(table, label)
         values, errors = self._split(table)
         self.is_angle_ = np.isin(np.arange(values.shape[1]), self.angles)
+        is_steady = np.isin(np.arange(values.shape[1]), self.steady)
+        guessed = np.where(is_steady, _STEADY_DRIFT, _OTHER_DRIFT) if len(self.steady) else _ANY_DRIFT
         self.scatter_, means, mean_variance = fit_scatter(
-            values, errors, recording, pairs // len(label), self.is_angle_
+            values, errors, recording, pairs // len(label), self.is_angle_, guessed
         )
         middle, variance = spread(means, self.is_angle_)
         self.between_ = np.maximum(variance - 1.5 * column_quantile(mean_variance, 0.5), 0)
         # Where the centres differ by no more than their own error, they are drawn together.
         trust = np.where(self.is_angle_, 1.0, self.between_ / (self.between_ + mean_variance))
-        self.middle_ = middle
+        self.middle_, self.spare_recordings_ = middle, len(pairs) - len(self.classes_)
         self.means_ = middle + trust * difference(means, middle, self.is_angle_)
         self.mean_variance_ = mean_variance
         if len(self.classes_) == 1 and len(pairs) > 1 and len(self.usual_spread):

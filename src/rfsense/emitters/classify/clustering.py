@@ -23,9 +23,11 @@ from rfsense.emitters.classify.variance_components import (
     sum_by,
 )
 from rfsense.emitters.features.base import Column, evenly
+from rfsense.emitters.features.hardware import COLUMNS
 
-#: The least drift, as a share of the spread between transmitters: of a crystal, and of the other flaws.
-_CRYSTAL_DRIFT, _FLAW_DRIFT = 0.03, 0.06
+#: The least drift, as a share of the spread between transmitters: of a crystal, of the other flaws against a
+#: template, and of those measured blindly, which the channel biases.
+_CRYSTAL_DRIFT, _FLAW_DRIFT, _BLIND_DRIFT = 0.03, 0.06, 0.12
 #: The share of that drift which is allowed for within a recording too, as a transmitter warms up.
 _WANDER = 0.5
 #: The features that tell waveforms apart, each with the deviation that it may have within one waveform.
@@ -68,9 +70,12 @@ def group_bursts(features: Array, columns: Sequence[Column], recording: Array) -
     ]
     values, errors, columns = values[:, used], errors[:, used], [columns[at] for at in used]
     usual, is_angle, is_carrier = np.transpose([(c.spread, c.angle, c.crystal) for c in columns])
+    is_blind = np.array([column in COLUMNS for column in columns])
     within_waveform = np.array([_WAVEFORM.get(column.name, 0) for column in columns])
     seen = spread(values, is_angle > 0)[1]
-    least = np.where(is_carrier, _CRYSTAL_DRIFT, _FLAW_DRIFT) ** 2 * np.maximum(seen, usual**2)
+    least = np.select(
+        [is_carrier > 0, is_blind], [_CRYSTAL_DRIFT, _BLIND_DRIFT], _FLAW_DRIFT
+    ) ** 2 * np.maximum(seen, usual**2)
     least = np.where(within_waveform, within_waveform**2, least)
     wander = np.where(within_waveform, 1, _WANDER**2) * least
     noise, drift = 2 * errors**2, least
@@ -91,7 +96,7 @@ def group_bursts(features: Array, columns: Sequence[Column], recording: Array) -
             owner, groups = np.arange(count), _Groups(values, noise + wander, population, part)
         scatter = fit_scatter(values, errors, part, owner, population.is_angle)[0]
         noise = scatter.record_variance(errors)
-        drift = np.maximum(scatter.drift * (count > owner.max() + 1), least)
+        drift = np.maximum(scatter.drift, least)
     return Grouping(owner[part], -groups.scores())
 
 

@@ -19,6 +19,8 @@ from rfsense.stats.calibration import HeldOutTail
 DEFAULT_PFA = 0.01
 #: A name needs this uncorrected p-value, or less if it takes that to name this share of held-out recordings.
 _NAMING_P, _NAMED_SHARE = 0.01, 0.8
+#: It needs this one if so few recordings show the drift that the first would reach many deviations out.
+_VAGUE_P = 0.05
 #: Where more than this share of strangers would be named, a name needs a higher p-value, up to the strictest.
 MOST_STRANGERS_NAMED, _STRICTEST_P = 0.05, 0.2
 #: It also needs this probability against the other known transmitters, this held-out precision and recall,
@@ -84,7 +86,8 @@ class Thresholds:
         reliable = (recall >= _RECALL) & (shares.diagonal() >= _PRECISION * shares.sum(axis=0))
         recordings = [rows for rows in table.by_recording() if tested[rows].all()]
         medians = np.array([np.median(own[rows]) for rows in recordings])
-        naming = pooled_naming = float(np.log(_NAMING_P))
+        is_vague = len(set(table.recordings)) <= len(names) + 2
+        naming = pooled_naming = float(np.log(_VAGUE_P if is_vague else _NAMING_P))
         if len(recordings) >= _FOLDS:
             centres = np.array([np.median(pooled[rows], axis=0) for rows in recordings])
             is_own = np.arange(len(names)) == np.array([truth[rows[:1]] for rows in recordings])
@@ -133,9 +136,18 @@ class Thresholds:
         is_clear &= self.reliable[nearest] & (resolution[chosen] >= np.log(_RESOLUTION))
         # Bursts that each fit may still lie all to one side, which their centre shows.
         is_clear &= _pooled(gate, features, nearest, recordings)[chosen] >= self.pooled_naming
-        corrected = self.tail(log_p[chosen])
+        corrected = np.maximum(self.tail(log_p[chosen]), log_p[chosen] / _caution(gate.spare_recordings_))
         status = np.where(is_clear & (log_p[chosen] >= self.naming), Status.KNOWN, Status.UNSURE)
         return Answers(nearest, corrected, np.where(corrected < np.log(pfa), Status.UNKNOWN, status)), scores
+
+
+def _caution(spare_recordings: int) -> float:
+    """What log p-values are divided by, since a few recordings can agree by luck and hide their drift.
+
+    At the 1% point it allows for a residual that is larger by the ratio of Student's quantile to the Gaussian one.
+    """
+    widening = special.stdtrit(max(spare_recordings, 2), 0.995) / special.ndtri(0.995)
+    return float(1 + np.log(widening)) if spare_recordings else 1.0  # a guessed drift owes nothing to luck
 
 
 def _held_out(gate: DriftClassifier, table: Table) -> tuple[Array, Array, Array]:

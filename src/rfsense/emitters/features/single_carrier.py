@@ -1,6 +1,6 @@
 """Flaws of any single-carrier signal: OOK, FSK, GMSK, PSK or QAM, without being told which.
 
-Raising a signal to the first, second or fourth power strips its modulation and leaves a spectral line, or a
+Raising a signal to the first, second, fourth or eighth power strips its modulation and leaves a spectral line, or a
 pair of them around the carrier. Where none appears, the carrier is the middle of the two tones or of the band.
 """
 
@@ -15,7 +15,7 @@ from rfsense.emitters.features.estimates import Estimates, Phasor, Score, modula
 from rfsense.signals.series import squared
 
 #: For each power of the signal, the least share of the energy that makes a line.
-_LEAST_LINE = {1: 0.12, 2: 0.002, 4: 0.002}
+_LEAST_LINE = {1: 0.12, 2: 0.002, 4: 0.002, 8: 0.002}
 _CONTINUUM_BINS = 64
 _EQUALISER_ROUNDS = 8
 #: Below this, once echoes are undone, the envelope is that of FSK, not of shaped PSK or a keyed carrier.
@@ -102,7 +102,7 @@ def _carrier_from_lines(signal: Array, rough: _Carrier, tolerance: float) -> _Ca
     """The carrier by the lowest power whose lines are not dwarfed by a higher one's, as those of flaws are."""
     best, best_share, raised = None, 0.0, signal
     for order, least_share in _LEAST_LINE.items():
-        if best_share > 0.06:
+        if best_share > 0.06 or (best and order == 8):
             break
         lines = np.array(find_lines(raised, least_share))
         phasors = np.array([np.vdot(tone(line, len(signal)), raised) for line in lines])

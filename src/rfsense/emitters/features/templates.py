@@ -101,9 +101,13 @@ def learn_preambles(
         alike = (abs(octaves[:, None] - octaves) < 1) & untried
         left = np.flatnonzero(alike[np.argmax(alike.sum(axis=1) * untried)]).tolist()
         length = np.median([len(records[index]) for index in left])
-        decimation = max(int(min(0.5 / np.median(widths[left]), length / (2 * SHORTEST_TEMPLATE))), 1)
-        narrowed = [_narrowed(records[i], bands[i], decimation) for i in evenly(left, _AVERAGED)]
-        template = _learn([burst for burst, _ in narrowed], decimation * np.array([c for _, c in narrowed]))
+        lowest = max(int(min(0.5 / np.median(widths[left]), length / (2 * SHORTEST_TEMPLATE))), 1)
+        # A preamble of few symbols has enough samples only at a higher rate.
+        for decimation, guesses in [(lowest, _GUESSES), (-(-lowest // 4), _GUESSES[:1])][: 1 + (lowest > 1)]:
+            narrowed = [_narrowed(records[i], bands[i], decimation) for i in evenly(left, _AVERAGED)]
+            centres = decimation * np.array([centre for _, centre in narrowed])
+            if template := _learn([burst for burst, _ in narrowed], centres, guesses):
+                break
         own = offsets[len(preambles)]
         if template:
             preamble = Preamble(template, decimation, len(preambles))
@@ -131,10 +135,10 @@ def _narrowed(samples: Array, band: Band, decimation: int) -> tuple[Array, float
     return unit_power(narrowed), middle / (size * decimation)
 
 
-def _learn(bursts: Sequence[Array], centres: Array) -> Template | None:
+def _learn(bursts: Sequence[Array], centres: Array, guesses: Sequence[int]) -> Template | None:
     """Grow a template from first guesses of several lengths. One that more bursts share beats a longer one."""
     best, best_score = None, 0.0
-    for length in _GUESSES if len(bursts) >= _FEWEST_BURSTS else ():
+    for length in guesses if len(bursts) >= _FEWEST_BURSTS else ():
         guess = _first_guess(bursts, length)
         if guess and (grown := _grow(guess, bursts, centres)):
             template, matches = grown
