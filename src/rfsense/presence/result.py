@@ -246,9 +246,11 @@ def _alerts(detections: Sequence[Detection]) -> str:
 
 
 def _cells(found: Detection) -> list[Any]:
-    rate = "not counted" if found.breaths_per_minute is None else f"{found.breaths_per_minute:.1f}"
+    uncounted = "no breath" if found.pauses else "not counted"
+    rate = uncounted if found.breaths_per_minute is None else f"{found.breaths_per_minute:.1f}"
     if found.breaths_per_minute_interval:
         rate += " ({:.1f} to {:.1f})".format(*found.breaths_per_minute_interval)
+    rate += ", or a heartbeat" * found.may_be_heartbeat
     return [found.range_bin, found.range_m, rate, found.p_value, found.snr_db, found.evidence]
 
 

@@ -151,6 +151,7 @@ def _waveforms(result: PresenceResult) -> Figure:
             axes.axvspan(pause.start_s, pause.end_s, color=RED, alpha=0.15)
         place = f"Bin {found.range_bin}" if found.range_m is None else f"{found.range_m:.2f} m"
         axes.set(yticks=[], ylabel="" if found.range_bin is None else place)
+    panels[0].set_title("Chest movement, in arbitrary units")
     panels[-1].set_xlabel("Time (s)")
     return figure
 

@@ -7,6 +7,7 @@ from rfsense.presence import Fan, Flaws, Person, Room, detect, simulate
 from rfsense.presence.detection.rhythm import find_rhythm
 from rfsense.presence.detection.spectrum import to_coefficients
 from rfsense.presence.detection.waveform import circle_centre, read_waveforms
+from rfsense.presence.simulation import _uneven_breaths
 from rfsense.signals.noise import complex_noise
 
 BARE = Room(walls_m=(), furniture=0)
@@ -141,3 +142,42 @@ def test_breathing_is_not_copied_into_echoes_that_shake_with_the_person(seed):
     people = Person(1.6, 14), Person(2.3, 36)
     result = detect(simulate(people, flaws=Flaws(shake_mm=1), fan=Fan(hz=7), seed=seed).samples, 20)
     assert sorted(round(found.range_bin * 0.012, 1) for found in result.detections) == [1.6, 2.3]
+
+
+@pytest.mark.parametrize(("per_minute", "depth_mm", "heart_mm"), [(15, 2, 0.3), (45, 0.5, 0.03)])
+def test_a_heartbeat_moves_neither_the_rate_nor_the_pause(rng, per_minute, depth_mm, heart_mm):
+    time = np.arange(1800) / 20
+    chest = depth_mm * _uneven_breaths(rng, time, per_minute, 0.1)[np.minimum(np.arange(1800), 900)]
+    frames = complex_noise(rng, (1800, 30))
+    frames[:, 15] += 30 * np.exp(4j * np.pi / 5 * (chest + heart_mm * np.sin(7.3 * time)))
+    result = detect(frames, 20)
+    (found,) = result.detections
+    assert (found.breaths_per_minute, found.stopped_s) == (
+        pytest.approx(per_minute, rel=0.06),
+        pytest.approx(45, abs=3),
+    )
+    assert [person.breaths_per_minute for person in result.timeline[-1].detections] == [None]
+
+
+def test_a_pause_is_kept_across_lost_frames_and_across_the_seam_of_two_stretches(monkeypatch):
+    frames = simulate([Person(snr_db=25, pauses=[(60, 90)])], duration_s=90, baseband=True, seed=5).samples
+    frames[1080:1120] = frames[1500:1540] = 0
+    assert detect(frames, 20).detections[0].stopped_s == pytest.approx(60, abs=3)
+    monkeypatch.setattr("rfsense.presence.detection.pipeline._LONGEST_S", 100)
+    (pause,) = look(Person(snr_db=25, pauses=[(92, 108)]), duration_s=200, seed=5).detections[0].pauses
+    assert (pause.start_s, pause.end_s) == pytest.approx((92, 108), abs=3)
+
+
+def test_someone_who_rolls_over_has_not_stopped_breathing(rng):
+    frames = complex_noise(rng, (1800, 40))
+    chest = 20 * np.exp(0.6j * _uneven_breaths(rng, np.arange(1800) / 20, 15, 0.1))
+    frames[:900, 15] += chest[:900]
+    frames[900:, 20] += chest[900:]
+    assert [found.stopped_s for found in detect(frames, 20, fixed=True).detections] == [None]
+
+
+def test_faint_uneven_breathing_in_a_quiet_room_is_found(rng):
+    for _ in range(8):
+        frames = complex_noise(rng, (600, 40))
+        frames[:, 20] += 1.2 * _uneven_breaths(rng, np.arange(600) / 20, 15, 0.35)
+        assert detect(frames, 20).present

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.signal import lfilter
 
 from rfsense.presence import Fan, Flaws, Layout, Person, Room, Walk, detect, simulate
 from rfsense.signals.noise import complex_noise
@@ -81,3 +82,15 @@ def test_bursts_of_interference_and_steps_of_gain_are_nobody(rng):
         bursts = 30 * complex_noise(rng, frames.shape) * (rng.random((600, 1)) < 0.02)
         assert not detect(frames + bursts, 20).present
         assert not detect(frames * (1 + (rng.random((600, 1)) < 0.005).cumsum(axis=0) % 2), 20).present
+
+
+def test_three_seconds_of_modest_motion_in_a_minute_are_found(rng):
+    frames = complex_noise(rng, (1200, 40))
+    frames[600:660, 19:22] += 5 * np.exp(2j * np.pi * rng.random((60, 1))) * [0.7, 1, 0.7]
+    assert [found.evidence for found in detect(frames, 20, fixed=True).detections] == ["motion"]
+
+
+def test_noise_that_the_sensor_has_smoothed_is_no_motion(rng):
+    for _ in range(10):
+        frames = lfilter([1], [1, -0.9], complex_noise(rng, (700, 60)), axis=0)[100:]
+        assert not detect(frames + 300 * (np.arange(60) == 2), 20).present

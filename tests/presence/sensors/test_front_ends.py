@@ -72,3 +72,11 @@ def test_hum_is_nobody_and_hides_nobody(rng, height):
 def test_a_person_whose_echo_spans_every_bin_is_not_hum(rng):
     frames = hum(rng, 5, np.exp(-0.5 * ((np.arange(60) - 25) / 22) ** 2))[:, ::4]
     assert detect(frames, 20).present
+
+
+@pytest.mark.parametrize("bins", [8, 12])
+def test_a_strong_breather_in_a_short_window_or_a_reverberant_room_is_not_hum(rng, bins):
+    chest = 30 * np.exp(0.6j * np.sin(2 * np.pi * 0.25 * np.arange(600) / 20))[:, None]
+    for shape in (np.exp(-0.5 * ((np.arange(bins) - bins / 2) / 2.2) ** 2), complex_noise(rng, (5 * bins,))):
+        frames = chest * shape + complex_noise(rng, (600, len(shape)))
+        assert detect(frames, 20, fixed=True).status != "not-detected"

@@ -12,6 +12,9 @@ from rfsense.signals.series import squared
 
 _WINDOW_S, _FEWEST_FRAMES = 0.5, 4
 _NEIGHBOURS = 24
+#: A Gamma variable of so many terms has this ratio of its 40th to its 10th percentile.
+_TERMS = np.geomspace(0.5, 16, 21)
+_SPREADS = special.gammaincinv(_TERMS, 0.4) / special.gammaincinv(_TERMS, 0.1)
 
 
 @dataclass(frozen=True)
@@ -41,7 +44,13 @@ class Activity:
     def noise(self) -> float:
         """The noise power of one frame in the typical cell."""
         live = self.power.any(axis=0)
-        return float(middle(self.quartiles[0, live if live.any() else slice(None)]))
+        if not live.any():
+            return float(self.quartiles.max())
+        noise = float(middle(self.quartiles[0, live]))
+        means = self.power.sum(axis=0)[live] / len(self.power)
+        # Noise under one step of the converter leaves many windows without any change.
+        is_rounded = noise < 1e-4 * means.min() and len(means) >= 16
+        return float(np.quantile(means, 0.9)) if is_rounded else noise
 
     @cached_property
     def local_noise(self) -> Array:
@@ -96,10 +105,11 @@ def measure_activity(moving: Array, frame_rate: float) -> Activity:
     power = np.einsum("wfc,wfc->wc", windows, windows) / np.float32(size - 1)
     # Real noise is seldom white over more than ten frames or so, however many a window has.
     terms = min(size - 1, 12) * parts / 2
-    return Activity(
-        power if parts == 1 else power[:, ::2] + power[:, 1::2],
-        means.view(moving.dtype),
-        size,
-        size / frame_rate,
-        terms,
-    )
+    power = power if parts == 1 else power[:, ::2] + power[:, 1::2]
+    if count >= 24 and power.shape[1] >= 16:
+        # Noise that the sensor has smoothed scatters more. The quiet windows of the calmer cells show how much.
+        low, higher = np.sort(power.T)[:, [count // 10, count * 4 // 10]].T
+        calmer = (higher <= middle(higher)) & (low > 0)
+        spread = float(middle(higher[calmer] / low[calmer])) if calmer.any() else np.inf
+        terms = min(terms, float(np.interp(-spread, -_SPREADS, _TERMS)))
+    return Activity(power, means.view(moving.dtype), size, size / frame_rate, round(terms, 1))

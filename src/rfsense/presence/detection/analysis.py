@@ -1,6 +1,7 @@
 """One stretch of frames, from cells to people: who walks, who breathes strongly, who weakly, and who churns."""
 
 from dataclasses import dataclass, replace
+from itertools import permutations
 
 import numpy as np
 
@@ -79,10 +80,23 @@ def analyse(stretch: Stretch, searched: Array, pfa: float, noise: Array | None, 
             findings = _with_churning(findings, sure, stretch)
         elif churning and churning.mover in ("itself", "alone"):
             doubt = doubt or RESTLESS
+    findings = _without_shifts(findings, stretch.duration_s)
     findings.sort(key=lambda person: -person.power)
     return Analysis(
         findings if stretch.front_end.has_range else findings[:1], None if findings else doubt, weak
     )
+
+
+def _without_shifts(findings: list[Finding], duration_s: float) -> list[Finding]:
+    """Breathing that ends in one place just as it begins in another is one person, who has shifted."""
+    for before, after in permutations([person for person in findings if person.pauses], 2):
+        assert before.pauses and after.pauses
+        (left_s, end_s), (start_s, came_s) = before.pauses[-1], after.pauses[0]
+        if start_s == 0 and end_s > duration_s - 0.2 and abs(came_s - left_s) < 8:
+            joined = replace(after, pauses=[*before.pauses[:-1], *after.pauses[1:]])
+            others = [person for person in findings if person is not before and person is not after]
+            return _without_shifts([joined, *others], duration_s)
+    return findings
 
 
 def _inside(mover: Mover | None, searched: Array, pfa: float) -> Mover | None:

@@ -68,7 +68,12 @@ def find_breathers(stretch: Stretch, searched: Array, pfa: float) -> Breathers:
         known[body] = True
         # Each test has half as much of the false-alarm probability as the one before.
         rhythm, tests = stretch.rhythm(body), 2 * tests or 1
-        if rhythm is None or not rhythm.is_clear or stretch.is_machine(cell):
+        if (
+            rhythm is None
+            or not rhythm.is_clear
+            or stretch.is_machine(cell)
+            or (stretch.is_passed(cell) and not stretch.absences(body))
+        ):
             continue
         mover: Testimony = stretch.walker.mover if stretch.walker else "alone"
         if stretch.front_end.has_range and stretch.walker is None:

@@ -14,6 +14,7 @@ from rfsense.presence.detection.spectrum import (
     to_coefficients,
     to_series,
 )
+from rfsense.presence.detection.waveform import circle_centre
 from rfsense.signals.series import squared
 
 _SEGMENT_S = 30.0
@@ -141,16 +142,8 @@ def _breathing_part(coefficients: Array, spectrum: Spectrum) -> Array:
 
 def _angle_about(series: Array, centre: complex, spectrum: Spectrum) -> Array:
     """The angle swept about a point. Steps count for less near it, where noise makes the angle jump."""
-    arm = series - centre
+    arm = series.astype(complex) - centre
     steps = arm[1:] * arm[:-1].conj()
     size = np.abs(steps)
-    angle = np.cumsum(np.angle(steps) * np.minimum(2 * size / size.mean(), 1))
+    angle = np.cumsum(np.angle(steps) * np.minimum(2 * size / (size.mean() + 1e-300), 1))
     return _breathing_part(to_coefficients(np.concatenate([[0], angle])), spectrum)
-
-
-def circle_centre(series: Array) -> complex:
-    """The centre of the least-squares circle through complex points (Kåsa's linear fit)."""
-    mean = series.mean()
-    points = series - mean
-    power, pseudo, skew = squared(points).sum(), (points**2).sum(), (points * squared(points)).sum()
-    return complex(mean + (power * skew - pseudo * skew.conjugate()) / (power**2 - abs(pseudo) ** 2 + 1e-300))

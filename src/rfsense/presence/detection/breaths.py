@@ -39,7 +39,7 @@ def count_rate(rhythm: Rhythm, pauses: list[tuple[float, float]]) -> Rate:
         mean = float(lengths.mean())
         # The time from crest to crest spans halves of two breaths, so it scatters less than a breath does.
         counted = (
-            1.4
+            1.6
             * special.stdtrit(len(lengths) - 1, 0.98)
             * lengths.std(ddof=1)
             / math.sqrt(len(lengths))
@@ -68,12 +68,19 @@ def find_pauses(waveform: Waveform, period_s: float) -> list[tuple[float, float]
         return None
     limit = max(_PAUSE_SHARE * usual, 0.1 * noise) + 3 * noise
     pauses = []
-    for run in runs((running_mean(movement, period // 2 + 1) < limit) & waveform.usable):
+    quiet = (running_mean(movement, period // 2 + 1) < limit) & waveform.usable
+    # A pause goes on through a short spell that was lost or disturbed, if it is quiet on both sides.
+    unknown = running_mean(~waveform.usable, 3 * period // 2 + 2) > 0
+    for run in runs(~quiet):
+        quiet[run] = (
+            unknown[run].all() and run.start > 0 and run.stop < len(quiet) and run.stop - run.start < 150
+        )
+    for run in runs(quiet):
         # A quiet window is quiet to its edges, less the rest that follows every breath.
         first = run.start - period // 2 if run.start > period // 2 else 0
         last = run.stop + period // 2 if run.stop < len(values) - period // 2 else len(values)
         is_long = last - first >= max(SHORTEST_PAUSE_S * WAVEFORM_HZ, 1.6 * period)
-        is_faint = np.median(movement[run]) > usual / 400 + 3 * noise and _goes_on(values[run], period)
+        is_faint = np.median(movement[run]) > usual / 200 + 3 * noise and _goes_on(values[run], period)
         if is_long and not is_faint:
             pauses.append((first / WAVEFORM_HZ, min(last / WAVEFORM_HZ, waveform.duration_s)))
     return pauses
@@ -95,7 +102,9 @@ def _goes_on(values: Array, period: int) -> bool:
     speed = np.diff(values[:, 0])
     speed -= speed.mean()
     likeness = np.correlate(speed, speed, "full")[len(speed) - 1 :] / (speed @ speed + 1e-300)
-    return bool(likeness[:period].min() < -0.3 and likeness[period * 2 // 3 : period * 3 // 2].max() > 0.2)
+    return bool(
+        likeness[:period].min() < -0.3 and likeness[period * 4 // 5 : period * 4 // 3 + 1].max() > 0.2
+    )
 
 
 def _breath_lengths(values: Array, breathing: Array, period_s: float) -> Array:

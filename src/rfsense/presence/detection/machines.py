@@ -7,8 +7,9 @@ import numpy as np
 from scipy import fft
 
 from rfsense.core.types import Array
-from rfsense.presence.detection.breathing import circle_centre, regularity
+from rfsense.presence.detection.breathing import regularity
 from rfsense.presence.detection.spectrum import HIGHEST_HZ, LOWEST_HZ, middle, to_coefficients, to_series
+from rfsense.presence.detection.waveform import circle_centre
 from rfsense.signals.series import runs, squared
 
 _MOST_LINES = 6

@@ -65,8 +65,10 @@ def find_churning(
     # One window of a random walk holds about one part in `len(power)` of its variance.
     least = np.maximum(_SHARE * whole, min(4 / len(power), 0.5) * variance)
     # Near the noise, single windows prove little, and the share must hold on average.
+    is_passing = power > max(6, 3 + 25 / activity.terms) * np.maximum(activity.quartiles[0], activity.noise)
     is_sure = (
         (power > _OVER_NOISE * activity.noise)
+        | (is_passing & has_range)
         | (profile > np.maximum(floor + 1.5 * least, 2 * _OVER_NEIGHBOURS * floor))
         | (noise is not None or count == 1)
     )
@@ -97,18 +99,23 @@ def find_churning(
             else not _winds(series)
         )
         lags = slice(0 if has_range else 2 * activity.size, 6 * activity.size)
-        if stays and repeats(series, lags, activity.noise * (count > 1)):
+        keeps_on = np.count_nonzero(np.diff(windows) > 2) <= 2 + len(windows) / 20
+        if stays and keeps_on and repeats(series, lags, activity.noise * (count > 1)):
             continue
         height, movement = float(middle(power[windows, places])), power[windows].mean(axis=0)
+        frames = (windows[:, None] * activity.size + np.arange(activity.size)).ravel()
+        is_brief = is_passing[windows, cell].mean() > 0.5 and has_range
         mover: Testimony = "itself"
-        if has_range and not _fluctuates(cells, activity, windows, near):
+        if has_range and not _fluctuates(cells, frames, activity.size, near):
             mover = who_moves(cell, whole, movement, movement, (activity.noise, activity.noise), fixed)
         p_value = combined_chance(activity.tail(power[windows, places] / floor[places]) * count, len(power))
         # A cell that is merely noisy is white, and motion is not, unless the frame rate is too low for it.
         if not has_range and count > 1 and _smoothness(series, activity.size) < 0.4:
             # A channel's shape also jumps from packet to packet, with the receiver's timing and the sender's mode.
             p_value = 1.0
-        elif noise is None and not _is_echo(series, cells.moving, cell, height / floor[cell]):
+        elif noise is None and not _is_echo(
+            series[frames], cells.moving[frames], cell, is_brief or height > _OVER_NOISE / 2 * floor[cell]
+        ):
             p_value = max(p_value, min(_chance_of_white(series) * count, 1))
         found = Mover(windows, places, height, p_value, mover)
         if mover == "itself" and p_value < 1e-3:
@@ -137,21 +144,22 @@ def _loud(activity: Activity, cells: Cells, noise: Array | None, has_range: bool
     return floor, power > (_OVER_NOISE / 5 if power.shape[1] == 1 else _OVER_NEIGHBOURS) * floor
 
 
-def _is_echo(series: Array, moving: Array, cell: int, over_neighbours: float) -> bool:
+def _is_echo(series: Array, moving: Array, cell: int, stands_out: bool) -> bool:
     """Whether a history that may be white is an echo's all the same.
 
-    It is if it keeps to a circle, or if it turns freely, far over the noise, in step with the next cell.
+    It is if it keeps to a circle, or if it `stands_out` of the noise and turns freely, in step with the next cell.
     """
     if series.dtype.kind != "c" or abs(series @ series) > 0.5 * (energy := squared(series).sum()):
         return False
-    if _is_on_circle(series):
+    if is_on_circle(series):
         return True
     beside = moving[:, [at for at in (cell - 1, cell + 1) if 0 <= at < moving.shape[1]]]
     in_step = squared(series.conj() @ beside) > 0.4 * energy * squared(beside).sum(axis=0)
-    return bool(over_neighbours > _OVER_NOISE / 2 and in_step.any())
+    return bool(stands_out and in_step.any())
 
 
-def _is_on_circle(series: Array) -> bool:
+def is_on_circle(series: Array) -> bool:
+    """Whether a complex history keeps to a circle, and goes a good way round it."""
     radius = np.abs(series - circle_centre(series))
     return bool(radius.std() < 0.3 * radius.mean() and series.var() > 0.3 * radius.mean() ** 2)
 
@@ -180,17 +188,16 @@ def repeats(series: Array, within: slice, noise: float = 0.0) -> bool:
     )
 
 
-def _fluctuates(cells: Cells, activity: Activity, windows: Array, near: slice) -> bool:
+def _fluctuates(cells: Cells, frames: Array, window: int, near: slice) -> bool:
     """Whether the echo's energy changes fast, as a body's does. Rigid echoes keep theirs, however they move."""
     if cells.moving.dtype.kind != "c":
         return False
-    frames = (windows[:, None] * activity.size + np.arange(activity.size)).ravel()
     history = cells.moving[frames, near]
     strongest = history[:, int(squared(history).sum(axis=0).argmax())]
     # A still echo in the same cell, or background subtraction, moves the centre of a rigid echo's circle.
     energies = squared(history + cells.still[near]).sum(axis=1), squared(strongest - circle_centre(strongest))
     return all(
-        energy.reshape(len(windows), -1).var(axis=1).mean() > 0.1 * energy.mean() ** 2 for energy in energies
+        energy.reshape(-1, window).var(axis=1).mean() > 0.1 * energy.mean() ** 2 for energy in energies
     )
 
 
@@ -200,7 +207,7 @@ def _winds(series: Array) -> bool:
         return False
     if abs(series @ series) > 0.5 * squared(series).sum():
         return False
-    arm = series - (circle_centre(series) if _is_on_circle(series) else 0)
+    arm = series - (circle_centre(series) if is_on_circle(series) else 0)
     steps = arm[1:] * arm[:-1].conj()
     if (count := len(steps) // _STEPS) < 4:
         return False

@@ -24,12 +24,13 @@ from rfsense.signals.series import squared
 #: Real rooms stir faintly and without rhythm: up to a 1/f spectrum that meets the noise floor here.
 #: The bound is lower where solid echoes have let the radar's own part of it be cancelled.
 _FAINT_HZ = {False: 12.0, True: 4.0}
+_SHORTEST_FOR_QUIET_S = 14
 #: The share of cancelled motion that may be left behind.
 _LEFT_BEHIND_SHARE = 0.05
 #: A level that was measured on other cells or echoes may be this many times higher in the one under test.
 _SPREAD = 4
 #: Where drift is added to every cell, one cell may have this many times what the calmer ones have.
-_UNEVEN = 40
+_UNEVEN = 100
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,19 @@ class SlowNoise:
     @property
     def faint(self) -> float:
         """The least flicker, as power at 1 Hz."""
-        return _FAINT_HZ[bool(self.scene.echoes)] * self.scene.spectrum.typical_floor
+        return (
+            0.5 if self.is_quiet else _FAINT_HZ[bool(self.scene.echoes)]
+        ) * self.scene.spectrum.typical_floor
+
+    @cached_property
+    def is_quiet(self) -> bool:
+        """Whether the recording is long enough to show that three cells in four do not stir at all."""
+        spectrum = self.scene.spectrum
+        if not self.has_range or spectrum.duration_s < _SHORTEST_FOR_QUIET_S or len(spectrum.floor) < 16:
+            return False
+        band = spectrum.band(0.05, 0.5)
+        slow = (spectrum.power[band] + self.scene.removed[band]).mean(axis=0)
+        return bool(np.sort(slow)[len(slow) * 3 // 4] < 1.7 * spectrum.typical_floor)
 
     @property
     def freedom(self) -> int:
@@ -78,6 +91,11 @@ class SlowNoise:
         flicker = np.maximum(
             self._faster.mean(axis=0) * (1 if hz[0] < 0.5 else 2), max(self.faint, _SPREAD * stirred)
         )
+        if self.is_quiet:
+            # There is no flicker but what a cell shows of it above the breathing rates.
+            white = 1.3 * spectrum.typical_floor
+            own = self._faster.mean(axis=0) - self._hz[self._above].mean() * white
+            flicker = hz.mean() * np.maximum(white, spectrum.floor) + np.maximum(2 * own - 2 * white, 0)
         # The other terms are powers in the whole band, which are taken to have the spectrum that is seen.
         per_power = seen / (power.sum(axis=0) + 1e-30)
         drift = self._drift(band, max(stirred - 2 * hz.mean() * spectrum.typical_floor, 0) * (1 / hz).sum())
@@ -144,6 +162,8 @@ def _shared_history(spectrum: Spectrum, is_steadied: bool, fixed: bool) -> Array
         return None
     peaks = profile_peaks(total)
     peaks = peaks[total[peaks] > total[strongest] / 15]
+    if not peaks.size:
+        return None
     is_shaken = not fixed and (len(peaks) >= 4 or not (is_steadied or peaks[0] == strongest))
     is_leakage = strongest <= LEAKAGE_ZONE * len(total) and total[strongest] < spectrum.power[0, strongest]
     if not (is_shaken or is_leakage):

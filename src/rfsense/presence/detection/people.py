@@ -106,7 +106,12 @@ def gather_people(
     }
     people: list[Finding] = []
     for cell in sorted(gathered, key=lambda cell: -widest[cell][cell]):
-        peak_found = next((item for item in gathered[cell] if item.test != "movement"), None)
+        # A fast line that is faint beside the slow movement is the heartbeat under uneven breaths.
+        slower = squared(slow[:, cell]).sum() - len(slow) * spectrum.floor[cell]
+        peaks = (item for item in gathered[cell] if item.test != "movement")
+        peak_found = next(
+            (item for item in peaks if item.hz < 0.7 or profiles[item.band][cell] > slower / 30), None
+        )
         if not any(_is_echo_of(person, slow, cell, widest[cell][cell], peak_found) for person in people):
             people.append(
                 _describe_weak(stretch, spectrum, cell, widest[cell], gathered[cell][0].p_value, peak_found)

@@ -1,6 +1,7 @@
 """`detect`: a whole recording, from its file to one answer and a timeline."""
 
 import math
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -25,7 +26,7 @@ from rfsense.signals.series import equal_parts
 
 #: Frames are analysed in stretches of at most this long and about this many values, which bounds memory.
 _LONGEST_S, _MOST_VALUES = 600.0, 1 << 24
-_TIMELINE_STEP_S = 30.0
+_TIMELINE_STEP_S, _SEAM_S = 30.0, 45.0
 #: The share of the false-alarm probability for someone who shows in one step of the timeline only.
 _PASSING_SHARE = 0.05
 
@@ -157,11 +158,66 @@ def _judge_recording(
         verdict = _discounted(_judge_stretch(block, start, search, pfa / count, moments), count, pfa)
         if count > 1:
             verdict = watch.update(verdict, block, start)
-        best = verdict if best is None else _combined(best, verdict, search)
+        best = (
+            verdict
+            if best is None
+            else _combined(_with_seam(best, frames, start, search, pfa), verdict, search)
+        )
         if progress:
             progress(stop, total)
     assert best is not None
-    return best, timeline
+    return best, [_within_pauses(step, best, search) for step in timeline]
+
+
+def _with_seam(verdict: Verdict, frames: Frames, seam: int, search: Search, pfa: float) -> Verdict:
+    """`verdict`, which ends at frame `seam`, with any pause that runs across that frame."""
+    reach, seam_s = round(_SEAM_S * search.frame_rate), seam / search.frame_rate
+    if not verdict.detections or reach > seam:
+        return verdict
+    around = judge(
+        frames.read_slots(seam - reach, min(seam + reach, frames.slots)), seam - reach, search, pfa
+    )
+    people = list(verdict.detections)
+    for found in around.detections:
+        across = tuple(pause for pause in found.pauses or () if pause.start_s < seam_s + 1 < pause.end_s + 2)
+        for at, known in enumerate(people):
+            if across and search.is_near(found, known):
+                people[at] = replace(known, pauses=_joined_pauses(known.pauses or (), across))
+    return replace(verdict, detections=tuple(people))
+
+
+def _within_pauses(step: Verdict, whole: Verdict, search: Search) -> Verdict:
+    """A step of the timeline, in which anyone who does not breathe for most of it is listed so, without a rate."""
+    for person in whole.detections:
+        for pause in person.pauses or ():
+            if min(pause.end_s, step.end_s) - max(pause.start_s, step.start_s) > 0.7 * (
+                step.end_s - step.start_s
+            ):
+                others = [found for found in step.detections if not search.is_near(found, person)]
+                still = Detection(
+                    range_bin=person.range_bin,
+                    range_m=person.range_m,
+                    breaths_per_minute=None,
+                    pauses=(pause,),
+                )
+                step = Verdict(
+                    start_s=step.start_s,
+                    end_s=step.end_s,
+                    status=Status.DETECTED,
+                    detections=(still, *others),
+                )
+    return step
+
+
+def _joined_pauses(earlier: Sequence[Pause], later: Sequence[Pause]) -> tuple[Pause, ...]:
+    """Two lists as one, with pauses that touch made one. Only one of the later list can be ongoing."""
+    pauses: list[Pause] = []
+    for pause in (*(replace(pause, ongoing=False) for pause in earlier), *later):
+        if pauses and pause.start_s <= pauses[-1].end_s + 1:
+            last = pauses.pop()
+            pause = Pause(min(last.start_s, pause.start_s), max(last.end_s, pause.end_s), pause.ongoing)
+        pauses.append(pause)
+    return tuple(pauses)
 
 
 def _judge_stretch(block: Array, start: int, search: Search, pfa: float, moments: list[Verdict]) -> Verdict:
@@ -220,12 +276,6 @@ def _combined(one: Verdict, later: Verdict, search: Search) -> Verdict:
 def _continued(known: Detection, later: Detection) -> Detection:
     """One person over two stretches: the clearer of the two accounts, with all pauses, tracks and waveforms."""
     clearer = max(later, known, key=lambda found: (found.breaths_per_minute is not None, found.snr_db or 0))
-    pauses: list[Pause] = []
-    for pause in (*(known.pauses or ()), *(later.pauses or ())):
-        start_s = pause.start_s
-        if pauses and start_s <= pauses[-1].end_s + 1:
-            start_s = min(pauses.pop().start_s, start_s)
-        pauses.append(Pause(start_s, pause.end_s, pause.ongoing and pause in (later.pauses or ())))
     traced = [
         np.array([each.waveform_times_s, each.waveform])
         for each in (known, later)
@@ -236,7 +286,9 @@ def _continued(known: Detection, later: Detection) -> Detection:
     return replace(
         clearer,
         breaths_per_minute_interval=(min(intervals), max(intervals)) if intervals else None,
-        pauses=None if known.pauses is None and later.pauses is None else tuple(pauses),
+        pauses=None
+        if known.pauses is None and later.pauses is None
+        else _joined_pauses(known.pauses or (), later.pauses or ()),
         track=(*known.track, *later.track),
         waveform=waveform,
         waveform_times_s=times,

@@ -9,7 +9,7 @@ ends abruptly among the breathing rates.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import fft
@@ -19,6 +19,7 @@ from rfsense.presence.detection.spectrum import LOWEST_HZ
 from rfsense.presence.detection.waveform import WAVEFORM_HZ, Waveform
 
 _OVERSAMPLING, _SHORTEST_PERIOD_S = 4, 60 / 73
+_LONGEST_BEAT_S = 1.45
 #: The envelopes of the null law, whose tail is exp(start - slope · statistic). The first is for any spectrum, and
 #: falls with the length beyond 30 s. The second is for an echo's own drift, which rolls off smoothly.
 _ABRUPT, _SMOOTH = (1.3, 3.3), (2.5, 5.5)
@@ -63,7 +64,9 @@ class Rhythm:
 
 def find_rhythm(readings: list[Waveform]) -> Rhythm | None:
     """The rhythm of the reading that repeats best. A direct reading is kept unless another does far better."""
-    found = [rhythm for reading in readings if reading.slow_share > 0.4 and (rhythm := _rhythm_of(reading))]
+    found = [
+        rhythm for reading in readings if reading.slow_share > 0.4 and (rhythm := _breathing_of(reading))
+    ]
     best = max(
         found, key=lambda rhythm: rhythm.correlation * (1.25 if rhythm.waveform.angle else 1), default=None
     )
@@ -126,6 +129,23 @@ def _levelled_correlation(
     active_s = level.sum() ** 2 / ((level**2).sum() + 1e-300) / WAVEFORM_HZ
     longest = max(int(min(1 / LOWEST_HZ, active_s / 2.2) * WAVEFORM_HZ), 2)
     return _autocorrelation(values * np.sqrt(weight)[:, None], longest + 1), float(active_s)
+
+
+def _breathing_of(waveform: Waveform) -> Rhythm | None:
+    """A waveform's rhythm, once any heartbeat is left out. That is faint, but far more regular than breathing."""
+    rhythm = _rhythm_of(waveform)
+    # Readings other than an angle may hold nothing but harmonics.
+    if rhythm is None or not (waveform.angle or rhythm.correlation < 0.85):
+        return rhythm
+    if rhythm.period_s < _LONGEST_BEAT_S:
+        slower = replace(waveform, limit_hz=0.55 / rhythm.period_s)
+        below, whole = (each.filtered(0.12, each.top_hz).var() for each in (slower, waveform))
+        breathing = _rhythm_of(slower) if below > 0.75 * whole else None
+        if (breathing and breathing.is_countable) or below > 0.97 * whole:
+            return breathing
+    if (limit_hz := 2.6 / rhythm.period_s) < min(waveform.top_hz, 1.1):
+        return _rhythm_of(replace(waveform, limit_hz=limit_hz)) or rhythm
+    return rhythm
 
 
 def _rhythm_of(waveform: Waveform) -> Rhythm | None:

@@ -9,7 +9,7 @@ from rfsense.core.types import Array
 from rfsense.presence.detection.activity import Activity, measure_activity
 from rfsense.presence.detection.echoes import lobe_around
 from rfsense.presence.detection.evidence import SHARES
-from rfsense.presence.detection.movers import Mover, repeats
+from rfsense.presence.detection.movers import Mover, is_on_circle, repeats
 from rfsense.presence.detection.rhythm import Rhythm, find_rhythm
 from rfsense.presence.detection.spectrum import (
     HIGHEST_HZ,
@@ -41,6 +41,8 @@ class Stretch:
     front_end: FrontEnd
     fixed: bool
     pfa: float
+    #: The frames that were lost and filled in, if any gap is too long to bridge.
+    missing: Array | None = None
 
     @property
     def duration_s(self) -> float:
@@ -111,6 +113,16 @@ class Stretch:
     def _usable(self, body: slice, violent: Array) -> Array | None:
         """The windows in which whoever rests in some cells is there and undisturbed; None if that is all."""
         usable, walker = ~violent, self.walker
+        if self.missing is not None:
+            usable[
+                np.minimum(
+                    np.flatnonzero(self.missing)
+                    * len(self.cells.moving)
+                    // len(self.missing)
+                    // self.activity.size,
+                    len(usable) - 1,
+                )
+            ] = False
         if walker is not None and walker.crossed is not None:
             usable &= ~walker.crossed[:, body].any(axis=1)
             for absent in self.absences(body):
@@ -176,6 +188,19 @@ class Stretch:
         radius = np.abs(series - circle_centre(series))
         is_wide = series.var() > 0.3 * radius.mean() ** 2
         return bool(is_wide and radius.var() < self.noise + 0.003 * radius.mean() ** 2)
+
+    def is_passed(self, cell: int) -> bool:
+        """Whether a cell is mostly empty, and now and then an echo rushes through. Pacing has a rhythm too."""
+        activity, series = self.activity, self.cells.moving[:, cell]
+        if series.dtype.kind != "c" or not self.front_end.has_range:
+            return False
+        if activity.power[:, cell].mean() < max(0.6 * activity.variance[cell], 2 * self.noise):
+            return False
+        # Where a walker is known to cross, the cell may hold someone far weaker between the crossings.
+        least = max(0.1 * activity.variance[cell] * (self.walker is None), 1.5 * self.noise)
+        return bool(
+            middle(squared(series - np.median(series.real) - 1j * np.median(series.imag))) < least
+        ) and not is_on_circle(series)
 
     def breathing_band(self) -> slice:
         """The coefficients of the breathing rates."""

@@ -142,14 +142,16 @@ def _is_frozen(frames: Array) -> bool:
     return bool((frames[-1] == frames[0]).all() and (frames == frames[0]).all())
 
 
-def _judge_whole(frames: Array, first_frame: int, search: Search, pfa: float) -> Verdict:
+def _judge_whole(
+    frames: Array, first_frame: int, search: Search, pfa: float, missing: Array | None = None
+) -> Verdict:
     start_s, end_s = first_frame / search.frame_rate, (first_frame + len(frames)) / search.frame_rate
     reason = unusable(frames, end_s - start_s)
     if reason and (
         len(frames) < _FEWEST_FOR_MOTION or end_s - start_s < _SHORTEST_FOR_MOTION_S or _is_frozen(frames)
     ):
         return Verdict(start_s=start_s, end_s=end_s, status=Status.CANNOT_TELL, reason=reason)
-    stretch = stretch_of(frames, search, pfa)
+    stretch = replace(stretch_of(frames, search, pfa), missing=missing)
     cells = stretch.cells
     outside = np.maximum(search.bins[0] - cells.columns, cells.columns - search.bins[1])
     has_noise = search.noise is not None and len(search.noise) == len(cells.still)
@@ -176,6 +178,24 @@ def _judge_whole(frames: Array, first_frame: int, search: Search, pfa: float) ->
 
 
 def _judge_around(blank: Array, frames: Array, first_frame: int, search: Search, pfa: float) -> Verdict:
+    """Judge the longest part between gaps. Clear breathing, with its pauses, is read across the gaps too."""
+    verdict = _judge_longest(blank, frames, first_frame, search, pfa)
+    missing = np.zeros_like(blank)
+    for gap in runs(blank):
+        missing[gap] = gap.stop - gap.start > round(_LONGEST_BRIDGE_S * search.frame_rate)
+    if blank.mean() > 2 * _MOST_BLANK or not (missing.any() or blank.mean() > _MOST_BLANK):
+        return verdict
+    filled = bridged(frames, blank, hold=search.front_end.sensor == "csi")
+    whole = _judge_whole(filled, first_frame, search, pfa, missing)
+    clear = [found for found in whole.detections if found.pauses is not None and (found.snr_db or 0) > 0]
+    if not clear:
+        return verdict
+    others = [found for found in verdict.detections if not any(search.is_near(found, one) for one in clear)]
+    note = f"{blank.sum():,} of {len(frames):,} frames are missing or all zero, probably dropped"
+    return replace(whole, detections=(*clear, *others), warnings=(note, *_heartbeats(tuple(clear), ())))
+
+
+def _judge_longest(blank: Array, frames: Array, first_frame: int, search: Search, pfa: float) -> Verdict:
     """Bridge the short gaps of the longest part that has no long one, and judge that part."""
     longest_gap = round(_LONGEST_BRIDGE_S * search.frame_rate)
     part = slice(0, len(frames)) if blank.all() else longest_part(blank, longest_gap)

@@ -28,6 +28,8 @@ class _Watched:
     frames: Array
     first: int
     since_s: float | None
+    #: How many of the frames, from the first, they breathed in.
+    breathed: int
 
 
 class Watch:
@@ -60,7 +62,7 @@ class Watch:
             if found.pauses is not None and (stop - start) / rate - paused_s >= _FEWEST_S:
                 kept = frames[start - first : stop - first + round(_FEWEST_S * rate)].copy()
                 watched = [known for known in watched if not self._search.is_near(found, known.person)]
-                watched.append(_Watched(replace(found, track=()), kept, start, found.stopped_s))
+                watched.append(_Watched(replace(found, track=()), kept, start, found.stopped_s, stop - start))
         self._watched = watched
         if people == list(verdict.detections):
             return verdict
@@ -78,7 +80,9 @@ class Watch:
             bridged(joined, blank, hold=True) if blank.any() else joined, self._search, DEFAULT_PFA
         )
         moving, junction_s = stretch.cells.moving, len(before) / rate
-        breathing = moving[: max(round(len(known.frames) * stretch.frame_rate / rate), 1)]
+        breathing = moving[
+            : max(round((min(known.breathed, len(known.frames)) / rate - 4) * stretch.frame_rate), 1)
+        ]
         movement = breathing.var(axis=0)
         cell = int(np.abs(stretch.cells.columns - (known.person.range_bin or 0)).argmin())
         cells = [cell] if stretch.front_end.has_range else [0, len(movement) - 1]
@@ -86,7 +90,8 @@ class Watch:
         rhythm = max(rhythms, key=lambda rhythm: rhythm.correlation, default=None)
         last = moving[-round(2 * stretch.frame_rate) :, cell].mean()
         has_gone = (
-            stretch.front_end.has_range and squared(breathing[:, cell] - last).min() > 0.3 * movement[cell]
+            stretch.front_end.has_range
+            and squared(breathing[:, cell] - last).min() > 0.3 * movement[cell] + stretch.noise
         )
         readings = [rhythm.waveform] if rhythm else stretch.waveforms(stretch.body(cell, movement))
         if not readings or has_gone:

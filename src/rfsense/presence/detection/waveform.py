@@ -31,7 +31,7 @@ class Waveform:
     `noise` is the power of white noise in one coefficient of the first component. `usable` marks the samples
     at which nothing else crossed the cells; the movement is zero at the others. An `angle` is in
     proportion to the displacement, whereas other readings may fold it into harmonics. `slow_share` is the part
-    of the movement that is slower than `TOP_HZ`.
+    of the movement that is slower than `TOP_HZ`. `limit_hz` keeps a heartbeat out of the search for a rhythm.
     """
 
     coefficients: Array
@@ -40,6 +40,7 @@ class Waveform:
     usable: Array
     angle: bool
     slow_share: float
+    limit_hz: float = TOP_HZ
 
     @property
     def hz(self) -> Array:
@@ -51,7 +52,7 @@ class Waveform:
         """Where the movement sinks into the noise, with room for a breath's second harmonic."""
         power = self.coefficients[: round(2 * TOP_HZ * self.duration_s)] ** 2
         edge = np.cumsum(power.sum(axis=1) - 2 * self.noise * power.shape[1]).argmax() / (2 * self.duration_s)
-        return float(min(max(1.4 * edge, 0.7), TOP_HZ))
+        return float(min(max(1.4 * edge, 0.7), self.limit_hz))
 
     def filtered(self, low_hz: float, high_hz: float, order: int = 2) -> Array:
         """The samples, as (samples, components), with soft edges at two frequencies. `low_hz` may be 0."""

@@ -88,7 +88,11 @@ def search_weak(whole: Stretch, strong: Breathers, searched: Array, pfa: float) 
         for person in gather_people(evidence, spectrum, searched, stretch)
         # Motion that may be the radar's own counts as a person only if its breaths can be counted.
         if (person.rate or not scene.suspect[person.cell])
-        and not (_is_multipath(person.cell, whole, strong) or whole.is_machine(person.cell))
+        and not (
+            _is_multipath(person.cell, whole, strong)
+            or whole.is_machine(person.cell)
+            or stretch.is_passed(person.cell)
+        )
     ]
     doubt = scene.doubt or (RESTLESS if not findings and is_restless(scene, noise, movable) else None)
     if not (has_range or findings or doubt):

@@ -120,7 +120,8 @@ class Frames:
         if rate is None and self.recording.ndim == 1:
             rate = self.recording.sample_rate
         if rate is None:
-            raise InputError("the frame rate is unknown; give it in hertz with `frame_rate`")
+            hint = ", or name a time column with its unit, as in time_s" * (self.recording.format == "csv")
+            raise InputError(f"the frame rate is unknown; give it in hertz with `frame_rate`{hint}")
         return check_frame_rate(rate, self.front_end.width(self.shape))
 
     def ranges(self, layout: Layout) -> Array | None:

@@ -36,7 +36,7 @@ def without_hum(cells: Cells, frame_rate: float) -> Cells:
         energy = squared(history).sum()
         shares = history.conj() @ slow / energy
         blur = np.sqrt(np.maximum(power / energy - squared(shares), 0) / len(slow))
-        if _is_echo(np.abs(shares), blur, quiet):
+        if not _is_level(shares, blur, quiet):
             break
         # In a bin that holds something else, the share is known better from the others, if they agree.
         common = shares[quiet].mean()
@@ -73,10 +73,15 @@ def _common_line(slow: Array, rate: float) -> tuple[float, Array] | None:
     return index * rate / (2 * steps), pattern.conj() / np.linalg.norm(pattern)
 
 
-def _is_echo(sizes: Array, blur: Array, quiet: Array) -> bool:
-    """Whether a line is far stronger at some range than at most, or rises and falls smoothly over them all."""
-    typical = np.sqrt(squared(sizes[quiet]).mean())
-    if np.sort(sizes)[len(sizes) // 4] < 0.3 * typical or (sizes > 4 * typical + 3 * blur).any():
+def _is_level(shares: Array, blur: Array, quiet: Array) -> bool:
+    """Whether a line is about the same in all bins. A chest's follows the shape of its echo, or of its multipath."""
+    sizes, chance = np.abs(shares), 2 * squared(blur[quiet]).mean()
+    typical = squared(sizes[quiet]).mean()
+    if (sizes > 2 * typical**0.5 + 3 * blur).any():
+        return False
+    known = sizes[blur <= 2 * blur[quiet].max()]
+    uneven, offsets = known.var() - chance, known - known.mean()
+    if uneven < 0.01 * typical:
         return True
-    is_smooth = np.median(np.abs(np.diff(sizes, 2))) < 0.15 * sizes.std()
-    return bool(is_smooth and sizes.std() > 0.1 * typical and np.ptp(sizes[quiet]) > 0.3 * typical)
+    is_smooth = offsets[1:] @ offsets[:-1] > 0.4 * (offsets @ offsets)
+    return bool(not is_smooth and shares[quiet].var() - chance < 0.2 * typical)
