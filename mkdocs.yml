@@ -20,6 +20,7 @@ nav:
       - Scan a capture: scan.md
       - Sense a band: sense.md
       - Radar targets: radar.md
+      - Radar point clouds: radar-fmcw.md
       - Reconfigurable surfaces: ris.md
       - Presence: presence.md
       - Emitters: emitters.md

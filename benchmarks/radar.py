@@ -2,7 +2,8 @@
 
 The peer does only the first step of that work: pyRiemann's Tyler estimate for each cell, from 32 training
 vectors to a tolerance of 1e-4, timed on 200 cells and scaled. "FFT + CFAR" is the same command with
-`--method ca-cfar`, beside NumPy's FFT with `scipy.ndimage`. The 2 GB cube must run in 1 GB of memory.
+`--method ca-cfar`, beside NumPy's FFT with `scipy.ndimage`. The 2 GB cube must run in 1 GB of memory. On FMCW frames
+both peers make two windowed FFTs, a CA-CFAR and an angle FFT, on one core, and do not group or place their detections.
 """
 
 from functools import partial
@@ -41,6 +42,67 @@ def scipy_cfar(samples):
     return np.argwhere(power > 32 * (1e6 ** (1 / 32) - 1) * ndimage.convolve1d(power, weights, axis=0))
 
 
+def fmcw_frames(count):
+    """128 chirps × 8 antennas × 128 samples, with five still objects and five movers of 30 to 55 dB."""
+    rng = np.random.default_rng(0)
+    chirp, antenna, sample = np.ogrid[:128, :8, :128]
+    frames = complex_noise(rng, (count, 128, 8, 128), dtype=np.complex64)
+    for number in range(10):
+        doppler = rng.uniform(-0.4, 0.4) * (number % 2)
+        cycles = (10.3 + 11 * number) * sample / 128 + doppler * (chirp + antenna // 4 / 2)
+        level = 10 ** (rng.uniform(30, 55) / 20) / np.sqrt(frames[0].size)
+        frames += level * np.exp(2j * np.pi * (cycles + rng.uniform(-0.4, 0.4) * antenna))
+    return frames
+
+
+def numpy_chain(frames):
+    taper = np.hanning(128).astype(np.float32)
+    for frame in frames:
+        spectra = np.fft.fft(np.fft.fft(frame * taper) * taper[:, None, None], axis=0)
+        power = np.sum(abs(spectra) ** 2, axis=1)
+        level = (21 * ndimage.uniform_filter1d(power, 21) - 5 * ndimage.uniform_filter1d(power, 5)) / 16
+        doppler, cell = np.nonzero(power > 5 * level)
+        abs(np.fft.fft(spectra[doppler, :, cell], 64)).argmax(axis=1)
+
+
+def openradar_chain(frames):
+    from mmwave import dsp
+    from mmwave.dsp.utils import Window
+
+    for frame in frames:
+        cells = dsp.range_processing(frame.reshape(256, 4, 128), Window.HANNING)
+        power, spectra = dsp.doppler_processing(cells, 2, window_type_2d=Window.HANNING)
+        levels = [
+            np.apply_along_axis(dsp.ca_, axis, power, l_bound=8, guard_len=2, noise_len=8) for axis in (0, 1)
+        ]
+        cell, doppler = np.nonzero((power > levels[0][0]) & (power > levels[1][:, 0]))
+        abs(np.fft.fft(spectra[cell, :, doppler], 64)).argmax(axis=1)
+
+
+def fmcw_rows(folder):
+    parameters, frames = radar.Radar(fmcw=True, transmitters=2), fmcw_frames(300)
+    for count in (1, 30, 300):
+        call = partial(radar.detect, frames[:count], "frame,chirp,antenna,sample", radar=parameters)
+        ours, size = time_call(call, memory=True), f"{count} × 128 chirps × 8 antennas × 128"
+        yield Row(
+            "radar.detect, FMCW",
+            size,
+            ours,
+            "NumPy chain",
+            time_call(partial(numpy_chain, frames[:count])),
+            1,
+        )
+        if count == 30:
+            yield Row(
+                "radar.detect, FMCW",
+                size,
+                ours,
+                "OpenRadar",
+                time_call(partial(openradar_chain, frames[:30])),
+                2,
+            )
+
+
 def write_large_cube(path):
     """2 GiB of complex128, as 8 runs of range cells that repeat one scene."""
     part = clutter(512)
@@ -61,7 +123,7 @@ def rows(folder):
         yield Row("rfsense radar detect", size, time_command(*command), *tyler)
         ours, theirs = partial(call, method="ca-cfar"), partial(scipy_cfar, samples)
         yield Row(
-            "radar.detect, FFT + CFAR", size, time_call(ours, 2), "NumPy and SciPy", time_call(theirs, 2)
+            "radar.detect, FFT + CFAR", size, time_call(ours, 2), "NumPy and SciPy", time_call(theirs, 2), 2
         )
     yield Row(
         "rfsense radar detect --pfa 0.1",
@@ -69,9 +131,7 @@ def rows(folder):
         time_command(*command, "--pfa", 0.1, repeats=1),
     )
 
-    frame = complex_noise(np.random.default_rng(0), (128, 8, 128), dtype=np.complex64)
-    call = partial(radar.detect, frame, "chirp,antenna,sample", radar=radar.Radar(fmcw=True, transmitters=2))
-    yield Row("radar.detect, FMCW", "128 chirps × 8 antennas × 128", time_call(call, 2, memory=True))
+    yield from fmcw_rows(folder)
 
     write_large_cube(path)
     yield Row("rfsense radar detect", "2 GB, 16,777,216 cells", time_command(*command, repeats=1))

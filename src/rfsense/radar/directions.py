@@ -1,4 +1,4 @@
-"""The directions in a snapshot of the antennas: one or two plane waves, by maximum likelihood."""
+"""The directions in a snapshot of the antennas: a few plane waves, by maximum likelihood."""
 
 import math
 from dataclasses import dataclass
@@ -9,13 +9,16 @@ import numpy as np
 from rfsense.core.jit import inline, kernel
 from rfsense.core.types import Array
 from rfsense.radar.aperture import Aperture, beam_grid
+from rfsense.stats.lanes.numbers import ZERO
 
-#: A second source must leave a residual that one source and a poor calibration leave this rarely.
-_CHANCE_OF_SECOND = 1e-3
+#: Another source must leave a residual that the others and a poor calibration leave this rarely.
+_CHANCE_OF_ANOTHER = 1e-3
 #: Another wrap of the Doppler must leave at most these shares of the usual residual and of the snapshot.
 _WRAP_RESIDUAL, _WRAP_SHARE = 0.25, 0.05
 FEWEST_FOR_TWO = 4
-_ROUNDS = 5
+_ROUNDS, _MOST_SOURCES = 5, 4
+#: More than two sources are tried only if one leaves this share of the snapshot.
+_CROWDED = 0.2
 
 
 @dataclass(frozen=True)
@@ -26,7 +29,7 @@ class Sources:
         snapshot: Which snapshot each lies in.
         across: Its spatial frequency, between the grid's points; `up` is the other one.
         wraps: Whole cycles per pulse to add to the snapshot's Doppler.
-        filters: ``(sources, antennas)`` of unit length, which pass the source and not the other in its snapshot.
+        filters: ``(sources, antennas)`` of unit length, which pass the source and no other in its snapshot.
     """
 
     snapshot: Array
@@ -103,15 +106,46 @@ def _vertex(before: float, peak: float, after: float) -> float:
 
 
 @kernel
-def _strongest(scan: _Scan, snapshot: Array, beside: Array, wave: Array) -> tuple[float, float]:
-    """The direction that explains most once the unit vector `beside`, or zero, has had its part; and its `wave`."""
+def _span(waves: Array, count: int, without: int, basis: Array) -> int:
+    """Fill `basis` with orthonormal rows that span the first `count` waves, less one; return their number."""
+    rank = 0
+    for k in range(count):
+        if k != without:
+            for a in range(waves.shape[1]):
+                basis[rank, a] = waves[k, a]
+            _normalise_apart(basis[rank], basis, rank)
+            rank += 1
+    return rank
+
+
+@kernel
+def _normalise_apart(vector: Array, basis: Array, rank: int) -> None:
+    """Make `vector` a unit one that is orthogonal to the first `rank` rows of `basis`."""
+    for k in range(rank):
+        overlap = _inner(basis[k], vector)
+        for a in range(len(vector)):
+            vector[a] -= overlap * basis[k, a]
+    scale = 1 / math.sqrt(max(_inner(vector, vector).real, 1e-12))
+    for a in range(len(vector)):
+        vector[a] *= scale
+
+
+@kernel
+def _strongest(scan: _Scan, snapshot: Array, basis: Array, rank: int, wave: Array) -> tuple[float, float]:
+    """The direction that explains most once `rank` rows of `basis` have had their part; and its unit `wave`."""
     rows, columns, amplitudes = len(scan.across), len(scan.up), scan.amplitudes
     _apply(scan.filters, snapshot, scan.outputs)
-    _apply(scan.filters, beside, scan.overlaps)
-    part, best, strongest = _inner(beside, snapshot), 0, -1.0
     for g in range(len(amplitudes)):
-        rest = scan.outputs[g] - part * scan.overlaps[g]
-        amplitudes[g] = math.sqrt(_power(rest) / max(1 - _power(scan.overlaps[g]), 0.1))
+        amplitudes[g] = 1
+    for k in range(rank):
+        _apply(scan.filters, basis[k], scan.overlaps)
+        part = _inner(basis[k], snapshot)
+        for g in range(len(amplitudes)):
+            scan.outputs[g] -= part * scan.overlaps[g]
+            amplitudes[g] -= _power(scan.overlaps[g])
+    for g in range(len(amplitudes)):
+        amplitudes[g] = math.sqrt(_power(scan.outputs[g]) / max(amplitudes[g], 0.1))
+    best, strongest = 0, -1.0
     for row in range(rows):
         for column in range(columns):
             is_real = columns == 1 or scan.across[row] ** 2 + scan.up[column] ** 2 <= 0.25
@@ -132,63 +166,69 @@ def _strongest(scan: _Scan, snapshot: Array, beside: Array, wave: Array) -> tupl
         response = complex(math.cos(phase), math.sin(phase))
         for a in range(len(wave)):
             wave[a] += scan.whitener[a, b] * response
-    length = math.sqrt(_inner(wave, wave).real)
-    for a in range(len(wave)):
-        wave[a] *= 1 / length
+    _normalise_apart(wave, basis, 0)
     return across - math.floor(across + 0.5), up
-
-
-@kernel
-def _set_filter(out: Array, wave: Array, other: Array, turned: Array) -> None:
-    """The unit filter for `wave` that passes nothing of `other`, for snapshots that are yet to be `turned`."""
-    overlap = _inner(other, wave)
-    scale = 1 / math.sqrt(max(1 - _power(overlap), 1e-12))
-    for a in range(len(out)):
-        out[a] = (wave[a] - overlap * other[a]).conjugate() * scale * turned[a]
 
 
 @kernel
 def _fit(
     scan: _Scan, snapshots: Array, noise: Array, doppler: Array, wrapping: Array, live: int
 ) -> tuple[Array, Array]:
-    """Rows of (snapshot, across, up, wraps), and their filters. Two sources are fitted by alternating projection."""
+    """Rows of (snapshot, across, up, wraps), and their filters. Several sources are fitted by alternating projection."""
     count, antennas = snapshots.shape
-    places, filters, found = np.zeros((2 * count, 4)), np.empty((2 * count, antennas), np.complex128), 0
-    work = np.zeros((4, antennas), np.complex128)
-    nothing, first, second, turned = work[0], work[1], work[2], work[3]
-    bar = (live / _CHANCE_OF_SECOND) ** (1 / max(live - 3, 1)) - 1
+    most = max(min(live // 2, 1 + live // 4, _MOST_SOURCES), 1)
+    places, filters, found = np.zeros((most * count, 4)), np.empty((most * count, antennas), np.complex128), 0
+    work, angles = np.zeros((3, most + 1, antennas), np.complex128), np.zeros((most, 2))
+    waves, basis, apart = work[0], work[1], work[2]
     for k in range(count):
-        snapshot, row = snapshots[k], found
-        total = _inner(snapshot, snapshot).real
-        places[row, 0] = k
-        places[row, 1], places[row, 2] = _strongest(scan, snapshot, nothing, first)
-        _set_filter(filters[row], first, nothing, wrapping[0])
-        rest, found = total - _power(_inner(first, snapshot)), found + 1
-        if rest <= noise[k] or live < FEWEST_FOR_TWO:
-            continue
+        snapshot, total, kept = snapshots[k], _inner(snapshots[k], snapshots[k]).real, 1
+        angles[0, 0], angles[0, 1] = _strongest(scan, snapshot, basis, ZERO, waves[0])
+        rest = alone = total - _power(_inner(waves[0], snapshot))
+        places[found, 0], places[found, 1], places[found, 2] = k, angles[0, 0], angles[0, 1]
+        for a in range(antennas):
+            filters[found, a] = waves[0, a].conjugate()
         # Transmitters that take turns tell a Doppler from its aliases, which leave a step in the wavefront.
-        for wrap in range(1, len(wrapping) if doppler[k] else 0):
+        for wrap in range(1, len(wrapping) if doppler[k] and most > 1 and rest > noise[k] else 0):
             for a in range(antennas):
-                turned[a] = snapshot[a] * wrapping[wrap, a]
-            across, up = _strongest(scan, turned, nothing, second)
-            if total - _power(_inner(second, turned)) < min(_WRAP_RESIDUAL * rest, _WRAP_SHARE * total):
-                places[row, 1], places[row, 2], rest = across, up, 0.0
-                places[row, 3] = wrap - len(wrapping) * math.floor((doppler[k] + wrap) / len(wrapping) + 0.5)
-                _set_filter(filters[row], second, nothing, wrapping[wrap])
-        for step in range(_ROUNDS if rest else 0):
-            other = _strongest(scan, snapshot, first, second)
-            own = _strongest(scan, snapshot, second, first)
-            along, overlap = _inner(first, snapshot), _inner(first, second)
-            apart = max(1 - _power(overlap), 1e-12)
-            beside = _power(_inner(second, snapshot) - overlap.conjugate() * along) / apart
-            alone = _power(along - overlap * _inner(second, snapshot)) / apart
-            needed = max(bar * (total - _power(along) - beside), noise[k])
-            if min(alone, beside) <= needed * min(0.25 * (step + 1), 1):  # the early rounds drop the hopeless
+                apart[0, a] = snapshot[a] * wrapping[wrap, a]
+            across, up = _strongest(scan, apart[0], basis, ZERO, waves[1])
+            if total - _power(_inner(waves[1], apart[0])) < min(_WRAP_RESIDUAL * rest, _WRAP_SHARE * total):
+                places[found, 1], places[found, 2], rest = across, up, 0.0
+                places[found, 3] = wrap - len(wrapping) * math.floor(
+                    (doppler[k] + wrap) / len(wrapping) + 0.5
+                )
+                for a in range(antennas):
+                    filters[found, a] = waves[1, a].conjugate() * wrapping[wrap, a]
+        for sources in range(2, most + 1):
+            if rest <= noise[k] or (sources > 2 and alone < _CROWDED * total):
                 break
-            if step == _ROUNDS - 1:
-                places[row, 1], places[row, 2] = own
-                places[found, 0], places[found, 1], places[found, 2] = k, other[0], other[1]
-                _set_filter(filters[row], first, second, wrapping[0])
-                _set_filter(filters[found], second, first, wrapping[0])
-                found += 1
+            bar = (live / _CHANCE_OF_ANOTHER) ** (1 / (live - 1.5 * sources)) - 1
+            is_borne_out = False
+            for step in range(_ROUNDS):
+                for one in range(sources - 1, -1, -1):
+                    rank = _span(waves, sources, one, basis)
+                    angles[one, 0], angles[one, 1] = _strongest(scan, snapshot, basis, rank, waves[one])
+                weakest, rank = math.inf, 0
+                for one in range(sources):
+                    rank = _span(waves, sources, one, basis)
+                    for a in range(antennas):
+                        apart[one, a] = waves[one, a]
+                    _normalise_apart(apart[one], basis, rank)
+                    weakest = min(weakest, _power(_inner(apart[one], snapshot)))
+                rest = total - _power(_inner(apart[sources - 1], snapshot))
+                for one in range(rank):
+                    rest -= _power(_inner(basis[one], snapshot))
+                is_borne_out = weakest > max(bar * rest, noise[k]) * min(0.25 * (step + 1), 1)
+                if not is_borne_out:  # the early rounds drop only the hopeless
+                    break
+            for one in range(sources * is_borne_out):
+                places[found + one, 0], places[found + one, 1], places[found + one, 2] = (
+                    k,
+                    angles[one, 0],
+                    angles[one, 1],
+                )
+                for a in range(antennas):
+                    filters[found + one, a] = apart[one, a].conjugate()
+                kept = sources
+        found += kept
     return places[:found], filters[:found]

@@ -46,11 +46,12 @@ def assert_cloud(result, points, degrees=1.0):
     [
         [(20.3, 0.0, -31, 40), (57.5, 0.21, 12.5, 75), (90.8, -0.497, 44, 35)],
         [(40.2, 0.1, -20, 45), (40.2, 0.1, 25, 38)],
+        [(40.2, 0.0, -40, 45), (40.2, 0.0, 0, 45), (40.2, 0.0, 40, 45)],
         [(40.4, 0.0, 10, 70), (40.4, 0.035, -30, 36)],
         [(40.4, 0.11, 10, 70), (40.4, -0.2, 10, 33), (52.1, 0.11, 10, 36)],
         [(33.0, 0.006, 5, 60), (70.5, -0.0145, -9, 60)],
     ],
-    ids=["apart", "two angles", "slow beside still", "weak beside strong", "creeping"],
+    ids=["apart", "two angles", "three angles", "slow beside still", "weak beside strong", "creeping"],
 )
 def test_each_object_is_one_point_between_the_grids(rng, points, transmitters):
     assert_cloud(detect(scene(rng, points, transmitters=transmitters), transmitters), points)

@@ -115,3 +115,37 @@ def test_the_buoy_is_found_more_often_in_longer_blocks(data):
     results = [radar.detect(target, cpi=cpi, training=sea, pfa=1e-3 / (2 * cpi)) for cpi in (128, 512, 1024)]
     shares = [len({target.block for target in result.targets}) / result.blocks for result in results]
     assert shares == sorted(shares) and shares[2] > 0.7
+
+
+@pytest.mark.parametrize("snr_db", [30, 50, 70])
+def test_range_sidelobes_neither_hide_an_echo_nor_repeat_it(rng, snr_db):
+    pulse = np.exp(1j * np.pi * (np.arange(32) - 16) ** 2 / 32)
+    samples = complex_noise(rng, (400, 16))
+    samples[150:182] += np.outer(pulse, echo(16, 0.31, snr_db)) / np.sqrt(32)
+    targets = radar.detect(samples, AXES, radar=radar.Radar(waveform=pulse), pfa=1e-7).targets
+    assert [(target.range, target.doppler) for target in targets] == [(150, 0.3125)]
+
+
+def test_an_extended_target_is_one(rng):
+    samples = complex_noise(rng, (400, 32))
+    samples[100:110] += [echo(32, 0.2, 40 + ripple) for ripple in rng.normal(0, 2, 10)]
+    assert len(radar.detect(samples, AXES, pfa=1e-7).targets) == 1
+
+
+def test_a_target_that_stays_is_found_among_few_range_cells():
+    scene = radar.simulate(
+        24, 3200, cpi=16, clutter=SMOOTH, targets=[radar.Target(range=9, doppler=-0.3, snr_db=32)], seed=0
+    )
+    found = radar.detect(scene.samples, AXES, cpi=16).targets.columns()
+    assert np.sum(found["range"] == 9) == 200 and len(found["range"]) <= 201
+
+
+def test_spiky_land_does_not_blind_the_dopplers_that_hold_only_noise(rng):
+    samples = complex_noise(rng, (200, 64)) + 100 * rng.lognormal(0, 1, (200, 1)) * complex_noise(
+        rng, (200, 1)
+    )
+    cells = np.arange(15, 200, 25)
+    samples[cells] += [echo(64, doppler, 20) for doppler in rng.uniform(-0.45, -0.25, len(cells))]
+    assert {target.range for target in radar.detect(samples, AXES).targets if target.doppler < -0.2} == set(
+        cells
+    )

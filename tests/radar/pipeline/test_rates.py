@@ -156,3 +156,23 @@ def test_the_rate_holds_in_the_worst_cells(kind, frames):
 def test_an_empty_sea_is_quiet_at_the_default_rate(data, name):
     for cpi in (8, 16, 20, 32, 64):
         assert len(radar.detect(data / "ipix" / f"{name}.npy", cpi=cpi).targets) <= 2
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("ranges", "pulses", "spread"), [(100, 32, 0.05), (256, 8, 0.15), (128, 512, 0.01)])
+def test_small_scenes_of_mildly_spiky_clutter_are_quiet(ranges, pulses, spread):
+    clutter = radar.Clutter(kind="student", shape=3, cnr_db=30, spread=spread)
+    scenes = (
+        radar.simulate(ranges, pulses, clutter=clutter, seed=seed) for seed in range(2000 // pulses // 4 + 2)
+    )
+    results = [radar.detect(scene.samples, scene.axes, pfa=1e-7) for scene in scenes]
+    assert sum(len(result.targets) for result in results) <= 1
+
+
+def test_clutter_that_has_come_since_training_is_no_target():
+    training = radar.simulate(500, 16, clutter=None, seed=0).samples
+    rain = radar.simulate(
+        500, 16, clutter=radar.Clutter(cnr_db=14, doppler=0.3, spread=0.005), seed=1
+    ).samples
+    result = radar.detect(rain, "range,pulse", training=training)
+    assert not result.targets and "the clutter has changed" in result.warnings[0]

@@ -21,6 +21,8 @@ CELLS_PER_SAMPLE = 2.7
 _CLUTTER_CELLS, _NEAR_CELLS, _GUARD_CELLS, _FEWEST_CELLS = 40, 16, 3, 8
 #: A test is on another's flank if a neighbour has more than twice its power.
 _FLANK = 0.5
+#: With fewer independent Doppler bins, one target fills them all, and its cell can tell no floor of its own.
+_FEWEST_SAMPLES = 4.5
 #: An echo this far over the noise has a skirt.
 _STRONG = 3000.0
 #: A still object stands this far above the valley that parts it from a stronger one.
@@ -108,7 +110,7 @@ def noise_floor(own: Array, samples: float, reach: int, least: float) -> tuple[A
                 broad[r] = max((sums[first + width] - sums[first]) / width, least)
         for r in range(ranges):
             level[b, r], variance[b, r] = broad[r], 2 / (width * samples)
-            if own[b, r] > broad[r] * (1 + 1 / math.sqrt(samples)):
+            if samples >= _FEWEST_SAMPLES and own[b, r] > broad[r] * (1 + 1 / math.sqrt(samples)):
                 log_ratio = math.log(own[b, r] / broad[r])
                 weight = _weight(log_ratio, samples, 1 + 3 / samples)
                 level[b, r] *= math.exp(weight * log_ratio)

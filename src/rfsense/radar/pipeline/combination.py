@@ -14,7 +14,14 @@ from rfsense.core.types import Array
 from rfsense.radar.pipeline import ridges
 from rfsense.radar.pipeline.beams import Beams, Grid
 from rfsense.radar.pipeline.plan import Plan
-from rfsense.radar.pipeline.power_test import FEW_PULSES, levels, power_evidence
+from rfsense.radar.pipeline.power_test import (
+    FEW_PULSES,
+    clutter_rows,
+    levels,
+    power_evidence,
+    range_sidelobes,
+    with_steady_cells_exposed,
+)
 from rfsense.radar.pipeline.scoring import Scores
 from rfsense.radar.pipeline.targets import Witness
 from rfsense.radar.pipeline.tones import residual_levels
@@ -30,6 +37,10 @@ _NOTABLE = 6.0
 _PULSES_PER_IMPULSE, _IMPULSE_SHARE = 5, 0.65
 #: A cell that is more coherent than one in this many is left out of the power tests' tails.
 _RARELY = 1e4
+#: A power is on the flank of its cell's clutter if it has a far stronger one within this many steps of the grid.
+_FLANK_STEPS = 5
+#: A cell is odd if noise gives its power to one in this many.
+_ODDLY = 300
 
 
 @dataclass(frozen=True)
@@ -82,16 +93,21 @@ def combine(plan: Plan, scores: Scores, samples: Array, training: Array | None) 
     )
     if not live.any():
         return Combination([coherence])
-    ordinary = live & (coherence.evidence.max(axis=0) < np.log(_RARELY * len(signal)))
-    ordinary = ordinary if 2 * ordinary.sum() > live.sum() else live
     tapered = _tapered_power(samples, beams)
-    test = _PowerTest(plan, samples.shape[1], live, ordinary, is_uneven(tapered.compress(ordinary, axis=1)))
+    ordinary = live & (coherence.evidence.max(axis=0) < np.log(_RARELY * len(signal)))
+    if not plan.along_time:
+        ordinary &= ~range_sidelobes(tapered)
+    ordinary = ordinary if 2 * ordinary.sum() > live.sum() else live
+    usual = tapered.compress(ordinary, axis=1)
+    test = _PowerTest(
+        plan, samples.shape[1], live, ordinary, is_uneven(usual), clutter_rows(usual, beams.grid.shape)
+    )
     trained = None, None
     if scores.trained is not None and training is not None and plan.along_time:
         trained = beams.on_grid(np.nan_to_num(scores.trained.signal)), _tapered_power(training, beams)  # type: ignore[assignment]
     powers = [
         test.judge(beams.on_grid(scores.found.signal), trained[0]),
-        replace(test.judge(tapered, trained[1]), is_tapered=True),
+        test.judge(tapered, trained[1], is_tapered=True),
     ]
     _discount_glitches(powers, samples, beams)
     lines = _follow_lines(samples, training, beams)
@@ -124,32 +140,55 @@ class _PowerTest:
     live: Array
     ordinary: Array
     is_uneven: bool
+    in_clutter: Array
 
-    def judge(self, power: Array, trained: Array | None) -> Verdict:
+    def judge(self, power: Array, trained: Array | None, is_tapered: bool = False) -> Verdict:
         """Test ``(points of the grid, cells)``; rows with a steady signal against a training recording's power."""
         grid, guard, live = self.plan.beams.grid.shape, self.plan.window.guard_cells + 1, self.live
         if not live.all():
             power = np.where(live, power, np.median(power[:, live], axis=1, keepdims=True))
         level, variance = levels(power, self.length, guard)
+        if is_tapered and self.plan.along_time:
+            level = with_steady_cells_exposed(level, power, self.length)
         ratio = power / level
-        evidence = power_evidence(ratio, variance, grid)
-        tail = fit_pareto(evidence.compress(self.ordinary, axis=1), self.is_uneven)
-        evidence = tail.correct(evidence)
+        plain = power_evidence(ratio, variance, grid)
+        tail = fit_pareto(plain.compress(self.ordinary, axis=1), self.is_uneven, self.in_clutter)
+        evidence, is_spiky = tail.correct(plain), bool(tail.shape.all())
+        if is_tapered and is_spiky:
+            self._spare_noise_rows(evidence, plain, power)
         if trained is not None:
             usual, least = levels(trained, self.length, guard, is_local=False)
             gains = levels(power, self.length, guard, is_local=False)[0] / usual
             if (steady := gains[:, 0] > _STEADY_GAIN * gains.min()).any():
                 since = power / (gains.min() * usual)
-                then = fit_pareto(power_evidence(trained / usual, least, grid), is_uneven(trained))
-                ratio[steady], evidence[steady] = (
-                    since[steady],
-                    then.correct(power_evidence(since, least, grid))[steady],
+                then = fit_pareto(
+                    power_evidence(trained / usual, least, grid), is_uneven(trained), self.in_clutter
                 )
+                ratio[steady] = since[steady]
+                evidence[steady] = then.correct(power_evidence(since, least, grid))[steady]
         evidence += np.float32(np.log(_POWER_SHARE))
         evidence[:, ~live] = 0
         tested = self.plan.beams.tested.ravel()
         rows = tested if len(tested) < len(power) else slice(None)
-        return Verdict(evidence[rows], power[rows], ratio[rows], is_spiky=bool(tail.shape.any()))
+        return Verdict(evidence[rows], power[rows], ratio[rows], is_tapered, is_spiky)
+
+    def _spare_noise_rows(self, evidence: Array, plain: Array, power: Array) -> None:
+        """Give the `plain` law back to peaks at the Dopplers that the window keeps free of the spiky clutter."""
+        clear = np.flatnonzero(~self.in_clutter)
+        if not len(clear) or is_uneven(power[clear].compress(self.ordinary, axis=1)):
+            return
+        if fit_pareto(plain[clear].compress(self.ordinary, axis=1)).shape.any():
+            return
+        row, cell = np.nonzero(plain[clear] > _NOTABLE)
+        row, reach = clear[row], np.c_[-_FLANK_STEPS : _FLANK_STEPS + 1] * self.plan.beams.grid.shape[1]
+        is_peak = 2 * power[row, cell] > power[(row + reach) % len(power), cell].max(axis=0)
+        # Real clutter throws echoes to any Doppler where it is strongest, which targets have no reason to favour.
+        strength = power[self.in_clutter].sum(axis=0)
+        is_strong = strength > np.median(strength)
+        odd = is_strong[np.unique(cell[is_peak & (plain[row, cell] > np.log(_ODDLY * len(clear)))])]
+        if 2 * odd.sum() - len(odd) > 1.5 * np.sqrt(len(odd)):
+            return
+        evidence[row[is_peak], cell[is_peak]] = plain[row[is_peak], cell[is_peak]]
 
 
 def _discount_glitches(verdicts: list[Verdict], samples: Array, beams: Beams) -> None:

@@ -5,7 +5,7 @@ from itertools import product
 
 import numpy as np
 
-from rfsense.core.jit import kernel
+from rfsense.core.jit import inline, kernel
 from rfsense.core.types import Array
 from rfsense.radar.aperture import OVERSAMPLING
 
@@ -85,11 +85,17 @@ def _strongest_of_chains(places: Array, strengths: Array, reach: Array) -> Array
                 apart = places[other, axis] - places[one, axis]
                 is_near &= abs(apart - math.floor(apart + 0.5)) <= reach[axis]
             if is_near:
-                first, second = one, other
-                while leaders[first] != first:
-                    first = leaders[first]
-                while leaders[second] != second:
-                    second = leaders[second]
-                leader = first if strengths[first] >= strengths[second] else second
-                leaders[first] = leaders[second] = leaders[one] = leaders[other] = leader
+                unite(leaders, strengths, one, other)
     return np.asarray(leaders == np.arange(len(places)))
+
+
+@inline
+def unite(leaders: Array, strengths: Array, one: int, other: int) -> None:
+    """Join two chains, in which each member points to a stronger one, under the stronger of their leaders."""
+    first, second = one, other
+    while leaders[first] != first:
+        first = leaders[first]
+    while leaders[second] != second:
+        second = leaders[second]
+    leader = first if strengths[first] >= strengths[second] else second
+    leaders[first] = leaders[second] = leaders[one] = leaders[other] = leader

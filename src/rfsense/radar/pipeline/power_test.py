@@ -5,9 +5,12 @@ significantly. So uniform noise costs no CFAR loss, and an edge or a slope is st
 """
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy.ndimage import maximum_filter1d
 
 from rfsense.core.jit import kernel
 from rfsense.core.types import Array
+from rfsense.signals.series import runs
 
 #: A side's level is the `_RANK`-th smallest of `_SIDE` cells.
 _SIDE, _RANK = 16, 10
@@ -17,6 +20,12 @@ _LOG_BIAS, _LOG_VARIANCE = -0.1257, 0.1116
 FEW_PULSES = 16
 #: A cell's own level counts from this many times the usual one, so that a spread target does not raise it.
 _OWN_SLACK = 1.7
+#: A row holds clutter if its level is this many times the lowest, beyond its sampling error.
+_ABOVE_NOISE = 1.15
+#: Range sidelobes are a run of so many cells this far over the level, under a peak this far over most of them.
+_RUN_CELLS, _RUN_HEIGHT, _RUN_PEAK = 12, 20.0, 100.0
+#: Among at least so many range cells, one that is always this many times stronger than its neighbours is no clutter.
+FEWEST_LINES, _STEADY_HEIGHT = 8, 10.0
 _LANES = 256
 
 
@@ -36,6 +45,50 @@ def levels(power: Array, length: int, guard: int, is_local: bool = True) -> tupl
     _local_levels(columns, guard, float(least_variance), shift, variance)
     level = broad * np.exp(np.clip(shift, -60, 60, out=shift), out=shift).T.reshape(power.shape)
     return np.maximum(level, np.float32(1e-30), out=level), variance.T.reshape(power.shape)
+
+
+def with_steady_cells_exposed(level: Array, power: Array, length: int) -> Array:
+    """For lines that run along time: where one is always far stronger than the ranges beside it, their level.
+
+    A target that stays sets its own line's level, and shows only along range.
+    """
+    lines = power.shape[1] // length
+    if lines < FEWEST_LINES:
+        return level
+    usual = np.median(power.reshape(len(power), lines, length)[..., :: 1 + length // 256], axis=-1) / np.log(
+        2
+    )
+    padded = np.pad(usual, ((0, 0), (4, 4)))
+    runs_of_three = np.sort(sliding_window_view(padded, 3, axis=1), axis=-1)[..., 1]
+    beside = np.maximum(runs_of_three[:, :lines], runs_of_three[:, -lines:])
+    beside = np.maximum(beside, np.median(usual, axis=1, keepdims=True))
+    is_steady = (usual > _STEADY_HEIGHT * beside) & (beside > 0)
+    exposed = np.where(is_steady[..., None], beside[..., None].astype(np.float32), np.inf)
+    return np.asarray(
+        np.minimum(np.broadcast_to(level, power.shape).reshape(-1, lines, length), exposed)
+    ).reshape(power.shape)
+
+
+def clutter_rows(power: Array, grid: tuple[int, int]) -> Array:
+    """Which rows of a windowed FFT's ``(steering vectors, cells)`` power hold clutter, or lie beside it.
+
+    Receiver noise is Gaussian. That clutter is, no scene of ordinary size can show far enough into the tail.
+    """
+    broad = levels(power, 1, 0, is_local=False)[0].reshape(grid)
+    is_raised = broad > broad.min() * _ABOVE_NOISE * np.exp(7 / np.sqrt(min(power.shape[1], 4096)))
+    is_raised = maximum_filter1d(is_raised, 5, axis=0, mode="wrap")
+    return np.asarray(is_raised | (is_raised.mean() > 0.75)).ravel()
+
+
+def range_sidelobes(power: Array) -> Array:
+    """Which cells of ``(steering vectors, cells)`` power lie in the run of sidelobes around a very strong echo."""
+    height = (power / levels(power, 1, 0, is_local=False)[0]).max(axis=0)
+    is_sidelobe = np.zeros(len(height), bool)
+    if height.max() > _RUN_HEIGHT * _RUN_PEAK:
+        for run in runs(maximum_filter1d(height, 3) > _RUN_HEIGHT):
+            if run.stop - run.start >= _RUN_CELLS:
+                is_sidelobe[run] = height[run].max() > _RUN_PEAK * np.quantile(height[run], 0.75)
+    return is_sidelobe
 
 
 def power_evidence(ratio: Array, variance: Array, grid: tuple[int, int]) -> Array:

@@ -12,6 +12,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft
 
 from rfsense.core.types import Array
+from rfsense.radar.pipeline.peaks import hann_sidelobes
 from rfsense.signals.ranging import hann
 from rfsense.stats.calibration import gumbel_evidence
 
@@ -19,7 +20,7 @@ _SHORTEST_PIECE, _FEWEST_PIECES = 64, 4
 FEWEST_PULSES = _SHORTEST_PIECE * _FEWEST_PIECES
 FEWEST_CELLS = 32
 #: The bins, of a spectrum oversampled twice, that a line is compared with: just beyond its main lobe.
-_BESIDE = (*range(-7, -3), *range(4, 8))
+_BESIDE = range(4, 8)
 
 
 @dataclass(frozen=True)
@@ -37,11 +38,12 @@ def find_ridges(blocks: Array, reference: Array | None) -> Ridges:
     pieces = _SHORTEST_PIECE << np.arange((blocks.shape[1] // FEWEST_PULSES).bit_length())
     found = []
     for piece in pieces.tolist():
-        contrast = _contrast(blocks, piece)
-        usual = contrast if reference is None else _contrast(reference, piece)
-        mean, spread = usual.mean(axis=(0, 1)), usual.std(axis=(0, 1)) + 1e-6
-        sums, path = _best_paths((contrast - mean) / spread)
-        null = sums if reference is None else _best_paths((usual - mean) / spread)[0]
+        contrast, is_line = _contrast(blocks, piece)
+        usual, is_usual_line = (contrast, is_line) if reference is None else _contrast(reference, piece)
+        # At the foot of the clutter the mean is negative, but a cell where the clutter fades holds no line for that.
+        mean, spread = np.maximum(usual.mean(axis=(0, 1)), 0), usual.std(axis=(0, 1)) + 1e-6
+        sums, path = _best_paths(is_line * (contrast - mean) / spread)
+        null = sums if reference is None else _best_paths(is_usual_line * (usual - mean) / spread)[0]
         centre = path.mean(axis=0)
         steps = np.stack([centre, np.abs(path - centre).max(axis=0), np.ones(len(sums))])
         found.append(np.vstack([gumbel_evidence(sums, null) - np.log(len(pieces)), steps / (2 * piece)]))
@@ -49,12 +51,23 @@ def find_ridges(blocks: Array, reference: Array | None) -> Ridges:
     return Ridges(*table[table[:, 0].argmax(axis=0), :, np.arange(len(blocks))].T)
 
 
-def _contrast(blocks: Array, piece: int) -> Array:
-    """``(pieces, cells, bins)``: each bin's log amplitude, less the mean of those beside it."""
+def _contrast(blocks: Array, piece: int) -> tuple[Array, Array]:
+    """``(pieces, cells, bins)``: each bin's log amplitude less that beside it, and whether it tops both sides.
+
+    The flank of the clutter has a contrast too, and so has a sidelobe of its peak, but they are no lines.
+    """
     parts = sliding_window_view(blocks, piece, axis=1)[:, :: piece // 2].swapaxes(0, 1)
     amplitude = np.abs(fft.fft(parts * hann(piece), 2 * piece))
     logs = np.log(np.maximum(amplitude / amplitude.max(), 1e-15), dtype=np.float32)
-    return np.asarray(logs - sum(np.roll(logs, step, axis=-1) for step in _BESIDE) / len(_BESIDE))
+    apart = np.abs((np.arange(2 * piece) - logs.argmax(axis=-1, keepdims=True) + piece) % (2 * piece) - piece)
+    lobes = np.log(hann_sidelobes(np.arange(piece + 1) / 2, 2)) / 2 - 40 * (np.arange(piece + 1) < _BESIDE[0])
+    leakage = logs.max(axis=-1, keepdims=True) + lobes.astype(np.float32)[apart]
+    below, above = (
+        sum(np.roll(logs, sign * step, axis=-1) for step in _BESIDE) / len(_BESIDE) for sign in (1, -1)
+    )
+    return np.asarray(logs - (below + above) / 2), np.asarray(
+        logs > np.maximum(np.maximum(below, above), leakage)
+    )
 
 
 def _best_paths(scores: Array) -> tuple[Array, Array]:

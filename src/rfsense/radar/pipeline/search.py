@@ -61,8 +61,7 @@ class Search:
         self.at_once = min(workers, len(self.segments), _SEGMENTS_AT_ONCE if small else 1)
         self.scorer = Scorer(plan, -(-workers // self.at_once))
         self.overview = Overview(cube.ranges, cube.blocks, plan.beams.grid.shape)
-        reach = 1 if plan.along_time else plan.window.spacing
-        self.finder = TargetFinder(cube, plan.beams.grid, reach, pfa, plan.estimator is not None)
+        self.finder = TargetFinder(cube, plan, pfa)
 
     def run(self, gatherer: Gatherer, progress: Progress | None) -> RadarResult:
         gatherer.check_rate(self.planned * self.pfa)
@@ -112,7 +111,7 @@ class Search:
         blank = ranges * len(part.segment.blocks) - live
         training, is_outdated = part.training, False
         if training is not None and live and self.plan.method.is_default:
-            is_outdated = is_stale(part.samples, training, beams.grid.live)
+            is_outdated = is_stale(part.samples, training, beams.grid.live, len(part.segment.ranges))
             training = None if is_outdated and window.fits(part.samples.shape[1]) else training
         if not live or not window.fits((part.samples if training is None else training).shape[1]):
             return (
@@ -165,14 +164,23 @@ class Search:
             power = np.square(np.abs(cells.prepared) / np.abs(cells.prepared.real).max())
         else:
             power = beams.on_grid(scores.found.signal)
-        strength = power[hits["steering"], cell]
+        strength, tapered = power[hits["steering"], cell], combined.tapered
+        if (
+            tapered is not None
+        ):  # an echo that spills into its own training cells is nulled by the adaptive filter
+            plain = tapered[1].take(flat)
+            if (is_nulled := plain > np.maximum(strength / _CLEAR_SHARE, _CLEAR_SNR)).any():
+                height = tapered[0].take(flat) / np.median(tapered[0][:, :: 1 + len(cells.live) // 256])
+                strength = np.where(is_nulled, np.maximum(height * np.log(2), plain), strength)
+                hits["snr"] = np.where(is_nulled, np.minimum(strength, 1e30), hits["snr"])
         witnesses = [verdict.witness(flat, float(threshold)) for verdict in combined.verdicts] or [
             Witness(np.ones(len(hits), bool), strength, hits["snr"], beams.grid.is_tapered)
         ]
         peaks = self.finder.peaks(hits, strength, witnesses)
-        tapered = combined.tapered
         powers = [power] if tapered is None else [power, beams.on_grid(tapered[0])]
-        peaks = peaks[self.finder.whole(hits[peaks], cell[peaks], strength[peaks], powers)]
+        peaks = peaks[
+            self.finder.whole(hits[peaks], cell[peaks], strength[peaks], powers, self.plan.along_time)
+        ]
         if combined.lines is not None:
             dopplers = beams.grid.dopplers[hits["steering"][peaks]]
             peaks = peaks[
@@ -182,7 +190,7 @@ class Search:
         offsets = self.finder.offsets(found, cell, power, *line)
         if tapered is not None:  # clear of the clutter, a fixed filter is less disturbed by other targets
             plain = tapered[1].take(flat[peaks])
-            moves = (plain > _CLEAR_SHARE * found["snr"]) & (plain > _CLEAR_SNR)
+            moves = (plain > _CLEAR_SHARE * power[found["steering"], cell]) & (plain > _CLEAR_SNR)
             found["steering"][moves] = self.finder.climbed(found[moves], cell[moves], powers[1])
             offsets = np.where(moves, self.finder.offsets(found, cell, powers[1], *line), offsets)
         return hits, self.finder.placed(

@@ -12,6 +12,8 @@ from rfsense.radar.aperture import Aperture
 from rfsense.radar.pipeline.beams import Grid
 from rfsense.stats.whitening import whitening_matrix
 
+#: No target fills most of so many range cells; and in fewer, no more than this many stay.
+_MANY_RANGES, _MOST_TARGETS = 8, 2
 _PULSES, _ANTENNAS, _VECTORS = 8, 4, 4096
 #: A direction's power has changed if it differs by this factor from the median one's, beyond its sampling error.
 _CHANGED = 1.4
@@ -19,8 +21,11 @@ _CHANGED = 1.4
 _IN_CLUTTER = 3.0
 
 
-def is_stale(test: Array, training: Array, live: Array) -> bool:
-    """Compare two ``(lines, cells, pulses, antennas)`` segments, whose channels are `live`, by their Tyler matrices."""
+def is_stale(test: Array, training: Array, live: Array, ranges: int) -> bool:
+    """Compare two ``(lines, cells, pulses, antennas)`` segments, whose channels are `live`, by their Tyler matrices.
+
+    The `test` has so many `ranges`.
+    """
     live = live[:_PULSES, :_ANTENNAS]
     now, then = (_vectors(each, live) for each in (test, training))
     error = np.sqrt(live.sum() * (1 / max(now.shape[1], 1) + 1 / max(then.shape[1], 1)))
@@ -31,7 +36,7 @@ def is_stale(test: Array, training: Array, live: Array) -> bool:
         return False
     directions, roots, _ = linalg.svd(whiteners[0] @ linalg.inv(whiteners[1]))
     changes, bar = roots**2 / np.median(roots**2), _CHANGED / (1 - error) ** 2
-    if changes.min() < 1 / bar:
+    if changes.min() < 1 / bar or np.sum(changes > bar) > (_MOST_TARGETS if ranges < _MANY_RANGES else 0):
         return True
     grid = Grid(live, Aperture.of(live.shape[1], None, 1), is_tapered=True)
 

@@ -11,15 +11,21 @@ from rfsense.core.types import Array
 from rfsense.radar.aperture import OVERSAMPLING
 from rfsense.radar.directions import find_sources
 from rfsense.radar.hits import HIT, TARGET
-from rfsense.radar.pipeline.beams import Grid
 from rfsense.radar.pipeline.cube import Cube
-from rfsense.radar.pipeline.peaks import SIDELOBE_MARGIN, find_peaks, hann_sidelobes, plain_sidelobes
+from rfsense.radar.pipeline.peaks import SIDELOBE_MARGIN, find_peaks, hann_sidelobes, plain_sidelobes, unite
+from rfsense.radar.pipeline.plan import Plan
 from rfsense.signals.ranging import hann
 
 #: Weaker peaks than this have no sidelobes that matter.
 _LEAST_SOURCE_SNR = 20.0
 #: A filter that is made from estimates has higher sidelobes than its steering vector.
 _ADAPTIVE_MARGIN = 6.0
+#: Nor do they fall below this, over the training cells that exceed the dimension.
+_ESTIMATION_LOBES = 6.0
+#: The peaks of one extended target lie no more than this many cells apart.
+_LONGEST_GAP = 8
+#: A lesser peak is a sidelobe if the window leaves it no more than this share of its height.
+_UNSEEN = 0.03
 #: Between two targets the power falls below this share of the weaker one's.
 _VALLEY = 0.1
 
@@ -38,26 +44,34 @@ class Witness:
 
 
 class TargetFinder:
-    """Finds the targets of segments of `cube`. Echoes within `reach` cells of each other are one."""
+    """Finds the targets of segments of `cube`."""
 
-    def __init__(self, cube: Cube, grid: Grid, reach: int, pfa: float, is_adaptive: bool) -> None:
-        self.cube, self.grid, self.reach, self.threshold = cube, grid, reach, -math.log(pfa)
-        dopplers, angles = grid.shape
-        margin = _ADAPTIVE_MARGIN if is_adaptive else SIDELOBE_MARGIN
-        bins = np.minimum(np.arange(dopplers), dopplers - np.arange(dopplers)) / OVERSAMPLING
-        self.doppler_lobes = plain_sidelobes(bins, cube.pulses, margin), hann_sidelobes(bins, OVERSAMPLING)
-        self.angle_lobes = self._angle_lobes(angles, margin)
+    def __init__(self, cube: Cube, plan: Plan, pfa: float) -> None:
+        self.cube, self.grid, self.threshold = cube, plan.beams.grid, -math.log(pfa)
+        #: Echoes within this many cells of each other are one.
+        self.reach = 1 if plan.along_time else plan.window.spacing
+        margin, floor = SIDELOBE_MARGIN, 0.0
+        if plan.estimator is not None:
+            spare = max(plan.window.training_cells - plan.beams.dimension, 1)
+            margin, floor = _ADAPTIVE_MARGIN, min(_ESTIMATION_LOBES / spare, 0.15)
+        steps = np.arange(self.grid.shape[0])
+        bins = np.minimum(steps, len(steps) - steps) / OVERSAMPLING
+        #: Each is a pair: for the filters without a window, and with one.
+        self.doppler_lobes = (
+            np.maximum(plain_sidelobes(bins, cube.pulses, margin), floor),
+            hann_sidelobes(bins, OVERSAMPLING),
+        )
+        self.angle_lobes = np.maximum(self._angle_lobes(margin), floor), self._angle_lobes(SIDELOBE_MARGIN)
         self.range_lobes = self._range_lobes()
 
-    def _angle_lobes(self, angles: int, margin: float) -> Array:
+    def _angle_lobes(self, margin: float) -> Array:
         """The array's own pattern, at its worst within half a step."""
+        angles, live = self.grid.shape[1], self.grid.live.any(axis=0)
         steps = np.add.outer(np.arange(angles), [-0.5, 0, 0.5])
-        live = self.grid.live.any(axis=0)
         pattern = np.abs(self.cube.aperture.response(steps.ravel() / angles) @ live / live.sum()) ** 2
         bound = np.minimum(margin * pattern.reshape(angles, 3).max(axis=1), 1)
-        return np.where(np.minimum(steps[:, 1], angles - steps[:, 1]) > OVERSAMPLING, bound, 1).astype(
-            np.float32
-        )
+        is_beyond = np.minimum(steps[:, 1], angles - steps[:, 1]) > OVERSAMPLING
+        return np.where(is_beyond, bound, 1).astype(np.float32)
 
     def _range_lobes(self) -> Array:
         lobes = np.zeros(self.reach + 1, np.float32)
@@ -83,37 +97,60 @@ class TargetFinder:
             ]
         )
         is_clear = np.zeros(len(peaks), bool)
-        for witness in witnesses:
-            if witness.power is None or witness.snr is None:
-                is_clear |= witness.passed[peaks]
-                continue
-            power, snr = witness.power[peaks].astype(float), witness.snr[peaks]
-            lobes = self.range_lobes, self.doppler_lobes[witness.is_tapered], self.angle_lobes
-            leak = _leakage(places, power, np.flatnonzero(snr > _LEAST_SOURCE_SNR), *lobes)
-            left = snr * np.maximum(1 - np.sqrt(leak / np.maximum(power, 1e-300)), 0) ** 2
+        seen = [
+            (w, w.power[peaks].astype(float), w.snr[peaks])
+            for w in witnesses
+            if w.power is not None and w.snr is not None
+        ]
+        sources = np.flatnonzero(np.max([snr for _, _, snr in seen], axis=0) > _LEAST_SOURCE_SNR)
+
+        def leaked(power: Array, snr: Array, is_tapered: bool) -> Array:
+            """What leaks into each peak, in the units of its `snr`."""
+            lobes = self.range_lobes, self.doppler_lobes[is_tapered], self.angle_lobes[is_tapered]
+            return np.asarray(_leakage(places, power, sources, *lobes) * snr / np.maximum(power, 1e-300))
+
+        def under_own_cell(power: Array) -> Array:
+            """Each peak's power over that of the stronger ones in its range cell, or infinity."""
+            flat = (np.ones(size, np.float32) for size in (1, *self.grid.shape))
+            return np.asarray(
+                power / np.maximum(_leakage(places, power, sources, *flat), 1e-30 * power + 1e-300)
+            )
+
+        for witness, power, snr in seen:
+            leak = leaked(power, snr, witness.is_tapered)
+            if (
+                not witness.is_tapered
+            ):  # a source that lies in its own training cells looks weaker than it leaks
+                leak = np.max(
+                    [leak, *(leaked(*rest, False) for each, *rest in seen if each.is_tapered)], axis=0
+                )
+                for _, windowed, _ in (each for each in seen if each[0].is_tapered):
+                    share = under_own_cell(power)  # a real echo shows under the window too
+                    leak[(share < 0.5) & (under_own_cell(windowed) < _UNSEEN * share)] = np.inf
+            left = np.maximum(np.sqrt(snr) - np.sqrt(leak), 0) ** 2
             is_clear |= witness.passed[peaks] & (left > 0.5 * np.minimum(self.threshold, snr))
+        for witness in witnesses:
+            is_clear |= witness.passed[peaks] & (witness.power is None)
         return np.asarray(peaks[is_clear])
 
-    def whole(self, hits: Array, cells: Array, strength: Array, powers: Sequence[Array]) -> Array:
-        """Which peaks to keep, if those that no valley parts in any of the `powers` are one spread target.
+    def whole(
+        self, hits: Array, cells: Array, strength: Array, powers: Sequence[Array], along_time: bool
+    ) -> Array:
+        """Which peaks to keep, if those that no valley parts, in Doppler or range, are one spread target.
 
-        The peaks are `hits` in `cells`, and each power is ``(points of the grid, cells)``.
+        The peaks are `hits` in `cells`, in order of block and range. The valley may lie in either of two `powers`,
+        which are ``(points of the grid, cells)``.
         """
-        dopplers, angles = self.grid.shape
-        doppler, angle = np.divmod(hits["steering"], angles)
-        kept, lines = np.ones(len(hits), bool), cells * angles + angle
-        strong = np.flatnonzero(hits["snr"] > _LEAST_SOURCE_SNR)
-        strong = strong[np.lexsort((doppler[strong], lines[strong]))]
-        for group in np.split(strong, np.flatnonzero(np.diff(lines[strong])) + 1):
-            leader = group[0] if len(group) else 0
-            for one, other in zip(group, np.roll(group, -1), strict=True) if len(group) > 1 else ():
-                steps = np.arange((doppler[other] - doppler[one]) % dopplers + 1)
-                rows = (doppler[one] + steps) % dopplers * angles + angle[one]
-                paths = (power[rows, cells[one]] for power in powers)
-                if len(steps) <= dopplers // 5 and all(p.min() > _VALLEY * min(p[0], p[-1]) for p in paths):
-                    weaker, stronger = sorted((leader, other), key=strength.__getitem__)
-                    kept[weaker], other = weaker == stronger, stronger
-                leader = other
+        kept, strong = np.ones(len(hits), bool), np.flatnonzero(hits["snr"] > _LEAST_SOURCE_SNR)
+        places = np.column_stack([hits["block"], cells, *np.divmod(hits["steering"], self.grid.shape[1])])[
+            strong
+        ]
+        first, last = (
+            np.ascontiguousarray(powers[k], np.float32).reshape(*self.grid.shape, -1) for k in (0, -1)
+        )
+        kept[strong] = _join(
+            places, strength[strong].astype(float), first, last, 0 if along_time else _LONGEST_GAP
+        )
         return kept
 
     def climbed(self, hits: Array, cells: Array, power: Array) -> Array:
@@ -194,3 +231,30 @@ def _leakage(
                     leak[k] += math.sqrt(share * power[source])
                 k += step
     return leak**2
+
+
+@kernel
+def _join(places: Array, strength: Array, first: Array, last: Array, longest_gap: int) -> Array:
+    """Which of the (block, cell, Doppler, angle) `places` lead their chains of peaks that no valley parts."""
+    dopplers, leaders = len(first), np.arange(len(places))
+    for one in range(len(places)):
+        block, cell, doppler, angle = places[one]
+        for other in range(one + 1, len(places)):
+            cells = places[other, 1] - cell
+            if places[other, 0] != block or not 0 <= cells <= longest_gap:
+                break
+            steps = (places[other, 2] - doppler + dopplers // 2) % dopplers - dopplers // 2
+            is_joined = places[other, 3] == angle and abs(steps) <= (
+                dopplers // 5 if cells < 2 else OVERSAMPLING
+            )
+            count = max(cells, abs(steps))
+            for power in (first, last):
+                valley = _VALLEY * min(
+                    power[doppler, angle, cell], power[places[other, 2], angle, cell + cells]
+                )
+                for k in range(1, count * is_joined):
+                    row = (doppler + round(k * steps / count)) % dopplers
+                    is_joined &= power[row, angle, cell + round(k * cells / count)] > valley
+            if is_joined:
+                unite(leaders, strength, one, other)
+    return np.asarray(leaders == np.arange(len(places)))

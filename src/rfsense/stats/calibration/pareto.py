@@ -47,20 +47,27 @@ class ParetoTail:
         return np.asarray(np.minimum(corrected, evidence, out=corrected))
 
 
-def fit_pareto(evidence: Array, is_uneven: bool = False) -> ParetoTail:
+def fit_pareto(evidence: Array, is_uneven: bool = False, doubtful: Array | None = None) -> ParetoTail:
     """Fit each row of ``(rows, cells)`` evidence, from its median outward.
 
     Each step goes to a rarer quantile, after setting aside what the last step's fit cannot explain. So a tail
-    that grows gradually is followed, and targets that stand apart from it are not. Unless the scene is known to
-    be uneven, or its bulk shows spikes, the evidence is left as it is.
+    that grows gradually is followed, and targets that stand apart from it are not. If the scene is not known to
+    be uneven and its bulk shows no spikes, only the `doubtful` rows are fitted, and the rest are left as they are.
     """
     rows = len(evidence)
-    if not (is_uneven or _is_spiky(evidence)):
-        return ParetoTail(np.ones((rows, 1)), np.zeros((rows, 1)))
-    tail, limit = _fit(evidence)
-    if 0 < (outlying := (evidence > limit[:, None]).any(axis=0)).mean() < _MOST_OUTLYING:
-        tail, _ = _fit(evidence[:, ~outlying])  # a strong target's sidelobes lie in the other rows' tails
-    return tail
+    is_spiky = is_uneven or _is_spiky(evidence)
+    fitted = np.full(rows, is_spiky) | (False if doubtful is None else doubtful)
+    scale, shape = np.ones(rows), np.zeros(rows)
+    if fitted.any():
+        evidence = evidence if is_spiky else evidence[fitted]
+        median, shape[fitted], limit = _fit(evidence)
+        if 0 < (outlying := (evidence > limit[:, None]).any(axis=0)).mean() < _MOST_OUTLYING:
+            # A strong target's sidelobes lie in the other rows' tails.
+            median, shape[fitted], _ = _fit(evidence[:, ~outlying])
+        shape[fitted] = np.maximum(shape[fitted], min(_SHARED * shape.max(), _MOST_SHARED))
+        growth = np.maximum(shape[fitted], 1e-6)
+        scale[fitted] = np.maximum(median, np.log(2)) * growth / np.expm1(growth * np.log(2))
+    return ParetoTail(scale[:, None], shape[:, None])
 
 
 def is_uneven(power: Array) -> bool:
@@ -96,8 +103,8 @@ def _is_spiky(evidence: Array) -> bool:
     return _stands_out(score)
 
 
-def _fit(evidence: Array) -> tuple[ParetoTail, Array]:
-    """The fit, and each row's evidence beyond which it sees targets."""
+def _fit(evidence: Array) -> tuple[Array, Array, Array]:
+    """Each row's median and shape, and the evidence beyond which that fit sees targets."""
     rows, cells = evidence.shape
     top = np.sort(evidence, axis=1)[:, ::-1][:, : cells // 2 + 1]
     median, each = np.maximum(top[:, -1], 1e-3, dtype=float), np.arange(rows)
@@ -114,9 +121,7 @@ def _fit(evidence: Array) -> tuple[ParetoTail, Array]:
         limit = median * np.expm1(shape * (np.log(cells) + _OUTLYING)) / np.expm1(shape * np.log(2))
         outliers = np.count_nonzero(top[:, : above + outliers.max()] > limit[:, None], axis=1)
         rank = _FEWEST_ABOVE if _FEWEST_ABOVE * 1.5 < rank < _FEWEST_ABOVE * _RANK_STEP else rank / _RANK_STEP
-    shape = np.maximum(shape, min(_SHARED * shape.max(), _MOST_SHARED))
-    scale = np.maximum(median, np.log(2)) * shape / np.maximum(np.expm1(shape * np.log(2)), 1e-9)
-    return ParetoTail(scale[:, None], shape[:, None]), limit
+    return median, shape, limit
 
 
 def _shape_of(ratio: Array, depth: float) -> Array:
