@@ -174,7 +174,7 @@ def _strongest(scan: _Scan, snapshot: Array, basis: Array, rank: int, wave: Arra
 def _fit(
     scan: _Scan, snapshots: Array, noise: Array, doppler: Array, wrapping: Array, live: int
 ) -> tuple[Array, Array]:
-    """Rows of (snapshot, across, up, wraps), and their filters. Several sources are fitted by alternating projection."""
+    """Rows of (snapshot, across, up, wraps), and their filters. Several are fitted by alternating projection."""
     count, antennas = snapshots.shape
     most = max(min(live // 2, 1 + live // 4, _MOST_SOURCES), 1)
     places, filters, found = np.zeros((most * count, 4)), np.empty((most * count, antennas), np.complex128), 0

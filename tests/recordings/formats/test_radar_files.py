@@ -228,3 +228,18 @@ def test_ipix_bytes_are_unsigned_and_pair_up(tmp_path, rng):
     assert np.array_equal(like.read(), stored[..., 1] + 1j * stored[..., 0])
     assert np.array_equal(cross.read(), stored[..., 2] + 1j * stored[..., 3])
     assert (like.center_frequency, like.metadata["prf"], like.metadata["bin_length"]) == (9.39e9, 1000, 15)
+
+
+def test_a_wrong_chirp_length_shows_in_weak_echoes_too(tmp_path, rng, refusal):
+    samples = (counts(rng, 5, 8) / 20 + rng.normal(0, 20, (5, LOOPS, 8, SAMPLES, 2)) @ [1, 1j]).round()
+    (tmp_path / "a.bin").write_bytes(words(samples, 4, 2))
+    assert "64 samples a chirp" in refusal(
+        tmp_path / "a.bin", config=write_cfg(tmp_path / "a.cfg", samples=52)
+    )
+
+
+@pytest.mark.parametrize("kept", [2.25, 2.5, 2.75])
+def test_a_capture_that_is_cut_at_a_round_size_is_not_taken_for_another_layout(tmp_path, rng, kept):
+    (tmp_path / "a.bin").write_bytes(words(counts(rng, 3, 8), 4, 2)[: int(kept * 32_768)])
+    recording = rfsense.open(tmp_path / "a.bin", config=write_cfg(tmp_path / "a.cfg"))
+    assert recording.shape[0] == 2 and "cut short" in recording.warnings[0]

@@ -22,7 +22,7 @@ from rfsense.signals.ranging import hann, range_fft
 #: With fewer chirps or range cells, a frame has no cells that are sure to be free of echoes.
 FEWEST_CHIRPS, FEWEST_RANGES = 8, 8
 #: The measured tail starts at this rate, as the tests below it are never looked at one by one.
-TAIL_START = 1e-3
+TAIL_START = 1e-4
 _FLOOR_SAMPLES, _LEAST_REACH = 200, 8
 _COVARIANCE_CELLS = 1024
 _DEAD_POWER = 0.01

@@ -60,6 +60,9 @@ def parse_axes(
 
 def _lacks_quadrature(samples: Array) -> bool:
     """Whether complex samples are real ones in disguise: I or Q is empty, or one is a copy of the other."""
+    head = samples.flat[:64]
+    if head.real.any() and head.imag.any() and not np.array_equal(head.real, head.imag):
+        return False
     parts = samples.real, samples.imag
     return bool(samples.any()) and (not all(part.any() for part in parts) or np.array_equal(*parts))
 
@@ -194,7 +197,7 @@ class Cube:
                 with self._named():
                     stored = self._stored(rows, frame, start, min(start + step, last))
                     parts.append(self._to_range(stored, ranges))
-        samples = np.concatenate(parts, axis=1)
+        samples = np.concatenate(parts, axis=1) if len(parts) > 1 else parts[0]
         return samples.reshape(len(ranges), len(blocks), self.pulses, self.antennas)
 
     def _rows(self, ranges: range) -> range:

@@ -87,8 +87,8 @@ def cfar_ratios(pairing: Pairing, method: str) -> Measurement:
     for start in range(0, len(bins), step):
         part = slice(start, start + step)
         power = np.square(np.abs(bins[part]), dtype=float)
-        noise = np.empty_like(power)
-        for first in range(window.spacing):
+        noise = cfar(power, method, axes=-1, **reach).noise if window.spacing == 1 else np.empty_like(power)
+        for first in range(window.spacing * (window.spacing > 1)):
             spaced = np.s_[..., first :: window.spacing]
             noise[spaced] = cfar(power[spaced], method, axes=-1, **reach).noise
         if test is not source:

@@ -22,7 +22,7 @@ _FULL_PULSES = 16
 _REDUCED_DIMENSION = 9
 _MOST_DIMENSION = 256
 _ENOUGH_RANGES = 40  # with fewer range cells than this, and more blocks, training runs along time
-_PROBE_SAMPLES = 1 << 18
+_PROBE_SAMPLES, _CFAR_PROBE_SAMPLES = 1 << 18, 1 << 15
 _DEAD_GAIN = 0.1  # an antenna with less than this share of the usual amplitude is dead
 
 
@@ -55,8 +55,10 @@ def make_plan(cube: Cube, method: Method, interferers: Sequence[Interferer], wis
     few_ranges = cube.ranges < min(_ENOUGH_RANGES, cube.blocks)
     along_time = few_ranges if wishes.train_along is None else wishes.train_along == "time"
     probe = _probe(cube, along_time)
-    live = np.asarray(probe.any(axis=(0, 1))) & _working_antennas(_excerpt(probe))
-    excerpt = _excerpt(probe) * live
+    excerpt = _excerpt(probe, _PROBE_SAMPLES if method.estimator else _CFAR_PROBE_SAMPLES)
+    live = excerpt.any(axis=(0, 1))
+    live = np.asarray(live if live.all() else probe.any(axis=(0, 1))) & _working_antennas(excerpt)
+    excerpt = excerpt * live
     grid = Grid(live, cube.aperture, is_tapered=method.estimator is None and wishes.window != "none")
     lag = decorrelation_lag(excerpt, along_time)
     guard = wishes.guard_cells if wishes.guard_cells is not None else max(2, lag)
@@ -93,8 +95,8 @@ def _probe(cube: Cube, along_time: bool) -> Array:
     return fullest
 
 
-def _excerpt(samples: Array) -> Array:
-    cells = max(4 * MOST_SPACING, _PROBE_SAMPLES // samples[0, 0].size)
+def _excerpt(samples: Array, size: int) -> Array:
+    cells = max(4 * MOST_SPACING, size // samples[0, 0].size)
     return samples[:: max(1, samples.shape[0] * samples.shape[1] // cells), :cells]
 
 

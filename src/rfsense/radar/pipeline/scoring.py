@@ -160,6 +160,9 @@ class Scorer:
                 slopes, offsets = self._table
                 step = np.minimum(values * _TABLE_STEPS, len(slopes) - 1).astype(np.intp)
                 found[start : start + _CHUNK] = slopes.take(step) * values + offsets.take(step)
+            elif self.plan.method.name == "ca-cfar":  # its law, without the general one's overhead
+                count = np.float32(self.sizes.training_cells)
+                found[start : start + _CHUNK] = count * np.log1p(values / count)
             else:
                 found[start : start + _CHUNK] = np.minimum(-self.law.log_p_value(values), 1e6)
         return evidence

@@ -118,14 +118,11 @@ class TargetFinder:
 
         for witness, power, snr in seen:
             leak = leaked(power, snr, witness.is_tapered)
-            if (
-                not witness.is_tapered
-            ):  # a source that lies in its own training cells looks weaker than it leaks
-                leak = np.max(
-                    [leak, *(leaked(*rest, False) for each, *rest in seen if each.is_tapered)], axis=0
-                )
-                for _, windowed, _ in (each for each in seen if each[0].is_tapered):
-                    share = under_own_cell(power)  # a real echo shows under the window too
+            for other, windowed, windowed_snr in seen:
+                if other.is_tapered and not witness.is_tapered:
+                    # A source that lies in its own training cells looks weaker than it leaks.
+                    leak = np.maximum(leak, leaked(windowed, windowed_snr, False))
+                    share = under_own_cell(power)  # and a real echo shows under the window too
                     leak[(share < 0.5) & (under_own_cell(windowed) < _UNSEEN * share)] = np.inf
             left = np.maximum(np.sqrt(snr) - np.sqrt(leak), 0) ** 2
             is_clear |= witness.passed[peaks] & (left > 0.5 * np.minimum(self.threshold, snr))

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import fft
 
 from rfsense.core.types import Array
 
@@ -71,7 +72,7 @@ def decorrelation_lag(samples: Array, along_time: bool) -> int:
 
     Only the phase of each beam-Doppler bin counts, so neither strong cells nor narrow clutter decide.
     """
-    spectra = np.fft.fft2(samples)
+    spectra = fft.fft2(samples)
     phases = spectra / np.maximum(np.abs(spectra), np.finfo(spectra.real.dtype).tiny)
     for lag in range(1, min(MOST_SPACING, samples.shape[1])):
         later, earlier = phases[:, lag:], phases[:, :-lag]
@@ -83,7 +84,7 @@ def decorrelation_lag(samples: Array, along_time: bool) -> int:
 
 def is_plain_noise(samples: Array) -> bool:
     """Whether the level of ``(lines, cells, pulses, antennas)`` varies no more than that of white noise."""
-    power = np.abs(np.fft.fft2(samples), dtype=float).reshape(-1, samples[0, 0].size) ** 2
+    power = np.abs(fft.fft2(samples), dtype=float).reshape(-1, samples[0, 0].size) ** 2
     levels = np.log(power + 1e-300).mean(axis=1)
     # The logarithm of an exponential has variance π²/6.
     return bool(levels.var() < _PLAIN * np.pi**2 / 6 / power.shape[1])

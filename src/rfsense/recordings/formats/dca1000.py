@@ -30,9 +30,12 @@ from rfsense.recordings.source import Source
 FORMAT = "dca1000"
 _WORD = np.dtype("<i2")
 _PART = re.compile(r"(.*_Raw_|adc_data_)(\d+)(\.bin)", re.IGNORECASE)
-_PROBE_CHIRPS, _PROBE_BYTES = 32, 1 << 22
+_PROBE_CHIRPS, _PROBE_ANTENNAS, _PROBE_BYTES = 32, 4, 1 << 22
 #: How much lower the mean log spectrum must be under another chirp length, if the size fits and if not.
 _BETTER_FIT = (0.4, 0.1)
+#: If it does not, this many times the share of the power in one echo, of at least this height, tells as well;
+#: but not under a far shorter chirp, whose cells lump echoes together.
+_SHARPER, _ECHO_HEIGHT = 1.2, 20.0
 
 
 def parts_of(path: Path) -> list[Path]:
@@ -110,7 +113,12 @@ def read(parts: Sequence[Source], setup: Configuration, board: Board) -> Recordi
             f"the capture has {size:,} bytes, but `config` describes {stated}; give the configuration and "
             f"`board` that it was recorded with{cause}"
         )
-    return from_parts(parts, layout, FORMAT)
+    recording = from_parts(parts, layout, FORMAT)
+    if recording.warnings and not setup.frames:
+        recording.warnings[0] += (
+            f"; a wrong `config` does this too: the capture has {size:,} bytes, and it describes {stated}"
+        )
+    return recording
 
 
 def _better_fit(setup: Configuration, board: Board, head: bytes, size: int, is_cut: bool) -> str | None:
@@ -124,23 +132,35 @@ def _better_fit(setup: Configuration, board: Board, head: bytes, size: int, is_c
     others |= {f"{count} receivers": replace(setup, receivers=[0, 1, 2, 3][:count]) for count in (1, 2, 4)}
     layouts = {name: framing(other, board, head[:4096]) for name, other in others.items()}
     exact = [name for name, layout in layouts.items() if not size % layout.size]
-    own = _mean_log_power(setup, board, head)
-    fits = {name: _mean_log_power(others[name], board, head) for name in exact}
-    fits = {name: fit for name, fit in fits.items() if fit < own - _BETTER_FIT[is_cut]}
-    return min(fits, key=fits.__getitem__, default=None)
+    own_level, own_share = _sharpness(setup, board, head)
+    fits = {name: _sharpness(others[name], board, head) for name in exact}
+    better = [
+        name
+        for name, (level, share) in fits.items()
+        if level < own_level - _BETTER_FIT[is_cut]
+        or (is_cut and share > _SHARPER * own_share and others[name].samples > 0.7 * setup.samples)
+    ]
+    return max(better, key=lambda name: fits[name][1], default=None)
 
 
-def _mean_log_power(setup: Configuration, board: Board, head: bytes) -> float:
-    """The mean logarithm of the first range-Doppler map, which rises as echoes are smeared."""
+def _sharpness(setup: Configuration, board: Board, head: bytes) -> tuple[float, float]:
+    """The first range-Doppler map's mean logarithm, and its strongest echo's share of the power.
+
+    As echoes are smeared, strong ones raise the first and weak ones lose the second.
+    """
     layout = framing(replace(setup, loops=min(setup.loops, _PROBE_CHIRPS)), board, head[:4096])
     if len(head) < layout.size:
-        return math.nan
-    stored = layout.unpack(head[: layout.size])[0, :, 0].astype(float)
+        return math.nan, math.nan
+    stored = layout.unpack(head[: layout.size])[0, :, :_PROBE_ANTENNAS].swapaxes(0, 1).astype(float)
+    stored = stored[[each.any() for each in stored]] if stored.any() else stored  # less any unused lanes
     samples = stored[..., 0] + 1j * stored[..., 1] if setup.is_complex else stored
-    taper = np.outer(*(np.hanning(length + 2)[1:-1] for length in samples.shape))
-    power = np.abs(np.fft.fft2((samples - samples.mean()) * taper)) ** 2 / np.sum(taper**2)
+    taper = np.outer(*(np.hanning(length + 2)[1:-1] for length in samples.shape[1:]))
+    power = np.abs(np.fft.fft2((samples - samples.mean()) * taper, 2 * np.array(taper.shape))) ** 2 / np.sum(
+        taper**2
+    )
     # Rounding to whole counts is the least noise that there can be.
-    return float(np.log(power + 1 / 12).mean())
+    height = power.mean(axis=0).max() / max(power.mean(), 1 / 12)
+    return float(np.log(power + 1 / 12).mean()), float(height * (height > _ECHO_HEIGHT) / taper.size)
 
 
 def described(recording: Recording, setup: Configuration, board: Board) -> Recording:
