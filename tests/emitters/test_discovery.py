@@ -22,6 +22,12 @@ def test_more_bursts_than_are_merged_one_by_one_keep_their_groups(rng):
     assert adjusted_rand_score(truth, grouped(3e-4 * truth + rng.normal(0, 5e-6, 3000)).device) == 1
 
 
+def test_one_far_transmitter_does_not_merge_the_near_ones(rng):
+    recording = np.arange(120) // 6
+    offsets = np.array([0, 3e-4, 6e-4, 9e-4, 0.03])[recording // 4] + rng.normal(0, 1e-5, 20)[recording]
+    assert adjusted_rand_score(recording // 4, grouped(offsets, recording).device) == 1
+
+
 def test_a_closer_pair_is_less_surely_split(rng):
     recording = np.arange(90) // 10
     offsets = np.array([0, 1.7e-4, 2e-3])[recording // 3] + rng.normal(0, 3e-6, 90)

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from scipy.io import savemat
-from scipy.signal import resample
+from scipy.signal import lfilter, resample
 
 import rfsense
 from rfsense import emitters
@@ -93,6 +93,40 @@ def test_a_faint_sliver_beside_the_bursts_is_no_burst_of_its_own(known, rng):
     stream[9000:-9000] += 0.3 * np.exp(-2j * np.pi * 0.14 * np.arange(len(stream) - 18000))
     bursts = emitters.identify(known, stream + complex_noise(rng, len(stream))).bursts
     assert [burst.count for burst in bursts] == pytest.approx([8000] * 4, abs=400)
+
+
+@pytest.mark.slow
+def test_keyed_sensors_that_swap_places_keep_their_names(rng):
+    def record(carrier, echoes):
+        keyed = rng.integers(2, size=(6, 100)).repeat(16, axis=1) * np.exp(2j * np.pi * rng.random((6, 1)))
+        sent = keyed * np.exp(2j * np.pi * (carrier + rng.normal(0, 1e-5)) * np.arange(1600))
+        return lfilter([1, *echoes], 1, sent) + complex_noise(rng, sent.shape, 0.005)
+
+    carriers, places = 0.01 + 3e-4 * np.arange(4), complex_noise(rng, (4, 3), 0.04)
+    known = emitters.enroll({f"t{n}": [record(carriers[n], places[n]) for _ in range(4)] for n in range(4)})
+    names = [emitters.identify(known, record(carriers[n], places[n - 1])).emitter for n in range(4)]
+    assert names == ["t0", "t1", "t2", "t3"]
+
+
+def test_a_stranger_in_the_same_file_is_reported_and_costs_no_name(scene, known):
+    stranger = scene.samples[3, 4, :4]
+    nearest = emitters.identify(known, stranger).nearest
+    result = emitters.identify(known, np.vstack([scene.recordings[nearest][4], stranger]))
+    assert [result.emitter, *(burst.emitter for burst in result.bursts)] == [nearest] * 6 + [None] * 4
+    assert "4 of its bursts fit no known" in result.warnings[-1]
+
+
+def test_a_receiver_that_clips_makes_nobody_a_stranger(scene, known, tmp_path):
+    loud = (110 * scene.samples[0, 4, 0]).view(np.float32).clip(-127, 127)
+    loud.round().astype(np.int8).tofile(tmp_path / "loud.cs8")
+    result = emitters.identify(known, tmp_path / "loud.cs8", scene.sample_rate)
+    assert (result.status, result.p_value < 0.01) == ("unsure", True)
+    assert "clips" in result.warnings[-1]
+
+
+def test_a_file_of_ready_cut_noise_is_not_enrolled(scene, rng):
+    enrolled = emitters.enroll({"a": [complex_noise(rng, (5, 3000)), *scene.samples[0, :3]]})
+    assert (enrolled.records, "left out a/1: no burst" in enrolled.warnings[-1]) == (15, True)
 
 
 def test_noise_is_no_signal(scene, known, rng):

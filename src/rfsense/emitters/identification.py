@@ -12,7 +12,7 @@ from rfsense.core.result import Result, detail
 from rfsense.core.status import Status
 from rfsense.core.tables import Table
 from rfsense.core.types import Array, PathLike, Progress
-from rfsense.emitters.bursts.segmentation import Place, place_of
+from rfsense.emitters.bursts.segmentation import Place, Rows, Span, place_of
 from rfsense.emitters.classify.strangers import DEFAULT_PFA
 from rfsense.emitters.classify.waveform_check import OTHER_SIGNAL, only_noise, other_signals
 from rfsense.emitters.enrollment import Enrollment, as_model
@@ -134,7 +134,7 @@ def identify(
         features = instrument.measure(batches, segments.records, {"jobs": jobs, "progress": progress})
         model.check_width(features)
     if segments.records and not only_noise(model, features, rows, segments):
-        verdicts, verdict, doubts = _judge(model, features, pfa)
+        verdicts, verdict, doubts = _judge(model, features, pfa, _clipped(rows, segments.records))
         bursts = [
             Burst(**vars(own), **vars(place_of(span, rows.recording, segments.kind)))
             for own, span in zip(verdicts, segments.records, strict=True)
@@ -153,13 +153,18 @@ def identify(
     )
 
 
-def _judge(model: Model, features: Array, pfa: float) -> tuple[list[Verdict], Verdict, list[str]]:
+def _judge(
+    model: Model, features: Array, pfa: float, clipped: Array
+) -> tuple[list[Verdict], Verdict, list[str]]:
     """The verdicts on each burst and on all together, and the warnings."""
     names, namer = model.transmitters, model.namer
     scores = None if namer is None else class_scores(namer, features, namer.predict(features))
     answers, scores = model.thresholds.judge(model.gate, features, pfa, scores)
     unlike = other_signals(model, features)
     answers.log_p[unlike], answers.status[unlike] = _IMPOSSIBLE, Status.UNKNOWN
+    # Clipping adds flaws of its own, so a burst that fits nobody proves nothing.
+    spoilt = clipped & (answers.status == Status.UNKNOWN)
+    answers.status[spoilt] = Status.UNSURE
 
     def verdict(nearest: int, log_p: float, status: str, own: Array) -> Verdict:
         return Verdict(
@@ -176,7 +181,23 @@ def _judge(model: Model, features: Array, pfa: float) -> tuple[list[Verdict], Ve
     others = Counter(each.emitter for each in verdicts if each.emitter not in (None, whole.emitter))
     heard = [str(name) for name, count in others.items() if count >= max(_SECOND_SHARE * len(verdicts), 2)]
     doubt = f"it {'also ' * bool(whole.emitter)}holds bursts of {', '.join(sorted(heard))}"
-    return verdicts, whole, [doubt] * bool(heard) + [OTHER_SIGNAL] * bool(unlike.any())
+    strange = np.sum(answers.status == Status.UNKNOWN) if whole.emitter else 0
+    doubts = {
+        doubt: heard,
+        f"{strange} of its bursts fit no known transmitter": strange >= max(_SECOND_SHARE * len(verdicts), 2),
+        "the receiver clips, which hides the transmitter's flaws; lower its gain": spoilt.any(),
+        OTHER_SIGNAL: (unlike & ~clipped).any(),
+    }
+    return verdicts, whole, [text for text, applies in doubts.items() if applies]
+
+
+def _clipped(rows: Rows, spans: Sequence[Span]) -> Array:
+    """Which bursts have more than one sample in a thousand at the recorder's full scale, if that is known."""
+    if not (limit := rows.recording.full_scale):
+        return np.zeros(len(spans), bool)
+    return np.array(
+        [np.mean(np.maximum(abs(x.real), abs(x.imag)) >= 0.99 * limit) > 1e-3 for x in map(rows.read, spans)]
+    )
 
 
 def _save_annotations(recording: Recording, bursts: Sequence[Burst], out: PathLike, overwrite: bool) -> None:

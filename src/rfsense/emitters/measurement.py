@@ -11,6 +11,7 @@ from rfsense.core.errors import InputError
 from rfsense.core.parallel import worker_count
 from rfsense.core.processes import process_map
 from rfsense.core.types import Array
+from rfsense.emitters.bursts.activity import holds_signal
 from rfsense.emitters.bursts.segmentation import (
     DEFAULT_RECORD_LENGTH,
     LONGEST_RECORD,
@@ -22,8 +23,9 @@ from rfsense.emitters.bursts.segmentation import (
 from rfsense.emitters.bursts.tuning import Tuning, read_records
 from rfsense.emitters.classify.leaks import describe_silences
 from rfsense.emitters.classify.table import Table
+from rfsense.emitters.classify.variance_components import column_quantile
 from rfsense.emitters.features.base import evenly
-from rfsense.emitters.features.hardware import SINGLE_CARRIER
+from rfsense.emitters.features.hardware import COLUMNS, SINGLE_CARRIER
 from rfsense.emitters.recipe import Options, Recipe
 from rfsense.emitters.sources import Source, open_data
 from rfsense.recordings import Recording
@@ -120,6 +122,19 @@ class Measurements:
     segments: dict[str, Segmentation] = field(default_factory=dict)
 
 
+def is_wider(features: Array, usual: Array) -> bool:
+    """Whether records are all wider than the ``usual`` ones mostly are, as noise alone would be."""
+    width = [column.name for column in COLUMNS].index("bandwidth")
+    return bool(np.all(features[:, width] > column_quantile(usual[:, [width]], 0.5) + 0.05))
+
+
+def shows_no_signal(rows: Rows, segments: Segmentation) -> bool:
+    """Whether ready-cut records show no sign of a signal."""
+    return not segments.silences and not any(
+        holds_signal(rows.read(span)) for span in evenly(segments.records, 16)
+    )
+
+
 def _length(span: Span) -> int:
     return min(span.stop - span.start, LONGEST_RECORD)
 
@@ -146,6 +161,8 @@ def measure_sources(
         instrument.measure(batches, spans, options),
         [(source, len(segments.records)) for source, segments in first.found],
     )
+    if instrument.recipe.method == "hardware":
+        table = first.without_noise(table, options)
     quiet = [(source, rows) for source, rows in first.silences if len(rows)]
     silence = (
         Table.of(np.vstack([rows for _, rows in quiet]), [(s, len(rows)) for s, rows in quiet])
@@ -191,6 +208,24 @@ class _FirstPass:
             whose = f" of {min(lost)}" if min(lost) else ""
             raise InputError(f"{self._faults[min(lost)]}; that leaves no recording{whose}")
 
+    def without_noise(self, table: Table, options: Options) -> Table:
+        """Leave out ready-cut recordings that are only noise, unless a transmitter has no others."""
+        noise = [
+            source
+            for source, segments in self.found
+            if is_wider(table.features[table.recordings == source.name], table.features)
+            and shows_no_signal(Rows(source.open(options)), segments)
+        ]
+        is_kept = ~np.isin(table.recordings, [source.name for source in noise])
+        is_kept |= ~np.isin(table.labels, table.labels[is_kept])
+        for source in noise:
+            if not is_kept[table.recordings == source.name].any():
+                self._leave_out(source, NO_SIGNAL)
+                self.found = [pair for pair in self.found if pair[0] is not source]
+        new_row = np.cumsum(is_kept) - 1
+        self.examples = {int(new_row[row]): record for row, record in self.examples.items() if is_kept[row]}
+        return table[is_kept]
+
     def _leave_out(self, source: Source, cause: str) -> None:
         fault = cause if Path(source.name).name in cause else f"{source.name}: {cause}"
         self._faults.setdefault(source.transmitter, fault)
@@ -224,6 +259,10 @@ class _FirstPass:
                 self._rows + i: r[:_EXAMPLE_SAMPLES].copy() for i, r in zip(picked, records, strict=True)
             }
         remarks = [] if segments.kind in ("csi", "given") else self.instrument.tuning.remarks(rows.recording)
+        if segments.kind == "given" and rows.recording.format == "mat" and rows.recording.ndim == 1:
+            remarks.append(
+                "a MATLAB vector is read as one record; save a single feature's column as .npy or .csv"
+            )
         self.warnings += [f"{source.name}: {remark}" for remark in (*rows.recording.warnings, *remarks)]
         self.instrument = replace(self.instrument, kind=segments.kind)
         self.found.append((source, segments))

@@ -26,6 +26,7 @@ _ANGLES = tuple(index for index, column in enumerate(columns_with(MOST_TEMPLATES
 _CARRIERS = tuple(
     at for at, column in enumerate(columns_with(MOST_TEMPLATES)) if column.crystal and column.spread
 )
+_LEAST_DRIFTS = tuple(column.least_drift for column in columns_with(MOST_TEMPLATES))
 _SPREADS = tuple(column.spread for column in columns_with(MOST_TEMPLATES))
 
 
@@ -101,7 +102,13 @@ class Recipe:
     def gate(self) -> DriftClassifier:
         """The model that tells strangers from known transmitters, and by default also names them."""
         if self.method == "hardware":
-            return DriftClassifier(angles=_ANGLES, with_errors=True, usual_spread=_SPREADS, steady=_CARRIERS)
+            return DriftClassifier(
+                angles=_ANGLES,
+                with_errors=True,
+                usual_spread=_SPREADS,
+                steady=_CARRIERS,
+                least_drift=_LEAST_DRIFTS,
+            )
         return DriftClassifier(decorrelate=True)
 
     def namer(self) -> Any:

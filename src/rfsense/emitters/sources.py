@@ -86,5 +86,7 @@ def read_groups(
     rows = read_labels(manifest, [source.name for source in sources], {column: ()}, root=root)
     groups = {name: row.cells[column] for name, row in rows.items()}
     if missing := [source.name for source in sources if not groups.get(source.name)]:
-        raise InputError(f"{manifest} gives no {column} for {missing[0]}; add a row for it")
+        raise InputError(
+            f"{manifest} gives no {column} for {missing[0]}; add a row with that path, as a bare name may fit several"
+        )
     return groups

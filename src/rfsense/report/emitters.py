@@ -45,6 +45,8 @@ def _discovery(result: Discovery) -> list[str | Facts | Table | Picture]:
         rows = np.flatnonzero(result.labels == index)
         axes.plot(rows, offsets[rows] * (rate or 1), ".", color=_colour(index), label=device.name)
     if len(rows := np.flatnonzero(result.labels < 0)):
+        if result.devices:  # a stray burst must not set the scale
+            axes.set_ylim(axes.get_ylim())
         axes.plot(rows, offsets[rows] * (rate or 1), "x", color=GREY, label="unassigned")
     unit = "Hz" if rate else "cycles per sample"
     axes.set(xlabel="Burst, in the order of the files", ylabel=f"Carrier offset ({unit})")

@@ -50,6 +50,8 @@ class DriftClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             recordings or more. By default none is assumed.
         steady: The columns that usually drift least, as a crystal does, for where drift cannot be measured. By
             default all are alike.
+        least_drift: The least deviation of each feature between recordings, whatever those at hand show; none by
+            default.
 
     >>> x = [[0.0, 1.0], [0.1, 1.2], [0.1, 7.0], [0.2, 7.1], [5.0, 6.0], [5.1, 6.2], [5.1, 0.0], [5.2, 0.1]]
     >>> model = DriftClassifier().fit(x, list("aaaabbbb"), groups=[0, 0, 1, 1, 2, 2, 3, 3])
@@ -64,12 +66,14 @@ class DriftClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         decorrelate: bool = False,
         usual_spread: Sequence[float] = (),
         steady: Sequence[int] = (),
+        least_drift: Sequence[float] = (),
     ) -> None:
         self.angles = angles
         self.with_errors = with_errors
         self.decorrelate = decorrelate
         self.usual_spread = usual_spread
         self.steady = steady
+        self.least_drift = least_drift
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -92,8 +96,9 @@ class DriftClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.is_angle_ = np.isin(np.arange(values.shape[1]), self.angles)
         is_steady = np.isin(np.arange(values.shape[1]), self.steady)
         guessed = np.where(is_steady, _STEADY_DRIFT, _OTHER_DRIFT) if len(self.steady) else _ANY_DRIFT
+        least = np.array(self.least_drift[: values.shape[1]]) if len(self.least_drift) else 0.0
         self.scatter_, means, mean_variance = fit_scatter(
-            values, errors, recording, pairs // len(label), self.is_angle_, guessed
+            values, errors, recording, pairs // len(label), self.is_angle_, guessed, least
         )
         middle, variance = spread(means, self.is_angle_)
         self.between_ = np.maximum(variance - 1.5 * column_quantile(mean_variance, 0.5), 0)

@@ -73,9 +73,10 @@ def group_bursts(features: Array, columns: Sequence[Column], recording: Array) -
     is_blind = np.array([column in COLUMNS for column in columns])
     within_waveform = np.array([_WAVEFORM.get(column.name, 0) for column in columns])
     seen = spread(values, is_angle > 0)[1]
-    least = np.select(
-        [is_carrier > 0, is_blind], [_CRYSTAL_DRIFT, _BLIND_DRIFT], _FLAW_DRIFT
-    ) ** 2 * np.maximum(seen, usual**2)
+    least = (
+        np.select([is_carrier > 0, is_blind], [_CRYSTAL_DRIFT, _BLIND_DRIFT], _FLAW_DRIFT) ** 2
+        * np.maximum(_local_spread(values, is_angle > 0), usual) ** 2
+    )
     least = np.where(within_waveform, within_waveform**2, least)
     wander = np.where(within_waveform, 1, _WANDER**2) * least
     noise, drift = 2 * errors**2, least
@@ -98,6 +99,13 @@ def group_bursts(features: Array, columns: Sequence[Column], recording: Array) -
         noise = scatter.record_variance(errors)
         drift = np.maximum(scatter.drift, least)
     return Grouping(owner[part], -groups.scores())
+
+
+def _local_spread(values: Array, is_angle: Array) -> Array:
+    """Each feature's deviation, from the nearer pairs of bursts, so that one far transmitter does not set it."""
+    some = np.array(evenly(values, 150))
+    distances = abs(difference(some[:, None], some, is_angle)).reshape(-1, values.shape[1])
+    return column_quantile(distances, 0.4) / 0.74
 
 
 def _within(values: Array, variance: Array, population: _Population) -> Array:

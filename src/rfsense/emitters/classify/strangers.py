@@ -28,6 +28,7 @@ MOST_STRANGERS_NAMED, _STRICTEST_P = 0.05, 0.2
 _POSTERIOR, _PRECISION, _RECALL, _RESOLUTION = 0.9, 0.7, 0.5, 8.0
 #: With this share of its bursts named, a recording holds known transmitters, even if none has a majority.
 _ALL_NAMED = 0.8
+_PLAINLY_OTHER = 1e-4
 _FOLDS, _MOST_LEFT_OUT, _TRIAL_RECORDS = 5, 10, 24
 
 
@@ -135,7 +136,7 @@ class Thresholds:
         is_clear = special.softmax(likelihood, axis=1)[chosen] >= _POSTERIOR
         is_clear &= self.reliable[nearest] & (resolution[chosen] >= np.log(_RESOLUTION))
         # Bursts that each fit may still lie all to one side, which their centre shows.
-        is_clear &= _pooled(gate, features, nearest, recordings)[chosen] >= self.pooled_naming
+        is_clear &= _pooled(gate, features, nearest, log_p[chosen], recordings)[chosen] >= self.pooled_naming
         corrected = np.maximum(self.tail(log_p[chosen]), log_p[chosen] / _caution(gate.spare_recordings_))
         status = np.where(is_clear & (log_p[chosen] >= self.naming), Status.KNOWN, Status.UNSURE)
         return Answers(nearest, corrected, np.where(corrected < np.log(pfa), Status.UNKNOWN, status)), scores
@@ -162,14 +163,21 @@ def _held_out(gate: DriftClassifier, table: Table) -> tuple[Array, Array, Array]
                 likelihood, log_p = fitted.assess(shown.features)
                 nearest[test] = likelihood.argmax(axis=1)
                 own[test] = log_p[np.arange(len(test)), nearest[test]]
-                pooled[test] = _pooled(fitted, shown.features, nearest[test], shown.recordings)
+                pooled[test] = _pooled(fitted, shown.features, nearest[test], own[test], shown.recordings)
     return nearest, own, pooled
 
 
-def _pooled(gate: DriftClassifier, features: Array, nearest: Array, recordings: Array | None) -> Array:
-    """``(rows, transmitters)``: log p-values of the centre of those of a recording's rows that share a nearest."""
+def _pooled(
+    gate: DriftClassifier, features: Array, nearest: Array, own: Array, recordings: Array | None
+) -> Array:
+    """``(rows, transmitters)``: log p-values of the centre of those of a recording's rows that share a nearest.
+
+    Rows whose ``own`` log p-value shows them plainly to be another's have a centre apart.
+    """
     recording = 0 if recordings is None else np.unique(recordings, return_inverse=True)[1]
-    group = np.unique(recording * len(gate.classes_) + nearest, return_inverse=True)[1]
+    group = np.unique(
+        2 * (recording * len(gate.classes_) + nearest) + (own < np.log(_PLAINLY_OTHER)), return_inverse=True
+    )[1]
     log_p: Array = gate.assess(features, group)[1][group]
     return log_p
 

@@ -14,6 +14,8 @@ from rfsense.core.types import Array
 TAIL = 4.0
 #: However many records a recording has, this share of one record's variance is left in their centre.
 LEAST_DRIFT = 0.1
+#: A least drift counts as known with so many degrees of freedom.
+_ASSUMED_DOF = 8
 
 
 def difference(first: Array, second: Array, angles: Array) -> Array:
@@ -107,12 +109,18 @@ def pool(values: Array, variance: Array, group: Array, count: int, angles: Array
 
 
 def fit_scatter(
-    values: Array, errors: Array, recording: Array, owner: Array, angles: Array, guessed: Array | float = 0.0
+    values: Array,
+    errors: Array,
+    recording: Array,
+    owner: Array,
+    angles: Array,
+    guessed: Array | float = 0.0,
+    least: Array | float = 0.0,
 ) -> tuple[Scatter, Array, Array]:
     """Return the scatter, and each transmitter's centre and the variance of that centre.
 
     ``recording`` numbers each row's recording, and ``owner`` each recording's transmitter. Drift that cannot be
-    measured is ``guessed`` times the deviation between transmitters.
+    measured is ``guessed`` times the deviation between transmitters, and none is under ``least``.
     """
     recordings, classes = len(owner), int(owner.max()) + 1
     shown = sum_by(np.isfinite(values), recording, recordings)[recording]
@@ -134,6 +142,7 @@ def fit_scatter(
     offsets = difference(centres, medians[owner], angles)
     drift, dof = _drift(offsets, owner, centre_variance)
     drift = np.where(dof > 0, drift, guessed**2 * spread(medians, angles)[1])
+    dof, drift = np.where(drift < least**2, np.maximum(dof, _ASSUMED_DOF), dof), np.maximum(drift, least**2)
     means = centre_by(centres, owner, classes, angles, drift + centre_variance)
     mean_variance = (drift + median_by(centre_variance, owner, classes)) / np.maximum(seen, 1)
     # Where most of a transmitter's recordings are at odds, there is no telling which of them is right.

@@ -3,10 +3,9 @@
 import numpy as np
 
 from rfsense.core.types import Array
-from rfsense.emitters.bursts.activity import holds_signal
 from rfsense.emitters.bursts.segmentation import Rows, Segmentation
-from rfsense.emitters.features.base import evenly
 from rfsense.emitters.features.hardware import COLUMNS
+from rfsense.emitters.measurement import is_wider, shows_no_signal
 from rfsense.emitters.model import Model
 
 _BANDWIDTH = [column.name for column in COLUMNS].index("bandwidth")
@@ -19,11 +18,12 @@ OTHER_SIGNAL = (
 
 
 def only_noise(model: Model, features: Array, rows: Rows, segments: Segmentation) -> bool:
-    """Whether ready-cut records are all wider than the enrolled ones mostly are, and show no sign of a signal."""
-    if model.instrument.recipe.method != "hardware" or segments.silences:
-        return False
-    is_wider = np.all(features[:, _BANDWIDTH] > np.nanmedian(model.table.features[:, _BANDWIDTH]) + 0.05)
-    return bool(is_wider) and not any(holds_signal(rows.read(span)) for span in evenly(segments.records, 16))
+    """Whether a recording's ready-cut records, with these ``features``, are noise beside the enrolled ones."""
+    return (
+        model.instrument.recipe.method == "hardware"
+        and is_wider(features, model.table.features)
+        and shows_no_signal(rows, segments)
+    )
 
 
 def other_signals(model: Model, features: Array) -> Array:

@@ -22,7 +22,8 @@ class Column:
     """A feature. An ``angle`` is in turns; ``crystal`` marks what follows the carrier or the clock.
 
     Noise can push an estimate past what is physically possible, so it is held within ``limits``. ``spread``
-    is its usual deviation between transmitters, for a model of only one.
+    is its usual deviation between transmitters, for a model of only one. Another channel can move it by
+    ``least_drift``, however steady it is in recordings from one place.
     """
 
     name: str
@@ -30,6 +31,7 @@ class Column:
     crystal: bool = False
     limits: tuple[float, float] = (-np.inf, np.inf)
     spread: float = 0.0
+    least_drift: float = 0.0
 
 
 class RecordTransformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]

@@ -180,11 +180,12 @@ def _equalise(signal: Array, share: float, kept: float) -> tuple[Array, float]:
 
 
 def _modulator(signal: Array, share: float, kept: float) -> Estimates:
-    """The leakage and image of a signal whose carrier is at zero."""
+    """The leakage and image of a signal whose carrier is at zero.
+
+    Their angles against the constellation are not given: the phase of a pair of lines is many-valued.
+    """
     carrier = _carrier_from_lines(signal, _Carrier(0.0, 0.0), 2 / len(signal))
-    locked = False
     if carrier and carrier.phase is not None:
-        locked = True
         signal = signal * tone(-carrier.frequency, len(signal)) * complex(np.exp(-1j * carrier.phase))
     score = Score.fit(signal)
     scores, (linear, cubic, _) = score(signal), score.weights.real
@@ -192,7 +193,7 @@ def _modulator(signal: Array, share: float, kept: float) -> Estimates:
     response = linear * share + 2 * cubic * (np.mean(squared(signal) ** 2) - 2 * (1 - share))
     response = max(float(response) + share * score.data_share(share), 0.5 * share)
     leakage = _steady_part(scores, kept, share**0.5)
-    return modulator_flaws(leakage, _steady_part(scores * signal, kept, response), locked)
+    return modulator_flaws(leakage, _steady_part(scores * signal, kept, response), locked=False)
 
 
 def _steady_part(series: Array, kept: float, response: float) -> Phasor:

@@ -260,6 +260,9 @@ def _find_carrier(template: Template, matches: Sequence[Match]) -> float:
     Returns zero, which is the bursts' usual tuning, if they differ in neither.
     """
     size = fft.next_fast_len(8 * len(template.samples))
+    lines = squared(fft.fft(template.samples, 4 * size)) / template.used.sum() ** 2
+    if lines.max() > 0.35:  # a keyed carrier shows itself
+        return float(fft.fftfreq(4 * size)[np.argmax(lines)])
     gathered = np.array([np.convolve(m.residual, m.channel.conj(), "same") for m in matches], np.complex64)
     gathered /= np.linalg.norm(gathered, axis=1, keepdims=True) + 1e-30
     gathered -= gathered.mean(axis=0)
