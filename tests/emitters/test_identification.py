@@ -117,11 +117,14 @@ def test_a_stranger_in_the_same_file_is_reported_and_costs_no_name(scene, known)
 
 
 def test_a_receiver_that_clips_makes_nobody_a_stranger(scene, known, tmp_path):
-    loud = (110 * scene.samples[0, 4, 0]).view(np.float32).clip(-127, 127)
-    loud.round().astype(np.int8).tofile(tmp_path / "loud.cs8")
-    result = emitters.identify(known, tmp_path / "loud.cs8", scene.sample_rate)
-    assert (result.status, result.p_value < 0.01) == ("unsure", True)
-    assert "clips" in result.warnings[-1]
+    def heard(gain):
+        codes = (gain * scene.samples[3, 4, 0]).view(np.float32).clip(-127, 127).round()
+        codes.astype(np.int8).tofile(tmp_path / "heard.cs8")
+        return emitters.identify(known, tmp_path / "heard.cs8", scene.sample_rate)
+
+    clean, clipped = heard(30), heard(80)
+    assert (clean.status, clipped.status) == ("unknown", "unsure")
+    assert "clips" in clipped.warnings[-1]
 
 
 def test_a_file_of_ready_cut_noise_is_not_enrolled(scene, rng):

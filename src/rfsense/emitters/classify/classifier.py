@@ -106,7 +106,8 @@ class DriftClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         trust = np.where(self.is_angle_, 1.0, self.between_ / (self.between_ + mean_variance))
         self.middle_, self.spare_recordings_ = middle, len(pairs) - len(self.classes_)
         self.means_ = middle + trust * difference(means, middle, self.is_angle_)
-        self.mean_variance_ = mean_variance
+        # So are their errors, or each such feature would count against the transmitters with fewer recordings.
+        self.mean_variance_ = trust * mean_variance + (1 - trust) * column_quantile(mean_variance, 0.5)
         if len(self.classes_) == 1 and len(pairs) > 1 and len(self.usual_spread):
             self.between_ = np.square(self.usual_spread[: len(middle)])
         return self
