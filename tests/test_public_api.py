@@ -13,14 +13,10 @@ import rfsense
 
 SOURCE = Path(rfsense.__file__).parent
 PACKAGES = ["rfsense", *(f"rfsense.{stub.parent.name}" for stub in sorted(SOURCE.glob("*/__init__.pyi")))]
-#: Packages that do not yet meet these rules. Take one out as soon as it does.
-UNFINISHED = {"spectrum"}
 
 
 def for_each(packages):
-    pending = pytest.mark.xfail(strict=True, reason="listed in UNFINISHED")
-    cases = [pytest.param(one, marks=[pending] * (one.split(".")[-1] in UNFINISHED)) for one in packages]
-    return pytest.mark.parametrize("package", cases)
+    return pytest.mark.parametrize("package", packages)
 
 
 def public(package):

@@ -100,3 +100,32 @@ def test_a_pipe_prints_events_while_it_is_still_open(cli, command, capture):
         lines += process.stdout.readlines()
     assert process.returncode == 0
     assert [json.loads(line)["end_s"] for line in lines] == [event["end_s"] for event in expected]
+
+
+def test_a_rerun_of_extract_leaves_only_its_own_events(cli, capture, tmp_path):
+    folder = tmp_path / "events"
+    assert cli("spectrum", "scan", capture, "--extract", folder).status == 0
+    assert len(list(folder.glob("*.sigmf-meta"))) == 4
+    (folder / "notes.txt").write_text("mine")
+    assert cli("spectrum", "scan", capture, "--extract", folder, "--min-snr-db", 200).status == 0
+    assert [path.name for path in folder.iterdir()] == ["notes.txt"]
+
+
+def test_extract_replaces_another_recording_only_if_told_to(cli, capture, tmp_path):
+    other = tmp_path / "events" / f"{capture.stem}-event0009.sigmf-meta"
+    rfsense.recordings.write_recording(other, np.ones(10, np.complex64), sample_rate=1.0)
+    run = cli("spectrum", "scan", capture, "--extract", other.parent)
+    assert (run.status, "--overwrite" in run.err, other.exists()) == (2, True, True)
+    assert cli("spectrum", "scan", capture, "--extract", other.parent, "--overwrite").status == 0
+    assert not other.exists()
+
+
+def test_the_options_of_scale_reach_the_scanner(cli, capture):
+    def events(*options):
+        return cli("spectrum", "scan", capture, "--json", *options).json["detections"]
+
+    found = events("--bridge", "auto")
+    assert len(events("--bridge", "0")) > len(found) == len(events("--resolution", "1k")) == 4
+    assert len(events("--min-snr-db", np.median([event["snr_db"] for event in found]))) == 2
+    for bad in (("--bridge", "soon"), ("--resolution", "1")):
+        assert cli("spectrum", "scan", capture, *bad).status == 2

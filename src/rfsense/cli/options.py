@@ -70,20 +70,6 @@ def group(summary: str) -> typer.Typer:
     return _Noun(help=summary, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
 
 
-def replacing(*suffixes: str) -> Callable[[Path | None], Path | None]:
-    """The callback of an output option that replaces only files of its own kind.
-
-    With the output's name forgotten, as in `--report *.cu8`, the first recording would take its place.
-    """
-
-    def check(path: Path | None) -> Path | None:
-        if path and path.is_file() and path.stat().st_size and path.suffix.lower() not in suffixes:
-            raise InputError(f"{path} would be overwritten; give the output a name ending in {suffixes[0]}")
-        return path
-
-    return check
-
-
 def quantity(name: str, summary: str, *aliases: str) -> Any:
     """An option that takes a number such as 250k, 2.4M or 2e6."""
     return typer.Option(name, *aliases, parser=_quantity, metavar="NUMBER", help=summary)

@@ -17,7 +17,7 @@ from rfsense.cli.flags import reworded, with_flags
 from rfsense.cli.status import status
 from rfsense.core.errors import InputError, naming
 from rfsense.core.files import check_output, write_text
-from rfsense.core.result import DetectionResult, Result, to_json
+from rfsense.core.result import Result, to_json
 from rfsense.core.tables import readable
 
 if TYPE_CHECKING:
@@ -75,14 +75,6 @@ def show_table(header: Sequence[str], rows: Iterable[Sequence[Any]], total: int 
         say(captured.get().rstrip("\n"))
     if total is not None and total > MOST_ROWS:
         say(f"... and {total - MOST_ROWS:,} more; --json lists them all")
-
-
-def show_summary(result: DetectionResult[Any], found: str) -> None:
-    """Print the line that opens every detection result; `found` is like "3 targets"."""
-    say(
-        f"{result.source}: {found} ({result.method}, {result.basis} threshold; {result.tests:,} tests at "
-        f"pfa {result.pfa:.3g}, {result.expected_false_alarms:.2g} false alarms expected)"
-    )
 
 
 def show_result(result: Result) -> None:

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from rfsense.cli import options
 from rfsense.cli.interrupts import interrupts
-from rfsense.cli.output import run_each, save_scene, say, show_summary, show_table, tell
+from rfsense.cli.output import run_each, save_scene, say, show_result, tell
 from rfsense.cli.status import status
 from rfsense.core.errors import InputError
 from rfsense.core.files import check_output
@@ -21,11 +21,13 @@ if TYPE_CHECKING:
 app = options.group("Find transmissions in a capture, or test whether a band is occupied.")
 
 Bridge = Annotated[
-    float,
-    typer.Option(
-        "--bridge", parser=options.seconds, metavar="SECONDS", help="Shorter gaps do not split an event."
-    ),
+    str, typer.Option(metavar="SECONDS", help="Shorter gaps do not split an event; auto follows the signal.")
 ]
+Resolution = Annotated[
+    float | None,
+    options.quantity("--resolution", "Use only bins about this many hertz wide, not every scale."),
+]
+MinSnr = Annotated[float | None, typer.Option(help="Keep events with this SNR or more in their own band.")]
 Band = Annotated[
     str | None,
     typer.Option(metavar="MIN:MAX", help="Keep events that touch this band: -50k:50k or 433.8M:434M."),
@@ -42,7 +44,6 @@ Csv = Annotated[
     typer.Option(
         "--csv",
         metavar="FILE",
-        callback=options.replacing(".csv", ".txt"),
         help="Also write the events as a table.",
     ),
 ]
@@ -59,9 +60,11 @@ def scan(
     files: options.Files,
     pfa: options.Pfa = None,
     false_alarms_per_hour: options.FalseAlarmsPerHour = None,
-    bridge: Bridge = 0.01,
+    bridge: Bridge = "auto",
+    resolution: Resolution = None,
     band: Band = None,
     duration: Duration = None,
+    min_snr_db: MinSnr = None,
     channel: Channel = None,
     rate: options.Rate = None,
     frequency: options.Frequency = None,
@@ -78,16 +81,17 @@ def scan(
     """Find each transmission's start, end, band and SNR. One test is 1,024 samples; --pfa defaults to 1e-6."""
     from rfsense import recordings, spectrum
     from rfsense.recordings.pipe import PipeRecording
-    from rfsense.spectrum.scanning.export import check_extractable
+    from rfsense.spectrum.scanning.export import EVENT_TABLE, check_extractable
 
     band_hz, duration_s = (
         options.interval(band, "--band"),
         options.interval(duration, "--duration", options.seconds),
     )
+    bridge_s: float | Literal["auto"] = "auto" if bridge == "auto" else options.seconds(bridge)
     _check_outputs(files, annotate, extract)
     inputs = [path for file in files if csv for path in recordings.input_paths(file)]
     if csv:
-        check_output(csv, inputs)
+        check_output(csv, inputs, EVENT_TABLE)
     results: list[ScanResult] = []
     streamed: set[str | None] = set()
 
@@ -98,7 +102,7 @@ def scan(
         if annotate:
             recordings.check_annotatable(recording, annotate)
         if extract:
-            check_extractable(recording)
+            check_extractable(recording, extract)
         if isinstance(recording, PipeRecording):
             status.stop()
             interrupts.first_calls(recording.inflow.end)  # a receiver never ends its pipe by itself
@@ -109,7 +113,9 @@ def scan(
             recording,
             pfa=pfa,
             false_alarms_per_hour=false_alarms_per_hour,
-            bridge_s=bridge,
+            bridge_s=bridge_s,
+            resolution_hz=resolution,
+            min_snr_db=min_snr_db,
             band_hz=band_hz,
             duration_s=duration_s,
             channel=channel,
@@ -131,7 +137,7 @@ def scan(
         if result.source in streamed:
             tell(f"{result.source}: {result.duration_s:.6g} s scanned; {_asides(result)}")
         else:
-            _show(result)
+            show_result(result)
 
     try:
         run_each(files, work, show, as_json and not events, report=report, job="scan")
@@ -144,8 +150,6 @@ def scan(
 def _check_outputs(files: list[str], annotate: Path | None, extract: Path | None) -> None:
     if annotate and len(files) > 1:
         raise InputError("--annotate writes one recording; give it one input at a time")
-    if extract:
-        check_output(extract / "event")
     if extract and len({Path(file).stem for file in files}) < len(files):
         raise InputError(
             "--extract names its files after the inputs, and two share a name; use a folder for each"
@@ -166,22 +170,8 @@ def _show_live(event: Event, file: str, as_json: bool) -> None:
     if as_json:
         say(to_json({"source": file, **plain(event)}))
     else:
-        header, (row,) = event_table([event])
-        say("  ".join(f"{name} {cell:>9}" for name, cell in zip(header, row, strict=True)))
-
-
-def _show(result: ScanResult) -> None:
-    from rfsense.cli.output import MOST_ROWS
-    from rfsense.spectrum.scanning.result import event_table
-
-    count = len(result.detections)
-    show_summary(result, f"{count:,} transmission{'s' * (count != 1)} in {result.duration_s:.6g} s")
-    show_table(*event_table(result.detections[:MOST_ROWS]), total=count)
-    if result.carriers:
-        say("On throughout:")
-        show_table(*event_table(result.carriers[:MOST_ROWS], times=False), total=len(result.carriers))
-    if result.folded or result.impulses or result.filtered:
-        say(f"Set apart: {_asides(result)} (see --json or --report)")
+        table = event_table("", [event], 1)
+        say("  ".join(f"{name} {cell!s:>9}" for name, cell in zip(table.header, table.rows[0], strict=True)))
 
 
 def _asides(result: ScanResult) -> str:
@@ -210,6 +200,13 @@ def simulate(
             help="all, none, or a list of rolloff,drift,steps,dc,spurs,impulses,image,quantisation."
         ),
     ] = "all",
+    scene: Annotated[
+        str | None,
+        typer.Option(help="Instead of bursts: wifi, transponders, hopper, calls, broadcast or radar."),
+    ] = None,
+    passband: Annotated[
+        float, typer.Option(help="The share of the band that the receiver's filter passes.")
+    ] = 1.0,
     seed: options.Seed = 0,
     as_json: options.Json = False,
 ) -> None:
@@ -217,9 +214,11 @@ def simulate(
     from rfsense.recordings.names import hints_in_name
     from rfsense.spectrum import simulation
 
-    scene = simulation.simulate(
+    capture = simulation.simulate(
         duration_s=duration,
-        sample_rate=(hints_in_name(output).sample_rate or 2e6) if rate is None else rate,
+        sample_rate=hints_in_name(output).sample_rate if rate is None else rate,
+        scene=scene,
+        passband=passband,
         bursts=bursts,
         snr_db=snr_db,
         burst_s=burst_duration,
@@ -228,9 +227,9 @@ def simulate(
     )
     save_scene(
         output,
-        scene.blocks(),
-        scene.truth,
+        capture.blocks(),
+        capture.truth,
         as_json,
-        sample_rate=scene.sample_rate,
+        sample_rate=capture.sample_rate,
         center_frequency=frequency,
     )

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
+from matplotlib.patches import Rectangle
 
 from rfsense.core.types import Array
 from rfsense.report import page
@@ -17,31 +18,25 @@ _MOST_BOXES = 5000
 
 def section(result: ScanResult) -> Section:
     """Draw a scan."""
-    facts = {
-        "Transmissions": len(result.detections),
-        "Length (s)": result.duration_s,
-        "Sample rate (S/s)": result.sample_rate,
-        "Centre (Hz)": result.center_frequency,
-        "Noise (dBFS)": result.noise_dbfs,
-        **page.detection_facts(result),
-    }
+    facts = result.facts() | page.detection_facts(result)
     impulses = [
         (f"{i.start_s:.6f}", 1e6 * (i.end_s - i.start_s), i.snr_db) for i in result.impulses[: page.MOST_ROWS]
     ]
     blocks: list[str | Facts | Table | Picture] = [
         Facts(facts),
         Picture(
-            "Transmissions are boxed in white; what was folded into one is dashed. "
-            "Triangles mark steady carriers (right) and impulses (top).",
+            "Transmissions are boxed in white, with a margin so that the smallest show; what was folded into "
+            "one is dashed. Orange marks the bands of steady carriers (right) and impulses (top).",
             spectrogram(result),
         ),
+        *_close_ups(result),
         Picture(
             "What is there when nothing transmits, and how much of the time each band is in use.",
             _bands(result),
         ),
-        _table("Transmissions", result.detections),
-        _table("Carriers, on throughout", result.carriers, times=False),
-        _table("Folded into a stronger event", result.folded),
+        event_table("Transmissions", result.detections, page.MOST_ROWS),
+        event_table("Carriers, on throughout", result.carriers, page.MOST_ROWS, times=False),
+        event_table("Folded into a stronger event", result.folded, page.MOST_ROWS),
         Table("Impulses", ("start s", "length µs", "SNR dB"), impulses, len(result.impulses)),
     ]
     return Section("Spectrum", blocks, result.source, result.warnings)
@@ -68,15 +63,61 @@ def spectrogram(result: ScanResult) -> Figure:
         _boxes(result.folded, margins, edgecolors="#dddddd", linestyles="dashed", linewidths=0.5)
     )
     axes.add_collection(_boxes(result.detections, margins, edgecolors="white", linewidths=1.2))
-    centres = [(carrier.low_hz + carrier.high_hz) / 2e3 for carrier in result.carriers]
     times = [impulse.start_s for impulse in result.impulses[:_MOST_BOXES]]
-    axes.plot([result.duration_s] * len(centres), centres, "<", color=page.ORANGE, ms=5, clip_on=False)
+    for carrier in result.carriers[:_MOST_BOXES]:
+        band = np.clip([carrier.low_hz / 1e3, carrier.high_hz / 1e3], low, high)
+        axes.plot(
+            [result.duration_s] * 2, band, "-", color=page.ORANGE, lw=3, solid_capstyle="butt", clip_on=False
+        )
+        axes.plot(result.duration_s, band.mean(), "<", color=page.ORANGE, ms=5, clip_on=False)
     axes.plot(times, [high] * len(times), "v", color=page.ORANGE, ms=5, clip_on=False)
     axes.set(
         xlim=(0, result.duration_s), ylim=(low, high), xlabel="Time (s)", ylabel=_frequency_label(result)
     )
     figure.colorbar(image, label=_power_label(result), pad=0.015)
     return figure
+
+
+def _close_ups(result: ScanResult) -> list[Picture]:
+    views = result.overview.close_ups
+    if not views:
+        return []
+    columns = min(len(views), 4)
+    rows = -(-len(views) // columns)
+    figure = page.new_figure(max(2.5 * columns, 4), 2.3 * rows)
+    for place, view in enumerate(views, 1):
+        axes, event = figure.add_subplot(rows, columns, place), view.event
+        start, end, low, high = view.extent
+        time, time_unit = _unit(end - start, {"s": 1, "ms": 1e-3, "µs": 1e-6})
+        band, band_unit = _unit(high - low, {"MHz": 1e6, "kHz": 1e3, "Hz": 1})
+        centre = (event.low_hz + event.high_hz) / 2
+        boxes = np.array([view.extent, (event.start_s, event.end_s, event.low_hz, event.high_hz)])
+        limits, (left, right, bottom, top) = (boxes - np.repeat([event.start_s, centre], 2)) / np.repeat(
+            [time, band], 2
+        )
+        power = np.nan_to_num(view.snr_db, neginf=-400)
+        axes.imshow(
+            power,
+            origin="lower",
+            aspect="auto",
+            extent=tuple(limits),
+            vmin=max(-3, power.max() - 60),
+            vmax=max(power.max(), 6),
+        )
+        axes.add_patch(Rectangle((left, bottom), right - left, top - bottom, fill=False, ec="white"))
+        axes.set(xlim=limits[:2], ylim=limits[2:], xlabel=time_unit, ylabel=band_unit)
+        axes.set_title(f"{event.start_s:.6g} s, {centre / 1e3:+.6g} kHz", fontsize="small")
+    return [
+        Picture(
+            "Some of the strongest transmissions, each at its own scale, from its start and its centre.",
+            figure,
+        )
+    ]
+
+
+def _unit(span: float, units: dict[str, float]) -> tuple[float, str]:
+    name = next((name for name, size in units.items() if span >= 2 * size), list(units)[-1])
+    return units[name], name
 
 
 def occupancy(result: ScanResult) -> Array:
@@ -115,10 +156,6 @@ def _boxes(events: Sequence[Event], margins: tuple[float, float], **style: objec
     boxes = PolyCollection(corners, facecolors="none")
     boxes.set(**style)
     return boxes
-
-
-def _table(caption: str, events: Sequence[Event], times: bool = True) -> Table:
-    return Table(caption, *event_table(events[: page.MOST_ROWS], times), total=len(events))
 
 
 def _frequency_label(result: ScanResult) -> str:

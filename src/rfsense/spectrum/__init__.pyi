@@ -8,6 +8,7 @@ from .scanning.result import Impulse as Impulse
 from .scanning.result import ScanResult as ScanResult
 from .scanning.scanner import Scanner as Scanner
 from .scanning.scanner import scan as scan
+from .scenes import Burst as Burst
 from .sensing.pipeline import sense as sense
 from .sensing.result import OccupiedBlock as OccupiedBlock
 from .sensing.result import SenseResult as SenseResult
@@ -16,6 +17,5 @@ from .sensing.simulation import simulate_sensing as simulate_sensing
 from .sensing.statistics import block_statistic as block_statistic
 from .sensing.statistics import cyclic_prefix as cyclic_prefix
 from .sensing.statistics import matched_filter as matched_filter
-from .simulation import Burst as Burst
 from .simulation import Scene as Scene
 from .simulation import simulate as simulate

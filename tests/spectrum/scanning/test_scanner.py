@@ -117,7 +117,7 @@ def test_channels_are_averaged_or_picked(samples, expected, rng):
         ((5000, 4), {}, "last axis"),
         (5000, {"pfa": 0}, "`pfa`"),
         (5000, {"pfa": 1}, "`pfa`"),
-        (5000, {"bridge_s": -1}, "--bridge"),
+        (5000, {"bridge_s": -1}, "`bridge_s`"),
         (5000, {"band_hz": (1e9, 2e9)}, "outside the recording"),
         (5000, {"channel": 1}, "no channel"),
     ],

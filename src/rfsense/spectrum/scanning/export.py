@@ -1,36 +1,59 @@
 """A scan's events as a table, as SigMF annotations, and as recordings of their own."""
 
+import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from rfsense.core.errors import InputError
-from rfsense.core.files import write_csv
+from rfsense.core.files import check_output, table_kind, write_csv
 from rfsense.core.result import public_fields
 from rfsense.core.types import Array, PathLike
+from rfsense.recordings import RecordingLike, sigmf_kind
 from rfsense.recordings.annotation import Annotation, annotate
 from rfsense.recordings.opening import as_recording
 from rfsense.recordings.recording import Recording
 from rfsense.recordings.writing import write_recording
-from rfsense.spectrum.scanning.grid import BINS
 from rfsense.spectrum.scanning.result import Event, ScanResult
 
+_HEADER = ("source", *public_fields(Event))
+#: What a table of events may replace.
+EVENT_TABLE = table_kind(_HEADER)
+_EXTRACTED = sigmf_kind(
+    "an earlier extracted event", lambda document: "rfsense:offset_hz" in document["global"]
+)
 #: Taps of the extraction filter on each side of its centre, in output samples.
 _HALF_TAPS = 10
 _BLOCK = 1 << 20
 
 
-def save_csv(results: Iterable[ScanResult], path: PathLike, inputs: Iterable[PathLike] = ()) -> None:
-    """Write a row for each event of each result."""
-    names = public_fields(Event)
-    rows = ([r.source, *(getattr(e, name) for name in names)] for r in results for e in r.detections)
-    write_csv(path, ["source", *names], rows, inputs)
+def save_csv(
+    results: Iterable[ScanResult], path: PathLike, inputs: Iterable[PathLike] = (), overwrite: bool = False
+) -> None:
+    """Write a table with a row for each event of each result.
+
+    Args:
+        results: The scans.
+        path: The CSV file. It may replace an earlier table of events.
+        inputs: Files that it must never replace; none by default.
+        overwrite: Let it replace a file of another kind; False by default.
+    """
+    rows = ([r.source, *(getattr(e, name) for name in _HEADER[1:])] for r in results for e in r.detections)
+    write_csv(path, _HEADER, rows, inputs, overwrite=overwrite)
 
 
-def save_annotations(result: ScanResult, recording: Any, path: PathLike) -> None:
-    """Write a SigMF copy of the scanned recording, with its own annotations and one for each event."""
+def save_annotations(
+    result: ScanResult, recording: RecordingLike, path: PathLike, overwrite: bool = False
+) -> None:
+    """Write a SigMF copy of a scanned recording, with its own annotations and one for each event.
+
+    Args:
+        result: The scan.
+        recording: What was scanned.
+        path: The copy. It may replace an earlier annotated copy.
+        overwrite: Let it replace another recording; False by default.
+    """
     rate = result.sample_rate
     annotations = (
         Annotation(
@@ -43,22 +66,32 @@ def save_annotations(result: ScanResult, recording: Any, path: PathLike) -> None
         )
         for event in result.detections
     )
-    annotate(as_recording(recording, rate), annotations, path)
+    annotate(as_recording(recording, rate), annotations, path, overwrite=overwrite)
 
 
-def extract(result: ScanResult, recording: Any, folder: PathLike) -> list[Path]:
+def extract(
+    result: ScanResult, recording: RecordingLike, folder: PathLike, overwrite: bool = False
+) -> list[Path]:
     """Write each event as a SigMF recording of its own, centred, filtered to twice its band and decimated.
 
-    Returns the metadata files, named after the recording and the event's place in `result.detections`.
+    Args:
+        result: The scan.
+        recording: What was scanned.
+        folder: Where the events go. Those that an earlier call extracted from this recording are removed.
+        overwrite: Let events replace other recordings of their names; False by default.
+
+    Returns:
+        The metadata files, named after the recording and the event's place in `result.detections`.
     """
     recording = as_recording(recording, result.sample_rate)
-    check_extractable(recording)
-    rate, stem = result.sample_rate, recording.paths[0].stem if recording.paths else "samples"
+    for earlier in check_extractable(recording, folder, overwrite):
+        earlier.unlink()
+    rate, stem = result.sample_rate, _stem(recording)
     paths = []
     for number, event in enumerate(result.detections, 1):
         offset = (event.low_hz + event.high_hz) / 2
         # The band holds 90% of the power; twice its width keeps the edges of the keying too.
-        passband = 2 * (event.high_hz - event.low_hz) + 4 * rate / BINS
+        passband = 2 * (event.high_hz - event.low_hz) + 256 / (event.end_s - event.start_s)
         factor = max(int(rate / passband / 1.25), 1)
         span = range(round(event.start_s * rate), round(event.end_s * rate), factor)
         paths.append(Path(folder, f"{stem}-event{number:04d}.sigmf-meta"))
@@ -76,12 +109,25 @@ def extract(result: ScanResult, recording: Any, folder: PathLike) -> list[Path]:
     return paths
 
 
-def check_extractable(recording: Recording) -> None:
-    """Refuse a recording that cannot be read a second time."""
+def _stem(recording: Recording) -> str:
+    return recording.paths[0].stem if recording.paths else "samples"
+
+
+def check_extractable(recording: Recording, folder: PathLike, overwrite: bool = False) -> list[Path]:
+    """Refuse a recording that cannot be read again, or a folder where its events would replace something else.
+
+    Returns the files of the events that were extracted from it before.
+    """
     if recording.samples is None:
         raise InputError(
             "a pipe's samples are not kept, so events cannot be extracted; save them to a file first"
         )
+    check_output(Path(folder, "event"))
+    name = re.compile(rf"{re.escape(_stem(recording))}-event\d{{4,}}\.sigmf-(meta|data)")
+    earlier = [path for path in Path(folder).glob("*.sigmf-*") if name.fullmatch(path.name)]
+    for path in earlier:
+        check_output(path, recording.paths, _EXTRACTED, overwrite)
+    return earlier
 
 
 def _downconverted(recording: Recording, span: range, frequency: float, width: float) -> Iterator[Array]:

@@ -1,80 +1,112 @@
-"""Joining pieces into transmissions as they arrive, and deciding when each is over."""
+"""Pieces become transmissions, window after window, and each is let go once nothing more can join it."""
 
-from rfsense.spectrum.scanning.causes import are_one_signal, cause
-from rfsense.spectrum.scanning.grid import FRAMES, Grid
-from rfsense.spectrum.scanning.tracks import Track, continues, time_gap
+from collections.abc import Callable
 
-#: Frames of slack wherever two edges are compared.
-_SLACK = 8
+from rfsense.spectrum.scanning.causes import cause
+from rfsense.spectrum.scanning.pieces import Piece
+from rfsense.spectrum.scanning.relations import (
+    ALIKE,
+    are_parts,
+    are_successive,
+    is_continued,
+    is_during,
+    longest_gap,
+    neighbours,
+    slack,
+)
+from rfsense.spectrum.scanning.settings import Settings
+from rfsense.spectrum.scanning.trains import gather, is_click, is_pulse
 
 
 class Linker:
-    """Holds the tracks that may still grow."""
+    """The transmissions of one tuning that are not yet over."""
 
-    def __init__(self, grid: Grid, bridge: float) -> None:
-        self._grid = grid
-        self._bridge = bridge
-        self._open: list[Track] = []
-        #: Finished tracks, kept while something that they caused may still be open.
-        self._recent: list[Track] = []
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._open: list[Piece] = []
+        #: Blanked clicks that may yet begin a train.
+        self._clicks: list[Piece] = []
+        #: What was let go last time, and may yet be the cause of something.
+        self._recent: list[Piece] = []
 
-    def add(self, pieces: list[Track]) -> None:
-        """Join each piece to every track that it continues."""
-        passed: list[Track] = []
-        active: list[Track] = []
-        for piece in sorted(self._open + pieces, key=lambda track: track.start):
-            still_active = []
-            for track in active:
-                if track.stop + max(self._bridge, track.reach) + _SLACK < piece.start:
-                    passed.append(track)
-                elif continues(track, piece, self._bridge):
-                    track.absorb(piece)
-                    piece = track
-                else:
-                    still_active.append(track)
-            active = [*still_active, piece]
-        self._open = passed + active
+    def add(self, pieces: list[Piece], clicks: list[Piece], until: float) -> list[Piece]:
+        """Take what was found up to sample `until`, and return what is now over, in order of ending."""
+        pieces = _merged(pieces, are_parts, lambda _: 0)
+        pieces = _merged(self._open + pieces, is_continued, lambda _: 0)
+        # By-products are named before they can be chained across the gaps between their causes.
+        # A tail is named later, since it may turn out to be a fade within its signal.
+        self._blame(pieces, lambda child, parent: not any(child.is_open) and is_during(child, parent))
+        tracks, clicks = self._with_trains(_merged(pieces, self._are_one, self._reach), self._clicks + clicks)
+        wait = self._settings.longest_wait
+        over = {
+            t for t in tracks if t.stop + (wait if is_pulse(t, self._settings) else self._reach(t)) < until
+        }
+        self._blame(tracks, lambda child, _: child in over)
+        self._open = [track for track in tracks if track not in over]
+        self._recent = [track for track in tracks if track in over]
+        self._clicks = [click for click in clicks if click.stop + wait >= until]
+        alive = set(tracks)
+        for track in tracks:
+            track.dependents = {other: value for other, value in track.dependents.items() if other in alive}
+        return sorted(
+            self._recent + [c for c in clicks if c.stop + wait < until], key=lambda piece: piece.stop
+        )
 
-    def close(self, horizon: float) -> list[tuple[Track, str | None]]:
-        """The tracks that nothing after frame `horizon` can extend, in order of ending, each with its cause."""
-        growing = [t for t in self._open if t.stop + max(self._bridge, t.reach) + _SLACK >= horizon]
-        waiting = growing + [
-            t
-            for t in self._open
-            if t not in growing
-            and any(abs(t.stop - g.stop) <= self._bridge + _SLACK and time_gap(t, g) < 0 for g in growing)
+    def _with_trains(self, tracks: list[Piece], clicks: list[Piece]) -> tuple[list[Piece], list[Piece]]:
+        """The tracks and the clicks, with their regular pulses gathered into trains."""
+        settings = self._settings
+        # Where the caller has said what gap splits an event, only clicks form trains.
+        pulses = [
+            track
+            for track in tracks
+            if not track.cause and (is_pulse(track, settings) if settings.bridge is None else is_click(track))
         ]
-        done = [track for track in self._open if track not in waiting]
-        near = self._neighbours(done + waiting + self._recent)
-        self._open = waiting
-        unjudged, absorbed, verdicts = set(done), set(), []
-        for track in sorted(done, key=lambda t: -t.power):
-            if track in absorbed:
-                continue
-            unjudged.remove(track)
-            for other in near[track]:
-                if other in unjudged and are_one_signal(track, other, self._bridge, self._grid):
-                    track.absorb(other)
-                    unjudged.remove(other)
-                    absorbed.add(other)
-            others = [other for other in near[track] if other not in absorbed]
-            verdicts.append((track, cause(track, others, self._bridge, self._grid)))
-        oldest = min([horizon, *(t.start for t in waiting)]) - self._bridge - self._grid.step_rows * FRAMES
-        self._recent = [t for t in self._recent + [t for t, why in verdicts if not why] if t.stop >= oldest][
-            -256:
-        ]
-        for track in self._recent:
-            track.window = None
-        return sorted(verdicts, key=lambda verdict: verdict[0].stop)
+        trains, taken = gather(pulses + clicks, [track for track in tracks if track.period], settings)
+        if not taken:
+            return tracks, clicks
+        tracks = _merged(
+            [track for track in tracks if track not in taken] + trains, self._are_one, self._reach
+        )
+        return tracks, [click for click in clicks if click not in taken]
 
-    def _neighbours(self, tracks: list[Track]) -> dict[Track, list[Track]]:
-        """For each track, the others that overlap it in time or nearly do."""
-        near: dict[Track, list[Track]] = {track: [] for track in tracks}
-        active: list[Track] = []
-        for track in sorted(tracks, key=lambda t: t.start):
-            active = [other for other in active if time_gap(track, other) <= self._bridge + _SLACK]
-            for other in active:
-                near[track].append(other)
-                near[other].append(track)
-            active.append(track)
-        return near
+    def _reach(self, piece: Piece) -> float:
+        """How long after its end something may still join a piece. What follows may allow a longer gap."""
+        wait = self._settings.longest_wait
+        gap = wait if piece.period else min(ALIKE * longest_gap(piece, self._settings), wait)
+        return gap + 2 * slack(piece, piece)
+
+    def _are_one(self, a: Piece, b: Piece) -> bool:
+        return (a.cause is None) == (b.cause is None) and (
+            are_parts(a, b) or are_successive(a, b, self._settings)
+        )
+
+    def _blame(self, pieces: list[Piece], is_judged: Callable[[Piece, Piece], bool]) -> None:
+        recent = set(self._recent)
+        for pair in neighbours(
+            self._recent + pieces,
+            lambda piece: slack(piece, piece) + min(piece.length, self._settings.longest_wait),
+        ):
+            child, parent = pair if pair[0].power < pair[1].power else pair[::-1]
+            if not child.cause and child not in recent and is_judged(child, parent):
+                child.cause = cause(child, parent, self._settings.is_real)
+
+
+def _merged(
+    pieces: list[Piece], are_one: Callable[[Piece, Piece], bool], reach: Callable[[Piece], float]
+) -> list[Piece]:
+    """Merge pairs that `are_one`, the earlier first, until none is left."""
+    while True:
+        kept: list[Piece] = []
+        active: dict[Piece, float] = {}
+        for piece in sorted(pieces, key=lambda piece: piece.start):
+            active = {other: until for other, until in active.items() if until >= piece.start}
+            if owner := next((other for other in reversed(active) if are_one(other, piece)), None):
+                owner.absorb(piece)
+                for dependent, correlation in list(piece.dependents.items()):
+                    dependent.dependents[owner] = correlation
+            else:
+                kept.append(owner := piece)
+            active[owner] = owner.stop + reach(owner)
+        if len(kept) == len(pieces):
+            return kept
+        pieces = kept

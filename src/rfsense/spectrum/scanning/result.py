@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from rfsense.core.result import DetectionResult, detail
+from rfsense.core.tables import Table
 from rfsense.core.types import Array
 
 
@@ -53,10 +54,22 @@ class Impulse:
 
 @dataclass(frozen=True, slots=True)
 class GainStep:
-    """A lasting rise of the whole band, taken for the receiver's own."""
+    """A rise of the whole band, taken for the receiver's own."""
 
     start_s: float
     step_db: float
+
+
+@dataclass(frozen=True)
+class CloseUp:
+    """An event's surroundings at its own scale: decibels over the noise, `(bins, frames)`.
+
+    `extent` is their start and end in seconds, and their lower and upper edge in hertz.
+    """
+
+    event: Event
+    extent: tuple[float, float, float, float]
+    snr_db: Array
 
 
 @dataclass(frozen=True)
@@ -68,6 +81,7 @@ class Overview:
     steady_db: Array
     floor_db: Array
     is_dbfs: bool
+    close_ups: tuple[CloseUp, ...]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,8 +92,8 @@ class ScanResult(DetectionResult[Event]):
         carriers: What is on throughout, the receiver's DC offset and spurs included.
         folded: What a stronger event caused.
         impulses: Stray clicks.
-        gain_steps: Lasting rises of the whole band by 6 dB or more.
-        filtered: How many events the band and duration filters left out.
+        gain_steps: Rises of the whole band that were taken for the receiver's gain.
+        filtered: How many events the band, duration and SNR filters left out.
         noise_dbfs: The noise in the whole band.
     """
 
@@ -94,15 +108,44 @@ class ScanResult(DetectionResult[Event]):
     filtered: int
     overview: Overview = detail()
 
+    def found(self) -> str:
+        """How many transmissions there are, and how many signals that never stop."""
+        count, steady = len(self.detections), len(self.carriers)
+        carriers = f" and {steady:,} carrier{'s' * (steady != 1)}" if steady else ""
+        return f"{count:,} transmission{'s' * (count != 1)}{carriers} in {self.duration_s:.6g} s"
 
-def event_table(events: Sequence[Event], times: bool = True) -> tuple[list[str], list[list[str]]]:
-    """A header and rows of text for people, without the columns that the recording does not give."""
+    def facts(self) -> dict[str, object]:
+        """The recording's length, tuning and noise, and how many transmissions it holds."""
+        return {
+            "Transmissions": len(self.detections),
+            "Length (s)": self.duration_s,
+            "Sample rate (S/s)": self.sample_rate,
+            "Centre (Hz)": self.center_frequency,
+            "Noise (dBFS)": self.noise_dbfs,
+        }
+
+    def display_tables(self, most: int) -> list[Table]:
+        """The transmissions, the carriers, and how much was set apart, in at most `most` rows each."""
+        tables = [event_table("Transmissions", self.detections, most)]
+        tables += [event_table("On throughout", self.carriers, most, times=False)] * bool(self.carriers)
+        counts = {
+            "folded into a stronger event": len(self.folded),
+            "impulses": len(self.impulses),
+            "gain steps": len(self.gain_steps),
+            "outside the filters": self.filtered,
+        }
+        asides = Table.of_columns("Set apart", {name: [count or None] for name, count in counts.items()})
+        return tables + [asides] * bool(asides.header)
+
+
+def event_table(caption: str, events: Sequence[Event], most: int, times: bool = True) -> Table:
+    """The first `most` events for people, without the columns that the recording does not give."""
     columns: dict[str, Callable[[Any], str]] = {
         "UTC": lambda e: f"{e.start_time.astimezone(UTC):%Y-%m-%d %H:%M:%S.%f}"[:-3] if e.start_time else "",
         "start s": lambda e: f"{e.start_s:.6f}",
         "length ms": lambda e: f"{1e3 * (e.end_s - e.start_s):.3f}",
-        "low kHz": lambda e: f"{e.low_hz / 1e3:+.2f}",
-        "high kHz": lambda e: f"{e.high_hz / 1e3:+.2f}",
+        "low kHz": lambda e: f"{e.low_hz / 1e3:+.3f}",
+        "high kHz": lambda e: f"{e.high_hz / 1e3:+.3f}",
         "centre MHz": lambda e: (
             "" if e.absolute_low_hz is None else f"{(e.absolute_low_hz + e.absolute_high_hz) / 2e6:.5f}"
         ),
@@ -110,8 +153,6 @@ def event_table(events: Sequence[Event], times: bool = True) -> tuple[list[str],
         "dBFS": lambda e: "" if e.power_dbfs is None else f"{e.power_dbfs:.1f}",
         "cause": lambda e: getattr(e, "cause", ""),
     }
-    cells = {
-        name: [cell(event) for event in events] for name, cell in list(columns.items())[0 if times else 3 :]
-    }
-    header = [name for name, column in cells.items() if any(column)]
-    return header, [list(row) for row in zip(*(cells[name] for name in header), strict=True)]
+    shown = list(columns.items())[0 if times else 3 :]
+    cells = {name: [cell(event) or None for event in events[:most]] for name, cell in shown}
+    return Table.of_columns(caption, cells, len(events))

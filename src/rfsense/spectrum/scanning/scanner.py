@@ -2,67 +2,91 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future
 from dataclasses import replace
 from datetime import datetime
 from itertools import groupby
-from typing import Any
+from typing import Literal
 
 import numpy as np
 
 from rfsense.core.checks import check_positive, resolve_pfa
 from rfsense.core.errors import InputError
-from rfsense.core.parallel import ordered_map
+from rfsense.core.parallel import ordered_map, worker_count
 from rfsense.core.types import Array, Progress
+from rfsense.noise.spectrogram import NoiseModel
+from rfsense.recordings import RecordingLike
 from rfsense.recordings.opening import as_recording
 from rfsense.recordings.recording import Capture, Recording
-from rfsense.spectrum.scanning.follower import Follower
-from rfsense.spectrum.scanning.grid import BINS, TEST_SAMPLES, Cutter, Excerpt, Grid
-from rfsense.spectrum.scanning.ledger import Ledger
+from rfsense.spectrum.scanning.analysis import Findings, analyse
+from rfsense.spectrum.scanning.linking import Linker
+from rfsense.spectrum.scanning.listing import Listing
 from rfsense.spectrum.scanning.result import Event, ScanResult
 from rfsense.spectrum.scanning.selection import Selection
-from rfsense.spectrum.scanning.spectrogram import Spectrometer, Window
+from rfsense.spectrum.scanning.settings import Settings
+from rfsense.spectrum.scanning.spectrograms import Workspace
+from rfsense.spectrum.scanning.windows import LEAST_SAMPLES, TEST_SAMPLES, Cutter, Excerpt
 
 DEFAULT_PFA = 1e-6
-DEFAULT_BRIDGE_S = 0.01
 MOST_CHANNELS = 64
+#: Each thread holds a window's spectrograms, and more of them would only wait for the interpreter.
+_USUAL_THREADS = 4
 #: Bytes read at a time: several windows, so that most need no copying.
 _BLOCK_BYTES = 1 << 23
 _PIPE_BLOCK = 1 << 19
 
+#: A window, with the noise of the one before it and the place for its own.
+_Task = tuple[Excerpt, Future[NoiseModel | None], Future[NoiseModel | None]]
+
 
 def scan(
-    recording: Any,
+    recording: RecordingLike,
     sample_rate: float | None = None,
     *,
     pfa: float | None = None,
     false_alarms_per_hour: float | None = None,
-    bridge_s: float = DEFAULT_BRIDGE_S,
+    bridge_s: float | Literal["auto"] = "auto",
+    resolution_hz: float | None = None,
     band_hz: tuple[float, float] | None = None,
     duration_s: tuple[float, float] | None = None,
+    min_snr_db: float | None = None,
     channel: int | None = None,
     on_event: Callable[[Event], None] | None = None,
     keep: bool = True,
     jobs: int | None = None,
     progress: Progress | None = None,
 ) -> ScanResult:
-    """Find each transmission in a capture: its start, end, band and SNR.
+    """Find each transmission in a capture, at whatever scale it has: its start, end, band and SNR.
 
-    H0: a patch of the spectrogram holds the receiver's noise and steady carriers, at whatever gain the
-    receiver has then. H1: it holds more. Under H0, at most `pfa` events are expected per 1,024 samples.
+    H0: a box of time and frequency holds the receiver's noise, and whatever stronger signals spill into it.
+    H1: it holds more. The statistic is the box's mean power over that background, which is the energy
+    detector. Under H0 its tail lies under that of a gamma law, and `pfa` is shared among boxes of every shape
+    and place, so that at most `pfa` events are expected per 1,024 samples.
 
     Args:
         recording: Samples of shape `([channels,] samples)`, a path, or what `rfsense.open` returns.
-        sample_rate: Samples per second, if the recording does not say.
+        sample_rate: Samples per second. By default the recording must say.
         pfa: False events per 1,024 samples; 1e-6 by default.
         false_alarms_per_hour: The same promise in time, instead of `pfa`.
-        bridge_s: Shorter gaps in one band do not split an event.
+        bridge_s: Shorter gaps in one band do not split an event. The default, ``"auto"``, bridges 60 times
+            the inverse of the signal's own bandwidth, up to 0.3 s, and joins regular trains of pulses.
+        resolution_hz: Use only the spectrogram whose bins are nearest this width. By default every scale from
+            16 to 65,536 bins is used.
         band_hz: Keep only events that touch this band, given as offsets or as frequencies on the air.
         duration_s: Keep only events whose length lies between these limits.
+        min_snr_db: Keep only events with at least this SNR in their own band. No filter applies by default.
         channel: The one channel to scan. By default the channels' spectrograms are averaged.
         on_event: Called with each event soon after it ends.
         keep: False leaves events out of the result, so that an endless stream needs no more memory.
-        jobs: Threads; every core by default. The result does not depend on it.
+        jobs: Threads; one for each core, up to four, by default. The result does not depend on it.
         progress: Called with the samples done and the total.
+
+    Returns:
+        The transmissions, and beside them the carriers, by-products, clicks and steps of gain.
+
+    References:
+        H. Urkowitz, "Energy detection of unknown deterministic signals", Proc. IEEE 55(4), 1967.
+        E. S. Page, "Continuous inspection schemes", Biometrika 41, 1954, for the tests that find the edges.
 
     Example:
         >>> import rfsense
@@ -74,21 +98,34 @@ def scan(
     recording = as_recording(recording, sample_rate)
     rate = recording.require_sample_rate()
     pfa = resolve_pfa(pfa, false_alarms_per_hour, rate / TEST_SAMPLES, DEFAULT_PFA)
-    run = _Run(recording, pfa, bridge_s, Selection(band_hz, duration_s), channel, keep)
+    settings = Settings.of(rate, pfa, bridge_s, resolution_hz)
+    run = _Run(recording, settings, Selection(band_hz, duration_s, min_snr_db), channel, keep)
+    threads = worker_count(jobs) if jobs else min(worker_count(jobs), _USUAL_THREADS)
     is_live = recording.samples is None  # reading ahead on a pipe would hold events back
     for start, blocks in _tunings(recording):
         run.tune(start)
-        for window in ordered_map(run.measure, run.cut(blocks), 1 if is_live else jobs):
-            for event in run.step(window):
+        for findings in ordered_map(run.analyse, run.cut(blocks), 1 if is_live else threads):
+            for event in run.step(findings):
                 if on_event:
                     on_event(event)
             if progress:
-                progress(start + (window.first_frame + window.core.stop) * run.grid.hop, recording.samples)
+                progress(start + findings.stop, recording.samples)
     return run.result()
 
 
 class Scanner:
-    """`scan` for blocks of any size. It finds the same events, each within about half a second of its end.
+    """`scan` for blocks of any size. It finds the same events, each within a second of its end.
+
+    Args:
+        sample_rate: Samples per second.
+        pfa: False events per 1,024 samples; 1e-6 by default.
+        false_alarms_per_hour: The same promise in time, instead of `pfa`.
+        bridge_s: Shorter gaps in one band do not split an event; ``"auto"`` by default, as for `scan`.
+        resolution_hz: Use only the spectrogram whose bins are nearest this width; every scale by default.
+        min_snr_db: Keep only events with at least this SNR in their own band; all by default.
+        center_frequency: The tuning in hertz, if it is known.
+        start_time: When the first sample was taken, if that is known.
+        keep: False leaves events out of `result`, so that an endless stream needs no more memory.
 
     Example:
         >>> import numpy as np, rfsense
@@ -105,14 +142,17 @@ class Scanner:
         *,
         pfa: float | None = None,
         false_alarms_per_hour: float | None = None,
-        bridge_s: float = DEFAULT_BRIDGE_S,
+        bridge_s: float | Literal["auto"] = "auto",
+        resolution_hz: float | None = None,
+        min_snr_db: float | None = None,
         center_frequency: float | None = None,
         start_time: datetime | None = None,
         keep: bool = True,
     ) -> None:
-        check_positive(sample_rate, "sample_rate")
-        self._rate, self._bridge_s, self._keep = sample_rate, bridge_s, keep
-        self._pfa = resolve_pfa(pfa, false_alarms_per_hour, sample_rate / TEST_SAMPLES, DEFAULT_PFA)
+        check_positive(sample_rate, "`sample_rate`")
+        pfa = resolve_pfa(pfa, false_alarms_per_hour, sample_rate / TEST_SAMPLES, DEFAULT_PFA)
+        self._settings = Settings.of(sample_rate, pfa, bridge_s, resolution_hz)
+        self._selection, self._keep = Selection(min_snr_db=min_snr_db), keep
         self._capture = Capture(0, center_frequency, start_time)
         self._run: _Run | None = None
         self._is_flushed = False
@@ -123,10 +163,10 @@ class Scanner:
             raise InputError("this scanner has been flushed; make a new one for more samples")
         if np.size(block) == 0:
             return []
-        part = as_recording(block, self._rate)
+        part = as_recording(block, self._settings.sample_rate)
         if self._run is None:
             stream = replace(part, source="<stream>", captures=(self._capture,))
-            self._run = _Run(stream, self._pfa, self._bridge_s, Selection(), None, self._keep)
+            self._run = _Run(stream, self._settings, self._selection, None, self._keep)
             self._run.tune(0)
         return self._follow(self._run.push(np.array(part.read(raw=True))))  # a copy: callers reuse buffers
 
@@ -145,96 +185,82 @@ class Scanner:
             raise InputError("the scanner was given no samples; call feed first")
         return self._run
 
-    def _follow(self, excerpts: Iterable[Excerpt]) -> list[Event]:
+    def _follow(self, tasks: Iterable[_Task]) -> list[Event]:
         run = self._started()
-        return [event for excerpt in excerpts for event in run.step(run.measure(excerpt))]
+        return [event for task in tasks for event in run.step(run.analyse(task))]
 
 
 class _Run:
-    """The stages of one scan. Only `measure` may run on several threads."""
+    """The stages of one scan. Only `analyse` may run on several threads."""
 
     def __init__(
-        self,
-        recording: Recording,
-        pfa: float,
-        bridge_s: float,
-        selection: Selection,
-        channel: int | None,
-        keep: bool,
+        self, recording: Recording, settings: Settings, selection: Selection, channel: int | None, keep: bool
     ) -> None:
-        if not 0 <= bridge_s < math.inf:
-            raise InputError(f"--bridge must be 0 or more seconds, not {bridge_s:g}")
         self._channels = _check_channels(recording, channel)
-        self._recording, self._pfa, self._bridge_s, self._channel = recording, pfa, bridge_s, channel
-        self.grid = Grid(recording.require_sample_rate(), is_real=recording.dtype.kind != "c")
-        self._ledger = Ledger(recording, self.grid, selection, keep)
-        self._spectrometer: Spectrometer | None = None
+        self._recording, self._channel = recording, channel
+        self._settings = replace(settings, is_real=recording.dtype.kind != "c")
+        self._listing = Listing(recording, self._settings, selection, keep)
+        self._workspaces: list[Workspace] = []
         self._samples = self._windows = 0
         if self._channels > 1 and channel is None:
-            self._ledger.warn(
-                f"the spectrograms of {self._channels} channels were averaged; --channel picks one"
+            self._listing.warn(
+                f"the spectrograms of {self._channels} channels were averaged; `channel` picks one"
             )
 
     def tune(self, start: int) -> None:
         """Begin a new tuning at sample `start`; its noise is learnt afresh."""
-        least = (1 if self.grid.is_real else 2) / 12 / BINS / 4 if self._recording.coding else 0.0
-        self._cutter = Cutter(self.grid)
-        self._follower = Follower(self.grid, self._pfa, self._bridge_s, least)
-        self._ledger.origin = start
+        self._cutter, self._linker = Cutter(self._settings.sample_rate), Linker(self._settings)
+        self._noise: Future[NoiseModel | None] = Future()
+        self._noise.set_result(None)
+        self._listing.tune(start)
 
-    def push(self, block: Array) -> Iterator[Excerpt]:
+    def push(self, block: Array) -> Iterator[_Task]:
         """The windows that a block of stored numbers completes."""
-        components = 1 if self.grid.is_real else 2
+        components = 1 if self._settings.is_real else 2
         if block.ndim != self._recording.ndim + components - 1 or block.size % (self._channels * components):
             raise InputError("every block must be complex or real like the first, with as many channels")
         block = block.reshape(self._channels, -1, components)
         self._samples += block.shape[1]
         picked = block if self._channel is None else block[self._channel : self._channel + 1]
-        return map(self._levelled, self._cutter.push(picked))
+        return map(self._task, self._cutter.push(picked))
 
-    def cut(self, blocks: Iterable[Array]) -> Iterator[Excerpt]:
+    def cut(self, blocks: Iterable[Array]) -> Iterator[_Task]:
         """All the windows of the rest of a tuning."""
         for block in blocks:
             yield from self.push(block)
-        if self._cutter.samples >= 2 * self.grid.row_samples:
-            yield self._levelled(self._cutter.rest())
+        if self._cutter.samples >= LEAST_SAMPLES:
+            yield self._task(self._cutter.rest())
         elif self._cutter.samples:
-            self._ledger.warn(
-                f"tunings of under {2 * self.grid.row_samples:,} samples were too short to scan"
-            )
+            self._listing.warn(f"tunings of under {LEAST_SAMPLES:,} samples were too short to scan")
 
-    def measure(self, excerpt: Excerpt) -> Window:
-        """The window's spectrogram."""
-        return (self._spectrometer or Spectrometer(self.grid)).measure(excerpt)
+    def analyse(self, task: _Task) -> Findings:
+        """Find the pieces of a window."""
+        try:
+            workspace = self._workspaces.pop()
+        except IndexError:
+            workspace = Workspace()
+        findings = analyse(task[0], self._settings, self._recording.coding, workspace, *task[1:])
+        self._workspaces.append(workspace)
+        return findings
 
-    def step(self, window: Window) -> list[Event]:
-        """Search the next window, and return the events that it ends."""
+    def step(self, findings: Findings) -> list[Event]:
+        """Link the next window's pieces, and return the events that it ends."""
         self._windows += 1
-        self._ledger.thumbnail.add(window)
-        return self._ledger.enter(self._follower.step(window), window, self._follower, self._cutter.samples)
+        until = math.inf if findings.is_last else findings.stop
+        return self._listing.enter(findings, self._linker.add(findings.pieces, findings.clicks, until))
 
     def result(self) -> ScanResult:
         """The result so far."""
         if not self._windows:
             raise InputError(
                 f"{self._samples:,} samples are too few to learn the noise from; "
-                f"record at least {2 * self.grid.row_samples:,} at one tuning"
+                f"record at least {LEAST_SAMPLES:,} at one tuning"
             )
-        return self._ledger.result(self._pfa, self._samples)
+        return self._listing.result(self._samples)
 
-    def _levelled(self, excerpt: Excerpt) -> Excerpt:
-        """Fix the scale at the first samples that are not zero, so that any scale suits single precision."""
-        if self._spectrometer is None:
-            coding, full_scale = self._recording.coding, self._recording.full_scale or 1.0
-            if coding:
-                self._spectrometer, unit = Spectrometer(self.grid, coding.zero), coding.scale
-            elif peak := float(np.abs(excerpt.samples).max()):
-                unit = 2.0 ** round(math.log2(peak))
-                self._spectrometer = Spectrometer(self.grid, factor=1 / unit)
-            else:
-                return excerpt
-            self._ledger.unit_db = 20 * math.log10(unit / full_scale) + (3.01 if self.grid.is_real else 0)
-        return excerpt
+    def _task(self, excerpt: Excerpt) -> _Task:
+        before, self._noise = self._noise, Future()
+        return excerpt, before, self._noise
 
 
 def _check_channels(recording: Recording, channel: int | None) -> int:
@@ -245,7 +271,7 @@ def _check_channels(recording: Recording, channel: int | None) -> int:
             "save it as (samples,) or (channels, samples), with time along the last axis"
         )
     if channel is not None and not 0 <= channel < channels:
-        raise InputError(f"there is no channel {channel}; give --channel from 0 to {channels - 1}")
+        raise InputError(f"there is no channel {channel}; give `channel` from 0 to {channels - 1}")
     return channels
 
 

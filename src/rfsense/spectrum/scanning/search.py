@@ -1,63 +1,131 @@
-"""The search of one window: short boxes first, each signal taken off the map before taller ones are tried."""
+"""The pieces of one window: fit the densest seed, mask what it accounts for, and go on with what is left."""
+
+import math
 
 import numpy as np
 
 from rfsense.core.types import Array
-from rfsense.spectrum.scanning.boxes import HEIGHTS, find_boxes
-from rfsense.spectrum.scanning.fitting import COLUMNS, fit_hits
-from rfsense.spectrum.scanning.grid import BINS, FRAMES
-from rfsense.spectrum.scanning.noise import Background
-from rfsense.spectrum.scanning.spectrogram import Window
-from rfsense.spectrum.scanning.tracks import Track
+from rfsense.spectrum.scanning.fitting import fit
+from rfsense.spectrum.scanning.growth import Box, Seed
+from rfsense.spectrum.scanning.pieces import Piece
+from rfsense.spectrum.scanning.seeds import (
+    DENSITY,
+    FIRST,
+    HIGH,
+    LOW,
+    STOP,
+    next_unexplained,
+    screen,
+    thresholds,
+)
+from rfsense.spectrum.scanning.settings import NOISE_UNCERTAINTY, Settings
+from rfsense.spectrum.scanning.spectrograms import Spectrograms
+
+#: The window is screened again around new pieces, for what their seeds hid, at most this many times.
+_MOST_ROUNDS = 4
+#: A steady signal shows in every one of this many parts of the window.
+_PARTS = 8
+_MOST_SEEDS = 1 << 16
 
 
-def search(window: Window, background: Background, limits: Array, bridge: float) -> tuple[list[Track], Array]:
-    """The pieces of signal that touch the window's core, and which cells they or their skirts cover."""
-    cells = window.rows * background.weights
-    busy = np.zeros(cells.shape, bool)
-    maps = (window.frames, background.weights, cells, busy, background.blind)
-    hits, fitted = np.empty((len(cells) + 1, 5)), np.empty((len(cells) + 1, COLUMNS))
-    reach = int(min(bridge, len(window.frames)))
-    tracks: list[Track] = []
-    for height, limit in zip(HEIGHTS, limits, strict=True):
-        if height > len(cells):
+def search(window: Spectrograms, settings: Settings) -> list[Piece]:
+    """Every piece in a window whose noise is known."""
+    sizes = [size for size in settings.screened if 2 * size <= window.length]
+    # The floor is known less well where the gain moves, which bends it.
+    swing = math.log(window.noise.gain.max() / window.noise.gain.min())
+    limits = thresholds(settings.pfa, len(settings.screened)) + NOISE_UNCERTAINTY * (1 + swing)
+    for size in sizes:
+        window[size].power(0, window[size].frames)
+    pieces = _steady_pieces(window, settings, sizes[-1], limits) if sizes else []
+    start, stop = 0.0, float(window.length)
+    for _ in range(_MOST_ROUNDS * bool(sizes)):
+        seeds = np.concatenate([_seeds(window, size, limits, start, stop) for size in sizes])
+        if settings.is_real:
+            seeds = seeds[seeds[:, HIGH] > seeds[:, 0] / 2]
+        found = _fit_all(window, settings, sizes, seeds[np.argsort(-seeds[:, DENSITY], kind="stable")])
+        pieces += found
+        passing = [piece for piece in found if not all(piece.is_open)]
+        if not passing:
             break
-        pending = np.ones(-((height - len(cells)) // max(height // 2, 1)) + 1, bool)
-        while count := find_boxes(cells, height, limit, pending, hits):
-            strongest_first = hits[np.argsort(-hits[:count, 3], kind="stable")]
-            sums = np.zeros((count, 2, BINS), np.float32)
-            count = fit_hits(strongest_first, height, reach, maps, fitted, sums)
-            if count == 0:  # the hits were over their limits by a rounding error
-                break
-            tracks += _tracks(window, background, fitted[:count], sums[:count])
-    return tracks, busy
+        start = min(piece.start - piece.length for piece in passing) - 4 * sizes[-1]
+        stop = max(piece.stop + piece.length for piece in passing) + 4 * sizes[-1]
+    return pieces
 
 
-def _tracks(window: Window, background: Background, pieces: Array, sums: Array) -> list[Track]:
-    tracks, origin = [], window.first_frame
-    for piece, (power, cells) in zip(pieces.tolist(), sums, strict=True):
-        start, stop, first, last, low, high, on, stretches, over_skirt = piece
-        # Each window sees its neighbours' edges too, and counts only its own share of what crosses them.
-        share = (min(last + 1, window.core.stop) - max(first, window.core.start)) / (last + 1 - first)
-        rows, band = slice(int(first) // FRAMES, int(last) // FRAMES + 1), slice(int(low), int(high) + 1)
-        gain = float(background.gains[rows].sum()) / (rows.stop - rows.start)
-        # A narrow carrier may or may not have followed the gain, so only what exceeds both counts there.
-        over_carrier = np.maximum(power - cells * background.steady * max(gain, background.usual_gain), 0)
-        energy = np.where(background.blind, over_carrier, power - cells * background.steady * gain) * max(
-            share, 0
-        )
-        noise = background.floor * min(gain, _gain_around(background.gains, rows))
-        track = Track(origin + start, origin + stop, band.start, band.stop, energy, noise)
-        track.seen = share * track.length
-        if share <= 0 or track.power <= 0.02 * gain * background.floor[band].sum():
-            continue  # a neighbour's, or only the ragged rim of something already explained
-        track.on, track.stretches, track.over_skirt = on * share, int(stretches), over_skirt
-        track.clipped, track.window = bool(window.clipped[rows].any()), window
-        tracks.append(track)
-    return tracks
+def _seeds(window: Spectrograms, size: int, limits: Array, start: float, stop: float) -> Array:
+    first, end = window[size].frames_of(start, stop)
+    first -= first % 2
+    power, mask, is_masked, gain, spectra = window.cells(size)
+    part = power[first:end], mask[first:end], is_masked[first:end], gain[first:end], spectra
+    scratch = window.workspace.array("pyramid", (window[size].frames + 8) * size // 2)
+    seeds = window.workspace.array("seeds", _MOST_SEEDS, DENSITY + 1)
+    seeds = seeds[: screen(part, limits, scratch, seeds)].copy()
+    seeds[:, FIRST : STOP + 1] += first
+    return seeds
 
 
-def _gain_around(gains: Array, rows: slice) -> float:
-    """The gain beside a signal, whose own splatter may pass for gain while it is on."""
-    beside = [gains[row] for row in (rows.start - 2, rows.stop + 1) if 0 <= row < len(gains)]
-    return 1.2 * float(max(beside, default=np.inf))
+def _fit_all(window: Spectrograms, settings: Settings, sizes: list[int], seeds: Array) -> list[Piece]:
+    pieces, index, tried = [], 0, -1
+    while (index := next_unexplained(seeds, index, window.cells(sizes[0]), window.cells(sizes[-1]))) < len(
+        seeds
+    ):
+        if found := fit(_box(window, settings, seeds[index])):
+            pieces.append(found[0])
+            window.masks.append(found[1])
+        # A fit may settle on a stronger neighbour. Its seed then has one more try, with that neighbour masked.
+        if tried == index or not found:
+            index += 1
+        else:
+            tried = index
+    return pieces
+
+
+def _box(window: Spectrograms, settings: Settings, seed: Array) -> Box:
+    size, first, stop, low, high, _, density = seed.tolist()
+    scale = window[int(size)]
+    low = max(low, size / 2) if settings.is_real else low
+    box = (
+        first * scale.hop,
+        min(stop * scale.hop, window.length),
+        scale.frequency(low),
+        scale.frequency(high),
+    )
+    return Box.around(Seed(scale.size, *box, density), window, settings)
+
+
+def _steady_pieces(window: Spectrograms, settings: Settings, size: int, limits: Array) -> list[Piece]:
+    """Fit what never stops before all else, so that no burst that crosses it is taken for part of it."""
+    scale = window[size]
+    power, _, _, gain, spectra = cells = window.cells(size)
+    height = scale.frames // _PARTS
+    if height < 2:
+        return []
+    parts = np.full(height, 1 / height, np.float32) @ power[: height * _PARTS].reshape(_PARTS, height, size)
+    background = np.maximum(spectra[0] * gain.mean(), spectra[1])
+    excess = parts.min(axis=0) - background
+    excess[: size // 2 * settings.is_real] = 0
+    bins = np.flatnonzero(excess > background / 2)
+    bins = bins[np.argsort(-excess[bins], kind="stable")]
+    seeds = np.empty((len(bins), DENSITY + 1), np.float32)
+    seeds[:] = (
+        size,
+        0,
+        height * _PARTS,
+        0,
+        0,
+        limits[min(int(np.log2(height * _PARTS)), len(limits)) - 1, 0],
+        0,
+    )
+    seeds[:, LOW] = np.clip(bins - 1, 0, size - 4)
+    seeds[:, HIGH], seeds[:, DENSITY] = seeds[:, LOW] + 4, excess[bins] / 2
+    pieces = []
+    while (index := next_unexplained(seeds, 0, cells, cells)) < len(seeds):
+        box, seeds = _box(window, settings, seeds[index]), seeds[index + 1 :]
+        if found := fit(box, is_steady=True):
+            pieces.append(found[0])
+            window.masks.append(found[1])
+            window.cells(size)
+        else:
+            low, high = scale.bins_of(box.low, box.high)
+            seeds = seeds[(seeds[:, HIGH] - low) % size > high - low + 4]
+    return pieces

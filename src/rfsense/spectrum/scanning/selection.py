@@ -9,7 +9,7 @@ from rfsense.spectrum.scanning.result import Event
 
 @dataclass(frozen=True)
 class Selection:
-    """Keep events that touch `band_hz` and whose length lies within `duration_s`; None keeps all.
+    """Keep events that touch `band_hz`, last as `duration_s` allows and reach `min_snr_db`; None keeps all.
 
     A band is read as offsets from the centre frequency, or as frequencies on the air if the centre frequency
     is known and only that reading touches the recording.
@@ -17,11 +17,14 @@ class Selection:
 
     band_hz: tuple[float, float] | None = None
     duration_s: tuple[float, float] | None = None
+    min_snr_db: float | None = None
 
     def __post_init__(self) -> None:
-        for name, ends in (("--band", self.band_hz), ("--duration", self.duration_s)):
+        for name, ends in (("`band_hz`", self.band_hz), ("`duration_s`", self.duration_s)):
             if ends is not None and not ends[0] < ends[1]:
                 raise InputError(f"{name} takes a lower and then a higher limit, not {ends}")
+        if self.min_snr_db is not None and math.isnan(self.min_snr_db):
+            raise InputError("`min_snr_db` must be a number of decibels")
 
     def is_absolute(self, sample_rate: float, centres: list[float | None]) -> bool:
         """Whether the band is given on the air. A band that misses the recording either way is refused."""
@@ -31,8 +34,8 @@ class Selection:
         on_air = any(c is not None and low < c + half and high > c - half for c in centres)
         if not offsets_fit and not on_air:
             raise InputError(
-                f"--band {low:g}:{high:g} lies outside the recording, which spans ±{half:g} Hz; give offsets from "
-                "the centre, or frequencies on the air together with the right --frequency"
+                f"`band_hz` {low:g}:{high:g} lies outside the recording, which spans ±{half:g} Hz; give offsets from "
+                "the centre, or frequencies on the air together with the right `center_frequency`"
             )
         return on_air and (not offsets_fit or half < high < math.inf)
 
@@ -45,7 +48,12 @@ class Selection:
             return True
         return low < self.band_hz[1] and high > self.band_hz[0]
 
-    def lasts(self, event: Event) -> bool:
-        """Whether the event's length is within the limits."""
+    def keeps(self, event: Event, is_absolute: bool) -> bool:
+        """Whether the event passes every filter. One without an SNR, for want of noise, is strong enough."""
         shortest, longest = self.duration_s or (0, math.inf)
-        return shortest <= event.end_s - event.start_s <= longest
+        is_strong = self.min_snr_db is None or event.snr_db is None or event.snr_db >= self.min_snr_db
+        return (
+            is_strong
+            and shortest <= event.end_s - event.start_s <= longest
+            and self.in_band(event, is_absolute)
+        )

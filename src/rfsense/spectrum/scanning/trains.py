@@ -1,94 +1,83 @@
-"""Telling a train of pulses, which is a signal, from stray impulses."""
+"""Pulses that come at regular intervals are one transmission, however far apart they are."""
 
-import numpy as np
-from scipy.special import gammainc
+from bisect import bisect_left
 
-from rfsense.core.types import Array
-from rfsense.signals.series import runs
-from rfsense.spectrum.scanning.grid import BINS, FRAMES, Grid
-from rfsense.spectrum.scanning.impulses import Pulse
-from rfsense.spectrum.scanning.tracks import Track, shaped_track
+from rfsense.spectrum.scanning.conditioning import CLICK_SAMPLES
+from rfsense.spectrum.scanning.pieces import Piece, band_gap
+from rfsense.spectrum.scanning.settings import SMEAR, Settings
 
-_LONGEST_PERIOD_S = 0.1
-_CROWD_GAP_S = 0.01
-#: The pulses kept from one window for the next.
-_KEPT = 32
-
-
-class Trains:
-    """Pulses make a train if they are too regular, or too crowded, for impulses that strike at random."""
-
-    def __init__(self, grid: Grid, pfa: float, jitter: float) -> None:
-        """`jitter` is how far, in frames, two intervals of a regular train may differ."""
-        self._jitter = jitter
-        self._grid = grid
-        self._pfa = pfa
-        self._pulses: list[Pulse] = []
-        self._used = np.zeros(0, bool)
-        #: The pulses so far that are in no train, and the frames that trains have filled.
-        self._count, self._train_frames = 0, 0.0
-        self._shape = np.ones(BINS)
-
-    def add(
-        self, pulses: list[Pulse], horizon: float, shape: Array, is_last: bool
-    ) -> tuple[list[Track], list[Pulse]]:
-        """Take the pulses up to frame `horizon`, whose spectrum has the given `shape`.
-
-        Returns new pieces of signal, and the pulses that are now known to be stray.
-        """
-        if pulses:
-            self._shape = shape
-        elif not is_last:
-            return [], []
-        self._count += len(pulses)
-        held = self._pulses + pulses
-        used = np.concatenate([self._used, np.zeros(len(pulses), bool)])
-        gaps = np.diff([pulse.start for pulse in held])
-        tracks = []
-        for links in runs(self._links(gaps, used, horizon)):
-            members = slice(links.start, links.stop + 1)
-            if new := [pulse for pulse, old in zip(held[members], used[members], strict=True) if not old]:
-                tracks.append(_track(new, float(np.median(gaps[links])), self._shape))
-                self._count -= len(new)
-                self._train_frames += new[-1].start - new[0].start
-            used[members] = True
-        keep = len(held) if is_last else max(len(held) - _KEPT, 0)
-        self._pulses, self._used = held[keep:], used[keep:]
-        return tracks, [pulse for pulse, old in zip(held[:keep], used, strict=False) if not old]
-
-    def _links(self, gaps: Array, used: Array, horizon: float) -> Array:
-        """Which gaps lie within a train; `used` marks the pulses that are in one already."""
-        linked = np.zeros(len(gaps), bool)
-
-        def rate_beside(first: int, stop: int) -> float:
-            """Impulses per frame outside gaps `first` to `stop`, or overall if little time is left."""
-            count, frames = (
-                np.count_nonzero(~used[first : stop + 1]),
-                gaps[first:stop][~used[first:stop]].sum(),
-            )
-            free = horizon - self._train_frames
-            if free - frames < horizon / 5:
-                return float((self._count + 1) / max(free, horizon / 5))
-            return float((self._count - count + 5) / (free - frames))
-
-        chance = self._pfa / 100  # of the budget, for each pulse that might begin a train
-        short = gaps * self._grid.frame_s <= _LONGEST_PERIOD_S
-        for run in runs((np.abs(np.diff(gaps)) <= self._jitter) & short[1:]):
-            repeats, rate = run.stop - run.start, rate_beside(run.start, run.stop + 1)
-            if repeats >= 2 and min(2 * self._jitter * rate, 0.5) ** repeats * rate * FRAMES <= chance:
-                linked[run.start : run.stop + 1] = True
-        for run in runs(gaps * self._grid.frame_s <= _CROWD_GAP_S):
-            count, rate = run.stop - run.start, rate_beside(run.start, run.stop)
-            if count >= 6 and gammainc(count, 1.5 * rate * gaps[run].sum()) * rate * FRAMES <= chance:
-                linked[run] = True
-        return linked
+#: The fewest pulses that make a train.
+LEAST_PULSES = 8
+#: Pulses that are not plain form a train only at a radar's rate and duty, which no schedule of packets has.
+_RADAR_PERIOD_S, _RADAR_DUTY = 4e-3, 0.1
+#: The next pulse is sought among this many successors, so trains may interleave, and this many may be lost.
+_SUCCESSORS, _MOST_LOST = 4, 2
+#: How far a pulse may be from its place, as a share of the period.
+_JITTER = 0.01
 
 
-def _track(pulses: list[Pulse], period: float, shape: Array) -> Track:
-    start, stop = pulses[0].start, pulses[-1].stop
-    power = sum(pulse.power * (pulse.stop - pulse.start) for pulse in pulses) / (stop - start)
-    track = shaped_track(
-        Pulse(start, stop, power, float(np.median([pulse.noise for pulse in pulses]))), shape
+def is_click(piece: Piece) -> bool:
+    """Whether a piece is a click, or a few that happen to be close."""
+    return piece.longest < CLICK_SAMPLES + SMEAR and piece.pulses < LEAST_PULSES
+
+
+def is_pulse(piece: Piece, settings: Settings) -> bool:
+    """Whether a piece may be one pulse of a train."""
+    is_brief = piece.length < _RADAR_DUTY * _RADAR_PERIOD_S * settings.sample_rate
+    return is_click(piece) or (piece.pulses == 1 and (piece.is_plain or is_brief) and not any(piece.is_open))
+
+
+def _are_alike(model: Piece, pulse: Piece) -> bool:
+    return (
+        band_gap(model, pulse) < 0 and abs(model.longest - pulse.longest) < model.longest / 4 + CLICK_SAMPLES
     )
-    track.reach, track.seen = 2.5 * period, len(pulses) * period
-    return track
+
+
+def _is_period(period: float, pulse: Piece, settings: Settings) -> bool:
+    if pulse.is_plain or is_click(pulse):
+        return pulse.length < period <= settings.longest_wait / LEAST_PULSES
+    return pulse.length / _RADAR_DUTY < period <= _RADAR_PERIOD_S * settings.sample_rate
+
+
+def gather(pulses: list[Piece], trains: list[Piece], settings: Settings) -> tuple[list[Piece], set[Piece]]:
+    """Add `pulses` to the `trains` that they continue. Return the new trains among the rest, and every pulse taken."""
+    pulses = sorted(pulses, key=lambda pulse: pulse.stop)
+    ends, taken, new = [pulse.stop for pulse in pulses], set(), []
+
+    def follow(model: Piece, end: float, period: float, lost: int) -> list[int]:
+        members: list[int] = []
+        missed, origin, steps = 0, end - period, 1
+        while missed <= lost and end < ends[-1]:
+            end, steps, missed = end + period, steps + 1, missed + 1
+            tolerance = min(_JITTER * period + 2 * model.blur + CLICK_SAMPLES / 4, period / 4)
+            for index in range(bisect_left(ends, end - tolerance), bisect_left(ends, end + tolerance)):
+                if index not in taken and _are_alike(model, pulses[index]):
+                    members.append(index)
+                    end, missed, lost = (
+                        ends[index],
+                        0,
+                        _MOST_LOST * (1 + len(members) // LEAST_PULSES) if lost or len(members) > 1 else 0,
+                    )
+                    period = (end - origin) / steps
+                    break
+        return members
+
+    def join(train: Piece, members: list[int]) -> None:
+        for index in members:
+            train.absorb(pulses[index])
+        taken.update(members)
+
+    for train in trains if pulses else []:
+        join(train, follow(train, train.stop, train.period, LEAST_PULSES))
+    for first, pulse in enumerate(pulses):
+        for second in range(first + 1, min(first + 1 + _SUCCESSORS, len(pulses))):
+            period = ends[second] - ends[first]
+            if first in taken or second in taken or not _is_period(period, pulse, settings):
+                continue
+            members = follow(pulse, ends[second], period, 0) if _are_alike(pulse, pulses[second]) else []
+            if len(members) + 2 >= LEAST_PULSES:
+                join(pulse, [second, *members])
+                taken.add(first)
+                pulse.period = period
+                new.append(pulse)
+    return new, {pulses[index] for index in taken}

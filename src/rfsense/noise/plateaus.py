@@ -1,0 +1,130 @@
+"""Which parts of a steady spectrum are the receiver's own, and which are signals that never stop."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from scipy import ndimage
+
+from rfsense.core.types import Array
+
+#: A receiver's passband has no hump narrower than this share of the band, nor one higher than `_RIPPLE`.
+_NARROWEST, _RIPPLE = 0.2, 2.0
+#: A band around the tuning that stands this far above the rest is behind a filter. Under that lies only
+#: what leaks from it, so the floor goes no lower.
+_STOPBAND = 5e3
+
+
+@dataclass(frozen=True)
+class Plateau:
+    """A steady, noise-like signal in the bins from `first` to `stop`, and the noise beside it."""
+
+    first: int
+    stop: int
+    beside: float
+
+
+def running(
+    values: Array, size: int, kind: Literal["median", "mean", "min", "max"], ends: str | float = "wrap"
+) -> Array:
+    """A running statistic. Beyond the ends lies what SciPy's mode `ends` gives, or the number `ends`."""
+    filters = {
+        "median": ndimage.median_filter,
+        "mean": ndimage.uniform_filter1d,
+        "min": ndimage.minimum_filter1d,
+        "max": ndimage.maximum_filter1d,
+    }
+    mode, outside = (ends, 0.0) if isinstance(ends, str) else ("constant", ends)
+    return np.asarray(filters[kind](values, size, mode=mode, cval=outside))
+
+
+def separate_carriers(
+    steady: Array, is_stationary: Array, is_real: bool
+) -> tuple[Array, Array, tuple[Plateau, ...], str | None]:
+    """Take the carriers out of a steady spectrum.
+
+    A wide, stationary signal stays in, since bursts on top of it are found best against it.
+
+    Returns:
+        The floor; which bins are in the passband; the signals left in the floor; and why the floor may be a
+        signal, or None.
+    """
+    size = len(steady)
+    smooth = running(steady, 5, "median")
+    base = _opened(smooth, _NARROWEST * size / (2 if is_real else 1))
+    plateaus, doubt = [], None
+    narrow = _opened(smooth, size / 20)
+    if (
+        narrow[size // 2] > _STOPBAND * base[size // 2]
+        and np.mean(is_stationary[narrow > narrow.max() / 10]) > 0.5
+    ):
+        base = narrow
+    receiver = base.copy()
+    for _ in range(4):
+        first, stop = _highest_band(receiver)
+        inside, outside = np.arange(first, stop) % size, np.arange(stop, first + size) % size
+        if len(outside) < 8:
+            break
+        top, beside = np.median(receiver[inside]), np.median(receiver[outside])
+        is_centred = abs((first + stop) / 2 % size - size / 2) < size / 32 or is_real
+        is_filter = is_centred and top > _STOPBAND * np.quantile(receiver[outside], 0.2)
+        if is_filter or not (
+            _has_sharp_edges(receiver, first, stop) or _has_shelf(receiver[outside], size, is_centred)
+        ):
+            if len(inside) * (2 if is_real else 1) < 0.7 * size and top > 10 * beside:
+                doubt = (
+                    "part of the band stands far above the rest throughout; that was taken for the receiver's "
+                    "passband, though a signal that fills it would look the same"
+                )
+            break
+        beside = max(beside, min(receiver[(first - 4) % size], receiver[(stop + 3) % size], 2 * beside))
+        hump = _widened(np.isin(np.arange(size), inside), receiver > 1.2 * beside)
+        receiver[hump] = beside
+        if np.mean(is_stationary[inside]) > 0.5:
+            plateaus.append(Plateau(first, stop, float(beside)))
+        else:
+            base[hump] = beside
+    is_passband = receiver > receiver.max() / 4
+    is_carrier = _widened(steady > _RIPPLE * base, steady > 1.15 * base)
+    if np.mean(is_stationary[is_passband] | is_carrier[is_passband]) < 0.5:
+        doubt = "the noise could not be seen: the quietest level of the band fluctuates as a signal does"
+    floor = np.maximum(np.where(is_carrier, base, steady), receiver.max() / _STOPBAND)
+    return floor, is_passband, tuple(plateaus), doubt
+
+
+def _opened(spectrum: Array, width: float) -> Array:
+    """The spectrum without humps narrower than `width` bins."""
+    return running(running(spectrum, int(width) | 1, "min"), int(width) | 1, "max")
+
+
+def _widened(marked: Array, allowed: Array) -> Array:
+    """The runs of `allowed` that hold a marked bin."""
+    runs = np.cumsum(~allowed)
+    runs[runs == runs[-1]] *= not allowed[0]  # the last run goes on into the first
+    return np.asarray(marked | (allowed & (np.bincount(runs, marked & allowed)[runs] > 0)))
+
+
+def _highest_band(spectrum: Array) -> tuple[int, int]:
+    """The bins around the highest that lie within 6 dB of it, or within half its height if that is less."""
+    size, peak, top = len(spectrum), int(spectrum.argmax()), spectrum.max()
+    height = top / spectrum.min()
+    is_low = np.roll(spectrum, -peak) < top / min(np.sqrt(height), 4)
+    if height < _RIPPLE:
+        return 0, size
+    return peak - int(is_low[::-1].argmax()), peak + int(is_low.argmax())
+
+
+def _has_sharp_edges(spectrum: Array, first: int, stop: int) -> bool:
+    """Whether most of the fall at both edges happens within four bins, which no receiver's filter manages."""
+    levels = np.log(
+        spectrum.take([[first + 2, first - 3, first - 10], [stop - 3, stop + 2, stop + 9]], mode="wrap")
+    )
+    near, far = levels[:, 0] - levels[:, 1], levels[:, 0] - levels[:, 2]
+    return bool(np.all((near > np.log(3)) & (near > 0.7 * far)))
+
+
+def _has_shelf(outside: Array, size: int, is_centred: bool) -> bool:
+    """Whether flat noise shows beside a band: more of it than a receiver's filter would leave."""
+    return bool(
+        np.count_nonzero(outside < 1.3 * np.quantile(outside, 0.2)) > size * (0.25 if is_centred else 0.1)
+    )

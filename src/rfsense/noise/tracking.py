@@ -1,0 +1,39 @@
+"""A receiver's gain from row to row of a spectrogram, read from the quietest parts of the band."""
+
+import numpy as np
+
+from rfsense.core.types import Array
+from rfsense.noise.plateaus import running
+
+#: The independent powers in one bin of a row: eight Hann frames that overlap by half.
+ROW_TERMS = 7.6
+_PARTS = 32
+#: The gain is a median over this many rows, so it keeps steps and passes over bursts and dips.
+_SMOOTHING = 15
+#: A rise of the whole band by more than this factor is the gain's only if it lasts a quarter of the window.
+MOST_SWING = 3.0
+
+
+def track_gain(rows: Array, floor: Array, bins: Array) -> tuple[Array, Array]:
+    """The gain of each row over `floor`, judged in `bins`, and whether the row is no dip under that gain."""
+    parts = min(_PARTS, len(bins) // 8)
+    if parts < 2:
+        return np.ones(len(rows)), np.ones(len(rows), bool)
+    weights = np.zeros((rows.shape[1], parts), np.float32)
+    part = np.arange(len(bins)) * parts // len(bins)
+    weights[bins, part] = 1 / floor[bins] / np.bincount(part)[part]
+    ratios = np.sort(rows @ weights, axis=1)
+    deviation = np.sqrt(2 * parts / len(bins) / ROW_TERMS)
+    is_quiet = ratios <= ratios[:, 1:2] * (1 + 6 * deviation)
+    level = np.maximum((ratios * is_quiet).sum(axis=1) / is_quiet.sum(axis=1), 1e-12)
+    keeps_shape = ratios[:, 3 * parts // 4] < np.minimum(2 * level, MOST_SWING * ratios[:, 0]) * (
+        1 + deviation
+    )
+    span = max(len(rows) // 4, 2 * _SMOOTHING) | 1
+    lasting = running(running(level, span, "min", 1.0), span, "max", 0.0) if len(rows) > span else level.min()
+    is_gain = level < MOST_SWING * np.where(keeps_shape, lasting, np.minimum(lasting, 1))
+    if not is_gain.any():
+        return np.ones(len(rows)), np.ones(len(rows), bool)
+    smooth = running(level[is_gain], _SMOOTHING, "median", "mirror")
+    gain = np.interp(np.arange(len(rows)), np.flatnonzero(is_gain), smooth)
+    return gain, level > gain / 2

@@ -1,0 +1,222 @@
+"""One window from stored numbers to pieces. Only its noise depends on the window before."""
+
+from concurrent.futures import Future
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from rfsense.core.types import Array
+from rfsense.noise.spectrogram import BINS, FRAMES, ROW_SAMPLES, NoiseModel, learn_noise
+from rfsense.recordings.coding import Coding
+from rfsense.spectrum.scanning.close_ups import take_close_ups
+from rfsense.spectrum.scanning.conditioning import BLOCK, Conditioned, condition
+from rfsense.spectrum.scanning.dependence import note_dependence
+from rfsense.spectrum.scanning.masking import Mask
+from rfsense.spectrum.scanning.pieces import Piece, flat_piece
+from rfsense.spectrum.scanning.search import search
+from rfsense.spectrum.scanning.settings import Settings
+from rfsense.spectrum.scanning.spectrograms import SCALES, Spectrograms, Workspace
+from rfsense.spectrum.scanning.windows import Excerpt
+
+#: The samples at the start of a window in which the noise is also sought between packets.
+_BRIEF_SAMPLES = 1 << 16
+#: Without noise, whatever is this far under the strongest signal is taken for its rounding.
+_NOISELESS_RANGE = 1e-5
+#: The floor is never further under the strongest signal than single precision resolves.
+_PRECISION = 1e-13
+#: The receiver clips if this share of the numbers is at its limits.
+_CLIPPED = 0.01
+_NO_SKIRTS = np.zeros((2, 1))
+
+
+@dataclass(frozen=True)
+class Findings:
+    """What the core of a window holds. Times count from the start of the tuning; powers are in stored units.
+
+    Attributes:
+        picture: Its spectrogram, in steps of `picture_hop` samples.
+        gain: The gain of its rows, with those of the context.
+    """
+
+    start: int
+    stop: int
+    is_last: bool
+    pieces: list[Piece]
+    clicks: list[Piece]
+    dc_power: float
+    noise: NoiseModel
+    gain_start: int
+    has_dropouts: bool
+    picture: Array
+    picture_hop: int
+
+
+def analyse(
+    excerpt: Excerpt,
+    settings: Settings,
+    coding: Coding | None,
+    workspace: Workspace,
+    before: Future[NoiseModel | None],
+    after: Future[NoiseModel | None],
+) -> Findings:
+    """Analyse a window. `before` gives the noise of the window before, and `after` is given this one's."""
+    try:
+        channels, length, _ = excerpt.numbers.shape
+        samples = workspace.array("samples", channels, length, 2)
+        clean = condition(excerpt.numbers, coding.zero if coding else 0.0, samples)
+        window = Spectrograms(samples, length, workspace)
+        frames = window[BINS].power(0, window[BINS].frames)
+        # Clipping compresses the noise and every weaker signal, so neither can be judged meanwhile.
+        is_clipped = clean.at_rail > _CLIPPED
+        is_blind = clean.dead | is_clipped if is_clipped.mean() < 0.9 else clean.dead
+        window.clipped = is_clipped if is_clipped.any() else None
+        rows, is_live = _rows(frames, BINS, is_blind)
+        if is_live.sum() < min(16, len(rows) // 4):
+            is_blind, is_live = clean.dead, _rows(frames, BINS, clean.dead)[1]
+        brief = window[SCALES[0]].power(0, min(length, _BRIEF_SAMPLES) // window[SCALES[0]].hop)
+        brief, is_brief_live = _rows(brief, SCALES[0], is_blind)
+        rounding = excerpt.numbers.shape[2] / 12 / 4 / clean.unit if coding else 0.0
+        prior = before.result()
+        window.noise = _noise(
+            rows,
+            brief[is_brief_live],
+            is_live,
+            float(clean.dead.mean()),
+            rounding,
+            settings,
+            _scaled(prior, 1 / clean.unit),
+        )
+        noise = _scaled(window.noise, clean.unit)
+        assert noise
+        after.set_result(noise if noise.is_noise else prior)
+    except BaseException as error:
+        after.set_exception(error)
+        raise
+    if noise.is_noise:
+        window.masks += _dropouts(clean.dead, length)
+    window.masks += _dc_wander(clean, window)
+    pieces = search(window, settings) if not clean.dead.all() else []
+    pieces = [
+        piece for piece in pieces if piece.stop > excerpt.core.start and piece.start < excerpt.core.stop
+    ]
+    note_dependence(pieces, window, settings)
+    take_close_ups(pieces, window, settings)
+    pieces += _plateaus(window.noise, length, settings.is_real)
+    clicks = [
+        flat_piece(start, stop, 0 if settings.is_real else -0.5, 0.5, power, background)
+        for start, stop, power, background in clean.clicks.tolist()
+        if int(start) in excerpt.core
+    ]
+    for piece in pieces:
+        at_rail = clean.at_rail[int(piece.start // BLOCK) : int(piece.stop // BLOCK) + 1]
+        piece.is_clipped = bool(at_rail.sum() * BLOCK > max(_CLIPPED * piece.on, 2)) and not all(
+            piece.is_open
+        )
+        _confine(piece, excerpt.core)
+    for piece in pieces + clicks:
+        piece.move(excerpt.first)
+        piece.energy, piece.noise = piece.energy * clean.unit, piece.noise * clean.unit
+    picture, hop = (frames, BINS // 2) if len(excerpt.core) == length < 1 << 20 else (rows, ROW_SAMPLES)
+    return Findings(
+        excerpt.first + excerpt.core.start,
+        excerpt.first + excerpt.core.stop,
+        excerpt.is_last,
+        pieces,
+        clicks,
+        clean.dc_power * clean.unit,
+        noise,
+        excerpt.first,
+        noise.is_noise and bool(clean.dead.any()),
+        picture[excerpt.core.start // hop : excerpt.core.stop // hop] * np.float64(clean.unit),
+        hop,
+    )
+
+
+def _rows(frames: Array, size: int, dead: Array) -> tuple[Array, Array]:
+    """Means of `FRAMES` frames, and which of them are clear of the blocks that are `dead`."""
+    count = len(frames) // FRAMES
+    rows = np.full(FRAMES, 1 / FRAMES, np.float32) @ frames[: count * FRAMES].reshape(count, FRAMES, size)
+    if not dead.any():
+        return rows, np.ones(count, bool)
+    edges = np.arange(count + 1) * (FRAMES * size // 2) // BLOCK
+    below = np.concatenate([[0], np.cumsum(dead)])
+    return rows, below[np.minimum(edges[1:] + 3, len(dead))] == below[np.maximum(edges[:-1] - 2, 0)]
+
+
+def _noise(
+    rows: Array,
+    brief: Array,
+    is_live: Array,
+    dead: float,
+    rounding: float,
+    settings: Settings,
+    prior: NoiseModel | None,
+) -> NoiseModel:
+    strongest = max(float(rows.max()), 1e-20)
+    if is_live.sum() >= 2 and (prior or dead < 0.5):
+        noise = learn_noise(
+            rows, brief, is_live, max(rounding, _PRECISION * strongest), settings.is_real, prior
+        )
+        if prior or not dead or noise.floor.max() > _NOISELESS_RANGE * strongest:
+            return noise
+    if prior:
+        return replace(prior, gain=np.ones(len(rows)))
+    floor, nothing = np.full(BINS, _NOISELESS_RANGE * strongest), np.zeros(BINS)
+    return NoiseModel(floor, nothing, nothing, floor, np.ones(len(rows)), is_noise=False)
+
+
+def _scaled(noise: NoiseModel | None, factor: float) -> NoiseModel | None:
+    if noise is None:
+        return None
+    plateaus = tuple(replace(plateau, beside=plateau.beside * factor) for plateau in noise.plateaus)
+    floor, fixed, steady = noise.floor * factor, noise.fixed * factor, noise.steady * factor
+    return replace(noise, floor=floor, fixed=fixed, steady=steady, plateaus=plateaus)
+
+
+def _dropouts(dead: Array, length: int) -> list[Mask]:
+    """Nothing can be seen in a constant stretch, nor in the frames that its edges cut."""
+    edges = np.flatnonzero(np.diff(dead, prepend=False, append=False)).reshape(-1, 2) * BLOCK
+    return [
+        Mask(
+            (start - 2.0 * BLOCK, stop + 2.0 * BLOCK, -0.5, 0.5),
+            (-0.5, 0.5),
+            1e4,
+            1e4,
+            0,
+            1.0,
+            _NO_SKIRTS,
+            1.0,
+        )
+        for start, stop in edges.tolist()
+    ]
+
+
+def _dc_wander(clean: Conditioned, window: Spectrograms) -> list[Mask]:
+    """A DC offset moves a little with the gain, and what is left of it is no signal."""
+    power, edge = clean.dc_power / 100 + 2 * clean.dc_error, 0.5 / window.length
+    box = (0.0, float(window.length), -edge, edge)
+    return (
+        [Mask(box, (0.0, 0.0), power, np.inf, 0, 1.0, _NO_SKIRTS, window.noise.density(0, 0))]
+        if power
+        else []
+    )
+
+
+def _plateaus(noise: NoiseModel, length: int, is_real: bool) -> list[Piece]:
+    pieces = []
+    for plateau in noise.plateaus:
+        low, high = (plateau.first - 0.5) / BINS - 0.5, (plateau.stop - 0.5) / BINS - 0.5
+        low = max(low, 0) if is_real else low
+        if high > low:
+            power = max(noise.density(low, high) - plateau.beside, plateau.beside) * (high - low)
+            pieces.append(flat_piece(0, length, low, high, power, plateau.beside))
+            pieces[-1].is_open, pieces[-1].is_background = (True, True), True
+    return pieces
+
+
+def _confine(piece: Piece, core: range) -> None:
+    """Leave to the neighbouring windows what lies in their cores."""
+    start, stop = max(piece.start, core.start), min(piece.stop, core.stop)
+    share = (stop - start) / piece.length
+    piece.is_open = piece.is_open[0] or start > piece.start, piece.is_open[1] or stop < piece.stop
+    piece.start, piece.stop, piece.on, piece.energy = start, stop, piece.on * share, piece.energy * share
