@@ -143,7 +143,11 @@ def _maps(
     decades, threshold = evidence / np.log(10), 1 - np.log10(result.pfa)
     darkest = np.clip(decades.max(), threshold, 3 * threshold)
     panels: list[tuple[Array, str, dict[str, Any]]] = [
-        (level, "Power before adaptation (dB)", {"cmap": "viridis"}),
+        (
+            level,
+            "Power (dB)" if result.setup.chain == "frames" else "Power before adaptation (dB)",
+            {"cmap": "viridis"},
+        ),
         (decades, "Strongest test (−log₁₀ p)", {"cmap": "Greys", "vmin": 0, "vmax": darkest}),
     ]
     figure = new_figure(11, 4)

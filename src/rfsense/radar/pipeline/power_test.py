@@ -72,7 +72,7 @@ def with_steady_cells_exposed(level: Array, power: Array, length: int) -> Array:
 def clutter_rows(power: Array, grid: tuple[int, int]) -> Array:
     """Which rows of a windowed FFT's ``(steering vectors, cells)`` power hold clutter, or lie beside it.
 
-    Receiver noise is Gaussian. That clutter is, no scene of ordinary size can show far enough into the tail.
+    Receiver noise is Gaussian. That clutter is, no small scene can show far enough into the tail.
     """
     broad = levels(power, 1, 0, is_local=False)[0].reshape(grid)
     is_raised = broad > broad.min() * _ABOVE_NOISE * np.exp(7 / np.sqrt(min(power.shape[1], 4096)))

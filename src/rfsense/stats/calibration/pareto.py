@@ -26,6 +26,8 @@ _BULK_EVIDENCE, _BULK_EXCESS, _SAMPLE_CELLS = 3.5, 1.1, 16_384
 #: Between these quantiles, an exponential's logarithm spans this much, with this error times √cells. A few percent of
 #: targets add less than the slack.
 _SPREAD_SHARES, _SPREAD, _SPREAD_ERROR, _SPREAD_SLACK = (0.2, 0.8), 1.976, 2.27, 0.06
+#: So many cells would show in their bulk any texture that matters.
+_CONVINCING_CELLS = 8192
 _MOST_OUTLYING = 0.2
 _SHAPES = np.linspace(-0.5, 3, 701) + 1e-4
 
@@ -52,11 +54,13 @@ def fit_pareto(evidence: Array, is_uneven: bool = False, doubtful: Array | None 
 
     Each step goes to a rarer quantile, after setting aside what the last step's fit cannot explain. So a tail
     that grows gradually is followed, and targets that stand apart from it are not. If the scene is not known to
-    be uneven and its bulk shows no spikes, only the `doubtful` rows are fitted, and the rest are left as they are.
+    be uneven and its bulk shows no spikes, only the `doubtful` rows of a small scene are fitted.
     """
     rows = len(evidence)
     is_spiky = is_uneven or _is_spiky(evidence)
-    fitted = np.full(rows, is_spiky) | (False if doubtful is None else doubtful)
+    fitted = np.full(rows, is_spiky) | (
+        False if doubtful is None or evidence.shape[1] >= _CONVINCING_CELLS else doubtful
+    )
     scale, shape = np.ones(rows), np.zeros(rows)
     if fitted.any():
         evidence = evidence if is_spiky else evidence[fitted]
