@@ -68,7 +68,7 @@ def rows(folder):
 
 def sensor_rows():
     person = [presence.Person(snr_db=25, unevenness=0.2)]
-    for sensor, frame_rate in {"pulsed": 20, "cw": 1000, "fmcw": 20, "csi": 100}.items():
+    for sensor, frame_rate in {"pulsed": 20, "cw": 128, "fmcw": 20, "csi": 100}.items():
         samples = presence.simulate(
             person, duration_s=60, frame_rate=frame_rate, sensor=sensor, seed=0
         ).samples
