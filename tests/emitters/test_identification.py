@@ -7,7 +7,7 @@ import rfsense
 from rfsense import emitters
 from rfsense.core.errors import InputError
 from rfsense.recordings import write_recording
-from rfsense.signals import complex_noise
+from rfsense.signals import complex_noise, gmsk
 
 
 def capture(rng, records, gap=4000):
@@ -87,12 +87,12 @@ def test_bursts_of_two_transmitters_in_one_capture_are_annotated(scene, known, r
     assert [mark["core:sample_start"] for mark in marks] == pytest.approx(4000 + 7000 * np.arange(9), abs=200)
 
 
-def test_a_faint_sliver_beside_the_bursts_is_no_burst_of_its_own(known, rng):
-    spectra = complex_noise(rng, (4, 8000), 100) * (abs(np.fft.fftfreq(8000)) < 0.08)
-    stream = np.r_[np.pad(np.fft.ifft(spectra, norm="ortho"), ((0, 0), (9000, 0))).ravel(), np.zeros(9000)]
-    stream[9000:-9000] += 0.3 * np.exp(-2j * np.pi * 0.14 * np.arange(len(stream) - 18000))
-    bursts = emitters.identify(known, stream + complex_noise(rng, len(stream))).bursts
-    assert [burst.count for burst in bursts] == pytest.approx([8000] * 4, abs=400)
+def test_bursts_are_found_beside_a_louder_signal_that_fills_the_capture(scene, known, rng):
+    stream = capture(rng, scene.samples[0, 4])
+    steady = 3 * gmsk(rng, stream.shape, 128) * np.exp(2j * np.pi * 0.46 * np.arange(len(stream)))
+    result = emitters.identify(known, stream + steady, scene.sample_rate)
+    assert [burst.count for burst in result.bursts] == pytest.approx([3000] * 5, abs=100)
+    assert result.emitter == "tx1"
 
 
 @pytest.mark.slow

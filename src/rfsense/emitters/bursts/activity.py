@@ -1,4 +1,4 @@
-"""Whether a transmitter is on, and when, from the samples alone."""
+"""Whether a record that is already cut holds a signal, and where the silence at its ends stops."""
 
 import numpy as np
 from scipy import fft, ndimage
@@ -7,25 +7,15 @@ from rfsense.core.types import Array
 from rfsense.emitters.features.band import find_band, kurtosis
 from rfsense.emitters.features.base import unit_power
 from rfsense.emitters.features.prefix import shows_prefix
-from rfsense.signals.series import runs
+from rfsense.signals.series import squared
 
-LEVEL_BLOCK = 64
-#: Standard deviations between the quiet and the loud level, for the two to count as distinct.
-_DISTINCT = 7.0
 _SPUR_BINS = 128
-
-
-def block_levels(samples: Array, block: int) -> Array:
-    """The mean power of each whole block."""
-    count = len(samples) // block
-    levels: Array = np.square(abs(samples[: count * block]), dtype=float).reshape(count, block).mean(axis=1)
-    return levels
 
 
 def loud_part(samples: Array) -> tuple[int, int]:
     """The start and stop of a record, less any stretch at its ends that is over 10 dB quieter."""
     block = max(16, len(samples) // 256)
-    levels = block_levels(samples, block)
+    levels = squared(samples[: len(samples) // block * block].astype(complex)).reshape(-1, block).mean(axis=1)
     if len(levels) < 8:
         return 0, len(samples)
     quiet, loud = np.sort(levels)[[len(levels) // 16, -1 - len(levels) // 50]]
@@ -34,28 +24,6 @@ def loud_part(samples: Array) -> tuple[int, int]:
     on = np.flatnonzero(levels > max(4 * quiet, loud / 100))
     first, last = max(int(on[0]) - 1, 0), int(on[-1]) + 2
     return first * block, len(samples) if last >= len(levels) else last * block
-
-
-def louder_stretches(levels: Array) -> list[tuple[int, int]]:
-    """Starts and stops, in samples, where `block_levels` of `LEVEL_BLOCK` keep to the upper of two levels.
-
-    The levels are averaged over more and more blocks until two stand apart; if none do, nothing is returned.
-    """
-    for width in (1, 3, 7, 15):
-        if len(levels) < 8 * width or not levels.any():
-            break
-        smoothed = np.log(np.maximum(ndimage.uniform_filter1d(levels, width), 1e-9 * levels.max()))
-        quiet, loud = np.quantile(smoothed, [0.03, 0.97])
-        for _ in range(3):
-            on = smoothed > (quiet + loud) / 2
-            if on.all() or not on.any():
-                return []
-            quiet, loud = np.median(smoothed[~on]), np.median(smoothed[on])
-        scatter = 1.48 * np.median(abs(smoothed - np.where(on, loud, quiet)))
-        if loud - quiet > max(_DISTINCT * scatter, 0.3):
-            on = ndimage.median_filter(on.astype(np.int8), 2 * width + 1, mode="nearest")
-            return [(run.start * LEVEL_BLOCK, run.stop * LEVEL_BLOCK) for run in runs(on > 0)]
-    return []
 
 
 def holds_signal(samples: Array) -> bool:

@@ -10,13 +10,11 @@ import numpy as np
 from rfsense.core.errors import InputError
 from rfsense.core.types import Array
 from rfsense.emitters.bursts.activity import (
-    LEVEL_BLOCK,
-    block_levels,
     holds_signal,
     loud_part,
-    louder_stretches,
 )
-from rfsense.emitters.features.base import at_least, evenly
+from rfsense.emitters.features.band import find_band
+from rfsense.emitters.features.base import at_least, evenly, unit_power
 from rfsense.emitters.features.csi import looks_like_csi
 from rfsense.emitters.features.hardware import SHORTEST_RECORD
 from rfsense.recordings.recording import Recording
@@ -44,6 +42,7 @@ class Span:
     stop: int
     band: tuple[float, float] | None = None
     others: tuple[tuple[float, float], ...] = ()
+    snr_db: float = np.inf
 
 
 @dataclass
@@ -157,106 +156,58 @@ def _runs_down_columns(recording: Recording) -> bool:
 
 
 def _add_capture(segments: Segmentation, rows: Rows, row: Span, record_length: int) -> None:
-    bursts, are_clear = _scan(rows, row)
-    # A signal that fills its file can waver enough to set the scanner off; then the gaps hold it too.
-    if bursts and not are_clear and _gaps_hold_signal(rows, row, bursts):
-        bursts = []
-    missed = _missed(_louder_stretches(rows, row), bursts)
-    if bursts:  # the scanner has its reasons for leaving out clicks
-        missed = [span for span in missed if span.stop - span.start >= 8 * LEVEL_BLOCK]
-    if missed and (bursts or not _gaps_hold_signal(rows, row, missed)):
-        bursts = sorted(_missed(bursts, missed) + missed, key=lambda burst: burst.start)
-    if bursts:
-        _add_trimmed(segments, rows, bursts, keep_silence=False)
+    """Add the scanner's bursts, or else equal cuts of a signal that fills the capture."""
+    bursts = _scan(rows, row)
+    if bursts and not _is_filled(rows, row, bursts):
+        segments.records += bursts
         segments.silences += _gaps(row, bursts)
     elif holds_signal(rows.read(row)):
         starts = range(0, max(rows.length - record_length, 0) + 1, record_length)
         _add_trimmed(segments, rows, [Span(row.row, s, min(s + record_length, rows.length)) for s in starts])
 
 
-def _gaps_hold_signal(rows: Rows, row: Span, bursts: Sequence[Span]) -> bool:
+def _is_filled(rows: Rows, row: Span, bursts: Sequence[Span]) -> bool:
+    """Whether the scanner's events are only the wavering of a signal that fills the capture.
+
+    They are if the gaps hold a signal too, in the band of most events, and the events add little to its power.
+    Where the gaps are too short to tell, they are if they are faint.
+    """
     gaps = [rows.read(gap)[:16384] for gap in evenly(_gaps(row, bursts), 16)]
-    return bool(gaps) and holds_signal(np.concatenate(gaps))
+    if sum(map(len, gaps)) < min(4096, rows.length / 4):
+        return bool(np.median([burst.snr_db for burst in bursts]) < 6) and holds_signal(rows.read(row))
+    off = np.concatenate(gaps)
+    on = np.concatenate([rows.read(burst)[:16384] for burst in evenly(bursts, 16)])
+    if on.astype(complex).var() > 2 * off.astype(complex).var() or not holds_signal(off):
+        return False
+    filler = find_band(unit_power(off - off.mean()))
+    low, high = filler.low - filler.width / 8, filler.high + filler.width / 8
+    return sum(b.band[0] < high and b.band[1] > low for b in bursts if b.band) >= len(bursts) / 2
 
 
-def _louder_stretches(rows: Rows, row: Span) -> list[Span]:
-    """Bursts by power alone. They find what is too wide or too often on for the scanner to learn the noise."""
-    pieces = (replace(row, start=start) for start in range(0, rows.length, LONGEST_RECORD))
-    levels = np.concatenate([block_levels(rows.read(piece), LEVEL_BLOCK) for piece in pieces])
-    return [Span(row.row, start, min(stop, row.stop)) for start, stop in louder_stretches(levels)]
-
-
-def _missed(spans: Sequence[Span], found: Sequence[Span]) -> list[Span]:
-    """The spans of which less than half lies within those that were found."""
-    if not found:
-        return list(spans)
-    starts = np.array([span.start for span in found])
-    stops = np.maximum.accumulate([span.stop for span in found])
-    starts[1:] = np.maximum(starts[1:], stops[:-1])
-    edges = np.column_stack([starts, stops]).ravel()
-    covered = np.r_[0, np.cumsum(stops - starts)].repeat(2)[1:-1]
-    within = np.diff(np.interp(np.reshape([(s.start, s.stop) for s in spans], (-1, 2)), edges, covered))[:, 0]
-    return [span for span, inside in zip(spans, within, strict=True) if inside < (span.stop - span.start) / 2]
-
-
-def _scan(rows: Rows, row: Span) -> tuple[list[Span], bool]:
-    """The scanner's bursts, and whether they stand well above the rest."""
+def _scan(rows: Rows, row: Span) -> list[Span]:
+    """The scanner's events that are long enough to measure."""
     from rfsense.spectrum import scan
 
     recording, rate = rows.recording, rows.recording.sample_rate or _NOMINAL_RATE
     place = np.unravel_index(row.row, recording.shape[:-1]) if recording.ndim > 1 else ()
     try:
-        found = scan(
-            recording[(*map(int, place), slice(None))] if place else recording, rate, bridge_s=0.0, jobs=1
-        )
+        found = scan(recording[(*map(int, place), slice(None))] if place else recording, rate, jobs=1)
     except InputError:  # too short to learn the noise from
-        return [], False
+        return []
 
     def span(event: Any) -> Span:
         stop = min(round(event.end_s * rate), rows.length)
-        return Span(row.row, round(event.start_s * rate), stop, (event.low_hz / rate, event.high_hz / rate))
+        return Span(
+            row.row,
+            round(event.start_s * rate),
+            stop,
+            (event.low_hz / rate, event.high_hz / rate),
+            snr_db=np.inf if event.snr_db is None else event.snr_db,
+        )
 
     events = [event for event in found.detections if (event.end_s - event.start_s) * rate >= SHORTEST_RECORD]
-    clear = bool(events) and np.median([np.inf if e.snr_db is None else e.snr_db for e in events]) >= 6
-    bursts = _without_fringes(_joined([span(event) for event in events]))
-    return _with_others(bursts, [span(event) for event in found.carriers]), bool(clear)
-
-
-def _joined(events: Sequence[Span]) -> list[Span]:
-    """Join events that start and stop together: they are one wide burst, split by fades in its band."""
-    bursts: list[Span] = []
-    for event in events:
-        last, slack = bursts[-1] if bursts else None, (event.stop - event.start) / 10 + 128
-        if (
-            last
-            and last.band
-            and event.band
-            and max(event.start - last.start, abs(event.stop - last.stop)) < slack
-        ):
-            band = min(last.band[0], event.band[0]), max(last.band[1], event.band[1])
-            bursts[-1] = replace(last, stop=max(last.stop, event.stop), band=band)
-        else:
-            bursts.append(event)
-    return bursts
-
-
-def _without_fringes(bursts: Sequence[Span]) -> list[Span]:
-    """Drop each sliver that starts or stops with a far wider burst beside it: it is that burst's faded edge."""
-
-    def is_fringe(sliver: Span, burst: Span) -> bool:
-        assert sliver.band
-        assert burst.band
-        width = burst.band[1] - burst.band[0]
-        apart = max(sliver.band[0] - burst.band[1], burst.band[0] - sliver.band[1])
-        late = min(abs(sliver.start - burst.start), abs(sliver.stop - burst.stop))
-        is_beside = 4 * (sliver.band[1] - sliver.band[0]) < width and apart < width
-        return is_beside and late < (burst.stop - burst.start) / 10 + 128
-
-    return [
-        burst
-        for index, burst in enumerate(bursts)
-        if not any(is_fringe(burst, other) for other in bursts[max(index - 4, 0) : index + 17])
-    ]
+    bursts = sorted(map(span, events), key=lambda burst: burst.start)
+    return _with_others(bursts, [span(event) for event in found.carriers])
 
 
 def _with_others(bursts: Sequence[Span], carriers: Sequence[Span]) -> list[Span]:
@@ -267,12 +218,11 @@ def _with_others(bursts: Sequence[Span], carriers: Sequence[Span]) -> list[Span]
         later = [other for other in bursts[index + 1 : index + 17] if other.start < burst.stop]
         assert burst.band
         low, high = burst.band
-        margin = (high - low) / 4
-        bands = [
-            o.band
-            for o in ongoing + later
-            if o.band and (o.band[0] > high + margin or o.band[1] < low - margin)
-        ]
+        bands = []
+        for other_low, other_high in (other.band for other in ongoing + later if other.band):
+            # The skirts of a loud neighbour reach far, so some of the room between goes with it.
+            if (room := max(other_low - high, low - other_high)) > (high - low) / 8:
+                bands.append((other_low - room / 4, other_high + room / 4))
         marked.append(replace(burst, others=tuple(bands)))
         ongoing.append(burst)
     return marked
@@ -288,9 +238,7 @@ def _gaps(row: Span, bursts: Sequence[Span]) -> Iterator[Span]:
         quiet_from = max(quiet_from, stop)
 
 
-def _add_trimmed(
-    segments: Segmentation, rows: Rows, spans: Sequence[Span], keep_silence: bool = True
-) -> None:
+def _add_trimmed(segments: Segmentation, rows: Rows, spans: Sequence[Span]) -> None:
     """Add each span without the silence at its ends, such as a capture has before its trigger."""
     for span in spans:
         samples = rows.read(span)
@@ -302,5 +250,5 @@ def _add_trimmed(
         first, last = loud_part(samples)
         stop = span.stop if last == len(samples) else span.start + last
         segments.records.append(replace(span, start=span.start + first, stop=stop))
-        if keep_silence and max(first, len(samples) - last) > len(samples) // 16:
+        if max(first, len(samples) - last) > len(samples) // 16:
             segments.silences += _gaps(replace(span, stop=span.start + len(samples)), segments.records[-1:])

@@ -93,7 +93,7 @@ def _without(samples: Array, bands: Sequence[tuple[float, float]]) -> Array:
     frequency, spectrum = fft.fftfreq(len(samples)), fft.fft(samples)
     is_real = not np.iscomplexobj(samples)
     for low, high in bands:
-        spectrum[abs((abs(frequency) if is_real else frequency) - (low + high) / 2) <= 0.6 * (high - low)] = 0
+        spectrum[abs((abs(frequency) if is_real else frequency) - (low + high) / 2) <= (high - low) / 2] = 0
     filtered: Array = fft.ifft(spectrum)
     return filtered.real if is_real else filtered
 
