@@ -69,9 +69,9 @@ def test_bursts_of_unequal_lengths_are_written_as_enroll_takes_them(scene, rng, 
         )
         write_recording(tmp_path / "air" / f"{number}.npz", stream, sample_rate=scene.sample_rate)
     found = emitters.discover(tmp_path / "air", output=tmp_path / "found")
-    assert [len(device.bursts) for device in found.devices] == pytest.approx([15, 15], abs=1)
+    assert [len(device.bursts) for device in found.devices] == [15, 15]
     known = emitters.enroll(tmp_path / "found")
-    assert (known.recordings, known.records, known.accuracy) == (6, len(found.labels), 1)
+    assert (known.recordings, known.records, known.accuracy) == (6, 30, 1)
     names = [emitters.identify(known, own[4], scene.sample_rate).emitter for own in scene.samples]
     assert names == [f"device{found.labels[0] + 1}", f"device{found.labels[-1] + 1}", None, None]
 
