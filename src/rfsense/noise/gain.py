@@ -8,8 +8,8 @@ from scipy import special
 
 from rfsense.core.types import Array
 from rfsense.core.units import from_db, to_db
-from rfsense.noise.drift import FEWEST_TO_FOLLOW, block_scatter, follow_drift, is_unsteady
 from rfsense.noise.floor import FEWEST_TO_SORT, Floor, fit_floor, significant
+from rfsense.noise.running_floor import FEWEST_TO_FOLLOW, block_scatter, follow_drift, is_unsteady
 from rfsense.stats.laws.energy import Energy, EstimatedEnergy, GammaLaw
 
 #: A rise of up to this factor over the reference, if it does not switch, is taken for receiver gain.

@@ -20,7 +20,7 @@ from .result import Pause as Pause
 from .result import Position as Position
 from .result import PresenceResult as PresenceResult
 from .result import Verdict as Verdict
-from .sensors.layout import Layout as Layout
+from .sensors.range_axis import Layout as Layout
 from .simulation import Fan as Fan
 from .simulation import Flaws as Flaws
 from .simulation import Person as Person

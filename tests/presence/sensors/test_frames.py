@@ -4,7 +4,7 @@ import pytest
 from rfsense.core.errors import InputError
 from rfsense.presence import Layout, detect, simulate
 from rfsense.presence.sensors.frames import open_frames
-from rfsense.presence.sensors.layout import range_axis
+from rfsense.presence.sensors.range_axis import range_axis
 
 
 @pytest.mark.parametrize("baseband", [False, True])

@@ -12,7 +12,7 @@ from rfsense.presence.detection.verdicts import make_search
 from rfsense.presence.methods import DEFAULT_PFA, DEFAULT_STEP_S, DEFAULT_WINDOW_S
 from rfsense.presence.result import Verdict
 from rfsense.presence.sensors.frames import Frames, open_frames
-from rfsense.presence.sensors.layout import Layout
+from rfsense.presence.sensors.range_axis import Layout
 from rfsense.recordings import RecordingLike
 from rfsense.recordings.formats.table_pipe import TablePipe
 

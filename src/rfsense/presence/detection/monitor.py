@@ -14,7 +14,7 @@ from rfsense.presence.methods import DEFAULT_PFA, DEFAULT_STEP_S, DEFAULT_WINDOW
 from rfsense.presence.result import Verdict
 from rfsense.presence.sensors.frames import check_frame_rate
 from rfsense.presence.sensors.front_ends import FrontEnd
-from rfsense.presence.sensors.layout import Layout, range_axis
+from rfsense.presence.sensors.range_axis import Layout, range_axis
 
 
 class Monitor:

@@ -19,7 +19,7 @@ from rfsense.presence.paper.ahpd import ahpd_presence
 from rfsense.presence.paper.model import Model, load_model
 from rfsense.presence.result import Detection, Pause, PresenceResult, Verdict
 from rfsense.presence.sensors.frames import Frames, open_frames
-from rfsense.presence.sensors.layout import Layout
+from rfsense.presence.sensors.range_axis import Layout
 from rfsense.recordings import RecordingLike
 from rfsense.recordings import open as open_recording
 from rfsense.signals.series import equal_parts

@@ -11,7 +11,7 @@ from rfsense.core.errors import InputError
 from rfsense.core.types import Array
 from rfsense.presence.methods import SENSORS
 from rfsense.presence.sensors.front_ends import FrontEnd
-from rfsense.presence.sensors.layout import Layout, range_axis, scalar, stored_ranges, vector
+from rfsense.presence.sensors.range_axis import Layout, range_axis, scalar, stored_ranges, vector
 from rfsense.presence.sensors.timing import Timing, even_timing
 from rfsense.recordings import RecordingLike
 from rfsense.recordings.opening import as_recording

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from rfsense.core.types import Seed
 from rfsense.presence.detection.pipeline import detect
-from rfsense.presence.sensors.layout import Layout
+from rfsense.presence.sensors.range_axis import Layout
 from rfsense.presence.simulation import Fan, Flaws, Person, simulate
 from rfsense.report import presence as page
 from rfsense.report.page import Section
