@@ -36,6 +36,16 @@ def test_too_few_values_are_refused_with_the_number_needed(rng):
         law.threshold(1e-3)
 
 
+@pytest.mark.parametrize("count", [11, 31, 498, 500, 4321, 99_000])
+def test_the_advised_pfa_is_accepted(rng, count):
+    law = stats.calibrate(rng.random(count))
+    with pytest.raises(InputError) as refusal:
+        law.threshold(1e-6)
+    advised = float(str(refusal.value).split()[-3])
+    assert law.smallest_pfa <= advised < 1.1 * law.smallest_pfa
+    assert law.threshold(advised) < 1
+
+
 @pytest.mark.parametrize(
     ("values", "message"),
     [([], "too few"), ([1.0] * 50, "all equal"), ([*range(50), np.nan], "NaN"), (np.arange(50) * 1j, "real")],

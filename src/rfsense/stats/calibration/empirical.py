@@ -3,6 +3,7 @@
 import json
 import math
 from dataclasses import dataclass
+from decimal import ROUND_UP, Context
 from pathlib import Path
 
 import numpy as np
@@ -86,9 +87,10 @@ class Calibration(Law):
         count = self.values.size
         rank = min(math.floor(check_pfa(pfa) * (count + 1) * (1 + 1e-12)), count)
         if rank < FEWEST_EXCEEDANCES:
+            enough = Context(prec=2, rounding=ROUND_UP).divide(FEWEST_EXCEEDANCES, count)
             raise InputError(
                 f"{count:,} target-free values are too few to calibrate a pfa of {pfa:g}; give at least "
-                f"{FEWEST_EXCEEDANCES / pfa:,.0f} values, or a pfa of {self.smallest_pfa:.2g} or more"
+                f"{FEWEST_EXCEEDANCES / pfa:,.0f} values, or a pfa of {float(enough):g} or more"
             )
         return rank
 
