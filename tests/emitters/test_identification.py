@@ -1,3 +1,4 @@
+import h5py
 import numpy as np
 import pytest
 from scipy.io import savemat
@@ -223,9 +224,21 @@ def test_other_methods_survive_saving(rng, tmp_path, method):
             emitters.identify(enrolled, np.tile(samples[0, 2], 2))
 
 
-@pytest.mark.parametrize(("width", "suffix"), [(1, "npy"), (2, "npy"), (1, "csv"), (2, "csv"), (2, "mat")])
+def save_matlab_73(path, values):
+    with h5py.File(path, "w") as file:
+        file.create_dataset("x", data=values.T).attrs["MATLAB_class"] = "double"
+
+
+@pytest.mark.parametrize("width", [1, 2])
+@pytest.mark.parametrize("suffix", ["npy", "csv", "v4.mat", "v5.mat", "v73.mat"])
 def test_one_or_two_given_features_stay_features(rng, tmp_path, width, suffix):
-    savers = {"npy": np.save, "csv": np.savetxt, "mat": lambda path, values: savemat(path, {"x": values})}
+    savers = {
+        "npy": np.save,
+        "csv": np.savetxt,
+        "v4.mat": lambda path, values: savemat(path, {"x": values}, format="4"),
+        "v5.mat": lambda path, values: savemat(path, {"x": values}),
+        "v73.mat": save_matlab_73,
+    }
     for name, centre in (("a", 0), ("b", 50)):
         (tmp_path / name).mkdir()
         for number in range(4):

@@ -259,10 +259,6 @@ class _FirstPass:
                 self._rows + i: r[:_EXAMPLE_SAMPLES].copy() for i, r in zip(picked, records, strict=True)
             }
         remarks = [] if segments.kind in ("csi", "given") else self.instrument.tuning.remarks(rows.recording)
-        if segments.kind == "given" and rows.recording.format == "mat" and rows.recording.ndim == 1:
-            remarks.append(
-                "a MATLAB vector is read as one record; save a single feature's column as .npy or .csv"
-            )
         self.warnings += [f"{source.name}: {remark}" for remark in (*rows.recording.warnings, *remarks)]
         self.instrument = replace(self.instrument, kind=segments.kind)
         self.found.append((source, segments))

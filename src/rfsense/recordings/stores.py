@@ -129,6 +129,19 @@ def without_axis(store: Store, axis: int) -> Store:
     )
 
 
+class Column(Derived):
+    """A vector that its file holds as ``(n, 1)``."""
+
+
+def as_vector(store: Store) -> Store:
+    """Give a matrix of one row or one column a single axis, since MATLAB has no other way to store a vector."""
+    if len(store.shape) != 2 or 1 not in store.shape:
+        return store
+    if store.shape[0] == 1:
+        return without_axis(store, 0)
+    return Column(store.shape[:1], store.dtype, without_axis(store, 1).__getitem__)
+
+
 def paired(in_phase: Store, quadrature: Store) -> Store:
     """Join two stores of one shape into I/Q pairs along a new last axis."""
     dtype = np.result_type(in_phase.dtype, quadrature.dtype)

@@ -15,7 +15,7 @@ from rfsense.recordings.coding import count_coding, decode
 from rfsense.recordings.limits import check_dimensions
 from rfsense.recordings.names import iq_pairs
 from rfsense.recordings.recording import Capture, Recording
-from rfsense.recordings.stores import Store, paired, paired_fields, whole, without_axis
+from rfsense.recordings.stores import Column, Store, paired, paired_fields, whole, without_axis
 
 _SMALL_ARRAY_BYTES = 1 << 20
 _METADATA_ARRAYS = 200
@@ -87,6 +87,7 @@ def _recording(candidate: Candidate, format: str, drop_single_column: bool = Tru
     is_iq = candidate.is_iq or (not candidate.is_complex and len(shape) > 1 and shape[-1] == 2)
     if is_column := drop_single_column and len(shape) == 2 and shape[1] == 1:
         store = without_axis(store, 1)
+    is_column = is_column or isinstance(store, Column)
     coding = count_coding(store.dtype, is_iq)
     return Recording(format=format, store=store, is_iq=is_iq, is_column=is_column, coding=coding)
 

@@ -14,7 +14,7 @@ from rfsense.recordings.faults import parsing
 from rfsense.recordings.formats import acconeer, netcdf
 from rfsense.recordings.recording import Recording
 from rfsense.recordings.source import Source
-from rfsense.recordings.stores import Derived, Key, Store, transposed, whole, without_axis
+from rfsense.recordings.stores import Derived, Key, Store, as_vector, transposed, whole
 from rfsense.recordings.variables import from_variables
 
 MAGIC = b"\x89HDF\r\n\x1a\n"
@@ -102,8 +102,7 @@ def _as_in_matlab(store: Store, matlab_class: bytes | str | None) -> Store:
     """Undo the transposition of column-major arrays, and give vectors one axis."""
     if matlab_class in (b"char", "char"):
         return np.array(whole(store).astype("<u2").tobytes().decode("utf-16-le", errors="replace"))
-    store = transposed(store)
-    return without_axis(store, store.shape.index(1)) if len(store.shape) == 2 and 1 in store.shape else store
+    return as_vector(transposed(store))
 
 
 def write(file: IO[bytes], variables: Mapping[str, Any]) -> None:

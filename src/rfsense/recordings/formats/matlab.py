@@ -12,7 +12,7 @@ from rfsense.recordings.faults import parsing
 from rfsense.recordings.formats import hdf5, matlab5, pulson
 from rfsense.recordings.recording import Recording
 from rfsense.recordings.source import Source
-from rfsense.recordings.stores import Store
+from rfsense.recordings.stores import Store, as_vector
 from rfsense.recordings.variables import from_variables
 
 
@@ -34,7 +34,7 @@ def _version_4(source: Source) -> dict[str, Store]:
     limits.check_loadable(source.size)
     with source.open() as file:
         arrays = {name: value for name, value in loadmat(file).items() if isinstance(value, np.ndarray)}
-    return {name: array.ravel() if 1 in array.shape else array for name, array in arrays.items()}
+    return {name: as_vector(array) for name, array in arrays.items()}
 
 
 def write(file: IO[bytes], variables: Mapping[str, Any]) -> None:

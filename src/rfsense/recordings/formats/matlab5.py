@@ -17,7 +17,7 @@ import numpy as np
 from rfsense.recordings import limits
 from rfsense.recordings.coding import decode, decoded_dtype
 from rfsense.recordings.source import CHUNK_BYTES, Source, spooled
-from rfsense.recordings.stores import Derived, DiskArray, Extents, Store, paired, transposed
+from rfsense.recordings.stores import Column, Derived, DiskArray, Extents, Store, paired, transposed
 
 HEADER_BYTES = 128
 BYTE_ORDERS = {b"IM": "<", b"MI": ">"}
@@ -141,12 +141,14 @@ class _Walk:
         stored, dtype = np.dtype(self.order + _STORED_TYPES[element.kind]), np.dtype(_CLASS_TYPES[kind])
         if math.prod(shape) * stored.itemsize != element.size:
             raise ValueError(f"an array of shape {shape} has {element.size} bytes")
-        if len(shape) == 2 and 1 in shape:
+        is_vector, is_column = len(shape) == 2 and 1 in shape, shape[1:] == (1,)
+        if is_vector:
             shape = (math.prod(shape),)
         store = transposed(
             DiskArray(Extents(self.source, [(element.start, element.size)]), stored, shape[::-1])
         )
-        return Derived(shape, dtype, lambda key: store[key].astype(dtype, copy=False))
+        made = Column if is_column else Derived
+        return made(shape, dtype, lambda key: store[key].astype(dtype, copy=False))
 
     def _bytes(self, element: _Element) -> bytes:
         limits.check_limit("header bytes", element.size, _SMALL_BYTES, "save the recording again")
