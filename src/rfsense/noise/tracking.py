@@ -31,7 +31,9 @@ def track_gain(rows: Array, floor: Array, bins: Array) -> tuple[Array, Array]:
     )
     span = max(len(rows) // 4, 2 * _SMOOTHING) | 1
     lasting = running(running(level, span, "min", 1.0), span, "max", 0.0) if len(rows) > span else level.min()
-    is_gain = level < MOST_SWING * np.where(keeps_shape, lasting, np.minimum(lasting, 1))
+    swing = level / np.where(keeps_shape, lasting, np.minimum(lasting, 1))
+    # Where wide packets fill most rows, many of the others hold part of one.
+    is_gain = swing < (MOST_SWING if np.mean(swing < MOST_SWING) > 0.7 else MOST_SWING / 2)
     if not is_gain.any():
         return np.ones(len(rows)), np.ones(len(rows), bool)
     smooth = running(level[is_gain], _SMOOTHING, "median", "mirror")

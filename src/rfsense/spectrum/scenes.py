@@ -25,7 +25,7 @@ class Burst:
 
 def _wifi(duration_s: float, rng: np.random.Generator) -> Iterator[Burst]:
     """Three stations' packets, with at least the short interframe space between them."""
-    start, levels = 2e-4, rng.uniform(12, 25, 3)
+    start, levels = 2e-4, rng.uniform(8, 15, 3)
     while (end := start + 4e-6 * round(math.exp(rng.uniform(math.log(10), math.log(400))))) < duration_s:
         yield Burst(start, end, -8.28e6, 8.28e6, float(rng.choice(levels)), "ofdm")
         start = end + 16e-6 + rng.exponential(1e-4)
@@ -54,7 +54,7 @@ def _calls(duration_s: float, rng: np.random.Generator) -> Iterator[Burst]:
 
 def _broadcast(duration_s: float, rng: np.random.Generator) -> Iterator[Burst]:
     for centre in (-700e3, -300e3, 500e3):
-        yield Burst(0, duration_s, centre - 100e3, centre + 100e3, rng.uniform(5, 20), "fm")
+        yield Burst(0, duration_s, centre - 100e3, centre + 100e3, rng.uniform(3, 15), "fm")
 
 
 def _radar(duration_s: float, rng: np.random.Generator) -> Iterator[Burst]:

@@ -11,7 +11,7 @@ from rfsense.recordings.coding import Coding
 from rfsense.spectrum.scanning.close_ups import take_close_ups
 from rfsense.spectrum.scanning.conditioning import BLOCK, Conditioned, condition
 from rfsense.spectrum.scanning.dependence import note_dependence
-from rfsense.spectrum.scanning.masking import Mask
+from rfsense.spectrum.scanning.masking import NO_SKIRTS, Mask
 from rfsense.spectrum.scanning.pieces import Piece, flat_piece
 from rfsense.spectrum.scanning.search import search
 from rfsense.spectrum.scanning.settings import Settings
@@ -26,7 +26,6 @@ _NOISELESS_RANGE = 1e-5
 _PRECISION = 1e-13
 #: The receiver clips if this share of the numbers is at its limits.
 _CLIPPED = 0.01
-_NO_SKIRTS = np.zeros((2, 1))
 
 
 @dataclass(frozen=True)
@@ -34,7 +33,7 @@ class Findings:
     """What the core of a window holds. Times count from the start of the tuning; powers are in stored units.
 
     Attributes:
-        picture: Its spectrogram, in steps of `picture_hop` samples.
+        picture: Its spectrogram, in units of `picture_unit` and steps of `picture_hop` samples.
         gain: The gain of its rows, with those of the context.
     """
 
@@ -48,6 +47,7 @@ class Findings:
     gain_start: int
     has_dropouts: bool
     picture: Array
+    picture_unit: float
     picture_hop: int
 
 
@@ -127,7 +127,8 @@ def analyse(
         noise,
         excerpt.first,
         noise.is_noise and bool(clean.dead.any()),
-        picture[excerpt.core.start // hop : excerpt.core.stop // hop] * np.float64(clean.unit),
+        picture[excerpt.core.start // hop : excerpt.core.stop // hop].copy(),
+        clean.unit,
         hop,
     )
 
@@ -184,7 +185,7 @@ def _dropouts(dead: Array, length: int) -> list[Mask]:
             1e4,
             0,
             1.0,
-            _NO_SKIRTS,
+            NO_SKIRTS,
             1.0,
         )
         for start, stop in edges.tolist()
@@ -196,7 +197,7 @@ def _dc_wander(clean: Conditioned, window: Spectrograms) -> list[Mask]:
     power, edge = clean.dc_power / 100 + 2 * clean.dc_error, 0.5 / window.length
     box = (0.0, float(window.length), -edge, edge)
     return (
-        [Mask(box, (0.0, 0.0), power, np.inf, 0, 1.0, _NO_SKIRTS, window.noise.density(0, 0))]
+        [Mask(box, (0.0, 0.0), power, np.inf, 0, 1.0, NO_SKIRTS, window.noise.density(0, 0))]
         if power
         else []
     )

@@ -124,10 +124,11 @@ def _convert(
 
 @kernel
 def _add_envelope(pairs: Array, envelope: Array) -> None:
+    size = len(pairs) // len(envelope) // (2 * _CELL) * (2 * _CELL)  # a constant would be unrolled, not vectorised
     for cell in range(len(envelope)):
         total = np.float32(0)
-        for i in range(2 * _CELL):
-            value = pairs[np.uint64(2 * _CELL * cell + i)]
+        for i in range(size):
+            value = pairs[np.uint64(size * cell + i)]
             total += value * value
         envelope[cell] += total
 

@@ -49,7 +49,7 @@ def grow(
 ) -> tuple[int, int, bool, bool, float, int, int, int]:
     """The run of a profile that holds the best of the steps `anchor`, at the level of the steps `known`.
 
-    A proven gap is crossed if it is under `bridge` steps, or under the share `notch` of the run so far.
+    A proven gap is crossed if it is under `bridge` steps, or under the share `notch` of the run.
 
     Returns:
         The run's first step and its end; for each, whether the profile ended before the run was seen to;
@@ -88,7 +88,7 @@ def grow(
                 best, ends[side] = total, i
             if best - total < PROOF:
                 continue
-            allowed = max(bridge, notch * (ends[1] - ends[0] + 1))
+            allowed = max(bridge, notch * max(ends[1] - ends[0] + 1, known[1] - known[0]))
             rise, comes_on = 0.0, i + step
             while rise <= PROOF and (rise > 0 or abs(i - ends[side]) <= allowed):
                 i += step

@@ -9,7 +9,7 @@ import math
 import numpy as np
 from scipy import ndimage
 
-from rfsense.spectrum.scanning.cusum import OFF
+from rfsense.spectrum.scanning.cusum import OFF, RESUMED
 from rfsense.spectrum.scanning.pieces import Piece, band_gap, distance
 from rfsense.spectrum.scanning.relations import ALIKE, are_simultaneous, is_during, neighbours
 from rfsense.spectrum.scanning.settings import Settings
@@ -40,7 +40,8 @@ def note_dependence(pieces: list[Piece], window: Spectrograms, settings: Setting
     partners: dict[Piece, list[Piece]] = {piece: [] for piece in pieces}
     for pair in neighbours(pieces, lambda _: 0):
         short, long = sorted(pair, key=lambda piece: piece.length)
-        if band_gap(short, long) > 0 and is_during(short, long):
+        is_idle = all(long.is_open) and not any(short.is_open) and long.power < short.power / RESUMED
+        if not (is_idle or long.is_tone or short.is_tone) and band_gap(short, long) > 0 and is_during(short, long):
             partners[short].append(long)
     for piece, others in partners.items():
         others.sort(key=lambda other: distance(piece.centre, other.centre) ** 2 / other.power)

@@ -20,7 +20,10 @@ def sharpen(box: Box) -> float:
         depth = min(4 * blur, (box.length - 1 / box.width) / 2)
         if level < noise or depth < scale.hop:
             break
-        cuts, is_open = [], list(box.is_open)
+        # A signal that reaches only into the taper of a frame is not seen in it.
+        before, beyond = box.length, blur / 2 * (blur == box.time_size / 2)
+        box.start, box.stop = max(box.start - beyond, 0), min(box.stop + beyond, box.window.length)
+        cuts, is_open, depth = [], list(box.is_open), depth + beyond
         for side, span in enumerate([(box.start, box.start + depth), (box.stop - depth, box.stop)]):
             frames = scale.frames_of(*span)
             steps, evidence = lead_in(
@@ -28,7 +31,6 @@ def sharpen(box: Box) -> float:
             )
             is_open[side] = is_open[side] and (evidence < PROOF or steps * scale.hop < box.time_size / 4)
             cuts.append(0 if is_open[side] or steps == frames[1] - frames[0] else steps * scale.hop)
-        before = box.length
         box.start, box.stop, box.is_open = box.start + cuts[0], box.stop - cuts[1], (is_open[0], is_open[1])
         box.power, blur = box.power * before / box.length, scale.hop
     return blur

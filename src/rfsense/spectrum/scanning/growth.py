@@ -243,7 +243,8 @@ def grow_span(box: Box, padding: float = 0.0) -> bool:
     box.start, box.stop = (low + first) * scale.hop, min((low + stop) * scale.hop, box.window.length)
     box.duty, box.longest, box.profile = on / seen, longest * scale.hop, profile[:, first:stop]
     if box.quiet:
-        box.quiet = quietest(box.quiet, profile, low * scale.hop, scale.hop)
+        if all(box.is_open):
+            box.quiet = quietest(box.quiet, profile, low * scale.hop, scale.hop)
         first, stop = (max(edge - low, 0) for edge in scale.frames_of(*box.view))
     power, background, cells = profile[:, first:stop].sum(axis=1).tolist()
     if power <= background:

@@ -12,6 +12,7 @@ from rfsense.core.types import Array
 _NEGLIGIBLE = 0.01
 #: The noise bandwidth of the Hann window, in bins.
 HANN_BINS = 1.5
+NO_SKIRTS = np.zeros((2, 1))
 
 
 class Mask(NamedTuple):
@@ -83,12 +84,15 @@ def paint(
     body, edge = np.empty(count, np.float32), np.empty(count, np.float32)
     for i in range(count):
         frequency = (first + i) / size - 0.5
-        outside = max(abs(frequency - centre) - width / 2, 0.0)
-        value = peak * _leakage(max(source[0] - frequency, frequency - source[1], 0.0) * size * (outside > 0))
+        outside = abs(frequency - centre) - width / 2
+        if outside <= 0:
+            body[i] = edge[i] = peak
+            continue
+        value = peak * _leakage(max(source[0] - frequency, frequency - source[1], 0.0) * size)
         octave = math.frexp(max(4 * (outside - 1 / size) / width, 0.5))[1]
         if octave < skirts.shape[1]:
             value += skirts[int(frequency > centre), octave] * gathering
-        edge[i] = min(click / max(outside * (outside + width), 1e-30), peak)
+        edge[i] = min(click / (outside * (outside + width)), peak)
         body[i] = min(value + (edge[i] if keyed_scale else 0), peak)
     if is_steady:
         for i in range(count):

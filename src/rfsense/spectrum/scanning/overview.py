@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from rfsense.core.jit import kernel
 from rfsense.core.types import Array
 from rfsense.noise.spectrogram import BINS
 
@@ -16,8 +17,8 @@ class Thumbnail:
         self._counts = np.zeros(_COLUMNS)
         self._column_samples = 1
 
-    def add(self, spectra: Array, start: int, hop: int) -> None:
-        """Take `(spectra, BINS)` that lie `hop` samples apart from sample `start` on."""
+    def add(self, spectra: Array, unit: float, start: int, hop: int) -> None:
+        """Take `(spectra, BINS)`, in steps of `unit`, that lie `hop` samples apart from sample `start` on."""
         if not len(spectra):
             return
         while self._column_samples < hop or start + len(spectra) * hop > _COLUMNS * self._column_samples:
@@ -25,15 +26,18 @@ class Thumbnail:
             for array in (self._sums, self._counts):
                 array[: _COLUMNS // 2] = array[::2] + array[1::2]
                 array[_COLUMNS // 2 :] = 0
-        columns, firsts, counts = np.unique(
-            (start + hop * np.arange(len(spectra))) // self._column_samples,
-            return_index=True,
-            return_counts=True,
-        )
-        self._sums[columns] += np.add.reduceat(spectra, firsts)
-        self._counts[columns] += counts
+        columns = (start + hop * np.arange(len(spectra))) // self._column_samples
+        _add(spectra, columns, unit, self._sums, self._counts)
 
     def power(self) -> Array:
         """The mean power of each `(column, bin)`."""
         used = self._counts > 0
         return np.asarray(self._sums[used] / self._counts[used, None] / BINS)
+
+
+@kernel
+def _add(spectra: Array, columns: Array, unit: float, sums: Array, counts: Array) -> None:
+    for index, column in enumerate(columns):
+        counts[column] += 1
+        for b in range(sums.shape[1]):
+            sums[column, b] += unit * spectra[index, b]

@@ -39,6 +39,7 @@ class Piece:
         is_flat: Whether it is shaped like the noise, and so may be the receiver's gain.
         is_restless: Whether its power moves about, so that its by-products come and go.
         is_background: Whether it is steady and noise-like, and other signals are sought on top of it.
+        is_tone: Whether it is a steady, pure tone, which has no envelope to compare.
         cause: How a stronger piece gave rise to it, if one did.
     """
 
@@ -60,6 +61,7 @@ class Piece:
     is_flat: bool = False
     is_restless: bool = False
     is_background: bool = False
+    is_tone: bool = False
     is_clipped: bool = False
     cause: str | None = None
     picture: Picture | None = None
@@ -138,6 +140,8 @@ class Piece:
             self.low, self.high = min(self.low, other.low + turn), max(self.high, other.high + turn)
         self.longest = self.length if self.pulses == 1 else max(self.longest, other.longest)
         self.bandwidth += share * (other.bandwidth - self.bandwidth)
+        if inside > 0.5 and share > SHARES[1] and not self.period:
+            self.bandwidth = max(self.bandwidth, self.occupied[1] - self.occupied[0])
         self.blur += share * (other.blur - self.blur)
         self.noise += share * (other.noise - self.noise)
         self.energy += other.energy

@@ -56,7 +56,7 @@ def longest_gap(piece: Piece, settings: Settings) -> float:
     """The longest silence after a piece that may still be part of its transmission."""
     if settings.bridge is not None:
         return max(settings.bridge, ALIKE * piece.period)
-    is_keyed = piece.pulses >= LEAST_PULSES and piece.longest * piece.bandwidth < ALIKE * PLAIN
+    is_keyed = piece.pulses >= LEAST_PULSES and piece.on / piece.pulses * piece.bandwidth < ALIKE * PLAIN
     rhythm = settings.keying(ALIKE * piece.length / piece.pulses) if is_keyed else 0
     gap = settings.longest_gap(piece.bandwidth, piece.on / piece.pulses)
     return min(max(gap, rhythm, ALIKE * max(piece.period, piece.ramp)), settings.longest_wait)

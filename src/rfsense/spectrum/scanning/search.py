@@ -20,11 +20,14 @@ from rfsense.spectrum.scanning.seeds import (
 )
 from rfsense.spectrum.scanning.settings import NOISE_UNCERTAINTY, Settings
 from rfsense.spectrum.scanning.spectrograms import Spectrograms
+from rfsense.spectrum.scanning.tones import steady_tone
 
 #: The window is screened again around new pieces, for what their seeds hid, at most this many times.
 _MOST_ROUNDS = 4
 #: A steady signal shows in every one of this many parts of the window.
 _PARTS = 8
+#: The widths of box at the finer scale. Wider ones are as well seen at the coarser.
+_FINE_WIDTHS = 3
 _MOST_SEEDS = 1 << 16
 
 
@@ -37,9 +40,10 @@ def search(window: Spectrograms, settings: Settings) -> list[Piece]:
     for size in sizes:
         window[size].power(0, window[size].frames)
     pieces = _steady_pieces(window, settings, sizes[-1], limits) if sizes else []
+    narrow = limits[:, :_FINE_WIDTHS].copy()
     start, stop = 0.0, float(window.length)
     for _ in range(_MOST_ROUNDS * bool(sizes)):
-        seeds = np.concatenate([_seeds(window, size, limits, start, stop) for size in sizes])
+        seeds = np.concatenate([_seeds(window, size, limits if size == sizes[0] else narrow, start, stop) for size in sizes])
         if settings.is_real:
             seeds = seeds[seeds[:, HIGH] > seeds[:, 0] / 2]
         found = _fit_all(window, settings, sizes, seeds[np.argsort(-seeds[:, DENSITY], kind="stable")])
@@ -102,7 +106,8 @@ def _steady_pieces(window: Spectrograms, settings: Settings, size: int, limits: 
         return []
     parts = np.full(height, 1 / height, np.float32) @ power[: height * _PARTS].reshape(_PARTS, height, size)
     background = np.maximum(spectra[0] * gain.mean(), spectra[1])
-    excess = parts.min(axis=0) - background
+    parts -= background
+    excess = parts.min(axis=0)
     excess[: size // 2 * settings.is_real] = 0
     bins = np.flatnonzero(excess > background / 2)
     bins = bins[np.argsort(-excess[bins], kind="stable")]
@@ -117,11 +122,14 @@ def _steady_pieces(window: Spectrograms, settings: Settings, size: int, limits: 
         0,
     )
     seeds[:, LOW] = np.clip(bins - 1, 0, size - 4)
+    may_skip_fit = settings.bridge is None and scale.frames > 8 * _PARTS
     seeds[:, HIGH], seeds[:, DENSITY] = seeds[:, LOW] + 4, excess[bins] / 2
     pieces = []
     while (index := next_unexplained(seeds, 0, cells, cells)) < len(seeds):
+        peak = int(seeds[index, LOW]) + 1
         box, seeds = _box(window, settings, seeds[index]), seeds[index + 1 :]
-        if found := fit(box, is_steady=True):
+        tone = steady_tone(scale, window.length, parts, background, peak) if may_skip_fit else None
+        if found := tone or fit(box, is_steady=True):
             pieces.append(found[0])
             window.masks.append(found[1])
             window.cells(size)

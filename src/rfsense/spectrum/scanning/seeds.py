@@ -37,10 +37,21 @@ def thresholds(pfa: float, scales: int) -> Array:
 
 
 @inline
-def _expected(cells: Cells, frame: int, b: int) -> np.float32:
-    _, mask, is_masked, gain, spectra = cells
-    masked = spectra[2, b] + (mask[frame, b] if is_masked[frame] else np.float32(0))
-    return max(gain[frame] * spectra[0, b], spectra[1, b]) + np.float32(MARGIN) * masked  # type: ignore[no-any-return]
+def _whiten(cells: Cells, frame: int, low: int, high: int, out: Array) -> None:
+    """Two frames' power from bin `low` to `high`, over the noise and the masks in them."""
+    power, mask, is_masked, gain, spectra = cells
+    level, margin = max(gain[frame], gain[frame + 1]), np.float32(MARGIN)
+    first, second, target = power[frame, low:high], power[frame + 1, low:high], out[: high - low]
+    floor, fixed, steady = spectra[0, low:high], spectra[1, low:high], spectra[2, low:high]
+    for b in range(len(target)):
+        target[b] = max(level * floor[b], fixed[b]) + margin * steady[b]
+    for either in (frame, frame + 1):
+        if is_masked[either]:
+            row = mask[either, low:high]
+            for b in range(len(target)):
+                target[b] += np.float32(MARGIN / 2) * row[b]
+    for b in range(len(target)):
+        target[b] = (first[b] + second[b]) / target[b]
 
 
 @kernel
@@ -55,9 +66,7 @@ def screen(cells: Cells, limits: Array, scratch: Array, seeds: Array) -> int:
     sums, narrowed = scratch[: (rows + 1) * columns + 1], scratch[(rows + 1) * columns + 1 :]
     line = np.empty(size, np.float32)
     for row in range(rows):
-        for b in range(size):
-            pair = power[2 * row, b] + power[2 * row + 1, b]
-            line[b] = 2 * pair / (_expected(cells, 2 * row, b) + _expected(cells, 2 * row + 1, b))
+        _whiten(cells, 2 * row, 0, size, line)
         target = sums[row * columns : (row + 1) * columns]
         for c in range(columns):
             target[c] = line[2 * c] + line[2 * c + 1]
@@ -69,8 +78,9 @@ def screen(cells: Cells, limits: Array, scratch: Array, seeds: Array) -> int:
                 upper, lower = sums[2 * row * columns :], sums[(2 * row + 1) * columns :]
                 for c in range(columns):
                     line[c] = upper[c] + lower[c]
+                target = sums[row * columns :]
                 for c in range(columns):
-                    sums[np.uint64(row * columns + c)] = line[c]
+                    target[c] = line[c]
         tall = int(height > 0)
         if rows <= tall:
             break
@@ -125,15 +135,16 @@ def screen(cells: Cells, limits: Array, scratch: Array, seeds: Array) -> int:
 @kernel
 def next_unexplained(seeds: Array, index: int, coarse: Cells, fine: Cells) -> int:
     """The first seed from `index` on that still passes its test under the masks of now."""
+    line = np.empty(4 << _WIDTHS, np.float32)
     while index < len(seeds):
         seed = seeds[index]
         cells = coarse if seed[SIZE] == coarse[0].shape[1] else fine
         total = 0.0
         for frame in range(int(seed[FIRST]), int(seed[STOP]), 2):
-            for b in range(int(seed[LOW]), int(seed[HIGH])):
-                pair = cells[0][frame, b] + cells[0][frame + 1, b]
-                total += 2 * pair / (_expected(cells, frame, b) + _expected(cells, frame + 1, b)) * 2
-        if total / 2 > seed[THRESHOLD] * (seed[STOP] - seed[FIRST]) * (seed[HIGH] - seed[LOW]):
+            _whiten(cells, frame, int(seed[LOW]), int(seed[HIGH]), line)
+            for b in range(int(seed[HIGH] - seed[LOW])):
+                total += line[b]
+        if total > seed[THRESHOLD] * (seed[STOP] - seed[FIRST]) * (seed[HIGH] - seed[LOW]):
             break
         index += 1
     return index

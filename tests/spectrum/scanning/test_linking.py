@@ -1,0 +1,71 @@
+"""Pieces into transmissions: relations, causes, trains, and the linker that applies them."""
+
+import math
+
+import pytest
+
+from rfsense.spectrum.scanning.causes import cause
+from rfsense.spectrum.scanning.linking import Linker
+from rfsense.spectrum.scanning.pieces import flat_piece
+from rfsense.spectrum.scanning.settings import Settings
+
+
+def piece(start, stop, low=0.1, high=0.2, power=100.0):
+    return flat_piece(start, stop, low, high, power, 1.0)
+
+
+def spans(*pieces, bridge=None):
+    return [(p.start, p.stop) for p in Linker(Settings(1e6, 1e-6, bridge)).add(list(pieces), [], math.inf)]
+
+
+@pytest.mark.parametrize("scale", [1, 16])
+def test_a_gap_is_judged_by_the_signal_s_own_bandwidth(scale):
+    def count(gap):
+        band = 0.1 / scale, 0.2 / scale
+        return len(spans(piece(0, 5000 * scale, *band), piece((5000 + gap) * scale, 12_000 * scale, *band)))
+
+    assert (count(500), count(800)) == (1, 2)
+
+
+def test_a_given_bridge_overrules_that():
+    assert len(spans(piece(0, 5000), piece(5500, 9000), bridge=0)) == 2
+    assert len(spans(piece(0, 5000), piece(25_000, 29_000), bridge=30_000)) == 1
+
+
+def test_a_far_weaker_follower_is_another_transmission():
+    assert len(spans(piece(0, 5000), piece(5400, 9000, power=3))) == 2
+
+
+def test_merging_keeps_the_energy_and_the_spectrum():
+    whole = piece(0, 1000, 0.1, 0.2, 3)
+    whole.absorb(piece(0, 1000, 0.2, 0.3, 1))
+    assert whole.energy == 4000
+    assert whole.occupied == pytest.approx((0.1 + 0.1 * 0.05 / 0.75, 0.28))
+
+
+@pytest.mark.parametrize(("length", "period", "count"), [(20, 9000, 1), (300, 3500, 1), (546, 4615, 12)])
+def test_regular_pulses_are_a_train_but_regular_packets_are_not(length, period, count):
+    assert len(spans(*(piece(k * period, k * period + length, 0.1, 0.3) for k in range(12)))) == count
+
+
+def test_a_transmission_is_held_until_nothing_more_can_join_it():
+    linker = Linker(Settings(1e6, 1e-6))
+    assert linker.add([piece(60_000, 65_300)], [], 65_536) == []
+    (track,) = linker.add([piece(65_600, 70_000)], [], 131_072)
+    assert (track.start, track.stop) == (60_000, 70_000)
+
+
+@pytest.mark.parametrize(
+    ("child", "expected"),
+    [
+        ((10_000, 50_000, -0.2, -0.1, 1.0), "image"),
+        ((10_000, 50_000, 0.44, 0.46, 1.0), "harmonic"),
+        ((10_000, 50_000, 0.04, 0.08, 30.0), "splatter"),
+        ((50_010, 53_000, 0.12, 0.18, 1.0), "tail"),
+        ((20_000, 24_000, -0.2, -0.1, 1.0), None),
+        ((20_000, 24_000, 0.3, 0.35, 1.0), None),
+        ((10_000, 50_000, -0.4, -0.3, 1e3), None),
+    ],
+)
+def test_a_by_product_is_far_weaker_and_keeps_its_cause_s_time(child, expected):
+    assert cause(piece(*child), piece(10_000, 50_000, power=1e4), False) == expected

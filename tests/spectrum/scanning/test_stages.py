@@ -1,0 +1,118 @@
+"""Each stage of the scanner alone, at awkward lengths."""
+
+import numpy as np
+import pytest
+from scipy import signal
+
+from rfsense.noise.spectrogram import BINS, NoiseModel
+from rfsense.signals import complex_noise
+from rfsense.spectrum.scanning import cusum, keying, seeds
+from rfsense.spectrum.scanning.conditioning import BLOCK, condition
+from rfsense.spectrum.scanning.fitting import fit
+from rfsense.spectrum.scanning.growth import Box, Seed, settle
+from rfsense.spectrum.scanning.search import search
+from rfsense.spectrum.scanning.settings import Settings
+from rfsense.spectrum.scanning.spectrograms import Spectrograms, Workspace
+from rfsense.spectrum.scanning.windows import Cutter
+
+SETTINGS = Settings(1e6, 1e-6)
+
+
+def pairs(samples):
+    return np.atleast_2d(samples).astype(np.complex64)[..., None].view(np.float32)
+
+
+def window_of(samples):
+    """Spectrograms whose noise is known to be white and of unit power."""
+    window, ones = Spectrograms(pairs(samples), samples.shape[-1], Workspace()), np.ones(BINS)
+    window.noise = NoiseModel(ones, 0 * ones, 0 * ones, ones, np.ones(samples.shape[-1] // 1024))
+    return window
+
+
+def with_signal(rng, start, waveform, frequency, length=100_003):
+    samples = complex_noise(rng, length)
+    samples[start : start + len(waveform)] += waveform * np.exp(2j * np.pi * frequency * np.arange(len(waveform)))
+    return samples
+
+
+def seeded(window, time, frequency, size=4096):
+    seed = Seed(size, time, time + size, frequency - 2 / size, frequency + 2 / size, 1e3)
+    return Box.around(seed, window, SETTINGS)
+
+
+@pytest.mark.parametrize("block", [999, 65_536, 1_000_000])
+def test_the_cores_of_the_windows_tile_the_recording(block):
+    numbers, cutter = np.arange(300_001).reshape(1, -1, 1), Cutter(100e3)
+    excerpts = [e for first in range(0, 300_001, block) for e in cutter.push(numbers[:, first : first + block])]
+    cores = [e.numbers[0, e.core.start : e.core.stop, 0] for e in [*excerpts, cutter.rest()]]
+    np.testing.assert_array_equal(np.concatenate(cores), numbers.ravel())
+
+
+def test_conditioning_takes_out_dc_clicks_and_dropouts_but_not_a_pulse(rng):
+    samples = complex_noise(rng, 50_001) + (3 - 2j)
+    samples[7000] += 80
+    samples[9000:9030] += 20 * np.exp(0.5j * np.arange(30))
+    samples[20_000:21_000] = 0
+    clean = condition(pairs(samples), 0.0, np.empty((1, 50_001, 2), np.float32))
+    assert clean.dc_power * clean.unit == pytest.approx(13, rel=0.02)
+    assert clean.clicks[:, 0].tolist() == [7000]
+    assert np.flatnonzero(clean.dead).tolist() == list(range(20_000 // BLOCK + 1, 21_000 // BLOCK))
+    assert np.mean(clean.samples[0, :6000] ** 2) * 2 * clean.unit == pytest.approx(1, rel=0.05)
+
+
+@pytest.mark.parametrize("size", [16, 32, 256, 2048])
+def test_the_transform_agrees_with_scipy(rng, size):
+    samples = complex_noise(rng, (2, 9 * size + 5))
+    options = {"nperseg": size, "noverlap": size // 2, "detrend": False, "return_onesided": False}
+    expected = signal.spectrogram(samples[:, size // 4 :], window="hann", **options)[2].mean(axis=0)
+    cells = window_of(samples)[size].power(1, 1 + expected.shape[1])
+    np.testing.assert_allclose(cells, np.fft.fftshift(expected, 0).T, rtol=1e-3, atol=1e-5)
+
+
+def test_each_shape_of_box_keeps_to_its_share_without_wasting_it(rng):
+    cells, pfa = window_of(complex_noise(rng, 2_000_000))[256].power(0, 15_616), 3.0  # lax, so that it can be counted
+    limits = seeds.thresholds(pfa, 1)
+    for height, width in [(0, 0), (0, 3), (2, 0), (3, 2)]:
+        frames, bins = 2 << height, 4 << width
+        means = cells.reshape(-1, frames, 256 // bins, bins).mean(axis=(1, 3))
+        places = means.size * (2 if height == 0 else 4)  # boxes overlap by half
+        share = np.mean(means > limits[height, width]) * places / (pfa / limits.size * 2_000_000 / 1024)
+        assert 0.02 < share < 1
+
+
+@pytest.mark.parametrize(("bridge", "expected"), [(0, (40, 60, 1)), (11, (40, 91, 2))])
+def test_growth_crosses_only_the_gaps_that_it_may(bridge, expected):
+    power = np.ones(131)
+    power[40:60] = power[70:91] = 50
+    profile = np.array([8 * power, np.full(131, 8), np.full(131, 8)], np.float32)
+    first, stop, is_early, is_late, level, pulses, *_ = cusum.grow(profile, (45, 47), (45, 47), float(bridge), 0.0)
+    assert (first, stop, pulses, is_early, is_late, level) == (*expected, False, False, pytest.approx(49))
+
+
+def test_a_fit_finds_the_edges_the_band_and_the_power(rng):
+    body = signal.resample_poly(complex_noise(rng, 3001), 10, 1)
+    piece, _ = fit(seeded(window_of(with_signal(rng, 31_000, 3 * body, 0.2)), 40_960, 0.21))
+    assert (piece.start, piece.stop) == pytest.approx((31_000, 61_010), abs=40)
+    assert piece.occupied == pytest.approx((0.157, 0.243), abs=0.004)
+    assert piece.power == pytest.approx(9 * np.mean(abs(body) ** 2), rel=0.03)
+
+
+def test_the_line_of_on_off_keying_is_seen_as_pulses(rng):
+    box = seeded(window_of(with_signal(rng, 20_000, 10 * (np.arange(50_000) % 500 < 200), 0.1)), 40_960, 0.1)
+    assert settle(box)
+    assert keying.show_pulses(box)
+    assert box.keyed_size in (64, 256)
+
+
+def test_one_tone_of_frequency_keying_takes_in_the_others(rng):
+    tones = 10 * np.exp(2j * np.pi * np.cumsum(rng.choice([0, 0.05, 0.1, 0.15], 150).repeat(400)))
+    piece, _ = fit(seeded(window_of(with_signal(rng, 20_000, tones, 0.1)), 40_960, 0.1))
+    assert (piece.start, piece.stop) == pytest.approx((20_000, 80_000), abs=40)
+    assert piece.occupied == pytest.approx((0.1, 0.25), abs=0.01)
+
+
+@pytest.mark.parametrize("db", [10, 40, 70])
+def test_a_mask_accounts_for_its_piece_s_leakage_and_edges(rng, db):
+    samples = with_signal(rng, 33_333, np.full(20_001, 10 ** (db / 20)), -0.1234)
+    (piece,) = search(window_of(samples), SETTINGS)
+    assert (piece.start, piece.stop) == pytest.approx((33_333, 53_334), abs=16)
