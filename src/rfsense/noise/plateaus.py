@@ -10,6 +10,8 @@ from rfsense.core.types import Array
 
 #: A receiver's passband has no hump narrower than this share of the band, nor one higher than `_RIPPLE`.
 _NARROWEST, _RIPPLE = 0.2, 2.0
+#: Echoes put ripples of up to this height on a wide signal.
+_ECHO = 20.0
 #: A band around the tuning that stands this far above the rest is behind a filter. Under that lies only
 #: what leaks from it, so the floor goes no lower.
 _STOPBAND = 5e3
@@ -50,7 +52,7 @@ def separate_carriers(
         signal, or None.
     """
     size = len(steady)
-    smooth = running(steady, 5, "median")
+    smooth = running(steady, 3, "median")
     base = _opened(smooth, _NARROWEST * size / (2 if is_real else 1))
     plateaus, doubt = [], None
     narrow = _opened(smooth, size / 20)
@@ -82,6 +84,7 @@ def separate_carriers(
         receiver[hump] = beside
         if np.mean(is_stationary[inside]) > 0.5:
             plateaus.append(Plateau(first, stop, float(beside)))
+            base = np.where(hump & (narrow < _ECHO * base), narrow, base)
         else:
             base[hump] = beside
     is_passband = receiver > receiver.max() / 4

@@ -149,17 +149,17 @@ def _shape(
     error = running(1 / np.sqrt(terms), 9, "median")
     seen = np.where(is_in_gaps, np.maximum(gaps, least), steady)
     is_stationary = is_in_gaps | (spread * ROW_TERMS < 1.3)
-    floor, error = _smoothed(seen, np.where(is_in_gaps, 0.2, error))
+    floor, error = _smoothed(seen, np.where(is_in_gaps, 0.2, error), error * np.sqrt(terms) > 0.7)
     if prior is not None:
         floor, error = _updated(*prior, floor, error)
     floor, is_passband, plateaus, doubt = separate_carriers(floor, is_stationary, is_real)
     return NoiseModel(floor, np.where(is_passband, 0, floor), error, steady, np.ones(1), plateaus, doubt)
 
 
-def _smoothed(levels: Array, error: Array) -> tuple[Array, Array]:
-    """Average neighbouring bins, except where a bin stands clearly above them."""
+def _smoothed(levels: Array, error: Array, is_sure: Array) -> tuple[Array, Array]:
+    """Average neighbouring bins, except where a bin stands clearly above them, or `is_sure` to be far below."""
     median = running(levels, 9, "median")
-    is_plain = levels < median * (1 + 4 * error)
+    is_plain = (levels < median * (1 + 4 * error)) & ~(is_sure & (levels < median / 3))
     is_near = is_plain & (levels > median * (1 - 4 * error))
     mean = np.exp(running(np.log(np.where(is_near, levels, median) / median), 9, "mean")) * median
     return np.where(is_plain, mean * (1 + error**2 / 2), levels), np.where(is_plain, error / 2, error)

@@ -16,6 +16,8 @@ _EDGE_NATS = 8
 #: No skirts are higher than this share of the level at one width's distance: three times those of rectangular
 #: pulses. They fall with the square of the distance.
 _SKIRTS = 0.1
+#: The octave that holds the first null is at most this far under the next, unlike a guard band.
+_NULL = 8
 #: The mean square of a stationary Gaussian signal's cells is twice their squared mean. A restless one's is more.
 _RESTLESS = 2.5
 
@@ -104,6 +106,7 @@ def _skirts(sides: tuple[Array, Array], width: int, error: float, level: float) 
         if octaves > 1
         else found[0].clip(0)
     )
+    found[:, 1:2] = np.minimum(found[:, 1:2], _NULL * found[:, 0].min())
     for octave in range(2, octaves):  # the first sidelobe lies in the second octave or the third
         found[:, octave] = np.minimum(found[:, octave], found[:, octave - 1] * (1 if octave == 2 else 0.6))
     most = _SKIRTS * level / (0.5 + (offsets[1:] + offsets[:-1]) / 2 / width) ** 2

@@ -13,7 +13,9 @@ from rfsense.spectrum.scanning.seeds import (
     FIRST,
     HIGH,
     LOW,
+    SIZE,
     STOP,
+    THRESHOLD,
     next_unexplained,
     screen,
     thresholds,
@@ -40,13 +42,14 @@ def search(window: Spectrograms, settings: Settings) -> list[Piece]:
     for size in sizes:
         window[size].power(0, window[size].frames)
     pieces = _steady_pieces(window, settings, sizes[-1], limits) if sizes else []
+    rejected: list[Box] = []
     narrow = limits[:, :_FINE_WIDTHS].copy()
     start, stop = 0.0, float(window.length)
     for _ in range(_MOST_ROUNDS * bool(sizes)):
         seeds = np.concatenate([_seeds(window, size, limits if size == sizes[0] else narrow, start, stop) for size in sizes])
         if settings.is_real:
             seeds = seeds[seeds[:, HIGH] > seeds[:, 0] / 2]
-        found = _fit_all(window, settings, sizes, seeds[np.argsort(-seeds[:, DENSITY], kind="stable")])
+        found = _fit_all(window, settings, sizes, seeds[np.argsort(-seeds[:, DENSITY], kind="stable")], rejected)
         pieces += found
         passing = [piece for piece in found if not all(piece.is_open)]
         if not passing:
@@ -68,14 +71,27 @@ def _seeds(window: Spectrograms, size: int, limits: Array, start: float, stop: f
     return seeds
 
 
-def _fit_all(window: Spectrograms, settings: Settings, sizes: list[int], seeds: Array) -> list[Piece]:
+def _fit_all(window: Spectrograms, settings: Settings, sizes: list[int], seeds: Array, rejected: list[Box]) -> list[Piece]:
+    """Fit the seeds in their order. A box that is `rejected` takes the seeds within it along."""
+    times = (seeds[:, FIRST] + seeds[:, STOP]) * seeds[:, SIZE] / 4
+    frequencies = (seeds[:, LOW] + seeds[:, HIGH] - 1) / 2 / seeds[:, SIZE] - 0.5
+
+    def retire(box: Box) -> None:
+        later = np.flatnonzero((times >= box.start) & (times <= box.stop))
+        seeds[later[(frequencies[later] - box.low) % 1 <= box.width], THRESHOLD] = np.inf
+
+    for box in rejected:
+        retire(box)
     pieces, index, tried = [], 0, -1
     while (index := next_unexplained(seeds, index, window.cells(sizes[0]), window.cells(sizes[-1]))) < len(
         seeds
     ):
-        if found := fit(_box(window, settings, seeds[index])):
+        if found := fit(box := _box(window, settings, seeds[index])):
             pieces.append(found[0])
             window.masks.append(found[1])
+        else:
+            retire(box)
+            rejected.append(box)
         # A fit may settle on a stronger neighbour. Its seed then has one more try, with that neighbour masked.
         if tried == index or not found:
             index += 1

@@ -140,7 +140,7 @@ def next_unexplained(seeds: Array, index: int, coarse: Cells, fine: Cells) -> in
         seed = seeds[index]
         cells = coarse if seed[SIZE] == coarse[0].shape[1] else fine
         total = 0.0
-        for frame in range(int(seed[FIRST]), int(seed[STOP]), 2):
+        for frame in range(int(seed[FIRST]), int(seed[STOP]) if seed[THRESHOLD] < np.inf else 0, 2):
             _whiten(cells, frame, int(seed[LOW]), int(seed[HIGH]), line)
             for b in range(int(seed[HIGH] - seed[LOW])):
                 total += line[b]
