@@ -32,7 +32,9 @@ def test_the_quietest_cluster_is_the_noise_however_busy_a_bin_is(rng, busy):
 def test_a_rolled_off_floor_and_a_stepping_gain_are_told_apart(rng):
     floor, gain = 1 - 0.6 * (2 * FREQUENCY) ** 4, np.where(np.arange(999) < 400, 1.0, 5.0)
     noise = learnt(draw(rng, np.outer(gain, floor)))
-    np.testing.assert_allclose(np.outer(noise.gain, noise.floor)[[100, 700]], np.outer([1, 5], floor), rtol=0.15)
+    np.testing.assert_allclose(
+        np.outer(noise.gain, noise.floor)[[100, 700]], np.outer([1, 5], floor), rtol=0.15
+    )
 
 
 def test_packets_that_fill_the_band_most_of_the_time_are_not_gain(rng):

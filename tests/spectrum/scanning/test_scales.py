@@ -40,7 +40,9 @@ def assert_same(events, expected, shift_hz=0.0):
     for event, other in zip(events, expected, strict=True):
         assert (event.start_s, event.end_s) == pytest.approx((other.start_s, other.end_s), abs=3e-4)
         slack_hz = (other.high_hz - other.low_hz) / 2
-        assert (event.low_hz, event.high_hz) == pytest.approx((other.low_hz + shift_hz, other.high_hz + shift_hz), abs=slack_hz)
+        assert (event.low_hz, event.high_hz) == pytest.approx(
+            (other.low_hz + shift_hz, other.high_hz + shift_hz), abs=slack_hz
+        )
 
 
 @settings(max_examples=8)
@@ -48,7 +50,9 @@ def assert_same(events, expected, shift_hz=0.0):
 def test_a_shift_in_frequency_shifts_the_events(seed, shift):
     samples = scene_of(seed)
     shifted = samples * np.exp(2j * np.pi * shift * np.arange(len(samples)))
-    assert_same(spectrum.scan(shifted, RATE).detections, spectrum.scan(samples, RATE).detections, shift * RATE)
+    assert_same(
+        spectrum.scan(shifted, RATE).detections, spectrum.scan(samples, RATE).detections, shift * RATE
+    )
 
 
 @pytest.mark.slow
@@ -58,11 +62,15 @@ def test_a_band_sixteen_times_as_wide_gives_the_same_events(seed):
     samples = scene_of(seed)
     spectra = np.fft.fft(complex_noise(np.random.default_rng(seed), 16 * len(samples), 16 * 0.04**2))
     spectra[np.fft.fftfreq(len(samples), 1 / len(samples)).astype(int)] = 16 * np.fft.fft(samples)
-    assert_same(spectrum.scan(np.fft.ifft(spectra), 16 * RATE).detections, spectrum.scan(samples, RATE).detections)
+    assert_same(
+        spectrum.scan(np.fft.ifft(spectra), 16 * RATE).detections, spectrum.scan(samples, RATE).detections
+    )
 
 
 @settings(max_examples=8)
-@given(seed=st.integers(0, 99), snr_db=st.floats(0, 25), waveform=st.sampled_from(["noise-like", "tone", "fm"]))
+@given(
+    seed=st.integers(0, 99), snr_db=st.floats(0, 25), waveform=st.sampled_from(["noise-like", "tone", "fm"])
+)
 def test_a_distant_signal_changes_nothing(seed, snr_db, waveform):
     distant = Burst(0.003, 0.105, 380e3, 420e3, snr_db, waveform)
     events = spectrum.scan(scene_of(seed, [*BURSTS, distant]), RATE).detections
@@ -71,7 +79,8 @@ def test_a_distant_signal_changes_nothing(seed, snr_db, waveform):
 
 
 @pytest.mark.parametrize(
-    ("scene", "duration_s"), [("wifi", 0.02), ("transponders", 0.1), ("hopper", 0.015), ("calls", 0.4), ("radar", 0.03)]
+    ("scene", "duration_s"),
+    [("wifi", 0.02), ("transponders", 0.1), ("hopper", 0.015), ("calls", 0.4), ("radar", 0.03)],
 )
 def test_each_transmission_of_a_band_is_one_event(scene, duration_s):
     capture = spectrum.simulate(scene=scene, duration_s=duration_s, seed=3)
@@ -96,7 +105,9 @@ def test_broadcast_stations_are_carriers_and_shed_no_events():
 
 def test_behind_a_narrow_filter_the_snr_is_against_the_passband_s_noise():
     burst = Burst(0.1, 0.2, 20e3, 40e3, 0, "noise-like")
-    capture = spectrum.simulate(duration_s=0.3, sample_rate=RATE, bursts=[burst], flaws=(), passband=0.3, seed=1)
+    capture = spectrum.simulate(
+        duration_s=0.3, sample_rate=RATE, bursts=[burst], flaws=(), passband=0.3, seed=1
+    )
     result = spectrum.scan(capture.samples, RATE)
     assert [event.snr_db for event in result.detections] == [pytest.approx(17, abs=1)]
     assert "passband" in result.warnings[0]
@@ -118,7 +129,10 @@ def test_a_narrow_burst_that_outlasts_a_wide_one_is_apart_from_it():
 
 
 def test_steady_channels_with_narrow_guards_are_a_carrier_each():
-    bursts = [Burst(0, 0.11, low, low + 80e3, 3 * (k % 4), "noise-like") for k, low in enumerate(np.arange(-430e3, 400e3, 110e3))]
+    bursts = [
+        Burst(0, 0.11, low, low + 80e3, 3 * (k % 4), "noise-like")
+        for k, low in enumerate(np.arange(-430e3, 400e3, 110e3))
+    ]
     carriers = spectrum.scan(scene_of(1, bursts), RATE).carriers
     assert [is_boxed(burst, carriers) for burst in bursts] == [True] * len(carriers)
 
@@ -129,7 +143,9 @@ def test_noise_that_hums_is_no_transmission(rng):
 
 
 def test_a_slow_fade_does_not_split_a_transmission(rng):
-    body = signal.resample_poly(complex_noise(rng, 10_000), 40, 1) * np.cos(np.linspace(0, 3 * np.pi, 400_000))
+    body = signal.resample_poly(complex_noise(rng, 10_000), 40, 1) * np.cos(
+        np.linspace(0, 3 * np.pi, 400_000)
+    )
     samples = complex_noise(rng, 500_000) + np.pad(3 * body, 50_000)
     (event,) = spectrum.scan(samples * np.exp(1j * np.arange(500_000)), RATE).detections
     assert (event.start_s, event.end_s) == pytest.approx((0.05, 0.45), abs=1e-3)
@@ -144,3 +160,14 @@ def test_real_packets_lie_in_events(data, name, least, most):
     held = [any(e.start_s <= (start + end) / 2 <= e.end_s for e in events) for start, end, *_ in truth]
     assert np.mean(held) >= 0.9
     assert least <= len(events) <= most
+
+
+def test_a_band_that_one_signal_fills_does_not_read_as_empty(rng):
+    result = spectrum.scan(1j ** rng.integers(4, size=50_000) + complex_noise(rng, 50_000, 0.01), RATE)
+    assert "noise could not be seen" in result.warnings[0]
+
+
+def test_behind_a_squelch_the_noise_is_what_surrounds_the_bursts():
+    samples = scene_of(1, BURSTS[:1])
+    samples[:2000] = samples[40_000:] = 0
+    assert [event.snr_db for event in spectrum.scan(samples, RATE).detections] == [pytest.approx(20, abs=1)]

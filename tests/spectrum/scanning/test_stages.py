@@ -31,7 +31,9 @@ def window_of(samples):
 
 def with_signal(rng, start, waveform, frequency, length=100_003):
     samples = complex_noise(rng, length)
-    samples[start : start + len(waveform)] += waveform * np.exp(2j * np.pi * frequency * np.arange(len(waveform)))
+    samples[start : start + len(waveform)] += waveform * np.exp(
+        2j * np.pi * frequency * np.arange(len(waveform))
+    )
     return samples
 
 
@@ -43,7 +45,9 @@ def seeded(window, time, frequency, size=4096):
 @pytest.mark.parametrize("block", [999, 65_536, 1_000_000])
 def test_the_cores_of_the_windows_tile_the_recording(block):
     numbers, cutter = np.arange(300_001).reshape(1, -1, 1), Cutter(100e3)
-    excerpts = [e for first in range(0, 300_001, block) for e in cutter.push(numbers[:, first : first + block])]
+    excerpts = [
+        e for first in range(0, 300_001, block) for e in cutter.push(numbers[:, first : first + block])
+    ]
     cores = [e.numbers[0, e.core.start : e.core.stop, 0] for e in [*excerpts, cutter.rest()]]
     np.testing.assert_array_equal(np.concatenate(cores), numbers.ravel())
 
@@ -70,7 +74,10 @@ def test_the_transform_agrees_with_scipy(rng, size):
 
 
 def test_each_shape_of_box_keeps_to_its_share_without_wasting_it(rng):
-    cells, pfa = window_of(complex_noise(rng, 2_000_000))[256].power(0, 15_616), 3.0  # lax, so that it can be counted
+    cells, pfa = (
+        window_of(complex_noise(rng, 2_000_000))[256].power(0, 15_616),
+        3.0,
+    )  # lax, so that it can be counted
     limits = seeds.thresholds(pfa, 1)
     for height, width in [(0, 0), (0, 3), (2, 0), (3, 2)]:
         frames, bins = 2 << height, 4 << width
@@ -85,7 +92,9 @@ def test_growth_crosses_only_the_gaps_that_it_may(bridge, expected):
     power = np.ones(131)
     power[40:60] = power[70:91] = 50
     profile = np.array([8 * power, np.full(131, 8), np.full(131, 8)], np.float32)
-    first, stop, is_early, is_late, level, pulses, *_ = cusum.grow(profile, (45, 47), (45, 47), float(bridge), 0.0)
+    first, stop, is_early, is_late, level, pulses, *_ = cusum.grow(
+        profile, (45, 47), (45, 47), float(bridge), 0.0
+    )
     assert (first, stop, pulses, is_early, is_late, level) == (*expected, False, False, pytest.approx(49))
 
 

@@ -10,6 +10,7 @@ from rfsense.noise.spectrogram import BINS, FRAMES, ROW_SAMPLES, NoiseModel, lea
 from rfsense.recordings.coding import Coding
 from rfsense.spectrum.scanning.close_ups import take_close_ups
 from rfsense.spectrum.scanning.conditioning import BLOCK, Conditioned, condition
+from rfsense.spectrum.scanning.cusum import OFF
 from rfsense.spectrum.scanning.dependence import note_dependence
 from rfsense.spectrum.scanning.masking import NO_SKIRTS, Mask
 from rfsense.spectrum.scanning.pieces import Piece, flat_piece
@@ -24,6 +25,7 @@ _BRIEF_SAMPLES = 1 << 16
 _NOISELESS_RANGE = 1e-5
 #: The floor is never further under the strongest signal than single precision resolves.
 _PRECISION = 1e-13
+_STEADY_KURTOSIS = 1.6
 #: The receiver clips if this share of the numbers is at its limits.
 _CLIPPED = 0.01
 
@@ -102,6 +104,10 @@ def analyse(
     note_dependence(pieces, window, settings)
     take_close_ups(pieces, window, settings)
     pieces += _plateaus(window.noise, length, settings.is_real)
+    if not pieces and _is_modulated(clean.samples[0, :_BRIEF_SAMPLES:8]):
+        noise = replace(
+            noise, doubt="the noise could not be seen: the band is full of a signal with a steady envelope"
+        )
     clicks = [
         flat_piece(start, stop, 0 if settings.is_real else -0.5, 0.5, power, background)
         for start, stop, power, background in clean.clicks.tolist()
@@ -154,16 +160,24 @@ def _noise(
     prior: NoiseModel | None,
 ) -> NoiseModel:
     strongest = max(float(rows.max()), 1e-20)
-    if is_live.sum() >= 2 and (prior or dead < 0.5):
+    if is_live.sum() >= 2:
         noise = learn_noise(
             rows, brief, is_live, max(rounding, _PRECISION * strongest), settings.is_real, prior
         )
-        if prior or not dead or noise.floor.max() > _NOISELESS_RANGE * strongest:
+        # Between long silences, it is noise only if stronger signals come and go in it, as behind a squelch.
+        is_background = dead < 0.5 or strongest * OFF > noise.steady.max()
+        if prior or not dead or (is_background and noise.floor.max() > _NOISELESS_RANGE * strongest):
             return noise
     if prior:
         return replace(prior, gain=np.ones(len(rows)))
     floor, nothing = np.full(BINS, _NOISELESS_RANGE * strongest), np.zeros(BINS)
     return NoiseModel(floor, nothing, nothing, floor, np.ones(len(rows)), is_noise=False)
+
+
+def _is_modulated(pairs: Array) -> bool:
+    """Whether the envelope is far steadier than that of Gaussian noise, whose kurtosis is 2, or 3 if it is real."""
+    power = np.einsum("ij,ij->i", pairs, pairs, dtype=float)
+    return bool(len(power) * (power @ power) < _STEADY_KURTOSIS * power.sum() ** 2)
 
 
 def _scaled(noise: NoiseModel | None, factor: float) -> NoiseModel | None:
@@ -197,9 +211,7 @@ def _dc_wander(clean: Conditioned, window: Spectrograms) -> list[Mask]:
     power, edge = clean.dc_power / 100 + 2 * clean.dc_error, 0.5 / window.length
     box = (0.0, float(window.length), -edge, edge)
     return (
-        [Mask(box, (0.0, 0.0), power, np.inf, 0, 1.0, NO_SKIRTS, window.noise.density(0, 0))]
-        if power
-        else []
+        [Mask(box, (0.0, 0.0), power, np.inf, 0, 1.0, NO_SKIRTS, window.noise.density(0, 0))] if power else []
     )
 
 

@@ -42,13 +42,17 @@ def cause(child: Piece, parent: Piece, is_real: bool) -> str | None:
     # An image is faint and may show only in places, so its edges say little.
     is_faint = child.snr < 1 or child.length > parent.length / ALIKE
     if (
-        ratio > 1 / OFF
+        ratio > (1 / OFF if is_bound else 3 * _SPURIOUS)
         and not is_real
         and _is_at(child, parent, -1)
         and (is_timed or is_bound or is_steady or is_faint)
     ):
         return "image"
-    if ratio > _SPURIOUS and (is_timed or is_bound) and any(_is_at(child, parent, k) for k in _HARMONICS):
+    if (
+        ratio > (1 if is_bound else 3) * _SPURIOUS
+        and (is_timed or is_bound)
+        and any(_is_at(child, parent, k) for k in _HARMONICS)
+    ):
         return "harmonic"
     # One jump in the parent's amplitude has a spectrum that falls with the square of the distance.
     offset = max(apart, 0) + min(child.width, parent.width) / 2
@@ -59,7 +63,7 @@ def cause(child: Piece, parent: Piece, is_real: bool) -> str | None:
         and apart < parent.width / 2
         and child.width < ALIKE * parent.width
     )
-    is_sidelobe = is_timed and ratio > (1 / OFF if is_near else _SPURIOUS)
+    is_sidelobe = is_timed and ratio > (1 / OFF if is_near else 10 * _SPURIOUS)
     is_skirt |= (
         is_near and ratio > _SPURIOUS and child.length > 0.75 * parent.length and not any(parent.is_open)
     )

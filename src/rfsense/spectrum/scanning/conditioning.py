@@ -124,7 +124,9 @@ def _convert(
 
 @kernel
 def _add_envelope(pairs: Array, envelope: Array) -> None:
-    size = len(pairs) // len(envelope) // (2 * _CELL) * (2 * _CELL)  # a constant would be unrolled, not vectorised
+    size = (
+        len(pairs) // len(envelope) // (2 * _CELL) * (2 * _CELL)
+    )  # a constant would be unrolled, not vectorised
     for cell in range(len(envelope)):
         total = np.float32(0)
         for i in range(size):

@@ -41,7 +41,11 @@ def note_dependence(pieces: list[Piece], window: Spectrograms, settings: Setting
     for pair in neighbours(pieces, lambda _: 0):
         short, long = sorted(pair, key=lambda piece: piece.length)
         is_idle = all(long.is_open) and not any(short.is_open) and long.power < short.power / RESUMED
-        if not (is_idle or long.is_tone or short.is_tone) and band_gap(short, long) > 0 and is_during(short, long):
+        if (
+            not (is_idle or long.is_tone or short.is_tone)
+            and band_gap(short, long) > 0
+            and is_during(short, long)
+        ):
             partners[short].append(long)
     for piece, others in partners.items():
         others.sort(key=lambda other: distance(piece.centre, other.centre) ** 2 / other.power)

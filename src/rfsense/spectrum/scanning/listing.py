@@ -129,7 +129,9 @@ class Listing:
 
     def _note_window(self, findings: Findings) -> None:
         noise = findings.noise
-        self._thumbnail.add(findings.picture, findings.picture_unit, self._origin + findings.start, findings.picture_hop)
+        self._thumbnail.add(
+            findings.picture, findings.picture_unit, self._origin + findings.start, findings.picture_hop
+        )
         self._dc_energy += findings.dc_power * (findings.stop - findings.start)
         self._has_noise |= noise.is_noise
         if noise.is_noise and (self._noise is None or self._origin == 0):

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 
 from rfsense.spectrum.scanning.conditioning import CLICK_SAMPLES
 from rfsense.spectrum.scanning.cusum import OFF, RESUMED
-from rfsense.spectrum.scanning.pieces import Piece, band_gap
+from rfsense.spectrum.scanning.pieces import Piece, band_gap, distance
 from rfsense.spectrum.scanning.settings import KEYING_GAP, PLAIN, Settings
 from rfsense.spectrum.scanning.trains import LEAST_PULSES
 
@@ -77,7 +77,9 @@ def are_parts(a: Piece, b: Piece) -> bool:
         return is_same_band(a, b, 1.5) and _is_within(ratio, 1 / RESUMED)
     if are_simultaneous(a, b):  # sidebands, or a band with a notch in it
         is_near = apart < (wider / ALIKE if _is_within(ratio, 1 / OFF) else 0)
-        return is_near or (correlation > 0 and _is_within(ratio, _OCCUPIED))
+        return is_near or (
+            correlation > 0 and _is_within(ratio, 2 if long.is_clipped and apart > wider else _OCCUPIED)
+        )
     if apart < 0 and is_during(long, short) and a.is_open == b.is_open:
         return True
     # What the mask of a signal did not cover: a moment at which its power gathers in one place.
@@ -118,12 +120,18 @@ def are_successive(a: Piece, b: Piece, settings: Settings) -> bool:
     )
     if a.period and b.period and is_one_train and is_same_band(a, b, ALIKE):  # some of its pulses were missed
         return gap <= settings.longest_wait
+    # Frequency modulation keeps its power and its centre while its band swells and shrinks.
+    is_concentric = distance(a.centre, b.centre) < max(a.width, b.width) / 10 and not (a.is_tone or b.is_tone)
+    if is_solid and is_concentric and gap <= slack(a, b) and _is_within(a.power / b.power, 2):
+        return True
     if b.stop <= a.stop or not is_level:
         return False
     # The band of a short pulse is far wider than that of a long one from the same transmitter.
     if is_same_band(a, b, ALIKE**2 if a.is_plain or b.is_plain else ALIKE):
         limits = longest_gap(a, settings), longest_gap(b, settings)
         is_keyed = max(a.pulses, b.pulses) >= LEAST_PULSES and _is_within(a.longest / b.longest, 1 / OFF)
+        if settings.bridge is None and min(p.on / p.pulses * p.bandwidth for p in (a, b)) > ALIKE * PLAIN:
+            return gap <= min(limits) / 3  # two whole packets
         return gap <= (limits[a.pulses < b.pulses] if is_keyed else min(limits)) + a.blur + b.blur
     # A hop, or the next stretch of a sweep: the same power goes on at once, close by.
     is_sweep = apart < narrower / ALIKE and min(a.length * a.width, b.length * b.width) < 2 * KEYING_GAP

@@ -46,10 +46,14 @@ def search(window: Spectrograms, settings: Settings) -> list[Piece]:
     narrow = limits[:, :_FINE_WIDTHS].copy()
     start, stop = 0.0, float(window.length)
     for _ in range(_MOST_ROUNDS * bool(sizes)):
-        seeds = np.concatenate([_seeds(window, size, limits if size == sizes[0] else narrow, start, stop) for size in sizes])
+        seeds = np.concatenate(
+            [_seeds(window, size, limits if size == sizes[0] else narrow, start, stop) for size in sizes]
+        )
         if settings.is_real:
             seeds = seeds[seeds[:, HIGH] > seeds[:, 0] / 2]
-        found = _fit_all(window, settings, sizes, seeds[np.argsort(-seeds[:, DENSITY], kind="stable")], rejected)
+        found = _fit_all(
+            window, settings, sizes, seeds[np.argsort(-seeds[:, DENSITY], kind="stable")], rejected
+        )
         pieces += found
         passing = [piece for piece in found if not all(piece.is_open)]
         if not passing:
@@ -71,7 +75,9 @@ def _seeds(window: Spectrograms, size: int, limits: Array, start: float, stop: f
     return seeds
 
 
-def _fit_all(window: Spectrograms, settings: Settings, sizes: list[int], seeds: Array, rejected: list[Box]) -> list[Piece]:
+def _fit_all(
+    window: Spectrograms, settings: Settings, sizes: list[int], seeds: Array, rejected: list[Box]
+) -> list[Piece]:
     """Fit the seeds in their order. A box that is `rejected` takes the seeds within it along."""
     times = (seeds[:, FIRST] + seeds[:, STOP]) * seeds[:, SIZE] / 4
     frequencies = (seeds[:, LOW] + seeds[:, HIGH] - 1) / 2 / seeds[:, SIZE] - 0.5

@@ -31,7 +31,10 @@ def steady_tone(
     offset = float(line @ _BINS) / total
     spread = float(line @ (_BINS - offset) ** 2) / total - _VARIANCE
     ends = [scale.power(frame, frame + 1)[0, peak] for frame in (0, scale.frames - 1)]
-    if spread > _TOLERANCE + noise / total / 2 or min(*ends, levels[:, 4].min() + noise) < noise + line[2] / 8:
+    if (
+        spread > _TOLERANCE + noise / total / 2
+        or min(*ends, levels[:, 4].min() + noise) < noise + line[2] / 8
+    ):
         return None
     centre, power = scale.frequency(peak + 0.5 + offset), total / scale.size
     half = max(math.sqrt(3 * max(spread, 0)), 0.25) / scale.size

@@ -18,7 +18,9 @@ _JITTER = 0.01
 
 def is_click(piece: Piece) -> bool:
     """Whether a piece is a click, or a few that happen to be close."""
-    is_unresolved = piece.width > 0.5 and piece.longest <= 5 * piece.blur  # in frames that the caller has fixed
+    is_unresolved = (
+        piece.width > 0.5 and piece.longest <= 5 * piece.blur
+    )  # in frames that the caller has fixed
     return (is_unresolved or piece.longest < CLICK_SAMPLES + SMEAR) and piece.pulses < LEAST_PULSES
 
 
