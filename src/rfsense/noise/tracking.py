@@ -15,7 +15,7 @@ MOST_SWING = 3.0
 
 
 def track_gain(rows: Array, floor: Array, bins: Array) -> tuple[Array, Array]:
-    """The gain of each row over `floor`, judged in `bins`, and whether the row is no dip under that gain."""
+    """The gain of each row over `floor`, judged in `bins`, and whether the row shows the floor's shape."""
     parts = min(_PARTS, len(bins) // 8)
     if parts < 2:
         return np.ones(len(rows)), np.ones(len(rows), bool)
@@ -38,4 +38,7 @@ def track_gain(rows: Array, floor: Array, bins: Array) -> tuple[Array, Array]:
         return np.ones(len(rows)), np.ones(len(rows), bool)
     smooth = running(level[is_gain], _SMOOTHING, "median", "mirror")
     gain = np.interp(np.arange(len(rows)), np.flatnonzero(is_gain), smooth)
-    return gain, level > gain / 2
+    # The shape is best learnt where nothing wide is on: skirts that pass for gain would dent it.
+    is_usual = level > gain / 2
+    is_clear = is_usual & (ratios[:, 3 * parts // 4] < ratios[:, parts // 8] * (1 + 3 * deviation))
+    return gain, is_clear if is_clear.sum() > max(len(rows) / 4, _SMOOTHING) else is_usual

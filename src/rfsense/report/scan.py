@@ -26,7 +26,7 @@ def section(result: ScanResult) -> Section:
         Facts(facts),
         Picture(
             "Transmissions are boxed in white, with a margin so that the smallest show; what was folded into "
-            "one is dashed. Orange marks the bands of steady carriers (right) and impulses (top).",
+            "one is dashed. Orange marks the bands of steady carriers, and impulses (top).",
             spectrogram(result),
         ),
         *_close_ups(result),
@@ -69,6 +69,7 @@ def spectrogram(result: ScanResult) -> Figure:
         axes.plot(
             [result.duration_s] * 2, band, "-", color=page.ORANGE, lw=3, solid_capstyle="butt", clip_on=False
         )
+        axes.hlines(band, carrier.start_s, carrier.end_s, page.ORANGE, "dotted", lw=0.7)
         axes.plot(result.duration_s, band.mean(), "<", color=page.ORANGE, ms=5, clip_on=False)
     axes.plot(times, [high] * len(times), "v", color=page.ORANGE, ms=5, clip_on=False)
     axes.set(

@@ -171,3 +171,20 @@ def test_behind_a_squelch_the_noise_is_what_surrounds_the_bursts():
     samples = scene_of(1, BURSTS[:1])
     samples[:2000] = samples[40_000:] = 0
     assert [event.snr_db for event in spectrum.scan(samples, RATE).detections] == [pytest.approx(20, abs=1)]
+
+
+def test_one_wild_sample_is_an_impulse_and_costs_no_event():
+    samples = scene_of(1).copy()
+    samples[5000] = 1e30
+    result = spectrum.scan(samples, RATE)
+    assert (len(result.detections), len(result.impulses)) == (len(BURSTS), 1)
+
+
+def test_a_call_with_pauses_is_one_event_across_windows(rng):
+    speech = signal.resample_poly(rng.normal(size=12_500), 32, 1) * (np.arange(400_000) % 90_000 < 50_000)
+    samples = complex_noise(rng, 500_000) + np.pad(3 * np.exp(1j * np.cumsum(1 + 0.1 * speech)), 50_000)
+    result = spectrum.scan(samples, 96e3)
+    assert [(e.start_s * 96e3, e.end_s * 96e3) for e in result.detections] == [
+        pytest.approx((5e4, 45e4), abs=100)
+    ]
+    assert not result.carriers

@@ -98,13 +98,14 @@ def analyse(
         window.masks += _dropouts(clean.dead, length)
     window.masks += _dc_wander(clean, window)
     pieces = search(window, settings) if not clean.dead.all() else []
+    is_empty = not pieces
     pieces = [
         piece for piece in pieces if piece.stop > excerpt.core.start and piece.start < excerpt.core.stop
     ]
     note_dependence(pieces, window, settings)
     take_close_ups(pieces, window, settings)
     pieces += _plateaus(window.noise, length, settings.is_real)
-    if not pieces and _is_modulated(clean.samples[0, :_BRIEF_SAMPLES:8]):
+    if is_empty and not pieces and _is_modulated(clean.samples[0, :_BRIEF_SAMPLES:8]):
         noise = replace(
             noise, doubt="the noise could not be seen: the band is full of a signal with a steady envelope"
         )

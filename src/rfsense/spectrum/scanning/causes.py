@@ -67,7 +67,7 @@ def cause(child: Piece, parent: Piece, is_real: bool) -> str | None:
     is_skirt |= (
         is_near and ratio > _SPURIOUS and child.length > 0.75 * parent.length and not any(parent.is_open)
     )
-    is_skirt |= ratio > 1 / OFF and apart < parent.width / 10 and child.length < parent.length / _SPURIOUS
+    is_skirt |= ratio > 1 / RESUMED and apart < parent.width / 10 and child.length < parent.length / _SPURIOUS
     is_sideband = (
         child.width > ALIKE * parent.width and distance(child.centre, parent.centre) < child.width / 50
     )

@@ -20,6 +20,8 @@ _CLICK_RISE = 5.0
 _MOST_COHERENCE = 0.6
 #: Unless its energy is that of so few of its highest samples: then it is a spark, ringing in a filter.
 _RINGING = 6.0
+#: A sample this many times larger than the others is damage, and must not set the scale.
+_WILD = 1e5
 #: Samples in each of the means whose median is the DC offset.
 _DC_SPAN = 512
 
@@ -49,7 +51,8 @@ def condition(numbers: Array, zero: float, out: Array) -> Conditioned:
     """Condition stored `numbers`, `(channels, samples, components)`, whose zero is `zero`, into `out`."""
     channels, length, components = numbers.shape
     lowest, highest = float(numbers.min()), float(numbers.max())
-    scale = 2.0 ** round(math.log2(max(highest - zero, zero - lowest) or 1))
+    peak, usual = max(highest - zero, zero - lowest), float(abs(numbers[:, ::101].astype(float) - zero).max())
+    scale = 2.0 ** round(math.log2((usual if peak > _WILD * usual > 0 else peak) or 1))
     is_faint = numbers.dtype.kind != "f" and highest - lowest < 16  # so few codes are noise, not clipping
     rails = (-np.inf, np.inf) if is_faint else (lowest, highest)
     samples = out[:, :length]
@@ -107,7 +110,7 @@ def _convert(
         for i in range(len(span)):
             value = np.float32(span[i])
             count = np.int32(count + np.int32((value <= low) | (value >= high)))
-            target[i] = value * times - offsets[i]
+            target[i] = min(max(value * times, -np.float32(_WILD)), np.float32(_WILD)) - offsets[i]
         same = components
         while same < len(span) and span[same] == span[same - components]:
             same += 1

@@ -70,12 +70,14 @@ def measure(box: Box, bandwidth: float, is_overlapped: bool) -> tuple[Piece, Mas
         is_restless=box.keyed_size > 0
         or (box.is_resolved and (box.snr > 100 or all(box.is_open)) and _is_restless(box)),
     )
+    # Noise with a hump, as around DC, is masked in steps, so that bursts on its slopes still show.
+    is_uneven = is_overlapped or (box.quiet is not None and box.is_resolved and not piece.is_restless)
     gain = box.power * size / total  # from the mean over these frames to the level while it is on
     peak = max(
-        float(np.median(core) if is_overlapped else core.max()) * gain,
+        float(np.median(core) if is_uneven else core.max()) * gain,
         box.power / max(box.width, HANN_BINS / size),
     )
-    if not is_overlapped:  # the seed was the densest box in it, so this accounts for all the others
+    if not is_uneven:  # the seed was the densest box in it, so this accounts for all the others
         peak = max(peak, box.seed.density / (2 * MARGIN))
     keyed_size = box.keyed_size or (size if box.pulses > 1 else 0)
     # The seed is the densest box, and a line fills only part of one.

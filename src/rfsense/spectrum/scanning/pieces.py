@@ -10,6 +10,8 @@ from rfsense.spectrum.scanning.settings import PLAIN
 
 #: A spectrum is kept as the frequencies under which these shares of its power lie.
 SHARES = np.linspace(0, 1, 21)
+#: A part with less than this share of the energy does not widen the band of the whole.
+_SCRAP = 0.1
 
 
 class Picture(NamedTuple):
@@ -136,11 +138,13 @@ class Piece:
         self.is_open = (first.is_open[0], last.is_open[1])
         self.start, self.stop = first.start, last.stop
         self.on = min(self.on, self.length)
-        if inside < 0.5 or share > SHARES[1]:  # a scrap that lies beyond the band does not widen it
+        if inside > 0.5 and share > 1 - _SCRAP:
+            self.low, self.high = other.low + turn, other.high + turn
+        elif inside < 0.5 or share > _SCRAP:
             self.low, self.high = min(self.low, other.low + turn), max(self.high, other.high + turn)
         self.longest = self.length if self.pulses == 1 else max(self.longest, other.longest)
         self.bandwidth += share * (other.bandwidth - self.bandwidth)
-        if inside > 0.5 and share > SHARES[1] and not self.period:
+        if inside > 0.5 and share > _SCRAP and not self.period:
             self.bandwidth = max(self.bandwidth, self.occupied[1] - self.occupied[0])
         self.blur += share * (other.blur - self.blur)
         self.noise += share * (other.noise - self.noise)
@@ -148,6 +152,7 @@ class Piece:
         self.period, self.ramp = self.period or other.period, max(self.ramp, other.ramp)
         self.dependents |= other.dependents
         self.is_flat = other.is_flat if share > 0.5 else self.is_flat
+        self.is_tone &= other.is_tone
         self.is_background &= other.is_background
         self.cause = self.cause if share < 0.5 else other.cause
         self.picture = other.picture if other.picture and (share > 0.5 or not self.picture) else self.picture

@@ -106,6 +106,10 @@ def are_successive(a: Piece, b: Piece, settings: Settings) -> bool:
         or (is_level and apart < narrower / ALIKE and not (a.is_background or b.is_background))
     ):
         return True
+    # An edge that no window saw is no edge: there the signal went on as the other piece.
+    is_unseen = (b.is_open[0] and a.start < b.start) or (a.is_open[1] and a.stop < b.stop)
+    if is_unseen and gap <= 0 and apart < 0 and _is_within(a.power / b.power, 1 / OFF):
+        return not (a.is_background or b.is_background)
     is_solid = a.on > a.length / 2 and b.on > b.length / 2 and not (a.is_background or b.is_background)
     fade = ALIKE * max(a.ramp, b.ramp) if settings.bridge is None else 0
     if (
