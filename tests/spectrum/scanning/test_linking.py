@@ -24,16 +24,16 @@ def test_a_gap_is_judged_by_the_signal_s_own_bandwidth(scale):
         band = 0.1 / scale, 0.2 / scale
         return len(spans(piece(0, 5000 * scale, *band), piece((5000 + gap) * scale, 12_000 * scale, *band)))
 
-    assert (count(500), count(800)) == (1, 2)
+    assert (count(150), count(300)) == (1, 2)
 
 
 def test_a_given_bridge_overrules_that():
-    assert len(spans(piece(0, 5000), piece(5500, 9000), bridge=0)) == 2
+    assert len(spans(piece(0, 5000), piece(5150, 9000), bridge=0)) == 2
     assert len(spans(piece(0, 5000), piece(25_000, 29_000), bridge=30_000)) == 1
 
 
 def test_a_far_weaker_follower_is_another_transmission():
-    assert len(spans(piece(0, 5000), piece(5400, 9000, power=3))) == 2
+    assert len(spans(piece(0, 5000), piece(5150, 9000, power=3))) == 2
 
 
 def test_merging_keeps_the_energy_and_the_spectrum():
@@ -50,7 +50,7 @@ def test_regular_pulses_are_a_train_but_regular_packets_are_not(length, period, 
 
 def test_a_transmission_is_held_until_nothing_more_can_join_it():
     linker = Linker(Settings(1e6, 1e-6))
-    assert linker.add([piece(60_000, 65_300)], [], 65_536) == []
+    assert linker.add([piece(60_000, 65_450)], [], 65_536) == []
     (track,) = linker.add([piece(65_600, 70_000)], [], 131_072)
     assert (track.start, track.stop) == (60_000, 70_000)
 
@@ -60,7 +60,7 @@ def test_a_transmission_is_held_until_nothing_more_can_join_it():
     [
         ((10_000, 50_000, -0.2, -0.1, 1.0), "image"),
         ((10_000, 50_000, 0.44, 0.46, 1.0), "harmonic"),
-        ((10_000, 50_000, 0.04, 0.08, 30.0), "splatter"),
+        ((10_000, 50_000, 0.06, 0.09, 200.0), "splatter"),
         ((50_010, 53_000, 0.12, 0.18, 1.0), "tail"),
         ((20_000, 24_000, -0.2, -0.1, 1.0), None),
         ((20_000, 24_000, 0.3, 0.35, 1.0), None),

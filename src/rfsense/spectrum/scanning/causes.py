@@ -67,9 +67,12 @@ def cause(child: Piece, parent: Piece, is_real: bool) -> str | None:
     is_skirt |= (
         is_near and ratio > _SPURIOUS and child.length > 0.75 * parent.length and not any(parent.is_open)
     )
+    is_skirt |= parent.is_restless and ratio > _SPURIOUS and apart < 0
     is_skirt |= ratio > 1 / RESUMED and apart < parent.width / 10 and child.length < parent.length / _SPURIOUS
     is_sideband = (
-        child.width > ALIKE * parent.width and distance(child.centre, parent.centre) < child.width / 50
+        ratio > ALIKE
+        and child.width > ALIKE * parent.width
+        and distance(child.centre, parent.centre) < child.width / 50
     )
     return (
         "splatter"
@@ -81,7 +84,9 @@ def cause(child: Piece, parent: Piece, is_real: bool) -> str | None:
 def _is_attached(child: Piece, parent: Piece) -> bool:
     """Whether the child is in the parent's band, and leads up to it or dies away after it."""
     is_brief = child.length < parent.length / 10
-    margin = slack(child, child) + child.length * (1 if is_brief else 0)
+    margin = slack(child, child) + is_brief * (
+        child.length if child.is_plain else min(child.length, parent.ramp)
+    )
     if parent.is_open[int(child.stop > parent.stop)] or abs(time_gap(child, parent)) > margin:
         return False
     return band_gap(child, parent) < is_brief * parent.width / ALIKE and child.length < ALIKE * parent.length

@@ -1,11 +1,12 @@
 """From a seed to a piece."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
-from rfsense.spectrum.scanning.cusum import PROOF, RESUMED
-from rfsense.spectrum.scanning.growth import TIMING_BINS, Box, grow_span, quietest, settle
+from rfsense.spectrum.scanning.cusum import OFF, PROOF, RESUMED
+from rfsense.spectrum.scanning.growth import TIMING_BINS, Box, grow_span, quietest, settle, stretches
 from rfsense.spectrum.scanning.keying import frame_gap, show_pulses, take_sidebands, take_tones
 from rfsense.spectrum.scanning.masking import Mask
 from rfsense.spectrum.scanning.measuring import measure
@@ -40,10 +41,11 @@ def fit(box: Box, is_steady: bool = False) -> tuple[Piece, Mask] | None:
             return None
     if not settle(box):
         return None
-    if show_pulses(box) and not settle(box):
-        return None
-    if not box.is_resolved and take_sidebands(box) and not settle(box):
-        return None
+    for widen in (show_pulses, take_sidebands):
+        # Its own pulses or sidebands are never on for longer than the line; if the box is, it has taken in others.
+        wider = replace(box)
+        if widen(wider) and settle(wider) and wider.length < 1.5 * box.length + box.time_size:
+            vars(box).update(vars(wider))
     bandwidth = box.width
     # One unresolved pulse has no unit of time to measure its gaps by, until the linker has found its other parts.
     if box.keyed_size or box.is_resolved:
@@ -73,6 +75,9 @@ def _bridge(box: Box, gap: float) -> bool:
 def _is_as_seeded(box: Box) -> bool:
     """Whether a box never stops, and is level throughout or has not grown into something far denser than its seed."""
     density = box.power * box.duty / max(box.width, TIMING_BINS / box.seed.size)
+    power, background, cells = stretches(box.profile)[1]
+    if np.count_nonzero(power - background < OFF * density * cells) > len(cells) / 4 and box.snr > 1:
+        return False
     start, stop = box.view
     return all(box.is_open) and (
         stop - start > 0.75 * box.window.length or RESUMED * density < box.seed.density

@@ -278,11 +278,20 @@ def _walls(box: Box, scale: Spectrogram, anchor: tuple[int, int]) -> tuple[int, 
     return int(before // scale.hop), min(math.ceil(after / scale.hop), scale.frames)
 
 
+def stretches(profile: Array) -> tuple[Array, Array]:
+    """The first step of each of a profile's stretches, and their sums."""
+    edges = np.arange(0, profile.shape[1], max(profile.shape[1] // _STRETCHES, 1))
+    return edges, np.add.reduceat(profile, edges, axis=1)
+
+
 def quietest(within: tuple[float, float], profile: Array, start: int, hop: int) -> tuple[float, float]:
     """The longest part of a span in which nothing far stronger crosses a profile that begins at `start`."""
-    edges = np.arange(0, profile.shape[1], max(profile.shape[1] // _STRETCHES, 1))
-    power, _, cells = np.add.reduceat(profile, edges, axis=1)
-    density = np.where(cells > 0, power / np.maximum(cells, 1), np.inf)
+    edges, (power, _, cells) = stretches(profile)
+    density = np.where(
+        cells > 0.9 * np.diff(edges, append=profile.shape[1]) * profile[2].max(),
+        power / np.maximum(cells, 1),
+        np.inf,
+    )
     times = start + hop * np.append(edges, profile.shape[1])
     is_quiet = density <= 3 * np.sort(density)[len(density) // 4]
     is_quiet &= (times[1:] > within[0]) & (times[:-1] < within[1])
@@ -290,4 +299,6 @@ def quietest(within: tuple[float, float], profile: Array, start: int, hop: int) 
     if not len(runs):
         return within
     first, stop = runs[np.argmax(runs[:, 1] - runs[:, 0])]
-    return max(float(times[first]), within[0]), min(float(times[stop]), within[1])
+    guard = (times[stop] - times[first]) / 8  # frames reach beyond their hops
+    early, late = times[first] + guard * (first > 0), times[stop] - guard * (stop < len(density))
+    return max(float(early), within[0]), min(float(late), within[1])

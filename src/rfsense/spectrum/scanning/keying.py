@@ -59,7 +59,8 @@ def take_sidebands(box: Box) -> bool:
     scale = box.window[size]
     low, high = scale.bins_of(box.low, box.high)
     half = (size - (high - low)) // 2
-    if all(box.is_open) or high - low > MEASURING_BINS / 2:
+    is_line = high - low <= MEASURING_BINS / 2 or box.width * box.length < 2 * MEASURING_BINS
+    if all(box.is_open) or box.is_resolved or not is_line or half < size // 4:
         return False
     flank = min(box.length, 16 * size)
     around = [(box.start - size - flank, box.start - size), (box.stop + size, box.stop + size + flank)]

@@ -132,7 +132,11 @@ class Piece:
                 self.pulses == other.pulses == 1 and time_gap(self, other) <= self.blur + other.blur
             )
             self.on, self.pulses = self.on + other.on, self.pulses + other.pulses - is_one_pulse
-        self.is_restless |= other.is_restless or (inside < 0.5 and band_gap(self, other) > 0)
+        self.is_restless = (
+            (self.is_restless and share < 1 - _SCRAP)
+            or (other.is_restless and share > _SCRAP)
+            or (inside < 0.5 and band_gap(self, other) > 0 and 1 / 3 < self.power / other.power < 3)
+        )
         first = self if self.start <= other.start else other
         last = self if self.stop >= other.stop else other
         self.is_open = (first.is_open[0], last.is_open[1])

@@ -47,6 +47,13 @@ def is_same_band(a: Piece, b: Piece, factor: float) -> bool:
     return band_gap(a, b) < -min(a.width, b.width) / ALIKE and _is_within(a.width / b.width, factor)
 
 
+def _are_aligned(a: Piece, b: Piece) -> bool:
+    """Whether two bands overlap as one signal's do: they are alike, or the narrower is central."""
+    narrow, wide = (a, b) if a.width < b.width else (b, a)
+    is_central = distance(a.centre, b.centre) < wide.width / 10
+    return band_gap(a, b) < 0 and (is_central or wide.width < ALIKE * narrow.width or wide.is_restless)
+
+
 def dependence(a: Piece, b: Piece) -> float:
     """The correlation of two envelopes, or 0 if none was found."""
     return a.dependents.get(b, 0.0) or b.dependents.get(a, 0.0)
@@ -68,6 +75,7 @@ def are_parts(a: Piece, b: Piece) -> bool:
     if not is_during(short, long):
         return False
     apart, wider, ratio = band_gap(a, b), max(a.width, b.width), short.power / long.power
+    is_aligned = _are_aligned(a, b)
     is_on_carrier = all(long.is_open) and not any(short.is_open)
     if (correlation := dependence(a, b)) < 0 and not is_on_carrier:  # tones that take turns
         return _is_within(ratio, 1 / OFF) and (
@@ -76,15 +84,20 @@ def are_parts(a: Piece, b: Piece) -> bool:
     if a.is_background or b.is_background:
         return is_same_band(a, b, 1.5) and _is_within(ratio, 1 / RESUMED)
     if are_simultaneous(a, b):  # sidebands, or a band with a notch in it
-        is_near = apart < (wider / ALIKE if _is_within(ratio, 1 / OFF) else 0)
+        is_near = (is_aligned or apart > -min(a.width, b.width) / 2) and apart < (
+            wider / ALIKE if _is_within(ratio, 1 / OFF) else 0
+        )
         return is_near or (
             correlation > 0 and _is_within(ratio, 2 if long.is_clipped and apart > wider else _OCCUPIED)
         )
-    if apart < 0 and is_during(long, short) and a.is_open == b.is_open:
+    if is_aligned and is_during(long, short) and a.is_open == b.is_open and _is_within(ratio, 1 / OFF):
         return True
     # What the mask of a signal did not cover: a moment at which its power gathers in one place.
     is_moment = short.longest * long.width < KEYING_GAP * PLAIN or short.width > long.width / ALIKE
-    if is_on_carrier and not (is_moment or long.is_restless or long.pulses > 1):
+    is_keyed = (short.is_plain or short.pulses > 1) and (
+        long.is_restless or long.pulses > 1 or not is_on_carrier
+    )
+    if not (is_moment or is_keyed):
         return False
     is_inside = apart < short.is_plain * long.width / 10 and short.width < 1.5 * long.width
     is_minor = short.energy < long.energy and short.longest < ALIKE * long.longest
@@ -108,7 +121,7 @@ def are_successive(a: Piece, b: Piece, settings: Settings) -> bool:
         return True
     # An edge that no window saw is no edge: there the signal went on as the other piece.
     is_unseen = (b.is_open[0] and a.start < b.start) or (a.is_open[1] and a.stop < b.stop)
-    if is_unseen and gap <= 0 and apart < 0 and _is_within(a.power / b.power, 1 / OFF):
+    if is_unseen and gap <= 0 and _are_aligned(a, b) and _is_within(a.power / b.power, 1 / OFF):
         return not (a.is_background or b.is_background)
     is_solid = a.on > a.length / 2 and b.on > b.length / 2 and not (a.is_background or b.is_background)
     fade = ALIKE * max(a.ramp, b.ramp) if settings.bridge is None else 0
