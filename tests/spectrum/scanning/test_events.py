@@ -34,6 +34,7 @@ def noise(rng):
     return complex_noise(rng, 1_200_000, dtype=np.complex64)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("flaws", [(), FLAWS])
 def test_bursts_ten_decibels_under_the_noise_are_boxed(flaws):
     scene = spectrum.simulate(duration_s=4, bursts=100, snr_db=-10, burst_s=5e-3, flaws=flaws, seed=2)

@@ -7,6 +7,7 @@ from rfsense.signals import complex_noise
 from rfsense.spectrum.simulation import FLAWS
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("flaws", [(), FLAWS], ids=["white", "flawed"])
 def test_a_hundred_million_samples_of_noise(flaws):
     events = bound = 0
@@ -23,6 +24,7 @@ def test_a_hundred_million_samples_of_noise(flaws):
     assert events <= bound
 
 
+@pytest.mark.slow
 def test_short_captures_hold_the_rate_too(rng):
     results = [spectrum.scan(complex_noise(rng, size), 1e6, pfa=1e-2) for size in [2048, 5000, 30_001] * 60]
     assert sum(len(r.detections) for r in results) <= sum(r.expected_false_alarms for r in results)

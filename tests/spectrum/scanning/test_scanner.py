@@ -29,6 +29,7 @@ def expected(samples):
     return result
 
 
+@pytest.mark.slow
 @given(size=st.integers(3000, 500_000))
 def test_block_size_changes_nothing(samples, expected, size):
     scanner, events = spectrum.Scanner(RATE), []

@@ -13,7 +13,9 @@ def sharpen(box: Box) -> float:
     Shorter frames take in other signals too, but those can only keep an edge where it is.
     """
     blur, noise = box.time_size / 2, box.noise
-    for size in reversed([size for size in box.scales if size < box.time_size and box.length < box.window.length]):
+    for size in reversed(
+        [size for size in box.scales if size < box.time_size and box.length < box.window.length]
+    ):
         scale = box.window[size]
         bins = scale.bins_of(box.low, box.high, 3)
         level = box.power * size / (bins[1] - bins[0])

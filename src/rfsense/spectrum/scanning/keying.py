@@ -17,6 +17,8 @@ _KEYED_DUTY = 0.75
 #: Sidebands have between these shares of their carrier's power. Weaker ones do not count in its band, and
 #: stronger ones come with gaps.
 _SIDEBANDS = 0.15, 4.0
+#: The two sidebands have at least this share of their spectra in common. Separate neighbours have less.
+_MIRRORED = 0.3
 #: Tones are compared over this many frames, and must take turns this many times.
 _MOST_FRAMES, _LEAST_TURNS = 2048, 4
 #: Pilots come back within this time. Packets that keep a schedule, as in Bluetooth and GSM, are slower.
@@ -58,9 +60,9 @@ def take_sidebands(box: Box) -> bool:
     size = min(box.band_size, box.seed.size)
     scale = box.window[size]
     low, high = scale.bins_of(box.low, box.high)
-    half = (size - (high - low)) // 2
+    half = min(low - size // 2, size - high) if box.settings.is_real else (size - (high - low)) // 2
     is_line = high - low <= MEASURING_BINS / 2 or box.width * box.length < 2 * MEASURING_BINS
-    if all(box.is_open) or box.is_resolved or not is_line or half < size // 4:
+    if all(box.is_open) or box.is_resolved or not is_line or half < high - low:
         return False
     flank = min(box.length, 16 * size)
     around = [(box.start - size - flank, box.start - size), (box.stop + size, box.stop + size + flank)]
@@ -82,6 +84,9 @@ def take_sidebands(box: Box) -> bool:
         return False
     reach = edges[1 + np.searchsorted(sidebands, 0.9 * sidebands[-1])]
     if 2 * reach / size * box.length < 2 * MEASURING_BINS:  # no more than the sidelobes of one pulse
+        return False
+    lower, upper = np.maximum([excess[0, half - 1 :: -1][:reach], excess[0, -half:][:reach]], 0)
+    if np.minimum(lower, upper).sum() < _MIRRORED * (lower + upper).sum() / 2:
         return False
     box.low, box.high = scale.frequency(low - reach), scale.frequency(high + reach)
     box.power *= 1 + sidebands[-1] / line

@@ -81,8 +81,9 @@ def are_parts(a: Piece, b: Piece) -> bool:
         return _is_within(ratio, 1 / OFF) and (
             short.length > 0.75 * long.length or long.pulses > 1 or apart < wider
         )
-    if a.is_background or b.is_background:
-        return is_same_band(a, b, 1.5) and _is_within(ratio, 1 / RESUMED)
+    if a.is_background or b.is_background:  # its own edge, or itself in a window that saw it stop
+        is_edge = apart < wider / 50 and all(a.is_open + b.is_open) and min(a.snr, b.snr) < 2
+        return is_edge or is_same_band(a, b, 1.5) and _is_within(ratio, 1 / RESUMED)
     if are_simultaneous(a, b):  # sidebands, or a band with a notch in it
         is_near = (is_aligned or apart > -min(a.width, b.width) / 2) and apart < (
             wider / ALIKE if _is_within(ratio, 1 / OFF) else 0
@@ -141,13 +142,21 @@ def are_successive(a: Piece, b: Piece, settings: Settings) -> bool:
     is_concentric = distance(a.centre, b.centre) < max(a.width, b.width) / 10 and not (a.is_tone or b.is_tone)
     if is_solid and is_concentric and gap <= slack(a, b) and _is_within(a.power / b.power, 2):
         return True
-    if b.stop <= a.stop or not is_level:
+    if (
+        b.stop <= a.stop
+        or not is_level
+        or ((a.period or b.period) and not _is_within(a.longest / b.longest, 1 / OFF))
+    ):
         return False
     # The band of a short pulse is far wider than that of a long one from the same transmitter.
     if is_same_band(a, b, ALIKE**2 if a.is_plain or b.is_plain else ALIKE):
         limits = longest_gap(a, settings), longest_gap(b, settings)
         is_keyed = max(a.pulses, b.pulses) >= LEAST_PULSES and _is_within(a.longest / b.longest, 1 / OFF)
-        if settings.bridge is None and min(p.on / p.pulses * p.bandwidth for p in (a, b)) > ALIKE * PLAIN:
+        if (
+            settings.bridge is None
+            and min(p.on / p.pulses * p.bandwidth for p in (a, b)) > ALIKE * PLAIN
+            and min(a.snr, b.snr) > 10
+        ):
             return gap <= min(limits) / 3  # two whole packets
         return gap <= (limits[a.pulses < b.pulses] if is_keyed else min(limits)) + a.blur + b.blur
     # A hop, or the next stretch of a sweep: the same power goes on at once, close by.
