@@ -1,7 +1,7 @@
 """`spectrum scan` on simulated 8-bit captures with every receiver flaw, on all cores. A sparse capture has one
-5 ms burst a second and a busy one sixty. The bare spectrogram is `scipy.signal.spectrogram` (256, overlap 128,
-no detrending, blocks of a million samples), which detects nothing; the usual script adds a median threshold
-and `ndimage.label`. Both read the same file. Commands include start-up."""
+5 ms burst a second, and the Wi-Fi one 1,900 packets a second at 20 MS/s. The bare spectrogram is
+`scipy.signal.spectrogram` (256, overlap 128, no detrending, blocks of a million samples), which detects nothing;
+the usual script adds a median threshold and `ndimage.label`. Both read the same file. Commands include start-up."""
 
 import shutil
 
@@ -12,17 +12,13 @@ import rfsense
 from benchmarks.harness import Row, time_call, time_command, time_program
 
 
-def capture(folder, name, seconds, bursts_per_second):
-    path = folder / f"{name}_433.92M_2000k.cu8"
-    scene = rfsense.spectrum.simulate(
-        duration_s=seconds, bursts=seconds * bursts_per_second, burst_s=5e-3, seed=7
-    )
-    rfsense.recordings.write_recording(path, scene.blocks())
+def capture(path, **scene):
+    rfsense.recordings.write_recording(path, rfsense.spectrum.simulate(seed=7, **scene).blocks())
     return path
 
 
-def repeated(path, name, times):
-    target = path.with_name(f"{name}_433.92M_2000k.cu8")
+def repeated(path, times):
+    target = path.with_name(f"x{times}_{path.name}")
     with target.open("wb") as file:
         for _ in range(times):
             file.write(path.read_bytes())
@@ -49,40 +45,33 @@ def usual_script(path):
 
 
 def rows(folder):
-    small, sparse = capture(folder, "small", 1, 10), capture(folder, "sparse", 50, 1)
-    busy = repeated(capture(folder, "dense", 10, 60), "busy", 5)
-    ours = time_call(lambda: rfsense.spectrum.scan(sparse), memory=True)
-    bare = time_call(lambda: bare_spectrogram(sparse), repeats=2, warm=False)
+    def scan(path, **options):
+        return time_call(lambda: rfsense.spectrum.scan(path, **options), repeats=2)
+
+    small = capture(folder / "small_433.92M_2000k.cu8", duration_s=1, bursts=10, burst_s=5e-3)
+    part = capture(folder / "sparse_433.92M_2000k.cu8", duration_s=10, bursts=10, burst_s=5e-3)
+    wifi = capture(folder / "wifi_2437M_20Msps.cu8", duration_s=0.25, scene="wifi")
+    sparse = repeated(part, 5)
+    ours, bare = scan(sparse), time_call(lambda: bare_spectrogram(sparse), repeats=2, warm=False)
     yield Row("`scan`", "200 MB, sparse", ours, "bare spectrogram", bare, 2)
-    yield Row(
-        "`scan`",
-        "200 MB, sparse",
-        ours,
-        "usual script",
-        time_call(lambda: usual_script(sparse), 1, warm=False),
-        10,
-    )
+    script = time_call(lambda: usual_script(part), 1, warm=False).scaled(5)
+    yield Row("`scan`", "200 MB, sparse", ours, "usual script", script, 2)
     if shutil.which("rtl_433"):
         envelope = time_program("rtl_433", "-R", 0, "-A", "-r", sparse)
-        yield Row("`scan`", "200 MB, sparse", ours, "`rtl_433 -R 0 -A`", envelope, 1)
+        fixed = scan(sparse, resolution_hz=2e6 / 256)
+        yield Row("`scan`, one resolution", "200 MB, sparse", fixed, "`rtl_433 -R 0 -A`", envelope, 2)
+    script = time_call(lambda: usual_script(wifi), 1, warm=False)
+    yield Row("`scan`", "0.25 s of Wi-Fi", scan(wifi), "usual script", script, 1.5)
+    longer = repeated(wifi, 10)
+    yield Row("`scan`", "2.5 s of Wi-Fi", time_call(lambda: rfsense.spectrum.scan(longer), 1, warm=False))
     yield Row(
-        "`scan`",
-        "200 MB, busy",
-        time_call(lambda: rfsense.spectrum.scan(busy)),
-        "bare spectrogram",
-        bare,
-        2 / 3,
+        "`scan`", "1 s at 2 MS/s", scan(small), "usual script", time_call(lambda: usual_script(small)), 2
     )
-    short = time_call(lambda: rfsense.spectrum.scan(small))
-    yield Row("`scan`", "1 s at 2 MS/s", short, "usual script", time_call(lambda: usual_script(small)), 2)
     for size, path in (
         ("1 s at 2 MS/s", small),
         ("200 MB, sparse", sparse),
-        ("2 GB, sparse", repeated(sparse, "long", 10)),
+        ("2 GB, sparse", repeated(sparse, 10)),
     ):
-        yield Row("`rfsense spectrum scan`", size, time_command("spectrum", "scan", path, "--json"))
-    yield Row(
-        "`rfsense spectrum scan --report`",
-        "200 MB, busy",
-        time_command("spectrum", "scan", busy, "--report", folder / "r.html"),
-    )
+        yield Row(
+            "`rfsense spectrum scan`", size, time_command("spectrum", "scan", path, "--json", repeats=1)
+        )

@@ -62,7 +62,14 @@ def spectrogram(result: ScanResult) -> Figure:
     axes.add_collection(
         _boxes(result.folded, margins, edgecolors="#dddddd", linestyles="dashed", linewidths=0.5)
     )
-    axes.add_collection(_boxes(result.detections, margins, edgecolors="white", linewidths=1.2))
+    axes.add_collection(
+        _boxes(
+            result.detections,
+            margins,
+            edgecolors="white",
+            linewidths=1.2 if len(result.detections) < 50 else 0.4,
+        )
+    )
     times = [impulse.start_s for impulse in result.impulses[:_MOST_BOXES]]
     for carrier in result.carriers[:_MOST_BOXES]:
         band = np.clip([carrier.low_hz / 1e3, carrier.high_hz / 1e3], low, high)

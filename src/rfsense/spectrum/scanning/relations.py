@@ -83,7 +83,7 @@ def are_parts(a: Piece, b: Piece) -> bool:
         )
     if a.is_background or b.is_background:  # its own edge, or itself in a window that saw it stop
         is_edge = apart < wider / 50 and all(a.is_open + b.is_open) and min(a.snr, b.snr) < 2
-        return is_edge or is_same_band(a, b, 1.5) and _is_within(ratio, 1 / RESUMED)
+        return is_edge or (is_same_band(a, b, 1.5) and _is_within(ratio, 1 / RESUMED))
     if are_simultaneous(a, b):  # sidebands, or a band with a notch in it
         is_near = (is_aligned or apart > -min(a.width, b.width) / 2) and apart < (
             wider / ALIKE if _is_within(ratio, 1 / OFF) else 0
