@@ -18,6 +18,7 @@ nav:
       - Coming from other tools: other-tools.md
   - Jobs:
       - Scan a capture: scan.md
+      - Survey a band: survey.md
       - Sense a band: sense.md
       - Radar targets: radar.md
       - Radar point clouds: radar-fmcw.md

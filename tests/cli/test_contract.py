@@ -27,6 +27,13 @@ FIELDS = {
         DETECTION,
         {"detections": "start_s end_s low_hz high_hz snr_db", "carriers": "low_hz high_hz snr_db"},
     ),
+    "spectrum survey capture --channels -200k:200k:100k": (
+        "signals channels",
+        {
+            "signals": "low_hz high_hz modulation symbol_rate count period_s duty first_s last_s snr_db new",
+            "channels": "low_hz high_hz occupancy",
+        },
+    ),
     "spectrum sense antennas --block 256 --noise antennas.noise.sigmf-meta": (
         DETECTION,
         {"detections": "capture block statistic p_value"},

@@ -19,6 +19,7 @@ IDENTIFY = "emitters identify radios.model burst.sigmf-meta"
 WRITERS = {
     f"{SCAN} --csv": ".csv",
     f"{SCAN} --annotate": ".sigmf-meta .sigmf",
+    "spectrum survey capture --save": ".json",
     f"{DESIGN} --output": ".npy .npz .mat .csv .txt",
     "presence detect room --frame-rate 20 --csv": ".csv",
     "presence train rooms --output": ".model",

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from rfsense.cli import demo, emitters, info, presence, radar, ris, sense, spectrum, study, threshold
+from rfsense.cli import demo, emitters, info, presence, radar, ris, sense, spectrum, study, survey, threshold
 from rfsense.cli.options import group
 from rfsense.cli.output import BAD_INPUT, say, tell
 from rfsense.core.errors import InputError, explain
@@ -13,6 +13,7 @@ app = group("Detect and identify things in radio recordings, at the false-alarm 
 simulate = group("Write a simulated recording that a job's command reads, and its truth.")
 app.command()(demo.demo)
 app.command()(info.info)
+spectrum.app.command()(survey.survey)
 spectrum.app.command()(sense.sense)
 simulate.command("sense")(sense.simulate)
 app.add_typer(spectrum.app, name="spectrum")

@@ -12,7 +12,7 @@ from rfsense.core.tables import readable
 from rfsense.report.page import Facts, Picture, Section, literal, new_figure
 
 #: A job's results are drawn by the module of the job's name, except for these packages.
-_MODULES = {"scanning": "scan", "sensing": "sense"}
+_MODULES = {"scanning": "scan", "sensing": "sense", "surveying": "survey"}
 
 
 def plot(result: Result, index: int = 0) -> Figure:

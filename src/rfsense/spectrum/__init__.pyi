@@ -19,3 +19,8 @@ from .sensing.statistics import cyclic_prefix as cyclic_prefix
 from .sensing.statistics import matched_filter as matched_filter
 from .simulation import Scene as Scene
 from .simulation import simulate as simulate
+from .surveying.baseline import save_baseline as save_baseline
+from .surveying.pipeline import survey as survey
+from .surveying.result import ChannelUse as ChannelUse
+from .surveying.result import Signal as Signal
+from .surveying.result import SurveyResult as SurveyResult

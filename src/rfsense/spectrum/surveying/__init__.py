@@ -1,0 +1,1 @@
+"""From the events of scans to the signals of a band."""

@@ -1,0 +1,156 @@
+import json
+from datetime import UTC, datetime, timedelta
+
+import numpy as np
+import pytest
+
+import rfsense
+from rfsense.core.errors import InputError
+from rfsense.recordings import write_recording
+from rfsense.spectrum import Burst, save_baseline, simulate, survey
+from rfsense.spectrum.surveying.gathering import period_of
+
+RATE = 1e6
+
+
+def sender(waveform, centre, starts, length=0.02):
+    return [Burst(start, start + length, centre - 2e4, centre + 2e4, 8, waveform) for start in starts]
+
+
+def capture(bursts, duration=0.6, seed=0, flaws=()):
+    return simulate(duration_s=duration, sample_rate=RATE, bursts=bursts, flaws=flaws, seed=seed).samples
+
+
+METER = sender("fsk", 2e5, [0.02, 0.12, 0.32, 0.42, 0.52])
+REMOTE = sender("ook", -2e5, [0.07, 0.26])
+
+
+def stored(path, bursts, tuning=433e6, **more):
+    write_recording(path, capture(bursts), sample_rate=RATE, center_frequency=tuning, **more)
+    return path
+
+
+def test_a_signal_is_counted_and_timed_through_a_lost_burst():
+    remote, meter = survey(capture(METER + REMOTE), RATE).signals
+    assert (meter.modulation, meter.count, meter.carrier, meter.new) == ("fsk", 5, False, None)
+    assert (meter.symbol_rate, meter.period_s, meter.duty) == pytest.approx((1e4, 0.1, 0.1 / 0.6), rel=0.01)
+    assert (meter.first_s, meter.last_s) == pytest.approx((0.02, 0.54), abs=1e-3)
+    assert (remote.modulation, remote.count, remote.period_s) == ("ook", 2, None)
+
+
+def test_two_senders_in_one_channel_stay_apart():
+    signals = survey(capture(METER + sender("ofdm", 2e5, [0.07, 0.22, 0.37])), RATE).signals
+    found = {s.modulation: (s.count, round(s.period_s, 3)) for s in signals}
+    assert (found, len(signals)) == ({"fsk": (5, 0.1), "ofdm": (3, 0.15)}, 2)
+
+
+def test_packets_of_many_lengths_are_one_signal():
+    packets = [(0.02, 0.01), (0.09, 0.04), (0.2, 0.02), (0.37, 0.07), (0.5, 0.015)]
+    (link,) = survey(capture([b for t, n in packets for b in sender("fsk", 2e5, [t], n)]), RATE).signals
+    assert (link.count, link.period_s) == (5, None)
+
+
+def test_a_hopper_is_one_signal_with_its_channels():
+    hops = 1e5 * np.array([1, -3, 3, -1, 1, 3, -3, -1, 3, 1, -1, -3])
+    bursts = [b for n, hop in enumerate(hops) for b in sender("psk", hop, [0.02 + 0.045 * n])]
+    (hopper,) = survey(capture(bursts), RATE).signals
+    assert (hopper.count, hopper.period_s) == (12, pytest.approx(0.045, rel=0.01))
+    assert hopper.hops_hz == pytest.approx([-3e5, -1e5, 1e5, 3e5], abs=1e4)
+
+
+def test_like_senders_with_clocks_of_their_own_are_no_hopper():
+    clocks = {-3e5: (0.01, 0.17), 1e5: (0.05, 0.14), 3e5: (0.11, 0.19)}
+    bursts = [b for hz, (t, period) in clocks.items() for b in sender("ofdm", hz, t + period * np.arange(3))]
+    assert [round(s.period_s, 2) for s in survey(capture(bursts), RATE).signals] == [0.17, 0.14, 0.19]
+
+
+def test_a_carrier_is_a_signal_and_the_receivers_dc_offset_is_not():
+    samples = capture([], flaws=["dc"]) + 0.02 * np.exp(0.6j * np.pi * np.arange(600_000))
+    (tone,) = survey(samples, RATE).signals
+    assert (tone.modulation, tone.carrier, tone.duty) == ("tone", True, pytest.approx(1, abs=0.01))
+    assert tone.low_hz == pytest.approx(3e5, abs=100)
+
+
+def test_the_period_survives_jitter_and_random_gaps_have_none():
+    rng = np.random.default_rng(0)
+    times = np.flatnonzero(rng.random(200) > 0.4) * 30.0
+    assert period_of(np.diff(times + rng.normal(0, 0.15, len(times)))) == pytest.approx(30, rel=1e-3)
+    assert not any(period_of(rng.exponential(size=8)) for _ in range(50))
+
+
+def test_occupancy_is_the_time_in_use_and_unknown_outside_the_band():
+    result = survey(capture(METER + REMOTE), RATE, channels=(-2.5e5, 6.5e5, 1e5))
+    expected = [0.04 / 0.6, 0, 0, 0, 0.1 / 0.6, 0, 0, 0, None]
+    assert [channel.occupancy for channel in result.channels] == pytest.approx(expected, abs=0.003)
+
+
+def test_recordings_at_other_tunings_and_times_share_one_scale_and_clock(tmp_path):
+    noon = datetime(2024, 5, 1, 12, tzinfo=UTC)
+    later = stored(tmp_path / "b.sigmf-meta", METER, start_time=noon + timedelta(seconds=60))
+    earlier = stored(tmp_path / "a.sigmf-meta", sender("fsk", -2e5, [0.02, 0.22]), 433.4e6, start_time=noon)
+    result = survey([later, earlier], channels=(433.15e6, 433.25e6, 1e5))
+    (meter,), (channel,) = result.signals, result.channels
+    assert (meter.count, result.start_time) == (7, noon)
+    assert (meter.first_s, meter.last_s, meter.duty) == pytest.approx((0.02, 60.54, 0.14 / 1.2), abs=2e-3)
+    assert (channel.low_hz, channel.occupancy) == (1.5e5, pytest.approx(meter.duty))
+    with pytest.raises(InputError, match="tuning is known"):
+        survey([later, capture(METER)], RATE)
+
+
+def test_a_baseline_marks_what_it_lacks_and_forgets_nothing(tmp_path):
+    path = tmp_path / "usual.json"
+    save_baseline(survey(capture(METER), RATE), path)
+    intruder = sender("ofdm", 2e5, [0.2])
+    result = survey(capture(METER + REMOTE + intruder, seed=1), RATE, baseline=path)
+    assert {s.modulation: s.new for s in result.signals} == {"fsk": False, "ook": True, "ofdm": True}
+    save_baseline(survey(capture(REMOTE, seed=2), RATE, baseline=path), path)
+    assert [s.new for s in survey(capture(METER + REMOTE), RATE, baseline=path).signals] == [False, False]
+
+
+def test_a_baseline_of_the_first_version_opens_and_others_are_refused(tmp_path):
+    entry = {"low_hz": 185e3, "high_hz": 215e3, "modulation": "fsk", "symbol_rate": 1e4}
+    first = {"format": "rfsense-baseline", "format_version": 1, "on_air": False, "signals": [entry]}
+    path, samples = tmp_path / "usual.json", capture(METER)
+    path.write_text(json.dumps(first))
+    assert [s.new for s in survey(samples, RATE, baseline=path).signals] == [False]
+    faults = {
+        "later release": {"format_version": 2},
+        "damaged": {"signals": [{"low_hz": 1}]},
+        "not a baseline": {"format": "other"},
+        "tuning is known": {"on_air": True},
+    }
+    for message, change in faults.items():
+        path.write_text(json.dumps(first | change))
+        with pytest.raises(InputError, match=message):
+            survey(samples, RATE, baseline=path)
+
+
+def test_the_command_names_a_bad_file_and_surveys_the_rest(cli, tmp_path):
+    good = stored(tmp_path / "a.sigmf-meta", METER)
+    done = cli("spectrum", "survey", tmp_path / "absent.cu8", good, good, "--json")
+    assert (done.status, "absent.cu8" in done.err) == (2, True)
+    assert [signal["count"] for signal in json.loads(done.out)["signals"]] == [10]
+    done = cli("spectrum", "survey", tmp_path / "absent.cu8")
+    assert (done.status, done.out, len(done.err.splitlines())) == (2, "", 1)
+
+
+@pytest.mark.parametrize("grid", ["1:2", "0:1M:0", "1M:0:1k", "0:1M:1", "a:b:c"])
+def test_impossible_channels_are_refused(cli, grid):
+    done = cli("spectrum", "survey", "absent.cu8", "--channels", grid)
+    assert (done.status, "absent" in done.err) == (2, False)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("bursts", "pictures"), [([], 2), (METER + REMOTE, 4)])
+def test_the_page_has_its_pictures(cli, tmp_path, bursts, pictures):
+    page, recording = tmp_path / "page.html", stored(tmp_path / "a.sigmf-meta", bursts)
+    assert cli("spectrum", "survey", recording, "--channels", "-1M:1M:50k", "--report", page).status == 0
+    assert page.read_text().count("<img") == pictures
+
+
+@pytest.mark.slow
+def test_real_remote_controls_and_sensors_have_their_keying(data):
+    for name, truth in json.loads((data / "rtl433/truth.json").read_text()).items():
+        sent = [s for s in survey(rfsense.open(data / "rtl433" / name)).signals if not s.carrier]
+        expected = truth["modulation"].lower(), len(truth["transmissions"])
+        assert [(s.modulation, s.count) for s in sent] == [expected], name
