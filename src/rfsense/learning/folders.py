@@ -27,8 +27,9 @@ def recordings_under(
 
     Args:
         folder: The top folder. Hidden files, and paperwork such as ``labels.csv`` or a README, are left out.
-        any_name: Count a file whether or not its extension names a format, as when the format is given.
-        skip: Files that are no recordings, such as a table of labels under another name.
+        any_name: Count a file whether or not its extension names a format, as when the format is given; False by
+            default.
+        skip: Files that are no recordings, such as a table of labels under another name; none by default.
 
     Returns:
         The sorted paths, each beginning with `folder`. A SigMF pair counts once.

@@ -131,7 +131,7 @@ def simulate(
         baseband: Complex samples instead of real ones; False by default.
         sensor: ``pulsed`` (the default), ``cw``, ``fmcw`` or ``csi``.
         wavelength_m: That of the carrier; by default 70, 12.5, 5 and 57 mm for those four.
-        seed: Makes the scene repeatable.
+        seed: Makes the scene repeatable; by default each call draws a new one.
 
     Returns:
         The frames, with the axes that `detect` takes for the sensor, and their rate, the length of a bin and the truth.

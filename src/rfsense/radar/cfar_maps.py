@@ -89,15 +89,16 @@ def cfar(
 
     Args:
         power: Linear powers |x|², or complex samples, which are squared.
-        method: ``ca-cfar`` (the mean), ``go-cfar`` or ``so-cfar`` (the greater or smaller of the means before
-            and after the cell), or ``os-cfar`` (an order statistic).
-        pfa: The false-alarm probability per cell.
-        reference: Reference cells on each side, beyond the guard cells; one number, or one for each axis.
-        guard: Cells left out on each side.
+        method: ``ca-cfar`` (the mean, and the default), ``go-cfar`` or ``so-cfar`` (the greater or smaller of the
+            means before and after the cell), or ``os-cfar`` (an order statistic).
+        pfa: The false-alarm probability per cell; 1e-6 by default.
+        reference: Reference cells on each side, beyond the guard cells; one number, or one for each axis. 8 by
+            default.
+        guard: Cells left out on each side; 2 by default.
         axes: The one or two axes that the window spans; by default the last two. Others are batches.
-        wrap: Whether an axis is periodic, as Doppler is.
-        quantile: For ``os-cfar``, the rank of the noise level as a share of the reference cells.
-        pulses: How many independent powers were summed or averaged in each cell.
+        wrap: Whether an axis is periodic, as Doppler is; False by default.
+        quantile: For ``os-cfar``, the rank of the noise level as a share of the reference cells; 0.75 by default.
+        pulses: How many independent powers were summed or averaged in each cell; 1 by default.
 
     Returns:
         The decisions and noise levels in the shape of `power`, the threshold on their ratio, and its exact law.

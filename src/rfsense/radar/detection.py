@@ -47,29 +47,46 @@ def detect(
     H0: the block holds clutter and noise, shaped like those of its training cells but of any power.
     H1: it also holds an echo at this Doppler and spatial frequency, of unknown amplitude.
 
+    The default shares `pfa` among several tests. The main statistic is −(N − 1)·ln(1 − ACE) − ln r, where ACE is
+    the share of the energy of N channels that lies along the steering vector, after whitening by Tyler's estimate,
+    and r is the rank of the cell's whitened power in the scene. Its law is calibrated on the scene's own cells.
+    Beside it are ordered-statistic tests of the adaptive filter's power and of a windowed FFT's, with the law of
+    Gaussian noise or, in clutter, a fitted generalised Pareto tail.
+
     Args:
         recording: An array, a path or what `rfsense.open` returns. Files are read a part at a time.
-        axes: The array's axes in order, from ``range``, ``pulse``, ``antenna`` and ``frame``.
+        axes: The array's axes in order, from ``range``, ``pulse``, ``antenna`` and ``frame``. By default they are
+            those that a radar's own file states.
         cpi: Pulses in a block. By default all of them, or 8 for a single range cell.
         pfa: The false-alarm probability of one test; 1e-6 by default.
-        false_alarms_per_hour: In place of `pfa`; needs the pulse rate.
-        method: ``tyler-ace-power``, ``tyler-ace``, ``kelly``, ``amf``, ``ace``, ``rao``, ``residual-ratio``,
-            ``power-pooling``, ``constrained-glrt``, or an FFT with ``ca-cfar``, ``go-cfar``, ``so-cfar`` or
-            ``os-cfar``.
-        training: A recording without targets, with the same axes, to take the training cells from.
-        interferers: Known sources to ignore.
-        radar: Its parameters, for pulse compression, FMCW and physical units.
-        processing: Overrides of the training window, the reduction and the estimator.
-        sample_rate: That of fast time or, without a range axis, the pulse rate.
-        range_m: Keep only cells from this range to that one, in metres or, if those are unknown, in cells.
+        false_alarms_per_hour: In place of `pfa`; needs the pulse rate. None by default.
+        method: ``tyler-ace-power`` (the default), ``tyler-ace``, ``kelly``, ``amf``, ``ace``, ``rao``,
+            ``residual-ratio``, ``power-pooling``, ``constrained-glrt``, or an FFT with ``ca-cfar``, ``go-cfar``,
+            ``so-cfar`` or ``os-cfar``.
+        training: A recording without targets, with the same axes, to take the training cells from. By default they
+            come from `recording`.
+        interferers: Known sources to ignore; none by default.
+        radar: Its parameters, for pulse compression, FMCW and physical units. By default they are what the file
+            states.
+        processing: Overrides of the training window, the reduction and the estimator; none by default.
+        sample_rate: That of fast time or, without a range axis, the pulse rate. By default it is what the file
+            states.
+        range_m: Keep only cells from this range to that one, in metres or, if those are unknown, in cells. All by
+            default.
         moving_only: Leave out what stands still; False by default.
         on_targets: Called with each FMCW frame's targets as soon as it is done; for other data, once at the end.
+            None by default.
         keep: With False the result lists nothing, so that an endless pipe needs no memory; True by default.
         jobs: Threads; all cores by default. The result does not depend on it.
-        progress: Called with the segments done and their number.
+        progress: Called with the segments done and their number; none by default.
 
     Returns:
         Every test over its threshold, and the targets that they make.
+
+    References:
+        Kraut and Scharf, "The CFAR adaptive subspace detector is a scale-invariant GLRT", IEEE Trans. SP, 1999.
+        Tyler, "A distribution-free M-estimator of multivariate scatter", Annals of Statistics, 1987. Rohling,
+        "Radar CFAR thresholding in clutter and multiple target situations", IEEE Trans. AES, 1983.
 
     >>> from rfsense import radar
     >>> scene = radar.simulate(targets=[radar.Target(range=100, doppler=0.25, snr_db=25)], seed=1)

@@ -88,11 +88,12 @@ def open(
 
     Args:
         path: A file, either half or the stem of a SigMF pair, or ``-`` for standard input.
-        format: ``cu8``, ``cs8``, ``cs16``, ``cf32``, ``cf64``, ``sigmf``, ``wav``, ``npy``, ``npz``,
-            ``mat``, ``hdf5`` or ``csv``, where neither the contents nor the extension tell.
+        format: Such as ``cu8``, ``cs16``, ``cf32``, ``sigmf``, ``wav``, ``npy``, ``mat``, ``hdf5`` or ``csv``; by
+            default what the contents or the extension tell.
         sample_rate: Samples per second; by default what the file or its name says.
         center_frequency: The tuning in hertz; by default what the file or its name says.
-        var: The array to read from a file that holds several, or ``"I,Q"`` to join two.
+        var: The array to read from a file that holds several, or ``"I,Q"`` to join two. By default it is the only
+            complex one, else one ten times larger than any other.
         config: A radar's own configuration: TI's ``.cfg``, mmWave Studio's JSON or Infineon's ``config.json``.
             None by default; an Infineon folder brings its own.
         board: The TI board, such as ``xwr6843aop``; by default the one that `config` shows.

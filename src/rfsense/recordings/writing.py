@@ -47,7 +47,7 @@ def write_recording(
         center_frequency: The tuning in hertz; by default a recording's own.
         start_time: The time of the first sample, for SigMF; by default a recording's own.
         metadata: Other values to keep, by name; none by default.
-        inputs: Files that must never be replaced. A recording's own files always count.
+        inputs: Files that must never be replaced; none by default. A recording's own files always count.
 
     Example:
         >>> import tempfile, numpy as np, rfsense

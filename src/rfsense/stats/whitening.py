@@ -257,11 +257,11 @@ def whitened_energies(
         test: ``(..., N)``, a vector for each training set, or ``(..., M, N)``, M vectors that share one.
         signal: ``(N,)`` or ``(..., N, p)``: what spans the signal subspace.
         training: ``(..., N, K)`` or `Windows`.
-        estimator: As in `estimate_covariance`.
-        interference: ``(N,)`` or ``(..., N, t)``: a subspace to ignore in the test vectors.
-        scan: Test each column of ``signal`` alone. ``signal`` of the result then has a last axis with an
-            entry for each column, and ``total`` one of length 1.
-        strict: Raise on singular training data, in place of marking the cell not ``valid``.
+        estimator: As in `estimate_covariance`; ``sample`` by default.
+        interference: ``(N,)`` or ``(..., N, t)``: a subspace to ignore in the test vectors; none by default.
+        scan: Test each column of ``signal`` alone. ``signal`` of the result then has a last axis with an entry for
+            each column, and ``total`` one of length 1. False by default.
+        strict: Raise on singular training data, in place of marking the cell not ``valid``; True by default.
 
     Returns:
         For each test vector, its whitened energy, the part of that in the signal subspace, and whether both exist.

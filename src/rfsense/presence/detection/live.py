@@ -44,9 +44,11 @@ def follow(
         window_s: The seconds that each verdict rests on, from 5 to 600; 30 by default.
         step_s: The seconds from one verdict to the next; 3 by default.
         pfa: The chance of a detection in each empty window; 1e-3 by default.
-        false_alarms_per_hour: The same, as the number of verdicts an hour that are false detections.
+        false_alarms_per_hour: The same, as the number of verdicts an hour that are false detections. None by
+            default.
         within: The nearest and farthest range to search, as for `detect`. All by default.
-        layout: The range axis and the order of the axes, where the recording does not tell.
+        layout: The range axis and the order of the axes, where the recording does not tell. By default the
+            recording alone does.
         sensor: ``pulsed``, ``cw``, ``fmcw`` or ``csi``; by default as for `detect`.
         fixed: The radar does not move; False by default.
 

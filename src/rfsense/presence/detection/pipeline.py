@@ -58,21 +58,27 @@ def detect(
         recording: A path, a recording or an array, real or complex, with the axes that `sensor` names.
         frame_rate: Frames a second. Needed unless the file states it or has time stamps.
         pfa: The chance of a detection in an empty recording; 1e-3 by default.
-        false_alarms_per_hour: The same, for recordings like this one made end to end.
+        false_alarms_per_hour: The same, for recordings like this one made end to end. None by default.
         within: The nearest and farthest range to search: metres if the range axis is known, else bins. All by
             default.
-        layout: The range axis and the order of the axes, where the file does not tell.
+        layout: The range axis and the order of the axes, where the file does not tell. By default the file alone
+            does.
         sensor: ``pulsed`` for (frames, [sweeps,] range bins), ``cw`` for one series, ``fmcw`` for
             (frames, [[antennas,] chirps,] beat samples), or ``csi`` for (packets, [antennas,] subcarriers). By
             default it is what the file says, else ``cw`` for a vector and ``pulsed`` for anything else.
         fixed: The radar does not move, so an echo that moves alone is no wall; False by default.
         method: ``breathing`` (the default), or the published ``ahpd`` or ``ahpd-corrected``, which set no
             false-alarm rate.
-        model: What `train` returned, or its file, to use in place of `method`.
-        progress: Called with the frames done and their total.
+        model: What `train` returned, or its file, to use in place of `method`; none by default.
+        progress: Called with the frames done and their total; none by default.
 
     Returns:
         The status, the people found, and for a recording of a minute or more a timeline.
+
+    References:
+        For ``ahpd``: Jiya, Oluwafemi and Ajisegiri, "Optimized human detection in NLOS scenarios using hybrid
+        dimensionality reduction and SVM with UWB signals", TELKOMNIKA 23(5), 2025. The default is rfsense's own,
+        and the manual's page on presence describes it.
 
     Example:
         >>> from rfsense import presence

@@ -55,10 +55,10 @@ def train(
         method: ``envelope-svm`` (the default), ``svm``, ``ga-svm``, ``ica-svm`` or ``ga-ica-svm``.
         labels: A table of file, label and optionally obstacle. By default the folder's ``labels.csv``, or else
             ``_yes`` and ``_no`` in the names.
-        format: The recordings' format, where their names and contents do not tell.
-        var: The array to read from files that hold several.
+        format: The recordings' format; by default what their names and contents tell.
+        var: The array to read from files that hold several; by default as for `rfsense.open`.
         seed: Seeds the steps that draw at random; 0 by default.
-        progress: Called with the recordings read and their total.
+        progress: Called with the recordings read and their total; none by default.
 
     Returns:
         The model, for the `model` of `detect` or to `save`.
@@ -107,13 +107,13 @@ def evaluate(
         folds: How many; 5 by default. Each obstacle is a fold of its own.
         labels: A table of file, label and optionally obstacle. By default the folder's ``labels.csv``, or else
             ``_yes`` and ``_no`` in the names.
-        format: The recordings' format, where their names and contents do not tell.
-        var: The array to read from files that hold several.
-        frame_rate: Frames a second, for an untrained method and files that do not state it.
+        format: The recordings' format; by default what their names and contents tell.
+        var: The array to read from files that hold several; by default as for `rfsense.open`.
+        frame_rate: Frames a second, for an untrained method; by default what the files state.
         pfa: The false-alarm probability of an untrained method; 1e-3 by default.
         seed: Seeds the folds and the steps that draw at random; 0 by default.
         jobs: Folds fitted at once; one for each core by default.
-        progress: Called with the work done and its total.
+        progress: Called with the work done and its total; none by default.
 
     Returns:
         The scores, the confusion matrix and the ROC.

@@ -49,7 +49,8 @@ def design(
         noise: A recording with the transmitter silent, ``([captures,] antennas, snapshots)``; the noise
             covariance, ``(antennas, antennas)``; or the power of white noise at each antenna. By default the
             power is maximised instead of the SNR.
-        phase1: Recordings that stand in for h, ``(settings, antennas, snapshots)``. They need `noise`.
+        phase1: Recordings that stand in for h, ``(settings, antennas, snapshots)``. They need `noise`. None by
+            default.
         patterns: The diagonal settings of those recordings, ``(settings, elements)``. By default they were
             taken with one group on at a time and Φ = I.
         codebook: ``(entries, elements)`` settings to choose among; by default any setting may be chosen.

@@ -33,8 +33,8 @@ def design_from_codebook(
 
     Args:
         codebook: The measurements, as above.
-        tx_deg: The transmitter's angle, if the codebook has that axis.
-        rx_deg: The receiver's angle, if the codebook has that axis.
+        tx_deg: The transmitter's angle, if the codebook has that axis; none by default.
+        rx_deg: The receiver's angle, if the codebook has that axis; none by default.
         surface: `diagonal`, the default, or the `Surface` whose states the `settings` number.
         bits: Quantises a diagonal surface to 2^bits phases; by default its phases are continuous.
 

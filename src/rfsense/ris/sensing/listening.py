@@ -46,14 +46,14 @@ def listen(
 ) -> SenseResult:
     """Find a setting (phase 1) and test for a transmitter (phase 2). H0: noise alone. H1: one source too.
 
-    The default pools every snapshot in one `scaled-glrt` test, as in `sense`.
+    The default pools every snapshot in one `scaled-glrt` test, with the statistic and law of `sense`.
 
     Args:
         hardware: Applies a setting and returns new snapshots, ``(antennas, snapshots)``.
         noise: A recording with the transmitter silent, ``([captures,] antennas, snapshots)``; the noise
             covariance, ``(antennas, antennas)``; or the power of white noise at each antenna.
         channel: G, ``(antennas, elements)``. Without it the search uses power alone.
-        elements: L, if neither `channel` nor `codebook` gives it.
+        elements: L; by default what `channel` or `codebook` gives.
         surface: `full`, `diagonal` (the default), or a `Surface`.
         snapshots: The budget for both phases; 16 for each element by default.
         method: `beam-search`, the default; the paper's `group-wise` and `group-wise-energy`; or `stacked`,
@@ -61,7 +61,8 @@ def listen(
         pfa: The false-alarm probability; 1e-3 by default.
         groups: How many groups the paper's schemes switch in turn; by default each has as many elements as
             there are antennas.
-        codebook: ``(entries, elements)`` settings for the search to choose among, instead of beams.
+        codebook: ``(entries, elements)`` settings for the search to choose among, instead of beams; none by
+            default.
 
     Returns:
         The outcome of the one test, with the best `setting` found.

@@ -51,9 +51,11 @@ def sense(
     Args:
         recording: ``([captures,] antennas, snapshots)``, or with `groups` ``([captures,] groups, antennas,
             snapshots)``. These must not be the snapshots that the setting or `direction` was estimated from.
-        noise: A recording with the transmitter silent, ``([captures,] antennas, snapshots)``; the noise
-            covariance, ``(antennas, antennas)``; or the power of white noise at each antenna.
-        channel: G, ``(antennas, elements)``, which tells where the surface's signal arrives from.
+        noise: A recording with the transmitter silent, ``([captures,] antennas, snapshots)``; the noise covariance,
+            ``(antennas, antennas)``; or the power of white noise at each antenna. By default it is the file beside
+            the recording.
+        channel: G, ``(antennas, elements)``, which tells where the surface's signal arrives from. By default it is
+            the file beside the recording, if there is one.
         direction: Or that response itself, ``(antennas,)`` or ``(groups, antennas)``. Without either the test
             is blind.
         groups: The length of the recording's axis of groups, which a test sums; by default it has none.
@@ -61,7 +63,8 @@ def sense(
         method: `scaled-glrt`, the default, or the paper's `glrt`, `blind-glrt` and `energy` (the default for
             one antenna).
         pfa: The false-alarm probability of one test; 1e-3 by default.
-        false_alarms_per_hour: The same as a rate in time, in place of `pfa`. It needs the sample rate.
+        false_alarms_per_hour: The same as a rate in time, in place of `pfa`. It needs the sample rate. None by
+            default.
         sample_rate: Snapshots a second; by default what the file or its name says.
         progress: Called with the tests done and their total. None by default.
 

@@ -148,10 +148,10 @@ def size(
         scenario: The receiver, surface and channels; `Scenario()` by default. Its own number of elements is
             not used.
         antennas: N; the scenario's by default.
-        elements: L.
-        snapshots: For both phases together.
-        snr_db: The paper's SNR, which counts a group's elements and every antenna.
-        element_snr_db: Or what one element delivers to one antenna.
+        elements: L, the surface's elements; solved for by default.
+        snapshots: For both phases together; solved for by default.
+        snr_db: The paper's SNR, which counts a group's elements and every antenna. Solved for by default.
+        element_snr_db: Or what one element delivers to one antenna; none by default.
         pd: The detection probability to reach; 0.9 by default.
         pfa: The false-alarm probability; 1e-3 by default.
         method: A scheme of `listen`, `beam-search` by default, or `known-channel`, which none can beat by

@@ -53,14 +53,17 @@ def sense(
         block: The snapshots in one test; 256 by default.
         noise: A noise-only recording from the same receiver, shaped alike. Without it or `noise_power` the
             noise is learnt from the quietest blocks, and only changes can be seen.
-        noise_power: The power of white noise, if known: a number, ``(antennas,)``, or a covariance.
+        noise_power: The power of white noise, if known: a number, ``(antennas,)``, or a covariance. None by
+            default.
         method: A name in `rfsense spectrum sense`'s help. By default `whitened-eigenvalue`, or
             `whitened-energy` for one antenna.
         pfa: The false-alarm probability of one test; 1e-3 by default.
-        false_alarms_per_hour: The same as a rate in time, in place of `pfa`. It needs the sample rate.
+        false_alarms_per_hour: The same as a rate in time, in place of `pfa`. It needs the sample rate. None by
+            default.
         sample_rate: Snapshots a second; by default what the file or its name says.
-        template: The waveform that `matched-filter` looks for, ``(samples,)``, no longer than a block.
-        ofdm: The samples in a symbol and in its prefix, for `cyclic-prefix`.
+        template: The waveform that `matched-filter` looks for, ``(samples,)``, no longer than a block. None by
+            default.
+        ofdm: The samples in a symbol and in its prefix, for `cyclic-prefix`; none by default.
         calibrate: Take the threshold from the statistic's values on `noise`, in place of its law. Off by
             default.
         jobs: Threads; every core by default.

@@ -23,7 +23,7 @@ def block_statistic(snapshots: AnyArray, method: str, *, noise: AnyArray | None 
         method: `energy` (the trace of the block's Gram matrix), `max-eigenvalue`, `roy`,
             `scaled-max-eigenvalue` (the largest eigenvalue over the trace), `eigenvalue-ratio` (over the
             smallest), `sphericity` or `hadamard`.
-        noise: For `roy` alone, ``(antennas, k)``.
+        noise: For `roy` alone, ``(antennas, k)``; none by default.
 
     Returns:
         The statistics, ``(...)``. `rfsense.stats.law(method, ...)` is their law under H0.
