@@ -117,6 +117,11 @@ def test_any_edit_to_the_users_code_is_noticed(old, new):
     assert script_fingerprint(SCRIPT.replace(old, new)) != script_fingerprint(SCRIPT)
 
 
+def test_an_edit_is_noticed_in_a_script_that_an_installed_launcher_runs(monkeypatch):
+    monkeypatch.setattr("__main__.__file__", "/lib/site-packages/debugger/__main__.py", raising=False)
+    assert script_fingerprint(SCRIPT.replace("2.0", "2.5")) != script_fingerprint(SCRIPT)
+
+
 def test_changed_arrays_and_input_files_are_noticed(tmp_path):
     assert fingerprint(partial(np.dot, np.zeros(5000))) != fingerprint(
         partial(np.dot, np.eye(1, 5000, 999)[0])

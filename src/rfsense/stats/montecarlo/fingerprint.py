@@ -99,6 +99,8 @@ def _names(code: CodeType) -> Iterator[str]:
 def _is_users(module: str | None) -> bool:
     """Whether a module is the user's own, rather than Python's, rfsense's or an installed package's."""
     package = (module or "__main__").partition(".")[0]
+    if package == "__main__":  # an installed launcher, such as a debugger, may lend the script its own file
+        return True
     if package == "rfsense" or package in sys.stdlib_module_names:
         return False
     file = getattr(sys.modules.get(package), "__file__", None) or ""
