@@ -13,6 +13,7 @@ def folder(cli, tmp_path):
     return path
 
 
+@pytest.mark.slow
 def test_from_a_simulation_to_a_name(cli, folder, tmp_path):
     model, page = tmp_path / "radios.model", tmp_path / "page.html"
     enrolled = cli("emitters", "enroll", folder, "-o", model, "--json").json

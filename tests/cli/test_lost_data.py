@@ -87,6 +87,7 @@ def test_no_file_of_another_kind_is_replaced(cli, treasures, line, tmp_path):
 
 
 @pytest.mark.parametrize("line", WRITERS)
+@pytest.mark.slow
 def test_overwrite_replaces_any_file_and_a_rerun_its_own(cli, treasures, line, tmp_path):
     folder = shutil.copytree(treasures, tmp_path / "copy")
     for path in (folder / f"mine{suffix}" for suffix in WRITERS[line].split()):

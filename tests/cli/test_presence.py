@@ -118,6 +118,7 @@ def test_train_evaluate_and_detect_with_the_model(cli, tmp_path, rng):
 
 
 @pytest.mark.parametrize("sensor", ["cw", "fmcw", "csi"])
+@pytest.mark.slow
 def test_a_simulated_file_names_its_sensor_and_draws(cli, tmp_path, sensor):
     path, page = tmp_path / "scene.npz", tmp_path / "page.html"
     cli(

@@ -89,6 +89,7 @@ def room(cli, tmp_path):
 
 
 @pytest.mark.parametrize("method", ["tyler-ace-power", "os-cfar"])
+@pytest.mark.slow
 def test_a_capture_becomes_a_point_cloud(cli, room, tmp_path, method):
     table, page = tmp_path / "cloud.csv", tmp_path / "cloud.html"
     outputs = ["--csv", table, *["--report", page] * (method != "os-cfar")]
@@ -107,6 +108,7 @@ def test_a_capture_becomes_a_point_cloud(cli, room, tmp_path, method):
     assert method == "os-cfar" or page.read_text().count("data:image/png") == 4
 
 
+@pytest.mark.slow
 def test_frames_from_a_pipe_are_answered_one_by_one(room):
     path, *arguments = map(str, room[0])
     command = [
@@ -129,6 +131,7 @@ def test_frames_from_a_pipe_are_answered_one_by_one(room):
     assert process.returncode == 0
 
 
+@pytest.mark.slow
 def test_a_raw_file_with_a_shape_positions_and_a_calibration(cli, room, tmp_path):
     recording = rfsense.open(room[0][0], config=room[0][2])
     errors = np.exp(1j * np.arange(12) ** 2)

@@ -91,6 +91,7 @@ def test_size_takes_a_link_budget(cli):
         ("size", "--elements", 8, "--snapshots", 40, "--antennas", 2, "--method", "known-channel"),
     ],
 )
+@pytest.mark.slow
 def test_reports(cli, tmp_path, arguments):
     np.save("gains.npy", [-50.0, -40, -45])
     assert cli("ris", *arguments, "--report", "page.html").status == 0

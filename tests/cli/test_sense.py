@@ -49,6 +49,7 @@ def test_a_bad_file_does_not_stop_the_rest(cli, tmp_path):
     assert [line["status"] for line in run.lines] == ["cannot-tell"]
 
 
+@pytest.mark.slow
 def test_a_pipe(command):
     scene = simulate_sensing(1, 1000, 700, snr_db=0, seed=0)
     arguments = ["spectrum", "sense", "-", "--format", "cf32", "--block", "1000", "--pfa", "1e-6", "--json"]

@@ -17,6 +17,7 @@ def nlos(data):
     return {path: np.asarray(rfsense.open(path)) for path in sorted(data.glob("uwb-nlos/*/*/*.xz"))}
 
 
+@pytest.mark.slow
 def test_through_obstacles(nlos):
     wrong = [
         path.name for path, x in nlos.items() if detect(x, FRAME_RATE).present is not ("_yes" in path.name)

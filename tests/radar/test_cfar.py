@@ -40,6 +40,7 @@ def pairs(values):
     pairs(st.booleans()),
     pairs(st.sampled_from([0, 1, 18])),
 )
+@pytest.mark.slow
 def test_noise_maps_match_their_definition(method, reference, guard, wrap, extra):
     shape = 2 * (np.add(reference, guard)) + 1 + np.minimum(extra, (2, 18))
     power = np.random.default_rng(0).exponential(size=shape).round(1)  # rounding makes ties and zeros

@@ -25,6 +25,7 @@ def cube(request, tmp_path_factory):
 
 @settings(max_examples=150)
 @given(index=INDEX, kept=st.integers(0, 3), ellipsis=st.booleans())
+@pytest.mark.slow
 def test_slices_agree_with_numpy(cube, index, kept, ellipsis):
     values, recording = cube
     index = (*index[:kept], ...) if ellipsis else index[:kept]

@@ -35,6 +35,7 @@ def packets(rng, header, count=24):
 
 
 @pytest.mark.parametrize("oversampling", [1, 6])
+@pytest.mark.slow
 def test_the_part_that_repeats_is_learnt_and_gives_the_carrier(rng, oversampling):
     sent = chirps(packets(rng, [3, 77, 40, 101]), oversampling)
     extractor, found = measure(receive(rng, sent, OFFSETS / oversampling) + 0.1)
@@ -44,6 +45,7 @@ def test_the_part_that_repeats_is_learnt_and_gives_the_carrier(rng, oversampling
     assert np.isnan(found["carrier_offset"]).all()
 
 
+@pytest.mark.slow
 def test_differences_in_image_and_leakage_are_measured(rng):
     ideal = np.tile(ofdm(rng, (1500,)), (24, 1))
     image, leakage = np.repeat([[0, 0.04j, 0], [0, 0, -0.03]], 8, axis=1)[..., None]
@@ -85,6 +87,7 @@ def test_a_run_of_equal_chirps_gives_the_carrier_within_one_bin(rng):
     ],
     ids=["ofdm", "fsk", "chirps", "ook", "carrier"],
 )
+@pytest.mark.slow
 def test_random_data_and_a_bare_carrier_give_no_template(rng, modulate):
     assert HardwareFeatures().fit(receive(rng, modulate(rng))).preambles_ == []
 
@@ -96,6 +99,7 @@ def test_a_steady_signal_that_fills_the_band_has_its_own_kurtosis_and_width(rng)
 
 
 @pytest.mark.parametrize(("size", "data_symbols"), [(96, 0), (96, 3), (64, 1), (80, 8)])
+@pytest.mark.slow
 def test_short_wifi_packets_get_their_numerology(rng, size, data_symbols):
     def field(subcarriers, start, stop):
         values = rng.choice([1, -1], len(subcarriers)) / len(subcarriers) ** 0.5

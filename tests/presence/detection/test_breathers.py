@@ -27,6 +27,7 @@ def test_a_lone_uneven_breather_is_not_taken_for_the_wall(wavelength_m, seed):
     assert found.breaths_per_minute == pytest.approx(16, abs=1.5)
 
 
+@pytest.mark.slow
 def test_the_interval_holds_the_mean_rate_of_uneven_breathing(rng):
     intervals = []
     for per_minute in rng.uniform(10, 25, 100):

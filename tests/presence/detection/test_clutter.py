@@ -40,6 +40,7 @@ def test_the_ranges_that_steadied_the_radar_are_named_when_nothing_is_found(rng)
     assert not any("steady" in warning for warning in detect(frames, RATE, within=(20, 40)).warnings)
 
 
+@pytest.mark.slow
 def test_drift_added_to_dense_clutter_is_neither_a_person_nor_a_moving_radar(rng):
     def status():
         clutter = 30 * rng.standard_normal(BINS) * np.exp(-np.arange(BINS) / 25)

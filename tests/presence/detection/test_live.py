@@ -21,6 +21,7 @@ def verdicts(person, duration_s, **options):
         {"sensor": "csi"},
     ],
 )
+@pytest.mark.slow
 def test_a_pause_is_told_within_15_s_and_for_as_long_as_it_lasts(options):
     seen = verdicts(Person(snr_db=25, unevenness=0.1, pauses=[(50, 130)]), 170, **options)
     stopped = {v.end_s: v.detections[0].stopped_s for v in seen if v.detections and v.detections[0].stopped_s}

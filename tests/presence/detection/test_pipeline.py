@@ -74,6 +74,7 @@ def test_rate_at_60_ghz_is_not_a_harmonic(rng, per_minute, depth_mm):
 @pytest.mark.parametrize(
     ("seconds", "is_complex", "trials"), [(7, False, 400), (7, True, 400), (40, True, 250)]
 )
+@pytest.mark.slow
 def test_white_noise_gives_about_the_requested_rate(rng, seconds, is_complex, trials):
     noise = complex_noise(rng, (trials, 10 * seconds, 16))
     alarms = np.mean([detect(x if is_complex else x.real, 10, pfa=0.1).present for x in noise])
@@ -81,6 +82,7 @@ def test_white_noise_gives_about_the_requested_rate(rng, seconds, is_complex, tr
 
 
 @pytest.mark.parametrize(("seconds", "trials"), [(7, 150), (40, 60), (600, 4)])
+@pytest.mark.slow
 def test_drift_gain_wander_and_shake_do_not_raise_the_rate(rng, seconds, trials):
     def status():
         flaws = Flaws(*rng.random(3) * [1, 0.05, 5])
@@ -91,12 +93,14 @@ def test_drift_gain_wander_and_shake_do_not_raise_the_rate(rng, seconds, trials)
     assert statuses.count("cannot-tell") <= 0.1 * trials
 
 
+@pytest.mark.slow
 def test_a_random_walk_in_every_bin_is_not_breathing(rng):
     walks = rng.standard_normal((100, 200, 24)).cumsum(axis=1) + 3 * rng.standard_normal((100, 200, 24))
     assert np.mean([detect(x, 10, pfa=0.05).status != "not-detected" for x in walks]) <= 0.1
 
 
 @pytest.mark.parametrize("seconds", [10, 30, 90])
+@pytest.mark.slow
 def test_uneven_breathing_as_weak_as_stated_is_found_and_a_twentieth_of_it_is_not(rng, seconds):
     weakest = np.median([detect(tone(rng, seconds, 0), 20).weakest_breathing.amplitude for _ in range(5)])
 

@@ -40,6 +40,7 @@ def test_targets_in_one_cell_do_not_hide_each_other(clutter, pulses, dopplers, s
 
 @pytest.mark.parametrize("clutter", [None, SPIKY], ids=["noise", "spiky"])
 @pytest.mark.parametrize(("pulses", "sweep_bins"), [(16, 0), (16, 2.5), (64, 9)])
+@pytest.mark.slow
 def test_more_signal_never_detects_less(clutter, pulses, sweep_bins):
     counts = []
     for snr_db in range(10, 80, 10):

@@ -14,6 +14,7 @@ def ratio(result, pfa):
 
 
 @pytest.mark.parametrize("cpi", [8, 16])
+@pytest.mark.slow
 def test_the_rate_holds_on_every_ipix_series(data, cpi):
     files = sorted((data / "ipix").glob("*_clutter.npy"))
     assert len(files) >= 4
@@ -28,6 +29,7 @@ def test_the_rate_holds_on_every_ipix_series(data, cpi):
 
 
 @pytest.mark.parametrize(("cnr_db", "spread"), [(10, 0.07), (30, 0.03), (50, 0.07)])
+@pytest.mark.slow
 def test_the_rate_holds_in_spiky_clutter_over_noise(cnr_db, spread):
     clutter = radar.Clutter(kind="k", shape=0.5, cnr_db=cnr_db, spread=spread, doppler=0.1)
     scene = radar.simulate(4096, 512, cpi=8, clutter=clutter, seed=cnr_db)
@@ -45,6 +47,7 @@ def test_the_rate_holds_across_edges(kind):
     assert 0.5 < ratio(result, 1e-3) < 2
 
 
+@pytest.mark.slow
 def test_the_rate_holds_in_scenes_too_small_to_recalibrate(rng):
     results = [radar.detect(complex_noise(rng, (128, 8)), "range,pulse", pfa=1e-2) for _ in range(60)]
     assert 0.7 < np.mean([ratio(result, 1e-2) for result in results]) < 1.3

@@ -13,6 +13,7 @@ def run(scenario, snr_db, seed, **settings):
 
 
 @pytest.mark.parametrize("method", LIVE_SCHEMES)
+@pytest.mark.slow
 def test_every_scheme_holds_its_rate_snapshot_by_snapshot(rng, method):
     link = ris.SimulatedLink(ris.Scenario(antennas=2, elements=4), None, rng)
     known = {"noise": link.noise_covariance, "channel": link.channel, "surface": "full", "snapshots": 8}
@@ -31,6 +32,7 @@ def test_every_scheme_holds_its_rate_snapshot_by_snapshot(rng, method):
         ("stacked", -5, {}),
     ],
 )
+@pytest.mark.slow
 def test_the_reduced_models_agree_with_snapshots(rng, method, snr_db, changes):
     scenario, settings = (
         ris.Scenario(**{"antennas": 4, "elements": 8} | changes),

@@ -39,6 +39,7 @@ def test_fig_3(rng, snr_db, expected):
     ("rho", "expected"),
     [(0, [0.34, 0.07, 0.05]), (0.3, [0.44, 0.10, 0.06]), (0.6, [0.77, 0.25, 0.30]), (0.9, [1, 0.99, 1])],
 )
+@pytest.mark.slow
 def test_fig_4(rng, rho, expected):
     scenario = ris.Scenario(correlation=rho)
     found = [*pds(rng, scenario, -10, (64, 64)), pds(rng, scenario, -10, (64, 64), optimise=False)[0]]
@@ -54,6 +55,7 @@ def test_every_scheme_holds_its_rate_within_a_tenth(method):
 
 @pytest.mark.parametrize("transmitter", ["line-of-sight", "rayleigh"])
 @pytest.mark.parametrize(("elements", "papers_db", "margin_db"), [(64, -7.5, 10), (512, -13, 18)])
+@pytest.mark.slow
 def test_the_default_needs_far_less_snr_than_the_paper(transmitter, elements, papers_db, margin_db):
     scenario = ris.Scenario(elements=elements, transmitter=transmitter)
     settings = {"snapshots": 16 * elements, "pfa": 0.01, "trials": 200}

@@ -56,6 +56,7 @@ def test_weak_bursts_are_not_taken_for_drift(rng, each):
 
 
 @pytest.mark.parametrize("antennas", [4, 8])
+@pytest.mark.slow
 def test_coloured_sources_from_several_directions(rng, antennas):
     mixing = np.eye(antennas) + 0.7 * complex_noise(rng, (antennas, antennas))
     samples, noise = sources(rng, mixing, 32 * 8000), sources(rng, mixing, 32 * 256)

@@ -33,6 +33,7 @@ FLAWS = {
 
 @pytest.mark.parametrize("flaw", FLAWS)
 @pytest.mark.parametrize("antennas", [1, 2, 4])
+@pytest.mark.slow
 def test_the_default_holds_its_rate(rng, flaw, antennas):
     test, noise = (FLAWS[flaw](complex_noise(rng, (antennas, 48 * 2500), dtype="F")) for _ in range(2))
     assert 0.6 < achieved(sense(test, 48, pfa=0.03)) < 1.6
@@ -41,6 +42,7 @@ def test_the_default_holds_its_rate(rng, flaw, antennas):
 
 @pytest.mark.parametrize("antennas", [1, 4])
 @pytest.mark.parametrize("method", [None, "roy", "energy"])
+@pytest.mark.slow
 def test_a_short_reference_is_allowed_for(rng, antennas, method):
     mixing = np.eye(antennas) + 0.5
     results = [
@@ -96,6 +98,7 @@ def test_the_cyclic_prefix(rng, antennas):
 
 @pytest.mark.parametrize(("antennas", "snr_db"), [(1, 0), (2, -3), (8, -7), (2, 40)])
 @pytest.mark.parametrize("occupancy", [0.05, 0.6])
+@pytest.mark.slow
 def test_bursts_are_found_with_or_without_a_reference(antennas, snr_db, occupancy):
     scene = simulate_sensing(antennas, 256, 200, snr_db=snr_db, occupancy=occupancy, gain_db=-3, seed=5)
     for noise in (None, scene.noise):
@@ -136,6 +139,7 @@ def test_calibration_holds_the_rate_in_impulsive_noise_at_another_gain(rng, ante
 
 
 @pytest.mark.parametrize("antennas", [1, 4])
+@pytest.mark.slow
 def test_scale_threads_and_chunks_change_nothing(antennas, monkeypatch):
     scene = simulate_sensing(antennas, 64, 1500, seed=8)
     expected = sense(scene.samples, 64, noise=scene.noise, jobs=1)

@@ -23,6 +23,7 @@ def achieved(*results):
 
 @pytest.mark.parametrize(("block", "pfa"), [(32, 0.02), (256, 0.1)])
 @pytest.mark.parametrize("antennas", [[0, 1], [0], [1]])
+@pytest.mark.slow
 def test_the_rate_holds_on_real_noise_at_any_gain(noise, block, pfa, antennas):
     noise = noise[:, antennas]
     assert 0.5 <= achieved(sense(noise, block, pfa=pfa)) <= 2
