@@ -30,9 +30,7 @@ Save = Annotated[
     typer.Option(metavar="FILE", help="Keep the signals, and those of --baseline, as a baseline."),
 ]
 Baseline = Annotated[Path | None, typer.Option(metavar="FILE", help="Mark the signals that this one lacks.")]
-MinSnr = Annotated[
-    float | None, typer.Option(help="Leave out transmissions under this SNR in their own band.")
-]
+MinSnr = Annotated[float | None, typer.Option(help="Leave out what is under this SNR in their own band.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object for all the inputs.")]
 
 

@@ -70,7 +70,7 @@ def _waterfall(result: SurveyResult) -> Figure:
         height = 1.015 + 0.06 * (place % 3)  # neighbours, and signals that share a channel, stand apart
         band = np.clip([signal.low_hz / 1e3, signal.high_hz / 1e3], low, high)
         style = {"color": _colour(signal), "transform": axes.get_xaxis_transform(), "clip_on": False}
-        axes.plot(band, [height] * 2, lw=2)[0].set(**style)
+        axes.plot(band, [height] * 2, "|-", lw=2, ms=4)[0].set(**style)
         axes.text(band.mean(), height + 0.008, str(number + 1), ha="center", fontsize="small").set(**style)
     axes.set(xlim=(low, high), ylim=(end, start), xlabel=_frequency_label(result), ylabel="Time (s)")
     figure.colorbar(image, label=f"Power per bin ({'dBFS' if view.is_dbfs else 'dB'})", pad=0.015)

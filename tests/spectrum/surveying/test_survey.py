@@ -69,6 +69,7 @@ def test_a_carrier_is_a_signal_and_the_receivers_dc_offset_is_not():
     (tone,) = survey(samples, RATE).signals
     assert (tone.modulation, tone.carrier, tone.duty) == ("tone", True, pytest.approx(1, abs=0.01))
     assert tone.low_hz == pytest.approx(3e5, abs=100)
+    assert not survey(samples, RATE, min_snr_db=tone.snr_db + 1).signals
 
 
 def test_the_period_survives_jitter_and_random_gaps_have_none():

@@ -81,12 +81,13 @@ def stretches_of(recording: Recording, scan: ScanResult) -> list[Stretch]:
     return stretches
 
 
-def hear(scan: ScanResult, stretches: list[Stretch]) -> list[Heard]:
-    """Describe each transmission, and each carrier but the receiver's DC offset."""
+def hear(scan: ScanResult, stretches: list[Stretch], min_snr_db: float | None) -> list[Heard]:
+    """Describe each transmission, and each carrier that is strong enough and is not the DC offset."""
     carriers = [
         carrier
         for carrier in scan.carriers
         if max(abs(carrier.low_hz), abs(carrier.high_hz)) > _DC_WIDTH * scan.sample_rate / 2
+        and (min_snr_db is None or carrier.snr_db is None or carrier.snr_db >= min_snr_db)
     ]
     starts, heard = [stretch.start_s for stretch in stretches], []
     for is_carrier, events in ((False, scan.detections), (True, carriers)):

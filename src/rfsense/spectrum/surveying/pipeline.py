@@ -52,7 +52,7 @@ def survey(
         baseline: A file from `save_baseline`, against which signals are marked `new`; none by default.
         pfa: False events per 1,024 samples; 1e-6 by default.
         false_alarms_per_hour: The same promise in time, instead of `pfa`.
-        min_snr_db: Leave out transmissions under this SNR in their own band; none by default.
+        min_snr_db: Leave out transmissions and carriers under this SNR in their own band; none by default.
         on_error: Called with the error of a recording that cannot be surveyed, after which the rest go on.
             By default the error is raised.
         jobs: Threads for each scan; one for each core, up to four, by default.
@@ -88,7 +88,7 @@ def survey(
                     progress=progress,
                 )
                 parts = stretches_of(recording, found)
-                heard += hear(found, parts)
+                heard += hear(found, parts, min_snr_db)
         except InputError as error:
             if on_error is None:
                 raise
