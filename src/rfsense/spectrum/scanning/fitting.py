@@ -41,7 +41,7 @@ def fit(box: Box, is_steady: bool = False) -> tuple[Piece, Mask] | None:
             return None
     if not settle(box):
         return None
-    for widen in (show_pulses, take_sidebands):
+    for widen in () if box.is_resolved and box.time_size == box.scales[0] else (show_pulses, take_sidebands):
         # Its own pulses or sidebands are never on for longer than the line; if the box is, it has taken in others.
         wider = replace(box)
         if widen(wider) and settle(wider) and wider.length < 1.5 * box.length + box.time_size:
@@ -69,7 +69,7 @@ def fit(box: Box, is_steady: bool = False) -> tuple[Piece, Mask] | None:
 
 def _bridge(box: Box, gap: float) -> bool:
     box.bridge, before = gap, box.length
-    return grow_span(box) and (box.length <= 1.2 * before or settle(box))
+    return gap < box.time_size or (grow_span(box) and (box.length <= 1.2 * before or settle(box)))
 
 
 def _is_as_seeded(box: Box) -> bool:

@@ -18,6 +18,8 @@ _EDGE_NATS = 8
 _SKIRTS = 0.1
 #: The octave that holds the first null is at most this far under the next, unlike a guard band.
 _NULL = 8
+#: So many frames show a spectrum well enough.
+_MOST_FRAMES = 512
 #: The mean square of a stationary Gaussian signal's cells is twice their squared mean. A restless one's is more.
 _RESTLESS = 2.5
 
@@ -43,10 +45,17 @@ def measure(box: Box, bandwidth: float, is_overlapped: bool) -> tuple[Piece, Mas
     skirts, own, offsets = _skirts(
         sides, stop - first, noise * math.sqrt(2 / (frames[1] - frames[0])), total / len(core)
     )
-    edges = np.concatenate([first - offsets[:0:-1], np.arange(first, stop + 1), stop + offsets[1:]])
     spread = np.diff(offsets) * np.minimum(skirts.min(axis=0), own)
-    below = np.cumsum(np.concatenate([[0], spread[::-1], core, spread]))
-    quantiles = (np.interp(SHARES * below[-1], below, edges) - 0.5) / size - 0.5
+
+    def quantiles_of(shape: Array) -> Array:
+        inner = np.linspace(first, stop, len(shape) + 1)
+        edges = np.concatenate([first - offsets[:0:-1], inner, stop + offsets[1:]])
+        below = np.cumsum(np.concatenate([[0], spread[::-1], shape * total / shape.sum(), spread]))
+        return np.asarray((np.interp(SHARES * below[-1], below, edges) - 0.5) / size - 0.5)
+
+    blurred = quantiles_of(core)
+    finer = _finer_spectrum(box)
+    quantiles = blurred if finer is None else quantiles_of(finer)
     if box.is_resolved:  # the few bins that timed it lose some of it to leakage
         box.power = max(box.power, total / size / box.duty)
     start, end = (0.0, float(window.length)) if all(box.is_open) else (float(box.start), float(box.stop))
@@ -57,7 +66,7 @@ def measure(box: Box, bandwidth: float, is_overlapped: bool) -> tuple[Piece, Mas
         box.low,
         box.high,
         quantiles,
-        energy=box.power * on * float(below[-1]) / total,
+        energy=box.power * on * (1 + 2 * float(spread.sum()) / total),
         on=on,
         pulses=box.pulses,
         longest=end - start if box.pulses == 1 else min(box.longest, end - start),
@@ -83,7 +92,23 @@ def measure(box: Box, bandwidth: float, is_overlapped: bool) -> tuple[Piece, Mas
     # The seed is the densest box, and a line fills only part of one.
     lines = max(box.seed.density * 4 / HANN_BINS / peak, 1.0)
     corners = (start - blur, end + blur, box.low, box.high)
-    return piece, Mask(corners, piece.occupied, box.power, peak, keyed_size, lines, 2 * gain * skirts, noise)
+    return piece, Mask(
+        corners, (blurred[1], blurred[-2]), box.power, peak, keyed_size, lines, 2 * gain * skirts, noise
+    )
+
+
+def _finer_spectrum(box: Box) -> Array | None:
+    """The spectrum in a band that was fitted in frames too short to resolve it, as that of keying is."""
+    longest = min(4 * box.length, box.settings.screened[-1])
+    sizes = [size for size in box.scales if box.band_size < size <= longest]
+    if box.width * box.band_size >= 2 * MEASURING_BINS or not sizes:
+        return None
+    scale = box.window[next((size for size in sizes if box.width * size >= 2 * MEASURING_BINS), sizes[-1])]
+    first, stop = scale.frames_of(*box.view)
+    frames = first, min(stop, first + _MOST_FRAMES)
+    power, background, cells = box.sums(scale.size, frames, scale.bins_of(box.low, box.high), 1)
+    excess = np.maximum(power - background, 0, dtype=float) / np.maximum(cells, 1)
+    return excess + 1e-9 * excess.max() if cells.all() and excess.any() else None
 
 
 def _skirts(sides: tuple[Array, Array], width: int, error: float, level: float) -> tuple[Array, Array, Array]:
@@ -129,7 +154,7 @@ def _is_restless(box: Box) -> bool:
     size = min([box.band_size, *(size for size in box.scales if size * box.width >= MEASURING_BINS / 2)])
     scale = box.window[size]
     first, stop = scale.frames_of(*box.view)
-    cells = scale.power(first, min(stop, first + 512)).take(
+    cells = scale.power(first, min(stop, first + _MOST_FRAMES)).take(
         range(*scale.bins_of(box.low, box.high)), 1, mode="wrap"
     )
     cells = cells / (cells.sum(axis=1, keepdims=True) + 1e-30)

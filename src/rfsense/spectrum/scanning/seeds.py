@@ -70,7 +70,7 @@ def screen(cells: Cells, limits: Array, scratch: Array, seeds: Array) -> int:
         target = sums[row * columns : (row + 1) * columns]
         for c in range(columns):
             target[c] = line[2 * c] + line[2 * c + 1]
-    count, pooled = 0, 1
+    count, pooled, has_passed = 0, 1, np.zeros(256, np.bool_)
     for height in range(len(limits)):
         if height > 1:  # the first two shapes are one and two rows of the same sums
             rows, pooled = rows // 2, 2 * pooled
@@ -109,6 +109,7 @@ def screen(cells: Cells, limits: Array, scratch: Array, seeds: Array) -> int:
                     row, column = divmod(i, across)
                     if not total > limit or column == across - 1:
                         continue
+                    has_passed[i - chunk] = True
                     first, low = 2 * pooled * row, column * bins // 2
                     noise = gain[first] * spectra[0, low + bins // 2]
                     density = (total / limit * limits[height, width] - 1) * noise
@@ -125,10 +126,9 @@ def screen(cells: Cells, limits: Array, scratch: Array, seeds: Array) -> int:
                     seeds[slot, SIZE], seeds[slot, FIRST], seeds[slot, STOP] = size, first, first + frames
                     seeds[slot, LOW], seeds[slot, HIGH] = low, low + bins
                     seeds[slot, THRESHOLD], seeds[slot, DENSITY] = limits[height, width], density
-                share = limit / 4
-                for i in range(chunk, min(chunk + 256, end)):
-                    if level[i] > 2 * share:
-                        level[i] = -np.inf
+                for i in range(256):
+                    if has_passed[i]:
+                        has_passed[i], level[chunk + i] = False, -np.inf
     return count
 
 
