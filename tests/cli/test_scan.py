@@ -89,6 +89,7 @@ def test_an_extracted_event_holds_its_own_signal_alone(cli, tmp_path):
     assert sorted(found) == pytest.approx([100e6 - 60e3, 100e6 + 25e3], abs=20)
 
 
+@pytest.mark.slow
 def test_a_pipe_prints_events_while_it_is_still_open(cli, command, capture):
     expected = cli("spectrum", "scan", capture, "--json").json["detections"]
     line = [*command, "spectrum", "scan", "-", "--format", "cu8", "--rate", "250k", "--events"]

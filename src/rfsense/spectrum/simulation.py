@@ -81,11 +81,11 @@ def simulate(
         snr_db: Each drawn burst's power over the whole band's noise power; from -10 to 15 dB by default.
         burst_s: Each drawn burst's length; from 10,000 to 80,000 samples by default.
         flaws: Any of a passband that rolls off, gain that drifts, gain that steps, a DC offset, spurs,
-            impulses, an I/Q image 35 dB down, and 8-bit quantisation with clipping. See `FLAWS`.
+            impulses, an I/Q image 35 dB down, and 8-bit quantisation with clipping. See `FLAWS`; all by default.
         scene: Instead of `bursts`, the traffic of a kind of band: wifi, transponders, hopper, calls,
             broadcast or radar.
         passband: The share of the band that a sharp filter passes; all of it by default.
-        seed: Seeds the scene.
+        seed: Seeds the scene; fresh entropy by default.
 
     Returns:
         The capture, with its samples and its truth.

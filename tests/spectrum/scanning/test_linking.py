@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import pytest
 
 from rfsense.spectrum.scanning.causes import cause
@@ -46,6 +47,11 @@ def test_merging_keeps_the_energy_and_the_spectrum():
 @pytest.mark.parametrize(("length", "period", "count"), [(20, 9000, 1), (300, 3500, 1), (546, 4615, 12)])
 def test_regular_pulses_are_a_train_but_regular_packets_are_not(length, period, count):
     assert len(spans(*(piece(k * period, k * period + length, 0.1, 0.3) for k in range(12)))) == count
+
+
+def test_frames_at_random_times_form_no_train(rng):
+    starts = np.cumsum(700 + rng.exponential(1500, 400)).round()
+    assert len(spans(*(piece(start, start + 240, -0.5, 0.5) for start in starts))) == 400
 
 
 def test_a_transmission_is_held_until_nothing_more_can_join_it():

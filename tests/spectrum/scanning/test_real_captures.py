@@ -5,13 +5,14 @@ import pytest
 import rfsense
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("folder", ["rtl433", "urh", "nbiot"])
 def test_every_transmission_is_found_and_nothing_else(data, folder):
     for name, truth in json.loads((data / folder / "truth.json").read_text()).items():
         recording = rfsense.open(data / folder / name, sample_rate=truth.get("assumed_sample_rate"))
         events = rfsense.spectrum.scan(recording).detections
         for start, end in truth["transmissions"]:
-            assert any(abs(e.start_s - start) < 6e-4 and abs(e.end_s - end) < 6e-4 for e in events), (
+            assert any(abs(e.start_s - start) < 2e-4 and abs(e.end_s - end) < 2e-4 for e in events), (
                 name,
                 start,
             )

@@ -88,7 +88,7 @@ def grow(
                 best, ends[side] = total, i
             if best - total < PROOF:
                 continue
-            allowed = max(bridge, notch * max(ends[1] - ends[0] + 1, known[1] - known[0]))
+            allowed = max(bridge, notch * max(ends[1] - ends[0] + 1, (known[1] - known[0]) // 2))
             rise, comes_on = 0.0, i + step
             while rise <= PROOF and (rise > 0 or abs(i - ends[side]) <= allowed):
                 i += step

@@ -74,96 +74,137 @@ def are_parts(a: Piece, b: Piece) -> bool:
     short, long = (a, b) if a.length < b.length else (b, a)
     if not is_during(short, long):
         return False
-    apart, wider, ratio = band_gap(a, b), max(a.width, b.width), short.power / long.power
-    is_aligned = _are_aligned(a, b)
-    is_on_carrier = all(long.is_open) and not any(short.is_open)
-    if (correlation := dependence(a, b)) < 0 and not is_on_carrier:  # tones that take turns
-        return _is_within(ratio, 1 / OFF) and (
-            short.length > 0.75 * long.length or long.pulses > 1 or apart < wider
-        )
-    if a.is_background or b.is_background:  # its own edge, or itself in a window that saw it stop
-        is_edge = apart < wider / 50 and all(a.is_open + b.is_open) and min(a.snr, b.snr) < 2
-        return is_edge or (is_same_band(a, b, 1.5) and _is_within(ratio, 1 / RESUMED))
-    if are_simultaneous(a, b):  # sidebands, or a band with a notch in it
-        is_near = (is_aligned or apart > -min(a.width, b.width) / 2) and apart < (
-            wider / ALIKE if _is_within(ratio, 1 / OFF) else 0
-        )
-        return is_near or (
-            correlation > 0 and _is_within(ratio, 2 if long.is_clipped and apart > wider else _OCCUPIED)
-        )
-    if is_aligned and is_during(long, short) and a.is_open == b.is_open and _is_within(ratio, 1 / OFF):
-        return True
-    # What the mask of a signal did not cover: a moment at which its power gathers in one place.
-    is_moment = short.longest * long.width < KEYING_GAP * PLAIN or short.width > long.width / ALIKE
-    is_keyed = (short.is_plain or short.pulses > 1) and (
-        long.is_restless or long.pulses > 1 or not is_on_carrier
+    if dependence(a, b) < 0 and not _is_on_carrier(short, long):
+        return _take_turns(short, long)
+    if a.is_background or b.is_background:
+        return _is_plateau_again(a, b)
+    if are_simultaneous(a, b):
+        return _share_a_band(a, b)
+    is_as_long = is_during(long, short) and a.is_open == b.is_open
+    return (is_as_long and _are_aligned(a, b) and _are_within(a, b, 1 / OFF)) or _is_leftover(short, long)
+
+
+def _is_on_carrier(short: Piece, long: Piece) -> bool:
+    return all(long.is_open) and not any(short.is_open)
+
+
+def _take_turns(short: Piece, long: Piece) -> bool:
+    """Whether two pieces with opposite envelopes are the tones of one signal."""
+    is_near = band_gap(short, long) < max(short.width, long.width)
+    return _are_within(short, long, 1 / OFF) and (
+        is_near or long.pulses > 1 or short.length > 0.75 * long.length
     )
-    if not (is_moment or is_keyed):
+
+
+def _is_plateau_again(a: Piece, b: Piece) -> bool:
+    """Whether a piece is the edge of a signal that is in the floor, or that signal where it was seen to stop."""
+    is_edge = (
+        band_gap(a, b) < max(a.width, b.width) / 50 and all(a.is_open + b.is_open) and min(a.snr, b.snr) < 2
+    )
+    return is_edge or (is_same_band(a, b, 1.5) and _are_within(a, b, 1 / RESUMED))
+
+
+def _share_a_band(a: Piece, b: Piece) -> bool:
+    """Whether two simultaneous pieces are a carrier and its sidebands, or one band with a notch in it."""
+    narrow, wide = (a, b) if a.width < b.width else (b, a)
+    apart = band_gap(a, b)
+    is_apart_within = apart <= -narrow.width / 2 and narrow.power > wide.power and not _are_aligned(a, b)
+    if not is_apart_within and apart < (wide.width / ALIKE if _are_within(a, b, 1 / OFF) else 0):
+        return True
+    is_distortion = (a.is_clipped or b.is_clipped) and apart > wide.width
+    return dependence(a, b) > 0 and _are_within(a, b, 2 if is_distortion else _OCCUPIED)
+
+
+def _is_leftover(short: Piece, long: Piece) -> bool:
+    """Whether a piece is what the mask of a signal did not cover: a moment when its power gathers in one place."""
+    is_moment = short.longest * long.width < KEYING_GAP * PLAIN or short.width > long.width / ALIKE
+    may_gather = long.is_restless or long.pulses > 1 or not _is_on_carrier(short, long)
+    if not (is_moment or (may_gather and (short.is_plain or short.pulses > 1))):
         return False
-    is_inside = apart < short.is_plain * long.width / 10 and short.width < 1.5 * long.width
+    is_inside = band_gap(short, long) < short.is_plain * long.width / 10 and short.width < 1.5 * long.width
     is_minor = short.energy < long.energy and short.longest < ALIKE * long.longest
-    return is_inside and is_minor and ratio < (1 / RESUMED if short.is_plain else 2)
+    return is_inside and is_minor and short.power < (1 / RESUMED if short.is_plain else 2) * long.power
 
 
 def is_continued(a: Piece, b: Piece) -> bool:
     """Whether `b` is the rest of `a`, beyond the edge of a window."""
-    is_alike = _is_within(a.width / b.width, ALIKE) and _is_within(a.power / b.power, 1 / OFF)
+    is_alike = _is_within(a.width / b.width, ALIKE) and _are_within(a, b, 1 / OFF)
     return a.stop == b.start and is_alike and band_gap(a, b) < -min(a.width, b.width) / 2
 
 
 def are_successive(a: Piece, b: Piece, settings: Settings) -> bool:
     """Whether `b`, which starts later, carries on the transmission of `a`."""
-    gap, apart, narrower = b.start - a.stop, band_gap(a, b), min(a.width, b.width)
-    is_level = _is_within(a.power / b.power, 1 / RESUMED)
-    if gap == 0 and (
-        is_same_band(a, b, ALIKE)
-        or (is_level and apart < narrower / ALIKE and not (a.is_background or b.is_background))
-    ):
+    if a.is_background or b.is_background:
+        return a.stop == b.start and is_same_band(a, b, ALIKE)
+    if _goes_on(a, b) or _changes(a, b, settings) or _resumes_train(a, b, settings):
         return True
-    # An edge that no window saw is no edge: there the signal went on as the other piece.
-    is_unseen = (b.is_open[0] and a.start < b.start) or (a.is_open[1] and a.stop < b.stop)
-    if is_unseen and gap <= 0 and _are_aligned(a, b) and _is_within(a.power / b.power, 1 / OFF):
-        return not (a.is_background or b.is_background)
-    is_solid = a.on > a.length / 2 and b.on > b.length / 2 and not (a.is_background or b.is_background)
-    fade = ALIKE * max(a.ramp, b.ramp) if settings.bridge is None else 0
-    if (
-        is_solid
-        and _is_within(a.power / b.power, OFF**-2)
-        and is_same_band(a, b, 2)
-        and gap <= min(slack(a, b) + fade, settings.longest_wait)
-    ):
-        return True  # one signal, whose level changes
-    is_one_train = (
-        _is_within(a.period / (b.period or math.inf), 1.01) or max(a.longest, b.longest) < CLICK_SAMPLES
-    )
-    if a.period and b.period and is_one_train and is_same_band(a, b, ALIKE):  # some of its pulses were missed
-        return gap <= settings.longest_wait
-    # Frequency modulation keeps its power and its centre while its band swells and shrinks.
-    is_concentric = distance(a.centre, b.centre) < max(a.width, b.width) / 10 and not (a.is_tone or b.is_tone)
-    if is_solid and is_concentric and gap <= slack(a, b) and _is_within(a.power / b.power, 2):
-        return True
+    are_like_pulses = _is_within(a.longest / b.longest, 1 / OFF)
     if (
         b.stop <= a.stop
-        or not is_level
-        or ((a.period or b.period) and not _is_within(a.longest / b.longest, 1 / OFF))
+        or not _are_within(a, b, 1 / RESUMED)
+        or ((a.period or b.period) and not are_like_pulses)
     ):
         return False
     # The band of a short pulse is far wider than that of a long one from the same transmitter.
-    if is_same_band(a, b, ALIKE**2 if a.is_plain or b.is_plain else ALIKE):
-        limits = longest_gap(a, settings), longest_gap(b, settings)
-        is_keyed = max(a.pulses, b.pulses) >= LEAST_PULSES and _is_within(a.longest / b.longest, 1 / OFF)
-        if (
-            settings.bridge is None
-            and min(p.on / p.pulses * p.bandwidth for p in (a, b)) > ALIKE * PLAIN
-            and min(a.snr, b.snr) > 10
-        ):
-            return gap <= min(limits) / 3  # two whole packets
-        return gap <= (limits[a.pulses < b.pulses] if is_keyed else min(limits)) + a.blur + b.blur
-    # A hop, or the next stretch of a sweep: the same power goes on at once, close by.
-    is_sweep = apart < narrower / ALIKE and min(a.length * a.width, b.length * b.width) < 2 * KEYING_GAP
+    if not is_same_band(a, b, ALIKE**2 if a.is_plain or b.is_plain else ALIKE):
+        return _hops(a, b)
+    gap, limits = b.start - a.stop, (longest_gap(a, settings), longest_gap(b, settings))
+    if settings.bridge is None and _is_packet(a) and _is_packet(b):
+        return gap <= min(limits) / 3
+    is_keyed = max(a.pulses, b.pulses) >= LEAST_PULSES and are_like_pulses
+    return gap <= (limits[a.pulses < b.pulses] if is_keyed else min(limits)) + a.blur + b.blur
+
+
+def _goes_on(a: Piece, b: Piece) -> bool:
+    """Whether the edge between two pieces is a window's, or one that no window saw, and so no edge."""
+    is_touching = band_gap(a, b) < min(a.width, b.width) / ALIKE and _are_within(a, b, 1 / RESUMED)
+    if a.stop == b.start and (is_touching or is_same_band(a, b, ALIKE)):
+        return True
+    is_unseen = (b.is_open[0] and a.start < b.start) or (a.is_open[1] and a.stop < b.stop)
+    return is_unseen and b.start <= a.stop and _are_aligned(a, b) and _are_within(a, b, 1 / OFF)
+
+
+def _changes(a: Piece, b: Piece, settings: Settings) -> bool:
+    """Whether one unbroken signal changes its level in its band, or its width about its centre, as FM does."""
+    if a.on <= a.length / 2 or b.on <= b.length / 2:
+        return False
+    gap, fade = b.start - a.stop, ALIKE * max(a.ramp, b.ramp) * (settings.bridge is None)
+    if (
+        is_same_band(a, b, 2)
+        and _are_within(a, b, OFF**-2)
+        and gap <= min(slack(a, b) + fade, settings.longest_wait)
+    ):
+        return True
+    is_concentric = distance(a.centre, b.centre) < max(a.width, b.width) / 10 and not (a.is_tone or b.is_tone)
+    return is_concentric and gap <= slack(a, b) and _are_within(a, b, 2)
+
+
+def _resumes_train(a: Piece, b: Piece, settings: Settings) -> bool:
+    """Whether two trains are one, of which some pulses were missed."""
+    if not (a.period and b.period and is_same_band(a, b, ALIKE)):
+        return False
+    is_alike = _is_within(a.period / b.period, 1.01) or max(a.longest, b.longest) < CLICK_SAMPLES
+    return is_alike and b.start - a.stop <= settings.longest_wait
+
+
+def _hops(a: Piece, b: Piece) -> bool:
+    """Whether the same power goes on at once, close by: a hop, or the next stretch of a sweep."""
+    apart = band_gap(a, b)
+    is_sweep = (
+        apart < min(a.width, b.width) / ALIKE and min(a.length * a.width, b.length * b.width) < 2 * KEYING_GAP
+    )
     overlap = min(a.length, b.length) / 2 * is_sweep
-    is_close = apart < KEYING_GAP / min(a.longest, b.longest) and _is_within(a.power / b.power, 3)
-    return is_close and -overlap - slack(a, b) <= gap <= slack(a, b)
+    is_close = apart < KEYING_GAP / min(a.longest, b.longest) and _are_within(a, b, 3)
+    return is_close and -overlap - slack(a, b) <= b.start - a.stop <= slack(a, b)
+
+
+def _is_packet(piece: Piece) -> bool:
+    """Whether its pulses are whole messages, and clear enough that a gap in one would not be the noise's doing."""
+    return piece.on / piece.pulses * piece.bandwidth > ALIKE * PLAIN and piece.snr > 10
+
+
+def _are_within(a: Piece, b: Piece, factor: float) -> bool:
+    return _is_within(a.power / b.power, factor)
 
 
 def _is_within(ratio: float, factor: float) -> bool:

@@ -67,19 +67,21 @@ def scan(
         recording: Samples of shape `([channels,] samples)`, a path, or what `rfsense.open` returns.
         sample_rate: Samples per second. By default the recording must say.
         pfa: False events per 1,024 samples; 1e-6 by default.
-        false_alarms_per_hour: The same promise in time, instead of `pfa`.
+        false_alarms_per_hour: The same promise in time, instead of `pfa`; not used by default.
         bridge_s: Shorter gaps in one band do not split an event. The default, ``"auto"``, bridges 60 times
             the inverse of the signal's own bandwidth, up to 0.3 s, and joins regular trains of pulses.
         resolution_hz: Use only the spectrogram whose bins are nearest this width. By default every scale from
             16 to 65,536 bins is used.
-        band_hz: Keep only events that touch this band, given as offsets or as frequencies on the air.
-        duration_s: Keep only events whose length lies between these limits.
-        min_snr_db: Keep only events with at least this SNR in their own band. No filter applies by default.
+        band_hz: Keep only events that touch this band, given as offsets or as frequencies on the air;
+            all by default.
+        duration_s: Keep only events whose length lies between these limits; all by default.
+        min_snr_db: Keep only events with at least this SNR in their own band; all by default.
         channel: The one channel to scan. By default the channels' spectrograms are averaged.
-        on_event: Called with each event soon after it ends.
-        keep: False leaves events out of the result, so that an endless stream needs no more memory.
+        on_event: Called with each event soon after it ends; nothing is by default.
+        keep: False leaves events out of the result, so that an endless stream needs no more memory;
+            True by default.
         jobs: Threads; one for each core, up to four, by default. The result does not depend on it.
-        progress: Called with the samples done and the total.
+        progress: Called with the samples done and the total; nothing is by default.
 
     Returns:
         The transmissions, and beside them the carriers, by-products, clicks and steps of gain.
@@ -119,7 +121,7 @@ class Scanner:
     Args:
         sample_rate: Samples per second.
         pfa: False events per 1,024 samples; 1e-6 by default.
-        false_alarms_per_hour: The same promise in time, instead of `pfa`.
+        false_alarms_per_hour: The same promise in time, instead of `pfa`; not used by default.
         bridge_s: Shorter gaps in one band do not split an event; ``"auto"`` by default, as for `scan`.
         resolution_hz: Use only the spectrogram whose bins are nearest this width; every scale by default.
         min_snr_db: Keep only events with at least this SNR in their own band; all by default.

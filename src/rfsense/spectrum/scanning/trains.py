@@ -10,9 +10,11 @@ from rfsense.spectrum.scanning.settings import SMEAR, Settings
 LEAST_PULSES = 8
 #: Pulses that are not plain form a train only at a radar's rate and duty, which no schedule of packets has.
 _RADAR_PERIOD_S, _RADAR_DUTY = 4e-3, 0.1
-#: The next pulse is sought among this many successors, so trains may interleave, and this many may be lost.
-_SUCCESSORS, _MOST_LOST = 4, 2
-#: How far a pulse may be from its place, as a share of the period.
+#: The next pulse is sought among this many successors, so trains may interleave.
+_SUCCESSORS = 4
+#: A train may lose this many pulses for each that is found.
+_CREDIT = 0.5
+#: How far a plain pulse may be from its place, as a share of the period.
 _JITTER = 0.01
 
 
@@ -44,43 +46,54 @@ def _is_period(period: float, pulse: Piece, settings: Settings) -> bool:
 
 def gather(pulses: list[Piece], trains: list[Piece], settings: Settings) -> tuple[list[Piece], set[Piece]]:
     """Add `pulses` to the `trains` that they continue. Return the new trains among the rest, and every pulse taken."""
-    pulses = sorted(pulses, key=lambda pulse: pulse.stop)
-    ends, taken, new = [pulse.stop for pulse in pulses], set(), []
-
-    def follow(model: Piece, end: float, period: float, lost: int) -> list[int]:
-        members: list[int] = []
-        missed, origin, steps = 0, end - period, 1
-        while missed <= lost and end < ends[-1]:
-            end, steps, missed = end + period, steps + 1, missed + 1
-            tolerance = min(_JITTER * period + 2 * model.blur + CLICK_SAMPLES / 4, period / 4)
-            for index in range(bisect_left(ends, end - tolerance), bisect_left(ends, end + tolerance)):
-                if index not in taken and _are_alike(model, pulses[index]):
-                    members.append(index)
-                    end, missed, lost = (
-                        ends[index],
-                        0,
-                        _MOST_LOST * (1 + len(members) // LEAST_PULSES) if lost or len(members) > 1 else 0,
-                    )
-                    period = (end - origin) / steps
-                    break
-        return members
-
-    def join(train: Piece, members: list[int]) -> None:
-        for index in members:
-            train.absorb(pulses[index])
-        taken.update(members)
-
+    pool, new = _Pool(pulses), []
     for train in trains if pulses else []:
-        join(train, follow(train, train.stop, train.period, LEAST_PULSES))
-    for first, pulse in enumerate(pulses):
-        for second in range(first + 1, min(first + 1 + _SUCCESSORS, len(pulses))):
-            period = ends[second] - ends[first]
-            if first in taken or second in taken or not _is_period(period, pulse, settings):
+        pool.join(train, pool.follow(train, train.stop, train.period, LEAST_PULSES))
+    for index, pulse in enumerate(pool.pulses):
+        for second in pool.pulses[index + 1 : index + 1 + _SUCCESSORS]:
+            period = second.stop - pulse.stop
+            if pool.taken & {pulse, second} or not (
+                _is_period(period, pulse, settings) and _are_alike(pulse, second)
+            ):
                 continue
-            members = follow(pulse, ends[second], period, 0) if _are_alike(pulse, pulses[second]) else []
-            if len(members) + 2 >= LEAST_PULSES:
-                join(pulse, [second, *members])
-                taken.add(first)
+            members = [second, *pool.follow(pulse, second.stop, period, 0)]
+            if len(members) + 1 >= LEAST_PULSES:
+                pool.join(pulse, members)
+                pool.taken.add(pulse)
                 pulse.period = period
                 new.append(pulse)
-    return new, {pulses[index] for index in taken}
+    return new, pool.taken
+
+
+class _Pool:
+    """Pulses in order of ending, and which of them are in a train."""
+
+    def __init__(self, pulses: list[Piece]) -> None:
+        self.pulses = sorted(pulses, key=lambda pulse: pulse.stop)
+        self._ends = [pulse.stop for pulse in self.pulses]
+        self.taken: set[Piece] = set()
+
+    def follow(self, model: Piece, end: float, period: float, credit: float) -> list[Piece]:
+        """The free pulses like `model` that follow `end` at `period`.
+
+        Each pulse that is found adds to the `credit`, and each that is lost takes one from it.
+        """
+        members, origin, steps = [], end - period, 1
+        jitter = _JITTER if model.is_plain or is_click(model) else 0
+        while credit >= 0 and end < self._ends[-1]:
+            end, steps = end + period, steps + 1
+            tolerance = min(jitter * period + 2 * model.blur + CLICK_SAMPLES / 4, period / 4)
+            near = self.pulses[
+                bisect_left(self._ends, end - tolerance) : bisect_left(self._ends, end + tolerance)
+            ]
+            if found := next((p for p in near if p not in self.taken and _are_alike(model, p)), None):
+                members.append(found)
+                end, period = found.stop, (found.stop - origin) / steps
+            credit = min(credit + _CREDIT, 4 * LEAST_PULSES) if found else credit - 1
+        return members
+
+    def join(self, train: Piece, members: list[Piece]) -> None:
+        """Make `members` part of a train."""
+        for member in members:
+            train.absorb(member)
+        self.taken.update(members)
