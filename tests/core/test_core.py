@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pytest
+import threadpoolctl
 
 from rfsense import InputError
 from rfsense.core.checks import choose, parse_quantity, resolve_pfa
@@ -66,3 +67,14 @@ def test_threads_keep_order_and_run_only_a_little_ahead():
     assert next(results)[1] is not threading.current_thread()
     assert len(taken) <= 5
     assert [n for n, _ in results] == list(range(1, 100))
+
+
+@pytest.mark.parametrize("jobs", [1, 2])
+def test_blas_has_one_thread_for_any_number_of_jobs(jobs):
+    def threads(_=None):
+        return {pool["num_threads"] for pool in threadpoolctl.threadpool_info() if pool["user_api"] == "blas"}
+
+    with threadpoolctl.threadpool_limits(2, user_api="blas"):
+        before = threads()
+        assert all(seen <= {1} for seen in ordered_map(threads, range(3), jobs))
+        assert threads() == before

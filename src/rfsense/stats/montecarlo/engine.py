@@ -1,7 +1,6 @@
 """The runner: seeded chunks of work whose results do not depend on where, or in how many goes, they ran."""
 
 import hashlib
-import sys
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Mapping, Sized
@@ -13,10 +12,9 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from rfsense.core.errors import InputError
-from rfsense.core.parallel import worker_count
+from rfsense.core.parallel import single_threaded, worker_count
 from rfsense.core.types import Array, PathLike, Progress, Seed
 from rfsense.stats.montecarlo.devices import Device, resolve_device
 from rfsense.stats.montecarlo.store import Store, pack, unpack
@@ -209,14 +207,8 @@ class Runner:
 
 def _run_chunk(function: Work, seed: np.random.SeedSequence, item: Any) -> bytes:
     # One BLAS thread: processes do not multiply threads, and sums round alike whatever the core count.
-    with _thread_pools(len(sys.modules)).limit(limits=1):
+    with single_threaded():
         return pack(function(np.random.Generator(np.random.SFC64(seed)), item))
-
-
-@lru_cache(maxsize=1)
-def _thread_pools(modules_loaded: int) -> Any:
-    """Looking for thread pools takes milliseconds, so it is done again only after an import."""
-    return ThreadpoolController()
 
 
 @lru_cache(maxsize=1)
