@@ -58,6 +58,14 @@ def test_a_hopper_is_one_signal_with_its_channels():
     assert hopper.hops_hz == pytest.approx([-3e5, -1e5, 1e5, 3e5], abs=1e4)
 
 
+@pytest.mark.parametrize(("moved", "counts"), [(4e4, [5]), (3e5, [3, 2])])
+def test_a_sender_that_keeps_its_clock_may_drift_to_the_next_band_only(moved, counts):
+    bursts = sender("ofdm", -1e5, [0.02, 0.12, 0.22]) + sender("ofdm", -1e5 + moved, [0.32, 0.42])
+    signals = survey(capture(bursts), RATE).signals
+    assert [s.count for s in signals] == counts
+    assert not any(s.hops_hz for s in signals)
+
+
 def test_like_senders_with_clocks_of_their_own_are_no_hopper():
     clocks = {-3e5: (0.01, 0.17), 1e5: (0.05, 0.14), 3e5: (0.11, 0.19)}
     bursts = [b for hz, (t, period) in clocks.items() for b in sender("ofdm", hz, t + period * np.arange(3))]

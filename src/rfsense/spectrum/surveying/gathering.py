@@ -101,7 +101,7 @@ def gather(heard: Sequence[Heard], is_timed: bool) -> list[Group]:
         _sets(singles, lambda a, b: _same_band(a, b) and _same_keying(a, b) and _same_length(a, b))
     )
     alike.sort(key=lambda group: (-len(group.members), group.modulation is None))
-    return _with_hoppers(_joined(_sets(alike, _continues)))
+    return _across_channels(_joined(_sets(alike, _continues)))
 
 
 def _within(first: float, second: float, ratio: float) -> bool:
@@ -151,8 +151,8 @@ def _joined(sets: Iterable[list[Group]]) -> list[Group]:
     return [Group((heard for group in each for heard in group.members), each[0].is_timed) for each in sets]
 
 
-def _with_hoppers(groups: list[Group]) -> list[Group]:
-    """Join like signals in several channels that take turns on one grid of time slots."""
+def _across_channels(groups: list[Group]) -> list[Group]:
+    """Join like signals in several channels that take turns on one grid of time slots: hopping, or drifting."""
 
     def look_alike(a: Group, b: Group) -> bool:
         return _same_length(a, b) and _same_keying(a, b) and _within(a.width, b.width, _WIDTH_RATIO)
@@ -160,7 +160,20 @@ def _with_hoppers(groups: list[Group]) -> list[Group]:
     signals = []
     for channels in _sets(groups, look_alike):
         whole = Group((heard for each in channels for heard in each.members), channels[0].is_timed, channels)
-        is_hopper = len(channels) >= _LEAST_HOPS and len(whole.members) >= _LEAST_HOP_BURSTS
-        is_hopper = is_hopper and (whole.period or 0) >= whole.length / _LENGTH_RATIO
-        signals += [whole] if is_hopper else channels
+        if len(channels) == 1 or (whole.period or 0) < whole.length / _LENGTH_RATIO:
+            signals += channels
+        elif _drifts(channels):
+            signals.append(Group(whole.members, whole.is_timed))
+        else:
+            is_hopper = len(channels) >= _LEAST_HOPS and len(whole.members) >= _LEAST_HOP_BURSTS
+            signals += [whole] if is_hopper else channels
     return signals
+
+
+def _drifts(channels: Sequence[Group]) -> bool:
+    """Whether each channel is left for good, for one with no room for another between the two."""
+    return all(
+        left.members[-1].start < taken.members[0].start
+        and abs(left.centre - taken.centre) < left.width + taken.width
+        for left, taken in pairwise(sorted(channels, key=lambda channel: channel.members[0].start))
+    )
