@@ -104,6 +104,7 @@ def texts(path):
             yield node.lineno, node.value
 
 
+@pytest.mark.slow
 @for_each(sorted(p.parent.name for p in SOURCE.glob("*/__init__.py") if p.parent.name != "cli"))
 def test_the_library_names_parameters_and_not_options(package):
     flags = {

@@ -69,6 +69,7 @@ def refusal(done):
     return message
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("line", FIELDS, ids=name)
 def test_a_simulation_gives_the_promised_fields(cli, scenes, line):
     fields, lists = FIELDS[line]
@@ -115,6 +116,7 @@ def test_every_job_takes_the_shared_options(cli, line):
         assert {"--pfa", "--false-alarms-per-hour", "--format", "--var", "--rate"} <= listed
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("line", TAKE_PFA, ids=name)
 def test_an_impossible_pfa_is_refused(cli, scenes, line):
     for pfa in ("0", "1", "-0.1", "nan", "inf"):

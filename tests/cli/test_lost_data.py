@@ -74,6 +74,7 @@ def test_every_output_of_every_command_is_tested_here():
             assert is_tested or name == "demo" or f"{name} {option}" in TESTED_ELSEWHERE, (name, option)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("line", WRITERS)
 def test_no_file_of_another_kind_is_replaced(cli, treasures, line, tmp_path):
     treasures = shutil.copytree(treasures, tmp_path / "copy")

@@ -25,6 +25,7 @@ def test_from_simulation_to_report(cli, tmp_path):
     assert "The band is occupied" in cli(*arguments).out
 
 
+@pytest.mark.slow
 def test_a_long_recording_keeps_the_report_small(cli, rng, tmp_path):
     np.save(tmp_path / "long.npy", simulate_sensing(1, 8, 60_000, snr_db=10, seed=0).samples)
     run = cli("spectrum", "sense", tmp_path / "long.npy", "--block", 8, "--report", tmp_path / "long.html")

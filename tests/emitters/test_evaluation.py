@@ -103,6 +103,7 @@ def test_every_copied_recording_is_named_as_a_leak(scene):
     assert [warning.split()[3] for warning in found] == ["a/3", "b/3"]
 
 
+@pytest.mark.slow
 def test_unequal_classes_and_a_transmitter_recorded_once(scene):
     big, small, once, _ = scene.recordings.values()
     result = emitters.evaluate(

@@ -208,6 +208,7 @@ def test_a_transmitter_is_added_to_a_saved_model_without_the_others(scene, known
     assert [emitters.identify(four, own[4]).emitter for own in scene.samples] == ["tx1", "tx2", "tx3", "tx4"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["csi", "given", "sib"])
 def test_other_methods_survive_saving(rng, tmp_path, method):
     ripples = 1 + 0.2 * complex_noise(rng, (2, 1, 1, 52))
@@ -229,6 +230,7 @@ def save_matlab_73(path, values):
         file.create_dataset("x", data=values.T).attrs["MATLAB_class"] = "double"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("width", [1, 2])
 @pytest.mark.parametrize("suffix", ["npy", "csv", "v4.mat", "v5.mat", "v73.mat"])
 def test_one_or_two_given_features_stay_features(rng, tmp_path, width, suffix):

@@ -41,6 +41,7 @@ def assert_rate(hits, rate):
     assert low <= hits.sum() <= high
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("signal", "interference"), [(SIGNAL[:, :1], None), (SIGNAL, INTERFERENCE)])
 @pytest.mark.parametrize(("method", "known"), [(m, False) for m in TRAINED] + [(m, True) for m in KNOWN])
 def test_exact_laws_hold_with_and_without_a_target(rng, method, known, signal, interference):

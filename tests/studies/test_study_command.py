@@ -70,6 +70,7 @@ def test_changed_settings_are_named_and_give_a_fresh_runs_tables(cli, tmp_path):
     assert (restored["computed_chunks"], third) == (0, first)
 
 
+@pytest.mark.slow
 def test_people_get_a_table_and_a_default_folder(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "short.toml").write_text(SHORT)

@@ -64,6 +64,7 @@ def test_single_carrier_flaws_are_found_blindly(rng, modulate, image_tolerance):
     assert found["image"] == pytest.approx(abs(IMAGE), rel=image_tolerance)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "modulate",
     [

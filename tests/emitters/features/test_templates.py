@@ -55,6 +55,7 @@ def test_differences_in_image_and_leakage_are_measured(rng):
         assert abs(means - means[0]) == pytest.approx(sizes, abs=0.006)
 
 
+@pytest.mark.slow
 def test_two_headers_share_one_scale_of_carrier_offsets(rng):
     first, second = chirps(packets(rng, [3, 77, 40, 101])), chirps(packets(rng, [90, 11, 65, 20]))
     sent = np.where(np.arange(24)[:, None] % 8 < np.repeat([7, 5, 1], 8)[:, None], first, second)
@@ -70,6 +71,7 @@ def test_a_preamble_of_sixteen_slow_symbols_is_enough(rng):
     assert np.std(found["template1_carrier_offset"] - OFFSETS) < 1e-4
 
 
+@pytest.mark.slow
 def test_a_run_of_equal_chirps_gives_the_carrier_within_one_bin(rng):
     found = measure(receive(rng, chirps(packets(rng, [0] * 8))))[1]
     turns = np.exp(2j * np.pi * (found["template1_carrier_fraction"] - 128 * OFFSETS))

@@ -41,6 +41,7 @@ def test_someone_who_has_left_is_not_listed_for_ever():
     assert (seen[12].status, seen[-1].status) == ("detected", "not-detected")
 
 
+@pytest.mark.slow
 def test_memory_does_not_grow():
     frames, monitor = simulate(frame_rate=10, baseband=True, seed=0).samples, Monitor(10, step_s=30)
     tracemalloc.start()
@@ -49,6 +50,7 @@ def test_memory_does_not_grow():
     assert held[-1] < held[4] + frames.nbytes / 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(4))
 def test_a_lone_slow_breather_who_stops_is_never_nobody(seed):
     person = Person(breaths_per_minute=11, snr_db=35, unevenness=0.2, pauses=[(55, 100)])

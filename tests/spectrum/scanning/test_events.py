@@ -51,6 +51,7 @@ def test_level_and_band_are_measured():
     assert (event.low_hz, event.high_hz) == pytest.approx((110e3, 290e3), abs=5e3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("waveform", ["noise-like", "ook", "fsk", "chirp", "tone"])
 @pytest.mark.parametrize("snr_db", [-5, 10, 25])
 def test_one_transmission_is_one_event_even_across_windows(waveform, snr_db):

@@ -78,6 +78,7 @@ def test_a_distant_signal_changes_nothing(seed, snr_db, waveform):
     assert_same(events[1:], spectrum.scan(scene_of(seed), RATE).detections)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("scene", "duration_s"),
     [("wifi", 0.02), ("transponders", 0.1), ("hopper", 0.015), ("calls", 0.4), ("radar", 0.03)],

@@ -75,6 +75,7 @@ def test_the_joint_filter_whitens_every_sample_of_a_block(rng):
     assert learn_joint_colour(complex_noise(rng, (100, 2, 64))) is None
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("antennas", [1, 2, 4])
 def test_impulses_are_blanked_if_the_reference_has_them(rng, antennas):
     def impulsive(samples):

@@ -84,6 +84,7 @@ def test_one_antenna_in_a_wandering_gain(rng, job, memory):
     check(job(samples * gain(10.0 * ON), noise=noise), ON)
 
 
+@pytest.mark.slow
 @both
 @pytest.mark.parametrize("antennas", [2, 4])
 def test_a_signal_is_found_where_the_common_gain_is_lower(rng, job, antennas):
@@ -91,6 +92,7 @@ def test_a_signal_is_found_where_the_common_gain_is_lower(rng, job, antennas):
     check(job((samples + source(rng, antennas)) * gain(-10.0 * ON), noise=noise), ON)
 
 
+@pytest.mark.slow
 @both
 @pytest.mark.parametrize("change", ["offset", "fall", "wander"])
 def test_antennas_whose_gains_move_apart(rng, job, change):
@@ -112,6 +114,7 @@ def test_a_burst_at_one_antenna_alone_is_still_a_signal(rng, job):
     check(job(samples + [[1.5], [0]] * source(rng, 1), noise=noise), ON)
 
 
+@pytest.mark.slow
 @both
 def test_blocks_that_were_not_judged_never_give_not_detected(rng, job):
     samples, noise = complex_noise(rng, (2, 2, SAMPLES))
@@ -131,6 +134,7 @@ def test_an_interferer_that_pauses_is_no_signal(rng, job):
     assert result.skipped >= 195
 
 
+@pytest.mark.slow
 @both
 def test_impulses_and_false_alarms_that_are_due_give_no_verdict(rng, job):
     samples, noise = complex_noise(rng, (2, 4, SAMPLES)) * np.where(rng.random((2, 1, SAMPLES)) < 1e-3, 10, 1)

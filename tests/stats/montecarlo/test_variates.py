@@ -13,6 +13,7 @@ def assert_follows(sample, law):
     assert stats.chisquare(counts, np.diff(shares) * sample.size).pvalue > 1e-3
 
 
+@pytest.mark.slow
 def test_noise_is_normal_white_and_circular(rng):
     noise = white_noise(rng, (2, 2_000_000))
     assert_follows(noise.view(float) * np.sqrt(2), stats.norm)

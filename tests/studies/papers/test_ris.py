@@ -39,6 +39,7 @@ def test_the_study_sets_every_claim_beside_both_methods(monkeypatch):
     )
 
 
+@pytest.mark.slow
 def test_the_demo_finds_what_the_papers_scheme_misses():
     drawn = section(0)
     facts = drawn.blocks[1].values
