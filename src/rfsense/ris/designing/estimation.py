@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from rfsense.core.parallel import single_threaded
 from rfsense.core.types import Array
 from rfsense.ris.designing.optimisation import dominant_mode
 from rfsense.ris.settings import energy, unit
@@ -125,5 +126,9 @@ def _minimise(loss: Loss, starts: Iterable[Array]) -> Array:
         return value, 2 * gradient.view(float)
 
     options = {"maxiter": 300, "ftol": 1e-7}
-    fits = [minimize(real_loss, x.view(float), jac=True, method="L-BFGS-B", options=options) for x in starts]
+    # The steps alternate between NumPy's BLAS and SciPy's, whose threads would compete for the cores.
+    with single_threaded("blas"):
+        fits = [
+            minimize(real_loss, x.view(float), jac=True, method="L-BFGS-B", options=options) for x in starts
+        ]
     return np.asarray(min(fits, key=lambda fit: fit.fun).x.view(complex))
