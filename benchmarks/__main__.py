@@ -24,11 +24,10 @@ def figure(value: float) -> str:
 
 def line(row: Row) -> str:
     memory = "" if row.ours.megabytes is None else f"{row.ours.megabytes:,.0f} MB"
-    cells = [row.job, row.size, duration(row.ours.seconds), memory, row.peer_name or "", "", "", ""]
+    cells = [row.job, row.size, duration(row.ours.seconds), memory, row.peer_name or "", "", ""]
     if row.peer:
         ratio = row.peer.seconds / row.ours.seconds
-        goal = "" if row.goal is None else f"{figure(row.goal)}×" + (", missed" if ratio < row.goal else "")
-        cells[-3:] = duration(row.peer.seconds), f"{figure(ratio)}×", goal
+        cells[-2:] = duration(row.peer.seconds), f"{figure(ratio)}×"
     return f"| {' | '.join(cells)} |"
 
 
@@ -37,8 +36,8 @@ def main() -> None:
     for name in sys.argv[1:] or [name for name in found if name not in ("__main__", "harness")]:
         module = import_module(f"benchmarks.{name}")
         print(f"## {TITLES.get(name, name.capitalize())}\n\n{module.__doc__.strip()}\n")
-        print("| Job | Input | rfsense | Peak memory | Peer | Peer's time | Speed ratio | Goal |")
-        print("|---|---|--:|--:|---|--:|--:|--:|")
+        print("| Job | Input | rfsense | Peak memory | Peer | Peer's time | Speed ratio |")
+        print("|---|---|--:|--:|---|--:|--:|")
         with tempfile.TemporaryDirectory() as folder:
             for row in module.rows(Path(folder)):
                 print(line(row), flush=True)

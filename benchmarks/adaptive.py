@@ -41,16 +41,14 @@ def numpy_detector(method, test, vector, training):
     return np.concatenate(found)
 
 
-def detector_row(method, test, training, note, goal):
+def detector_row(method, test, training, note):
     cells, n = test.shape
     vector = steering(n, 0.2)
     ours = partial(radar.SubspaceDetector(method, vector).statistic, test, training)
     peer = partial(numpy_detector, method, test, vector, training)
     np.testing.assert_allclose(ours(), peer(), rtol=1e-6)
     size = f"N = {n}, K = {training.shape[-1]}, {cells:,} cells"
-    return Row(
-        f"{method}, {note}", size, time_call(ours, memory=True), "batched NumPy", time_call(peer), goal
-    )
+    return Row(f"{method}, {note}", size, time_call(ours, memory=True), "batched NumPy", time_call(peer))
 
 
 def detector_rows(rng):
@@ -58,9 +56,9 @@ def detector_rows(rng):
         for method, cells in [("kelly", 5_000), ("kelly", 50_000), ("amf", 5_000), ("ace", 5_000)]:
             pool = complex_noise(rng, (cells + 36, n))
             windows = stats.Windows(pool, np.arange(cells)[:, None] + np.r_[0:16, 21:37])
-            yield detector_row(method, pool[18:-18], windows, "sliding window", 5)
+            yield detector_row(method, pool[18:-18], windows, "sliding window")
         test, training = complex_noise(rng, (5_000, n)), complex_noise(rng, (5_000, n, 4 * n))
-        yield detector_row("kelly", test, training, "own training", 5)
+        yield detector_row("kelly", test, training, "own training")
 
 
 def tyler_rows(rng):
@@ -76,7 +74,7 @@ def tyler_rows(rng):
         for cells in (1_000, 10_000):
             ours = time_call(partial(stats.estimate_covariance, clutter[:cells], "tyler"), memory=True)
             size = f"N = {n}, {cells:,} matrices"
-            yield Row("Tyler's estimator", size, ours, "pyRiemann", peer.scaled(cells / 100), 50)
+            yield Row("Tyler's estimator", size, ours, "pyRiemann", peer.scaled(cells / 100))
 
 
 def glrt_rows(rng):
@@ -90,13 +88,11 @@ def glrt_rows(rng):
         # Every step costs the same whatever ε is, so a tenth of them is timed once.
         admm = partial(radar.printed_admm, test[:few], signal, covariance[:few], interference=interference)
         peer = time_call(partial(admm, iterations=200), repeats=2).scaled(10 * 500 / few)
-        for epsilon, goal in [(0.05, 100), (0.2, 10)]:
+        for epsilon in (0.05, 0.2):
             options = {"interference": interference, "epsilon": epsilon}
             ours = partial(radar.constrained_glrt, test, signal, covariance, **options)
             timing = time_call(ours, repeats=1 if n == 16 else 3)
-            yield Row(
-                f"constrained GLRT, ε = {epsilon}", f"N = {n}, 500 cells", timing, "printed ADMM", peer, goal
-            )
+            yield Row(f"constrained GLRT, ε = {epsilon}", f"N = {n}, 500 cells", timing, "printed ADMM", peer)
 
 
 def ndimage_cfar(power, factor):
@@ -123,7 +119,7 @@ def cfar_rows(rng):
             "pyAPRiL": time_call(partial(april, power[:256])).scaled(shape[0] / 256),
         }
         for name, peer in peers.items():
-            yield Row("2-D CA-CFAR", size, ours, name, peer, 2)
+            yield Row("2-D CA-CFAR", size, ours, name, peer)
     power = rng.exponential(size=(256, 256))
     ring = np.pad(np.zeros((2 * GUARD + 1,) * 2, bool), REFERENCE, constant_values=True)
     peer = time_call(partial(ndimage.rank_filter, power, 311, footprint=ring), repeats=1)
@@ -133,7 +129,6 @@ def cfar_rows(rng):
         time_call(partial(radar.cfar, power, "os-cfar")),
         "scipy.ndimage",
         peer,
-        2,
     )
     line = rng.exponential(size=1_000_000)
     for method, peer in [
@@ -141,7 +136,7 @@ def cfar_rows(rng):
         ("os-cfar", time_call(partial(os_, line[:10_000], GUARD, REFERENCE)).scaled(100)),
     ]:
         ours = time_call(partial(radar.cfar, line, method), memory=True)
-        yield Row(f"1-D {method.upper()}", "1,000,000 cells", ours, "OpenRadar", peer, 2)
+        yield Row(f"1-D {method.upper()}", "1,000,000 cells", ours, "OpenRadar", peer)
 
 
 def rows(folder):

@@ -63,16 +63,14 @@ def bispectra_rows():
     ours = time_call(lambda: emitters.integrated_bispectra(records), repeats=5, memory=True)
     for name, peer in (("higher-spectrum", higher_spectrum), ("pybispectra", pybispectra)):
         timing = time_call(lambda peer=peer: peer(records[:FEW]), repeats=2)
-        yield Row(job, size, ours, name, timing.scaled(RECORDS / FEW), goal=25)
-    yield Row(job, size, ours, "batched NumPy", time_call(lambda: batched_numpy(records)), goal=2)
+        yield Row(job, size, ours, name, timing.scaled(RECORDS / FEW))
+    yield Row(job, size, ours, "batched NumPy", time_call(lambda: batched_numpy(records)))
     tenth = records[: RECORDS // 10]
     ours = time_call(lambda: emitters.integrated_bispectra(tenth), repeats=5, memory=True)
-    yield Row(job, "420 records", ours, "batched NumPy", time_call(lambda: batched_numpy(tenth)), goal=2)
+    yield Row(job, "420 records", ours, "batched NumPy", time_call(lambda: batched_numpy(tenth)))
     pair = np.hstack([found["cib"], found["aib"]])
     peer = time_call(lambda: CCA(15).fit(found["cib"], found["aib"]), repeats=1, warm=False)
-    yield Row(
-        "CcaFusion.fit", size, time_call(lambda: emitters.CcaFusion().fit(pair)), "scikit-learn", peer, goal=2
-    )
+    yield Row("CcaFusion.fit", size, time_call(lambda: emitters.CcaFusion().fit(pair)), "scikit-learn", peer)
 
 
 def rows(folder: Path):

@@ -36,14 +36,13 @@ class Timing:
 
 @dataclass(frozen=True)
 class Row:
-    """One line of the table. `goal` is the least speed ratio to the peer that we aim for."""
+    """One line of the table."""
 
     job: str
     size: str
     ours: Timing
     peer_name: str | None = None
     peer: Timing | None = None
-    goal: float | None = None
 
 
 def time_call(

@@ -39,10 +39,10 @@ def rows(folder):
     files = recordings(folder)
     ours = time_command("presence", "detect", *files, "--frame-rate", FRAME_RATE, "--json")
     peer = time_program(sys.executable, "-c", LOADTXT, *files)
-    yield Row("rfsense presence detect", "60 CSV files of 512 × 256", ours, "numpy.loadtxt alone", peer, 1)
+    yield Row("rfsense presence detect", "60 CSV files of 512 × 256", ours, "numpy.loadtxt alone", peer)
     arrays = [np.loadtxt(file, delimiter=",") for file in files]
     ours = time_call(lambda: [presence.detect(x, FRAME_RATE).status for x in arrays], 5, memory=True)
-    yield Row("presence.detect", "60 arrays of 512 × 256", ours, "2 ms each", Timing(0.12), 1)
+    yield Row("presence.detect", "60 arrays of 512 × 256", ours, "2 ms each", Timing(0.12))
     for minutes in (1, 10, 100):
         scene = presence.simulate(duration_s=60 * minutes, frame_rate=10, baseband=True, seed=0)
         size, path = f"{minutes} min, 10 × 80 a second", folder / "long.npy"
@@ -76,10 +76,8 @@ def sensor_rows():
         whole, live = (
             partial(call, samples, frame_rate, sensor=sensor) for call in (presence.detect, presence.follow)
         )
-        yield Row("presence.detect", size, time_call(whole), "real time", Timing(60), 200)
-        yield Row(
-            "presence.follow", size, time_call(lambda live=live: list(live())), "real time", Timing(60), 200
-        )
+        yield Row("presence.detect", size, time_call(whole), "real time", Timing(60))
+        yield Row("presence.follow", size, time_call(lambda live=live: list(live())), "real time", Timing(60))
 
 
 def search_row(arrays, files):
@@ -92,4 +90,4 @@ def search_row(arrays, files):
     one_fit = time_call(
         lambda: SVC(C=10, gamma=5 / typical_distance(subset)).fit(subset, labels), 1, warm=False
     )
-    return Row("presence.GeneticSelector", "50 × 40", ours, "SVC as the fitness", one_fit.scaled(50 * 40), 20)
+    return Row("presence.GeneticSelector", "50 × 40", ours, "SVC as the fitness", one_fit.scaled(50 * 40))

@@ -90,7 +90,6 @@ def fmcw_rows(folder):
             ours,
             "NumPy chain",
             time_call(partial(numpy_chain, frames[:count])),
-            1,
         )
         if count == 30:
             yield Row(
@@ -99,7 +98,6 @@ def fmcw_rows(folder):
                 ours,
                 "OpenRadar",
                 time_call(partial(openradar_chain, frames[:30])),
-                2,
             )
 
 
@@ -118,12 +116,12 @@ def rows(folder):
         samples, cells = clutter(blocks), RANGES * blocks
         size, tyler = f"N = {CPI}, {cells:,} cells", ("pyRiemann's Tyler alone", peer.scaled(cells))
         call = partial(radar.detect, samples, AXES, cpi=CPI)
-        yield Row("radar.detect", size, time_call(call, 2, memory=True), *tyler, 40)
+        yield Row("radar.detect", size, time_call(call, 2, memory=True), *tyler)
         np.save(path, samples)
         yield Row("rfsense radar detect", size, time_command(*command), *tyler)
         ours, theirs = partial(call, method="ca-cfar"), partial(scipy_cfar, samples)
         yield Row(
-            "radar.detect, FFT + CFAR", size, time_call(ours, 2), "NumPy and SciPy", time_call(theirs, 2), 2
+            "radar.detect, FFT + CFAR", size, time_call(ours, 2), "NumPy and SciPy", time_call(theirs, 2)
         )
     yield Row(
         "rfsense radar detect --pfa 0.1",

@@ -36,7 +36,7 @@ def table_rows(folder):
         np.savetxt(path, 0.2 * noise(frames * 128).view(np.float32).reshape(frames, 256), "%.10f", ",")
         ours = time_call(lambda: rfsense.open(path).read(), memory=True)
         peer = time_call(lambda: np.loadtxt(path, delimiter=","), memory=True)
-        yield Row("open and read CSV", f"{frames} x 256", ours, "numpy.loadtxt", peer, 2)
+        yield Row("open and read CSV", f"{frames} x 256", ours, "numpy.loadtxt", peer)
     for files in (1, 60):
         ours, peer = (
             time_program(sys.executable, "-c", f"import {module}\nfor _ in range({files}): {call}")
@@ -88,9 +88,7 @@ def annotation_rows(folder):
         ours = time_call(
             lambda marks=marks: annotate(recording, marks, folder / "out"), repeats=1, warm=False
         )
-        yield Row(
-            "annotate", f"{count:,} annotations", ours, "sigmf", peer.scaled(count / PEER_ANNOTATIONS), 2
-        )
+        yield Row("annotate", f"{count:,} annotations", ours, "sigmf", peer.scaled(count / PEER_ANNOTATIONS))
 
 
 def rows(folder):

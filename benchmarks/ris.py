@@ -81,13 +81,13 @@ def design_rows(folder):
         ours = time_call(partial(ris.optimal_setting, *arrays, ris.Surface("full")), repeats=200, memory=True)
         if elements == 512:
             peer = time_call(partial(by_eigendecomposition, *arrays))
-            yield Row("ris.optimal_setting, full", size, ours, "two eigendecompositions", peer, goal=1000)
+            yield Row("ris.optimal_setting, full", size, ours, "two eigendecompositions", peer)
         else:
             yield Row("ris.optimal_setting, full", size, ours)
         if elements < 10_000:
             ours = time_call(partial(ris.design, *arrays, bits=1), memory=True)
             peer = time_call(partial(by_single_flips, *arrays), repeats=1, warm=False)
-            yield Row("ris.design, 1 bit", size, ours, "NumPy script", peer, goal=2)
+            yield Row("ris.design, 1 bit", size, ours, "NumPy script", peer)
         np.save(folder / "G.npy", link.channel)
         np.save(folder / "h.npy", link.incident)
         files = "--channel", folder / "G.npy", "--incident", folder / "h.npy", "-o", folder / "setting.npz"
@@ -108,7 +108,7 @@ def sense_rows(folder):
         size = f"8 × {blocks * BLOCK:,} samples"
         call = partial(ris.sense, path, noise=link.noise_covariance, channel=link.channel, block=BLOCK)
         peer = time_call(partial(sense_by_script, path, link.noise_covariance, link.channel), memory=True)
-        yield Row("ris.sense", size, time_call(call, memory=True), "NumPy script", peer, goal=2)
+        yield Row("ris.sense", size, time_call(call, memory=True), "NumPy script", peer)
         options = "--noise", covariance, "--channel", channel, "--block", BLOCK
         yield Row("rfsense ris sense", size, time_command("ris", "sense", path, *options))
 
@@ -126,7 +126,6 @@ def size_rows(folder):
             time_call(call, memory=True),
             "NumPy script",
             peer,
-            goal=2,
         )
         question = {"elements": elements, "snapshots": 16 * elements, "pfa": 0.01}
         yield Row("ris.size", size, time_call(partial(ris.size, **question), repeats=1, warm=False))

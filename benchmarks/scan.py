@@ -53,20 +53,18 @@ def rows(folder):
     wifi = capture(folder / "wifi_2437M_20Msps.cu8", duration_s=0.25, scene="wifi")
     sparse = repeated(part, 5)
     ours, bare = scan(sparse), time_call(lambda: bare_spectrogram(sparse), repeats=2, warm=False)
-    yield Row("`scan`", "200 MB, sparse", ours, "bare spectrogram", bare, 2)
+    yield Row("`scan`", "200 MB, sparse", ours, "bare spectrogram", bare)
     script = time_call(lambda: usual_script(part), 1, warm=False).scaled(5)
-    yield Row("`scan`", "200 MB, sparse", ours, "usual script", script, 2)
+    yield Row("`scan`", "200 MB, sparse", ours, "usual script", script)
     if shutil.which("rtl_433"):
         envelope = time_program("rtl_433", "-R", 0, "-A", "-r", sparse)
         fixed = scan(sparse, resolution_hz=2e6 / 256)
-        yield Row("`scan`, one resolution", "200 MB, sparse", fixed, "`rtl_433 -R 0 -A`", envelope, 2)
+        yield Row("`scan`, one resolution", "200 MB, sparse", fixed, "`rtl_433 -R 0 -A`", envelope)
     script = time_call(lambda: usual_script(wifi), 1, warm=False)
-    yield Row("`scan`", "0.25 s of Wi-Fi", scan(wifi), "usual script", script, 1.5)
+    yield Row("`scan`", "0.25 s of Wi-Fi", scan(wifi), "usual script", script)
     longer = repeated(wifi, 10)
     yield Row("`scan`", "2.5 s of Wi-Fi", time_call(lambda: rfsense.spectrum.scan(longer), 1, warm=False))
-    yield Row(
-        "`scan`", "1 s at 2 MS/s", scan(small), "usual script", time_call(lambda: usual_script(small)), 2
-    )
+    yield Row("`scan`", "1 s at 2 MS/s", scan(small), "usual script", time_call(lambda: usual_script(small)))
     for size, path in (
         ("1 s at 2 MS/s", small),
         ("200 MB, sparse", sparse),

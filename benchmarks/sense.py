@@ -36,14 +36,14 @@ def rows(folder):
             ours = time_call(lambda x=blocks: block_statistic(x, "scaled-max-eigenvalue"), 5, memory=True)
             peer = time_call(lambda x=blocks: plain_share(x), 5)
             size = f"{count:,} blocks of {antennas} × {block}"
-            yield Row("spectrum.block_statistic", size, ours, "NumPy eigvalsh", peer, 2)
+            yield Row("spectrum.block_statistic", size, ours, "NumPy eigvalsh", peer)
     for count in (3000, 30_000):
         scene = simulate_sensing(4, 256, count, seed=0)
         size, path, noise = f"4 × {256 * count:,} samples", folder / "band.npy", folder / "noise.npy"
         ours = time_call(lambda s=scene: sense(s.samples, noise=s.noise, jobs=1), memory=True)
         taps = learn_colour(scene.noise[None]).order + 1
         peer = time_call(lambda s=scene, taps=taps: plain_sense(s.samples, 256, taps), 1, warm=False)
-        yield Row("spectrum.sense", size, ours, "SciPy and NumPy", peer, 2)
+        yield Row("spectrum.sense", size, ours, "SciPy and NumPy", peer)
         np.save(path, scene.samples)
         np.save(noise, scene.noise)
         yield Row("rfsense spectrum sense", size, time_command("spectrum", "sense", path, "--noise", noise))

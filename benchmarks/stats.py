@@ -45,7 +45,7 @@ def rows(folder):
     for name in ("max-eigenvalue", "scaled-max-eigenvalue", "eigenvalue-ratio", "sphericity"):
         for n, m in ((4, 64), (16, 640)):
             ours = afresh(lambda name=name, n=n, m=m: stats.threshold(name, PFA, n=n, m=m))
-            yield Row(f"stats.threshold {name}", f"n = {n}, m = {m}", ours, "simulation", simulated(n, m), 2)
+            yield Row(f"stats.threshold {name}", f"n = {n}, m = {m}", ours, "simulation", simulated(n, m))
     for pulses in (10, 100):
         settings = {"k": 32, "r": 24, "pulses": pulses, "signal": "swerling3"}
         ours = afresh(lambda settings=settings: stats.threshold("os-cfar", PFA, pd=0.9, **settings))
@@ -54,6 +54,6 @@ def rows(folder):
         values = np.random.default_rng(0).exponential(0.05, count)
         ours = afresh(lambda values=values: stats.law("amf", n=8, k=32).p_value(values))
         peer = time_call(lambda values=values: amf_by_quadrature(values[:200].tolist())).scaled(count / 200)
-        yield Row("p-values of the AMF", f"{count:,} values", ours, "scipy quad", peer, 2)
+        yield Row("p-values of the AMF", f"{count:,} values", ours, "scipy quad", peer)
     for arguments in ("kelly --n 8 --k 32 --pd 0.9", "eigenvalue-ratio --n 8 --m 1000 --pfa 1e-15"):
         yield Row("rfsense threshold", arguments, time_command("threshold", *arguments.split()))

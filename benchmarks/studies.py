@@ -88,25 +88,48 @@ def trial_rows():
     radar, block = studies.RadarCell, studies.SensingBlock
     spiky = radar(clutter="k", correlation=0.9)
     cases = [
-        ("Kelly, Bartlett, N = 8, K = 32", radar(8, 32), "kelly", partial(numpy_kelly, n=8, k=32), 50),
-        ("Kelly, Bartlett, N = 16, K = 64", radar(16, 64), "kelly", partial(numpy_kelly, n=16, k=64), 50),
-        ("λmax, bidiagonal, 8 × 16", block(8, 16), "max-eigenvalue", partial(numpy_largest, n=8, m=16), 50),
-        ("λmax, bidiagonal, 8 × 64", block(8, 64), "max-eigenvalue", partial(numpy_largest, n=8, m=64), 50),
-        ("Kelly in K clutter, N = 8", spiky, "kelly", partial(numpy_kelly, n=8, k=32, spiky=True), 2),
+        ("Kelly, Bartlett, N = 8, K = 32", radar(8, 32), "kelly", partial(numpy_kelly, n=8, k=32), 2_000_000),
+        (
+            "Kelly, Bartlett, N = 16, K = 64",
+            radar(16, 64),
+            "kelly",
+            partial(numpy_kelly, n=16, k=64),
+            2_000_000,
+        ),
+        (
+            "λmax, bidiagonal, 8 × 16",
+            block(8, 16),
+            "max-eigenvalue",
+            partial(numpy_largest, n=8, m=16),
+            2_000_000,
+        ),
+        (
+            "λmax, bidiagonal, 8 × 64",
+            block(8, 64),
+            "max-eigenvalue",
+            partial(numpy_largest, n=8, m=64),
+            2_000_000,
+        ),
+        ("Kelly in K clutter, N = 8", spiky, "kelly", partial(numpy_kelly, n=8, k=32, spiky=True), 200_000),
         (
             "λmax with unequal gains, 4 × 64",
             block(4, 64, gain_spread_db=1),
             "max-eigenvalue",
             partial(numpy_largest, n=4, m=64, spread_db=1),
-            2,
+            200_000,
         ),
-        ("CA-CFAR in K clutter", studies.CfarWindow(clutter="k"), "ca-cfar", partial(numpy_cfar, k=16), 2),
+        (
+            "CA-CFAR in K clutter",
+            studies.CfarWindow(clutter="k"),
+            "ca-cfar",
+            partial(numpy_cfar, k=16),
+            200_000,
+        ),
     ]
-    for name, scene, detector, statistic, goal in cases:
-        trials = 2_000_000 if goal > 2 else 200_000
+    for name, scene, detector, statistic, trials in cases:
         ours = time_call(partial(run, scene, detector, trials), memory=True)
         peer = time_call(partial(script, statistic)).scaled(trials / SCRIPT_TRIALS)
-        yield Row(f"study: {name}", f"{trials:,} trials", ours, PEER, peer, goal)
+        yield Row(f"study: {name}", f"{trials:,} trials", ours, PEER, peer)
 
 
 def importance_rows():
@@ -124,7 +147,7 @@ def importance_rows():
         sample = partial(stats.importance_threshold, model, 1e-8, seed=0)
         plain = time_call(partial(run, scene, name, 10**6), repeats=1).scaled(plain_trials / 10**6)
         size = f"±2% at 1e-8, {sample().trials:,} trials"
-        yield Row(f"importance sampling: {name}", size, time_call(sample), "plain sampling", plain, 1000)
+        yield Row(f"importance sampling: {name}", size, time_call(sample), "plain sampling", plain)
 
 
 def scale_rows():
@@ -137,7 +160,7 @@ def scale_rows():
         start = time_call(partial(tyler, 10_000, runner), 1, warm=False)
         two = time_call(partial(tyler, trials, runner), 1, warm=False)
     yield Row("study: starting two worker processes", "once a study", start)
-    yield Row("study: Tyler-ACE on two running workers", f"2 × {trials:,} trials", two, "one core", one, 1.7)
+    yield Row("study: Tyler-ACE on two running workers", f"2 × {trials:,} trials", two, "one core", one)
 
 
 def command_rows(folder):
@@ -147,7 +170,7 @@ def command_rows(folder):
         shutil.rmtree(folder / "curves", ignore_errors=True)
         ours = time_command("study", folder / "curves.toml", "-o", folder / "curves", "--jobs", 1, repeats=1)
         size = f"3 detectors, 12 × {trials:,} trials"
-        yield Row("`rfsense study`, with figures", size, ours, PEER, peer.scaled(trials / 10_000), 2)
+        yield Row("`rfsense study`, with figures", size, ours, PEER, peer.scaled(trials / 10_000))
 
 
 def device_rows(device):
