@@ -64,7 +64,7 @@ def test_conditioning_takes_out_dc_clicks_and_dropouts_but_not_a_pulse(rng):
     assert np.mean(clean.samples[0, :6000] ** 2) * 2 * clean.unit == pytest.approx(1, rel=0.05)
 
 
-@pytest.mark.parametrize("size", [16, 32, 256, 2048])
+@pytest.mark.parametrize("size", [16, 32, 64, 128, 256, 512, 2048, 16384])
 def test_the_transform_agrees_with_scipy(rng, size):
     samples = complex_noise(rng, (2, 9 * size + 5))
     options = {"nperseg": size, "noverlap": size // 2, "detrend": False, "return_onesided": False}

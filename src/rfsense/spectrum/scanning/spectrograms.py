@@ -29,7 +29,8 @@ class Workspace:
         """An array of single-precision numbers, holding whatever was left in it."""
         size = math.prod(shape)
         if key not in self._arrays or len(self._arrays[key]) < size:
-            self._arrays[key] = np.empty(size + size // 16, np.float32)
+            memory = np.empty(size + size // 16 + 16, np.float32)
+            self._arrays[key] = memory[-memory.ctypes.data // 4 % 16 :]  # on a cache line
         return self._arrays[key][:size].reshape(shape)
 
 

@@ -1,7 +1,10 @@
-"""Hann spectrograms of any power of two, several frames at a time, one to a vector lane.
+"""Hann spectrograms of any power of two from 16 up.
 
 Frames overlap by half. Frame j stands for the samples from j·hop to (j + 1)·hop, and bin b for the frequency
 (b − size/2) / size. A cell is a spectral density: white noise of unit power gives cells of mean one.
+
+A frame is laid out in rows of 16 samples, one to a vector lane. It is transformed down the columns, turned, and
+transformed along the rows, which leaves its bins in order (Bailey's four steps).
 """
 
 from functools import cache
@@ -10,22 +13,37 @@ import numpy as np
 
 from rfsense.core.jit import inline, kernel
 from rfsense.core.types import Array
-from rfsense.stats.lanes.numbers import WIDTH, fill, load, power, store
+from rfsense.spectrum.scanning.butterflies import (
+    LANES,
+    ROW,
+    add_powers,
+    prefetch,
+    radix_four,
+    radix_two,
+    taper_row,
+    turn_row,
+)
 
 #: Frames are computed in tiles of this many.
-TILE = WIDTH
+TILE = 8
+#: Short frames are transformed together, up to this many samples.
+_BATCH = 2048
 
 
 @cache
 def plan(size: int) -> tuple[Array, Array, Array]:
-    """The taper, the twiddle factors, and where the transform leaves each bin."""
+    """The taper; the turns of each row, then those of the columns; and where the columns leave each row."""
     taper = np.sin(np.pi * np.arange(size) / size) ** 2
     taper /= np.sqrt(np.sum(taper**2))
     taper[1::2] *= -1  # puts 0 Hz in the middle bin
+    rows = np.arange(size // LANES)
+    across = np.exp(-2j * np.pi * np.outer(rows, np.arange(LANES)) / size)
+    down = np.exp(-2j * np.pi * np.outer(rows, np.arange(4)) / len(rows))
+    turns = np.concatenate([np.hstack([across.real, across.imag]).ravel(), down.view(float).ravel()])
     places = np.zeros(1, np.uint32)
-    while len(places) < size:
+    while len(places) < len(rows):
         places = np.concatenate([2 * places, 2 * places + 1])
-    return taper, np.exp(-2j * np.pi * np.arange(size) / size), places
+    return taper.astype(np.float32), turns.astype(np.float32), places
 
 
 @inline
@@ -45,58 +63,60 @@ def compute(
     out: Array,
 ) -> None:
     """Fill the tiles `first` to `stop` of `out` that are not `done`, with the mean over the channels."""
-    taper, twiddles, places = tables
-    size, channels = len(taper), len(samples)
-    memory = np.empty((2 * size + 1) * WIDTH)
-    aligned = (-memory.ctypes.data // 8) % WIDTH
-    flat = memory[aligned : aligned + 2 * size * WIDTH]
-    work = flat.reshape(size, 1, 2, WIDTH)
-    starts = np.empty(WIDTH, np.uint64)
-    for tile in range(first, stop):
-        if done[tile]:
+    taper, turns, places = tables
+    size, channels, height = len(taper), len(samples), len(places)
+    batch = min(max(_BATCH // size, 1), TILE)
+    rows = batch * height
+    while first < stop and done[first]:
+        first += 1
+    if first >= stop:
+        return
+    # It holds a batch, a square of turned rows, and the cells of frames so short that they come out interleaved.
+    work = np.empty((rows + 4 * LANES) * ROW, np.float32)
+    base = np.int64(-work.ctypes.data // 4 % LANES)
+    square = base + rows * ROW
+    for i in range(LANES * ROW):
+        work[np.uint64(square + i)] = 0
+    is_short = height < LANES
+    cells = work if is_short else out.reshape(-1)
+    for frame in range(first * TILE, stop * TILE, batch):
+        if done[frame // TILE]:
             continue
-        done[tile] = True
-        for lane in range(WIDTH):
-            starts[lane] = frame_start(tile * TILE + lane, size, length)
+        done[frame // TILE] = (frame + batch) % TILE == 0
+        origin = square + LANES * ROW if is_short else frame * size
+        for i in range(max(rows, LANES) * LANES):
+            cells[np.uint64(origin + i)] = 0
         for channel in range(channels):
-            pairs = samples[channel]
-            for i in range(size):
-                for lane in range(WIDTH):
-                    at = starts[lane] + np.uint64(i)
-                    work[i, 0, 0, lane], work[i, 0, 1, lane] = pairs[at, 0], pairs[at, 1]
-            for i in range(size):
-                store(work, (i, 0), load(work, (i, 0)) * taper[i])
-            _transform(work, twiddles)
-            for i in range(size):
-                store(flat, 2 * WIDTH * i, power(load(work, (i, 0))) * (1 / channels))
-            cells = out[tile * TILE : (tile + 1) * TILE]
-            for b in range(size):
-                at = places[b]
-                for lane in range(WIDTH):
-                    earlier = cells[lane, b] if channel else np.float32(0)
-                    cells[lane, b] = earlier + np.float32(work[at, 0, 0, lane])
-
-
-@inline
-def _transform(work: Array, twiddles: Array) -> None:
-    """Decimation in frequency, two binary stages at a time, which leaves the bins in bit-reversed order."""
-    size = span = len(work)
-    while span >= 4:
-        quarter, stride = span // 4, size // span
-        for base in range(0, size, span):
-            for k in range(quarter):
-                i = base + k
-                a, b = load(work, (i, 0)), load(work, (i + quarter, 0))
-                c, d = load(work, (i + 2 * quarter, 0)), load(work, (i + 3 * quarter, 0))
-                even, odd, turned = a + c, b + d, (b - d) * fill(-1j)
-                turn = np.uint64(k * stride)
-                store(work, (i, 0), even + odd)
-                store(work, (i + quarter, 0), (even - odd) * twiddles[turn + turn])
-                store(work, (i + 2 * quarter, 0), (a - c + turned) * twiddles[turn])
-                store(work, (i + 3 * quarter, 0), (a - c - turned) * twiddles[turn + turn + turn])
-        span = quarter
-    if span == 2:
-        for i in range(0, size, 2):
-            a, b = load(work, (i, 0)), load(work, (i + 1, 0))
-            store(work, (i, 0), a + b)
-            store(work, (i + 1, 0), a - b)
+            at = 0
+            for index in range(batch):
+                at = 2 * (channel * samples.shape[1] + frame_start(frame + index, size, length))
+                to = base + index * height * ROW
+                for row in range(height):
+                    taper_row((samples, at + row * ROW, taper, row * LANES, work, to + row * ROW))
+            ahead = at + 2 * size
+            span, stride = height, 8
+            while span >= 4:
+                at = base
+                while at < square:
+                    for k in range(span // 4):
+                        radix_four((work, at + k * ROW, span // 4 * ROW, turns, 2 * size + k * stride))
+                    at += span * ROW
+                span, stride = span // 4, 4 * stride
+            for row in range(rows // 2 if span == 2 else 0):
+                radix_two((work, base + 2 * row * ROW))
+            for top in range(0, rows, LANES):
+                for row in range(top, min(top + LANES, rows)):
+                    k = row & (height - 1)
+                    at = base + (row - k + places[np.uint64(k)]) * ROW
+                    turn_row((work, at, turns, k * ROW, work, square + (row - top) * ROW))
+                    prefetch((samples, ahead + row * LANES))  # the next batch's, while this one is worked on
+                    prefetch((out, (frame + batch) * size + row * LANES))
+                k = top & (height - 1)
+                add_powers((work, square, cells, origin + (top - k) * LANES + k, max(height, LANES)))
+        for i in range(max(rows, LANES) * LANES if channels > 1 else 0):
+            cells[np.uint64(origin + i)] /= np.float32(channels)
+        for row in range(rows if is_short else 0):
+            at = origin + (row - row % LANES) * LANES + row % LANES
+            to, k = np.uint64(frame + row // height), row & (height - 1)
+            for b in range(LANES):
+                out[to, np.uint64(b * height + k)] = work[np.uint64(at + b * LANES)]
