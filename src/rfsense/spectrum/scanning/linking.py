@@ -29,6 +29,10 @@ class Linker:
         #: What was let go last time, and may yet be the cause of something.
         self._recent: list[Piece] = []
 
+    def ongoing(self) -> list[Piece]:
+        """The transmissions that are not yet over, as far as they have come."""
+        return self._open
+
     def add(self, pieces: list[Piece], clicks: list[Piece], until: float) -> list[Piece]:
         """Take what was found up to sample `until`, and return what is now over, in order of ending."""
         pieces = _merged(pieces, are_parts, lambda _: 0)

@@ -42,11 +42,11 @@ class Listing:
         scale = (recording.coding.scale if recording.coding else 1.0) / (recording.full_scale or 1.0)
         self._unit_db = 20 * math.log10(scale * (2 if settings.is_real else 1))
         self._events: list[Event] = []
-        self._carriers: list[Event] = []
+        self.carriers: list[Event] = []
         self._folded: list[Folded] = []
         self._impulses: list[Impulse] = []
         self._steps: list[GainStep] = []
-        self._warnings: dict[str, None] = {}
+        self.warnings: dict[str, None] = {}
         self._close_ups: list[CloseUp] = []
         self._filtered = 0
         self._noise: NoiseModel | None = None
@@ -60,7 +60,7 @@ class Listing:
 
     def warn(self, text: str) -> None:
         """Add a warning, once."""
-        self._warnings[text] = None
+        self.warnings[text] = None
 
     def enter(self, findings: Findings, over: list[Piece]) -> list[Event]:
         """Record a window and the pieces that are `over` with it, and return the new events."""
@@ -90,6 +90,12 @@ class Listing:
             self._end_tuning(findings)
         return wanted
 
+    def ongoing(self, pieces: list[Piece]) -> list[tuple[Event, bool]]:
+        """The events that unfinished `pieces` make so far, each with whether it is a carrier."""
+        shown = [p for p in (*pieces, *self._steady) if not (p.cause or is_click(p) or _is_gain(p))]
+        events = [(self._event(piece), all(piece.is_open)) for piece in shown]
+        return [entry for entry in events if self._selection.keeps(entry[0], self._is_absolute)]
+
     def result(self, samples: int) -> ScanResult:
         """The result of a scan of `samples` samples."""
         recording, noise = self._recording, self._noise
@@ -116,7 +122,7 @@ class Listing:
             center_frequency=recording.center_frequency,
             duration_s=samples / self._rate,
             noise_dbfs=round(_decibels(floor.sum(), 1) + self._unit_db, 2) if is_dbfs and noise else None,
-            carriers=tuple(self._carriers),
+            carriers=tuple(self.carriers),
             folded=tuple(sorted(self._folded, key=lambda event: event.start_s)),
             impulses=tuple(sorted(self._impulses, key=lambda impulse: impulse.start_s)),
             gain_steps=tuple(sorted(self._steps, key=lambda step: step.start_s)),
@@ -124,7 +130,7 @@ class Listing:
             overview=Overview(
                 edges * self._rate, picture, decibels(steady), decibels(floor), is_dbfs, close_ups
             ),
-            warnings=(*recording.warnings, *self._warnings),
+            warnings=(*recording.warnings, *self.warnings),
         )
 
     def _note_window(self, findings: Findings) -> None:
@@ -204,7 +210,7 @@ class Listing:
         if power > noise * (8 * half + 64 / min(findings.stop, 1 << 15)):
             self._steady.append(flat_piece(0, findings.stop, -half, half, power, noise))
         carriers = map(self._event, sorted(self._steady, key=lambda piece: piece.centre))
-        self._carriers += [c for c in carriers if self._selection.in_band(c, self._is_absolute)]
+        self.carriers += [c for c in carriers if self._selection.in_band(c, self._is_absolute)]
 
     def _seconds(self, sample: float) -> float:
         return round((self._origin + sample) / self._rate, 9)
