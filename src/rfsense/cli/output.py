@@ -126,6 +126,28 @@ def run_each(
     other_inputs: Sequence[PathLike | None] = (),
 ) -> None:
     """Work on each file and print its result. A bad file does not stop the rest, but the exit status is 2."""
+
+    def attempt(file: str) -> R | InputError:
+        try:
+            with naming(file):
+                return work(file)
+        except InputError as error:
+            return error
+
+    show_each(files, map(attempt, files), show, as_json, report=report, job=job, other_inputs=other_inputs)
+
+
+def show_each(
+    files: Sequence[str],
+    outcomes: Iterable[R | InputError],
+    show: Callable[[R], None],
+    as_json: bool,
+    *,
+    report: Path | None = None,
+    job: str = "",
+    other_inputs: Sequence[PathLike | None] = (),
+) -> None:
+    """Print each file's result or error as it comes, then write the page. Any error makes the exit status 2."""
     from rfsense.recordings import input_paths
 
     inputs = [path for file in (*files, *other_inputs) if report and file for path in input_paths(file)]
@@ -133,12 +155,9 @@ def run_each(
         check_output(report, inputs)
     kept: list[R] = []
     failed = 0
-    for file in files:
-        try:
-            with naming(file):
-                result = work(file)
-        except InputError as error:
-            tell(f"error: {error}")
+    for result in outcomes:
+        if isinstance(result, InputError):
+            tell(f"error: {result}")
             failed += 1
             continue
         emit(result, as_json, show)

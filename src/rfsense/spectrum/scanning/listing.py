@@ -45,7 +45,7 @@ class Listing:
         self.carriers: list[Event] = []
         self._folded: list[Folded] = []
         self._impulses: list[Impulse] = []
-        self._steps: list[GainStep] = []
+        self.gain_steps: list[GainStep] = []
         self.warnings: dict[str, None] = {}
         self._close_ups: list[CloseUp] = []
         self._filtered = 0
@@ -125,7 +125,7 @@ class Listing:
             carriers=tuple(self.carriers),
             folded=tuple(sorted(self._folded, key=lambda event: event.start_s)),
             impulses=tuple(sorted(self._impulses, key=lambda impulse: impulse.start_s)),
-            gain_steps=tuple(sorted(self._steps, key=lambda step: step.start_s)),
+            gain_steps=tuple(sorted(self.gain_steps, key=lambda step: step.start_s)),
             filtered=self._filtered,
             overview=Overview(
                 edges * self._rate, picture, decibels(steady), decibels(floor), is_dbfs, close_ups
@@ -163,13 +163,13 @@ class Listing:
         if ratio < _STEP:
             return
         step = GainStep(self._seconds(start), _decibels(ratio, 1))
-        if not self._steps:
+        if not self.gain_steps:
             self.warn(
                 f"the whole band rises by {step.step_db:.0f} dB at {step.start_s:.3f} s; that was taken for the "
                 "receiver's gain, though a long signal as wide as the band looks the same"
             )
-        if len(self._steps) < MOST_ASIDES:
-            self._steps.append(step)
+        if len(self.gain_steps) < MOST_ASIDES:
+            self.gain_steps.append(step)
 
     def _add_close_up(self, event: Event, piece: Piece) -> None:
         if piece.picture and self._selection.keeps(event, self._is_absolute):

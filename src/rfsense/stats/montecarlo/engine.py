@@ -16,9 +16,9 @@ import numpy as np
 from rfsense.core.errors import InputError
 from rfsense.core.parallel import single_threaded, worker_count
 from rfsense.core.types import Array, PathLike, Progress, Seed
+from rfsense.core.workers import Cluster, Processes, Workers
 from rfsense.stats.montecarlo.devices import Device, resolve_device
 from rfsense.stats.montecarlo.store import Store, pack, unpack
-from rfsense.stats.montecarlo.workers import Cluster, Processes, Workers
 
 #: A chunk of work: given its own generator and an item, it returns arrays, numbers or text by name.
 Work = Callable[[np.random.Generator, Any], Mapping[str, Any]]

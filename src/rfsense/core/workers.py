@@ -1,4 +1,4 @@
-"""Where chunks run: in this process, in worker processes, or on a Dask cluster."""
+"""Where tasks run: in this process, in worker processes, or on a Dask cluster."""
 
 import time
 from collections.abc import Callable, Collection
@@ -15,22 +15,22 @@ NO_WORKERS_TIMEOUT_S = 120
 
 
 class Workers:
-    """This process alone. `width` is how many chunks to have under way."""
+    """This process alone. `width` is how many tasks to have under way."""
 
     width = 1
 
-    def submit(self, function: Callable[..., bytes], *arguments: Any) -> Future[bytes]:
-        """Start a chunk."""
-        future: Future[bytes] = Future()
+    def submit(self, function: Callable[..., Any], *arguments: Any) -> Future[Any]:
+        """Start a task."""
+        future: Future[Any] = Future()
         future.set_result(function(*arguments))
         return future
 
-    def wait(self, running: Collection[Future[bytes]]) -> None:
-        """Return once any of the chunks has ended."""
+    def wait(self, running: Collection[Future[Any]]) -> None:
+        """Return once any of the tasks has ended."""
         futures.wait(running, return_when=futures.FIRST_COMPLETED)
 
-    def lost(self, future: Future[bytes]) -> bool:
-        """Whether an ended chunk was lost with its worker, and so should be tried again."""
+    def lost(self, future: Future[Any]) -> bool:
+        """Whether an ended task was lost with its worker, and so should be tried again."""
         return False
 
     def close(self) -> None:
@@ -44,10 +44,10 @@ class Processes(Workers):
         self._pool = ProcessPool(count)
         self.width = self._pool.width
 
-    def submit(self, function: Callable[..., bytes], *arguments: Any) -> Future[bytes]:
+    def submit(self, function: Callable[..., Any], *arguments: Any) -> Future[Any]:
         return self._pool.submit(function, *arguments)
 
-    def lost(self, future: Future[bytes]) -> bool:
+    def lost(self, future: Future[Any]) -> bool:
         return isinstance(future.exception(), futures.BrokenExecutor)
 
     def close(self) -> None:
@@ -55,7 +55,7 @@ class Processes(Workers):
 
 
 class Cluster(Workers):
-    """A Dask cluster. Its scheduler itself hands a dead worker's chunks to the others."""
+    """A Dask cluster. Its scheduler itself hands a dead worker's tasks to the others."""
 
     def __init__(self, address: str) -> None:
         try:
@@ -90,16 +90,16 @@ class Cluster(Workers):
 
     def _gone(self, cause: str) -> InputError:
         return InputError(
-            f"the cluster at {self._address} cannot go on: {cause}; start it and run the study again"
+            f"the cluster at {self._address} cannot go on: {cause}; start it and run the job again"
         )
 
-    def submit(self, function: Callable[..., bytes], *arguments: Any) -> Future[bytes]:
+    def submit(self, function: Callable[..., Any], *arguments: Any) -> Future[Any]:
         if self._client.status != "running":
             raise self._gone("its scheduler went away")
-        future: Future[bytes] = self._executor.submit(function, *arguments)
+        future: Future[Any] = self._executor.submit(function, *arguments)
         return future
 
-    def wait(self, running: Collection[Future[bytes]]) -> None:
+    def wait(self, running: Collection[Future[Any]]) -> None:
         while True:
             ended = futures.wait(running, timeout=1, return_when=futures.FIRST_COMPLETED).done
             if time.monotonic() - self._checked >= 1:
@@ -107,7 +107,7 @@ class Cluster(Workers):
             if ended:
                 return
 
-    def lost(self, future: Future[bytes]) -> bool:
+    def lost(self, future: Future[Any]) -> bool:
         from distributed import KilledWorker
 
         return future.cancelled() or isinstance(future.exception(), KilledWorker)
