@@ -1,10 +1,14 @@
-"""Which events the caller wants."""
+"""What the caller of a scan asks for, and which events they want."""
 
 import math
 from dataclasses import dataclass
+from typing import Literal
 
+from rfsense.core.checks import resolve_pfa
 from rfsense.core.errors import InputError
 from rfsense.spectrum.scanning.result import Event
+
+DEFAULT_PFA = 1e-6
 
 
 @dataclass(frozen=True)
@@ -57,3 +61,20 @@ class Selection:
             and shortest <= event.end_s - event.start_s <= longest
             and self.in_band(event, is_absolute)
         )
+
+
+@dataclass(frozen=True)
+class Request:
+    """The options of `scan`, which explains them."""
+
+    pfa: float | None = None
+    false_alarms_per_hour: float | None = None
+    bridge_s: float | Literal["auto"] = "auto"
+    resolution_hz: float | None = None
+    selection: Selection = Selection()
+    channel: int | None = None
+    keep: bool = True
+
+    def pfa_at(self, tests_per_second: float) -> float:
+        """The false-alarm probability of one test."""
+        return resolve_pfa(self.pfa, self.false_alarms_per_hour, tests_per_second, DEFAULT_PFA)
