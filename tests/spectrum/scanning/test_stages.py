@@ -64,6 +64,44 @@ def test_conditioning_takes_out_dc_clicks_and_dropouts_but_not_a_pulse(rng):
     assert np.mean(clean.samples[0, :6000] ** 2) * 2 * clean.unit == pytest.approx(1, rel=0.05)
 
 
+def test_conditioning_brings_channels_to_one_level_of_noise(rng):
+    samples = complex_noise(rng, (3, 40_000)) * np.array([[100], [1], [0]])
+    samples[1] += 30 * np.exp(1j * np.arange(40_000)) * (np.arange(40_000) > 10_000)
+    clean = condition(pairs(samples), 0.0, np.empty((3, 40_000, 2), np.float32))
+    levels = 2 * np.mean(clean.samples[:, :10_000] ** 2, axis=(1, 2)) * clean.unit
+    assert levels == pytest.approx([5000, 5000, 0], rel=0.1)
+
+
+@pytest.mark.parametrize("dtype", [np.int16, np.float32])
+@pytest.mark.parametrize("deviation", [0.15, 0.25])
+def test_noise_under_one_step_is_neither_silence_nor_clicks(rng, dtype, deviation):
+    codes = (16 * np.round(rng.normal(0, deviation, (1, 50_001, 2)))).astype(dtype)
+    clean = condition(codes, 0.0, np.empty((1, 50_001, 2), np.float32))
+    assert not clean.dead.any()
+    assert not clean.at_rail.any()
+    assert len(clean.clicks) == 0
+    assert clean.samples.var() * clean.unit == pytest.approx(16**2 / 8, rel=0.1)
+
+
+@pytest.mark.parametrize(("size", "widths"), [(16, 7), (32, 7), (256, 7), (4096, 3)])
+def test_the_screen_finds_a_box_of_each_shape_where_it_lies(size, widths):
+    limits, frames = seeds.thresholds(1e-6, 1)[:, :widths].copy(), 203
+    spectra = np.array([np.ones(size), np.zeros(size), np.zeros(size)], np.float32)
+    for height, width in np.ndindex(5, min(widths, size.bit_length() - 2)):
+        first, stop, low = 96, 96 + (2 << height), size - (4 << width)
+        power = np.ones((frames, size), np.float32)
+        cells = power, np.empty_like(power), np.zeros(frames, bool), np.ones(frames, np.float32), spectra
+        power[first:stop, low:] = 0.99 * limits[height, width]
+        assert len(seeds.find_seeds(cells, 0, frames, limits, Workspace())) == 0
+        power[first:stop, low:] = 1.01 * limits[height, width]
+        found = seeds.find_seeds(cells, 0, frames, limits, Workspace())
+        assert found[:, : seeds.THRESHOLD].tolist() == [[size, first, stop, low, size]]
+        assert seeds.next_unexplained(found, 0, cells, cells) == 0
+        spectra[2, low:] = 0.1
+        assert seeds.next_unexplained(found, 0, cells, cells) == 1
+        spectra[2] = 0
+
+
 @pytest.mark.parametrize("size", [16, 32, 64, 128, 256, 512, 2048, 16384])
 def test_the_transform_agrees_with_scipy(rng, size):
     samples = complex_noise(rng, (2, 9 * size + 5))

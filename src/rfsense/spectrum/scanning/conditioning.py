@@ -7,6 +7,8 @@ import numpy as np
 
 from rfsense.core.jit import kernel
 from rfsense.core.types import Array
+from rfsense.noise.floor import quantile_floor
+from rfsense.spectrum.scanning.vectors import LANES, ROW, Place, step
 
 #: Samples in one flag of `dead` and one count of `at_rail`.
 BLOCK = 128
@@ -22,8 +24,14 @@ _MOST_COHERENCE = 0.6
 _RINGING = 6.0
 #: A sample this many times larger than the others is damage, and must not set the scale.
 _WILD = 1e5
-#: Samples in each of the means whose median is the DC offset.
-_DC_SPAN = 512
+#: A window's DC offset and levels are judged from so many spans, of so many samples.
+_SPANS, _SPAN = 64, 512
+#: Noise with less than this variance, in square steps of the converter, comes out as stray steps in silence.
+_LEAST_VARIANCE = 1 / 8
+#: So many lone steps show that there is such noise.
+_LEAST_FLIPS = 8
+#: No channel is made louder by more than this factor in power.
+_MOST_WEIGHT = 1e8
 
 
 @dataclass(frozen=True)
@@ -48,42 +56,98 @@ class Conditioned:
 
 
 def condition(numbers: Array, zero: float, out: Array) -> Conditioned:
-    """Condition stored `numbers`, `(channels, samples, components)`, whose zero is `zero`, into `out`."""
+    """Condition stored `numbers`, `(channels, samples, components)`, whose zero is `zero`, into `out`.
+
+    Several channels are brought to their mean level of noise, so that a loud one hides no other.
+    """
     channels, length, components = numbers.shape
+    count = length // _SPAN
+    spans = numbers[:, : count * _SPAN].reshape(channels, count, _SPAN, -1)[:, :: max(count // _SPANS, 1)]
+    spans = np.subtract(spans.swapaxes(2, 3), zero, dtype=float, order="C")
     lowest, highest = float(numbers.min()), float(numbers.max())
-    peak, usual = max(highest - zero, zero - lowest), float(abs(numbers[:, ::101].astype(float) - zero).max())
+    peak = usual = max(highest - zero, zero - lowest)
+    if numbers.dtype.itemsize > 2:
+        usual = float(abs(numbers[:, ::101].astype(float) - zero).max())
     scale = 2.0 ** round(math.log2((usual if peak > _WILD * usual > 0 else peak) or 1))
+    spans /= scale
     is_faint = numbers.dtype.kind != "f" and highest - lowest < 16  # so few codes are noise, not clipping
     rails = (-np.inf, np.inf) if is_faint else (lowest, highest)
     samples = out[:, :length]
     dead, at_rail = np.ones(-(-length // BLOCK), bool), np.zeros(-(-length // BLOCK), np.float32)
-    envelope = np.zeros(length // _CELL, np.float32)
+    envelope = np.zeros(length // (LANES * _CELL) * LANES, np.float32)
     dc_power = dc_error = 0.0
-    for stored, channel in zip(numbers, samples, strict=True):
-        dc, variance = _dc_offset(stored, zero)
-        dc_error += variance / scale**2 / channels
-        dc_power += float(np.sum(((dc - zero) / scale) ** 2)) / channels
+    for stored, parts, weight, channel in zip(numbers, spans, _weights(spans), samples, strict=True):
+        changes = (parts[..., 1:] != parts[..., :-1]).sum(axis=2, dtype=np.uint16).max(axis=1)
+        dc, error, variance = _dc_offset(parts, changes > 0)
+        dc_error += weight**2 * error / channels
+        dc_power += weight**2 * float(dc @ dc) / channels
+        dc, factor, limits = zero + scale * dc, weight / scale, rails
+        is_sparse = 4 * np.count_nonzero(changes < _SPAN / 3) >= len(changes)
+        if is_sparse and (size := _coarse_step(stored, variance * scale**2)):
+            deviation = math.sqrt(_LEAST_VARIANCE * size**2 - variance * scale**2)
+            noise = np.random.default_rng(np.count_nonzero(stored)).standard_normal(stored.shape, np.float32)
+            stored, limits = stored + np.float32(deviation) * noise, (-np.inf, np.inf)
         flat = np.ascontiguousarray(stored).reshape(-1)
         flat.flags.writeable = False  # one compiled form for every source
-        _convert(flat, components, dc[0], dc[-1], 1 / scale, *rails, channel.reshape(-1), dead, at_rail)
-        _add_envelope(channel.reshape(-1), envelope)
+        _convert(
+            flat, components, dc[0], dc[-1], factor, *limits, channel.reshape(-1), dead, at_rail, envelope
+        )
     clicks = np.empty((len(envelope) // 4 + 1, 4))
     clicks = clicks[: _blank_clicks(out, envelope, clicks)]
     return Conditioned(samples, scale**2, dc_power, dc_error, dead, at_rail / channels, clicks)
 
 
-def _dc_offset(stored: Array, zero: float) -> tuple[Array, float]:
-    """The median of short means, and its variance. An offset that part of the window lacks is a signal at 0 Hz."""
-    count = len(stored) // _DC_SPAN
-    spans = stored[: count * _DC_SPAN].reshape(count, _DC_SPAN, -1)[:: max(count // 64, 1)]
-    spans = np.moveaxis(spans, 2, 1).astype(float, order="C") - zero
-    is_live = spans.min(axis=2).sum(axis=1) < spans.max(axis=2).sum(axis=1)
-    spans = spans[is_live] if 2 * is_live.sum() >= len(spans) else spans
-    means = spans.mean(axis=2)
-    offset = np.median(means, axis=0)
-    power = np.sort(np.einsum("ijk,ijk->i", spans, spans)) / _DC_SPAN
-    variance = 2 * float(np.median(np.sum((means - offset) ** 2, axis=1))) / len(means)
-    return zero + offset * (power[len(power) // 20] >= np.sum(offset**2) / 4), variance
+def _weights(spans: Array) -> list[float]:
+    """The factor that brings the noise of each channel to the mean of all. Silent ones stay as they are."""
+    if len(spans) == 1:
+        return [1.0]
+    spectra = abs(np.fft.fft((spans - spans.mean(axis=3, keepdims=True)) * np.hanning(_SPAN))) ** 2
+    levels = quantile_floor(np.median(spectra.sum(axis=2), axis=2), _SPAN / 4, 0.25, axis=1)
+    if not levels.any():
+        return [1.0] * len(spans)
+    mean = levels[levels > 0].mean()
+    return [math.sqrt(min(mean / level, _MOST_WEIGHT)) if level else 1.0 for level in levels.tolist()]
+
+
+def _dc_offset(spans: Array, is_live: Array) -> tuple[Array, float, float]:
+    """The median of the means of `(spans, components, samples)`, its variance, and that of the quieter spans.
+
+    An offset that part of the window lacks is a signal at 0 Hz.
+    """
+    means, powers = spans.sum(axis=2) / _SPAN, np.vecdot(spans, spans).sum(axis=1) / _SPAN
+    quiet = float(np.sort(powers - np.vecdot(means, means))[len(spans) // 4]) / spans.shape[1]
+    if 2 * np.count_nonzero(is_live) >= len(spans):
+        means, powers = means[is_live], powers[is_live]
+    middle, ordered = len(means) // 2, np.sort(means, axis=0)
+    offset = (ordered[middle] + ordered[~middle]) / 2
+    variance = 2 * float(np.sort(np.vecdot(means - offset, means - offset))[middle]) / len(means)
+    return offset * (np.sort(powers)[len(powers) // 20] >= offset @ offset / 4), variance, max(quiet, 0.0)
+
+
+def _coarse_step(stored: Array, variance: float) -> float:
+    """The converter's step, if the noise is too small for it; else 0.
+
+    Such noise is neither silence nor clicks, which is how it looks, so it is made up to `_LEAST_VARIANCE`.
+    """
+    changes = np.diff(stored.astype(np.result_type(stored, np.float32)), axis=0)
+    sizes = abs(changes)
+    size = float(sizes.min(where=sizes > 0, initial=np.inf))
+    is_flip = (
+        (sizes[1:-1] < 1.5 * size) & (changes[1:-1] == -changes[2:]) & (sizes[1:-1] > 0) & (sizes[:-2] == 0)
+    )
+    # Pulses that were drawn without noise have only two levels.
+    is_converted = stored.dtype.kind != "f" or np.ptp(stored) > 1.5 * size
+    is_noisy = is_converted and is_flip.sum(axis=0).min() >= _LEAST_FLIPS
+    return size if is_noisy and variance < _LEAST_VARIANCE * size**2 else 0.0
+
+
+@step
+def _add_cells(pairs: Place, cells: Place) -> None:
+    """Add the energy of each `_CELL` samples to its lane."""
+    sums = [a * a + b * b for a, b in (pairs.on(cell * ROW).row() for cell in range(LANES))]
+    while len(sums) > 1:
+        sums = [a.paired(b) for a, b in zip(sums[::2], sums[1::2], strict=True)]
+    cells.store(cells.vector() + sums[0])
 
 
 @kernel
@@ -98,44 +162,34 @@ def _convert(
     out: Array,
     dead: Array,
     at_rail: Array,
+    envelope: Array,
 ) -> None:
-    offsets = np.empty(BLOCK * components, np.float32)
-    for i in range(len(offsets)):
-        offsets[i] = (dc_imaginary if i % 2 else dc_real) * factor
-    times, low, high = np.float32(factor), np.float32(lowest), np.float32(highest)
+    whole, apart, one = BLOCK * components, np.uint64(components), np.uint64(1)
+    offsets = np.empty(whole, np.float32)
+    for k in range(whole):
+        offsets[k] = (dc_imaginary if k % 2 else dc_real) * factor
+    times, low, high, wild = np.float32(factor), np.float32(lowest), np.float32(highest), np.float32(_WILD)
     for block in range(len(dead)):
-        span = numbers[block * len(offsets) : (block + 1) * len(offsets)]
-        target = out[2 * BLOCK * block : 2 * BLOCK * (block + 1)]
-        count = np.int32(0)
-        for i in range(len(span)):
-            value = np.float32(span[i])
-            count = np.int32(count + np.int32((value <= low) | (value >= high)))
-            target[i] = min(max(value * times, -np.float32(_WILD)), np.float32(_WILD)) - offsets[i]
-        same = components
-        while same < len(span) and span[same] == span[same - components]:
-            same += 1
-        if same == len(offsets):
-            for i in range(len(target)):
-                target[i] = 0
-            continue
-        dead[block] = False
-        at_rail[block] += count / len(span)
-        if components == 1:
-            for i in range(len(span) - 1, -1, -1):
-                target[2 * i], target[2 * i + 1] = target[i], 0
-
-
-@kernel
-def _add_envelope(pairs: Array, envelope: Array) -> None:
-    size = (
-        len(pairs) // len(envelope) // (2 * _CELL) * (2 * _CELL)
-    )  # a constant would be unrolled, not vectorised
-    for cell in range(len(envelope)):
-        total = np.float32(0)
+        source, target = np.uint64(block * whole), np.uint64(2 * BLOCK * block)
+        size, count = np.uint64(min(whole, len(numbers) - block * whole)), np.int32(0)
         for i in range(size):
-            value = pairs[np.uint64(size * cell + i)]
-            total += value * value
-        envelope[cell] += total
+            value = np.float32(numbers[source + i])
+            count = np.int32(count + np.int32((value <= low) | (value >= high)))
+            out[target + i] = min(max(value * times, -wild), wild) - offsets[i]
+        same = apart
+        while same < size and numbers[source + same] == numbers[source + same - apart]:
+            same += one
+        if same == whole:
+            for i in range(np.uint64(2 * BLOCK)):
+                out[target + i] = 0
+        else:
+            dead[block] = False
+            at_rail[block] += np.float32(count) / np.float32(size)
+            while components == 1 and size:
+                size -= one
+                out[target + size + size], out[target + size + size + one] = out[target + size], 0
+        if block % 2 and block // 2 * LANES < len(envelope):
+            _add_cells((out, 2 * BLOCK * (block - 1), envelope, block // 2 * LANES))
 
 
 @kernel

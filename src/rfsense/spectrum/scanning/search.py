@@ -16,8 +16,8 @@ from rfsense.spectrum.scanning.seeds import (
     SIZE,
     STOP,
     THRESHOLD,
+    find_seeds,
     next_unexplained,
-    screen,
     thresholds,
 )
 from rfsense.spectrum.scanning.settings import NOISE_UNCERTAINTY, Settings
@@ -30,7 +30,6 @@ _MOST_ROUNDS = 4
 _PARTS = 8
 #: The widths of box at the finer scale. Wider ones are as well seen at the coarser.
 _FINE_WIDTHS = 3
-_MOST_SEEDS = 1 << 16
 
 
 def search(window: Spectrograms, settings: Settings) -> list[Piece]:
@@ -64,15 +63,7 @@ def search(window: Spectrograms, settings: Settings) -> list[Piece]:
 
 
 def _seeds(window: Spectrograms, size: int, limits: Array, start: float, stop: float) -> Array:
-    first, end = window[size].frames_of(start, stop)
-    first -= first % 2
-    power, mask, is_masked, gain, spectra = window.cells(size)
-    part = power[first:end], mask[first:end], is_masked[first:end], gain[first:end], spectra
-    scratch = window.workspace.array("pyramid", (window[size].frames + 8) * size // 2)
-    seeds = window.workspace.array("seeds", _MOST_SEEDS, DENSITY + 1)
-    seeds = seeds[: screen(part, limits, scratch, seeds)].copy()
-    seeds[:, FIRST : STOP + 1] += first
-    return seeds
+    return find_seeds(window.cells(size), *window[size].frames_of(start, stop), limits, window.workspace)
 
 
 def _fit_all(

@@ -1,13 +1,15 @@
 """The tests that hold the false-alarm rate: boxes of every shape, against the noise and the masks."""
 
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 from scipy.special import gammainccinv
 
 from rfsense.core.jit import inline, kernel
 from rfsense.core.types import Array
-from rfsense.spectrum.scanning.spectrograms import Cells
+from rfsense.spectrum.scanning.spectrograms import Cells, Workspace
+from rfsense.spectrum.scanning.vectors import LANES, Place, prefetch, step
 from rfsense.spectrum.scanning.windows import TEST_SAMPLES
 
 #: A mask counts this many times over, since a signal fluctuates about it.
@@ -36,115 +38,163 @@ def thresholds(pfa: float, scales: int) -> Array:
     return np.asarray(gammainccinv(terms, tail) / terms)
 
 
-@inline
-def _whiten(cells: Cells, frame: int, low: int, high: int, out: Array) -> None:
-    """Two frames' power from bin `low` to `high`, over the noise and the masks in them."""
-    power, mask, is_masked, gain, spectra = cells
-    level, margin = max(gain[frame], gain[frame + 1]), np.float32(MARGIN)
-    first, second, target = power[frame, low:high], power[frame + 1, low:high], out[: high - low]
-    floor, fixed, steady = spectra[0, low:high], spectra[1, low:high], spectra[2, low:high]
-    for b in range(len(target)):
-        target[b] = max(level * floor[b], fixed[b]) + margin * steady[b]
-    for either in (frame, frame + 1):
-        if is_masked[either]:
-            row = mask[either, low:high]
-            for b in range(len(target)):
-                target[b] += np.float32(MARGIN / 2) * row[b]
-    for b in range(len(target)):
-        target[b] = (first[b] + second[b]) / target[b]
-
-
-@kernel
-def screen(cells: Cells, limits: Array, scratch: Array, seeds: Array) -> int:
-    """List in `seeds` the smallest boxes that exceed `limits`, and return their number.
+def find_seeds(cells: Cells, first: int, stop: int, limits: Array, workspace: Workspace) -> Array:
+    """The smallest boxes in the frames from `first` to `stop` that exceed `limits`, `(seeds, columns)`.
 
     A box that passes is left out of all larger ones, so a seed is never much larger than what fired it.
     """
+    size = cells[0].shape[1]
+    bars, shapes = _layout(limits.tobytes(), limits.shape[1], size)
+    sums = workspace.array("sums", 3 * _HEIGHTS + 1, size + LANES)
+    latest = workspace.array("latest", _HEIGHTS, size)
+    seeds = workspace.array("seeds", (stop - first) * size // 16 + latest.size, DENSITY + 1)
+    count = _screen(cells, first - first % 2, stop, bars, shapes, sums, latest, seeds)
+    return seeds[:count].copy()
+
+
+@lru_cache(maxsize=8)
+def _layout(limits: bytes, widths: int, size: int) -> tuple[Array, Array]:
+    """The places along a row of sums: one for each two bins, then for each four, and so on.
+
+    Returns:
+        The sum that the box at each `(height, place)` must exceed, and the first bin and bins of each place's box.
+    """
+    used = range(min(widths, size.bit_length() - 2))
+    width = np.concatenate([np.full(size // 2 >> w, w) for w in used])
+    low = np.concatenate([np.arange(0, size, 2 << w) for w in used])
+    bars = np.frombuffer(limits).reshape(-1, widths)[:, width] * (4 << width)
+    bars *= 2 << np.arange(len(bars))[:, None]
+    bars[:, low + (4 << width) > size] = np.inf
+    bars = np.pad(bars, ((0, 0), (0, -len(low) % LANES)), constant_values=np.inf)
+    return np.ascontiguousarray(bars, np.float32), np.array([low, 4 << width])
+
+
+@step
+def _background(gains: Place, spectra: Place, size: Place, out: Place) -> None:
+    level = gains.number().at_least(gains.on(1).number())
+    noise = (level * spectra.vector()).at_least(spectra.on(1, size).vector())
+    out.store(noise + spectra.on(2, size).vector() * MARGIN)
+
+
+@step
+def _add_mask(mask: Place, out: Place) -> None:
+    out.store(out.vector() + mask.vector() * (MARGIN / 2))
+
+
+@step
+def _divide(power: Place, size: Place, out: Place) -> None:
+    out.store((power.vector() + power.on(1, size).vector()) / out.vector())
+
+
+@step
+def _halve(sums: Place, out: Place) -> None:
+    out.store(sums.vector().paired(sums.on(LANES).vector()))
+
+
+@step
+def _test(sums: Place, now: Place, before: Place, bars: Place) -> Any:
+    """Note the sum of each two neighbours `now`, and say where it exceeds the bar with the one `before`."""
+    boxes = sums.vector() + sums.vector().pick(sums.on(LANES).vector(), range(1, LANES + 1))
+    now.store(boxes)
+    return (boxes + before.vector()).above(bars.vector())
+
+
+@step
+def _add(first: Place, second: Place, out: Place) -> None:
+    out.store(first.vector() + second.vector())
+
+
+@inline
+def _whiten(cells: Cells, frame: int, low: int, high: int, out: Array) -> None:
+    """Two frames' power over the noise and the masks in them, in the vectors that hold bins `low` to `high`."""
+    power, mask, is_masked, gain, spectra = cells
+    size, b = power.shape[1], low - low % LANES
+    has_upper, has_lower = is_masked[frame], is_masked[frame + 1]
+    while b < high:
+        at = frame * size + b
+        _background((gain, frame, spectra, b, size, out, b))
+        if has_upper:
+            _add_mask((mask, at, out, b))
+        if has_lower:
+            _add_mask((mask, at + size, out, b))
+        _divide((power, at, size, out, b))
+        prefetch((power, at + 4 * size))
+        prefetch((power, at + 5 * size))
+        b += LANES
+
+
+@kernel
+def _screen(
+    cells: Cells, first: int, stop: int, bars: Array, shapes: Array, sums: Array, latest: Array, seeds: Array
+) -> int:
+    """Take two frames at a time, and test each box as it is completed. Every second row completes a higher one.
+
+    `sums` starts with the bins of two frames. For each height it then holds a row of sums, and the sums of its
+    boxes in this row and in the one before. `latest` is the seed that each place gave last.
+    """
     power, _, _, gain, spectra = cells
-    size, rows = power.shape[1], len(gain) // 2
-    columns = size // 2
-    sums, narrowed = scratch[: (rows + 1) * columns + 1], scratch[(rows + 1) * columns + 1 :]
-    line = np.empty(size, np.float32)
-    for row in range(rows):
-        _whiten(cells, 2 * row, 0, size, line)
-        target = sums[row * columns : (row + 1) * columns]
-        for c in range(columns):
-            target[c] = line[2 * c] + line[2 * c + 1]
-    count, pooled, has_passed = 0, 1, np.zeros(256, np.bool_)
-    for height in range(len(limits)):
-        if height > 1:  # the first two shapes are one and two rows of the same sums
-            rows, pooled = rows // 2, 2 * pooled
-            for row in range(rows):
-                upper, lower = sums[2 * row * columns :], sums[(2 * row + 1) * columns :]
-                for c in range(columns):
-                    line[c] = upper[c] + lower[c]
-                target = sums[row * columns :]
-                for c in range(columns):
-                    target[c] = line[c]
-        tall = int(height > 0)
-        if rows <= tall:
-            break
-        level, across = sums, columns
-        for width in range(limits.shape[1]):
-            if width:
-                across //= 2
-                halved = narrowed[(width % 2 == 0) * (len(narrowed) * 2 // 3) :]
-                for i in range(rows * across):
-                    halved[i] = level[2 * i] + level[2 * i + 1]
-                level = halved
-            if across < 2:
-                break
-            frames, bins = 2 * pooled * (1 + tall), 4 << width
-            limit = np.float32(limits[height, width] * frames * bins * (2 - tall))
-            latest = np.full(across // 2 + 1, -1)
-            end, below = (rows - tall) * across - 1, level[tall * across :]
-            for chunk in range(0, end, 256):
-                here, there, passes = level[chunk:], below[chunk:], False
-                for i in range(min(256, end - chunk)):
-                    passes |= (here[i] + here[i + 1]) + (there[i] + there[i + 1]) > limit
-                if not passes:
+    size, used, places, apart = power.shape[1], shapes.shape[1], bars.shape[1], sums.shape[1]
+    flat, count, zeros = sums.reshape(-1), 0, size + 2 * apart
+    for newest in range((stop - first) // 2):
+        _whiten(cells, first + 2 * newest, 0, size, flat)
+        # The last vector holds several widths, and each pass gets one more of them right.
+        for c in range(0, places + 2 * LANES, LANES):
+            at = min(c, places - LANES)
+            _halve((flat, 2 * at, flat, size + at))
+        for height in range(len(bars)):
+            pooling = max(height - 1, 0)  # the first two heights are one and two of the same rows
+            row, here = newest >> pooling, size + 3 * pooling * apart
+            now = size + (3 * height + 1 + (row % 2 if height else 0)) * apart
+            before = size + (3 * height + 2 - (row % 2 if height else 0)) * apart
+            for c in range(np.uint64(0 if row else places)):
+                flat[np.uint64(before) + c], latest[height, c] = -np.inf if height else 0.0, -1
+            for c in range(0, places, LANES):
+                if not _test((flat, here + c, flat, now + c, flat, before + c, bars, height * places + c)):
                     continue
-                for i in range(chunk, min(chunk + 256, end)):
-                    total = (level[i] + level[i + 1]) + (below[i] + below[i + 1])
-                    row, column = divmod(i, across)
-                    if not total > limit or column == across - 1:
+                for place in range(c, c + LANES):
+                    total = flat[here + place] + flat[here + place + 1] + flat[before + place]
+                    if not total > bars[height, place]:
                         continue
-                    has_passed[i - chunk] = True
-                    first, low = 2 * pooled * row, column * bins // 2
-                    noise = gain[first] * spectra[0, low + bins // 2]
-                    density = (total / limit * limits[height, width] - 1) * noise
-                    slot = latest[column // 2]
-                    if slot < 0 or first // (2 * pooled * _THINNING) > seeds[slot, FIRST] // (
-                        2 * pooled * _THINNING
-                    ):
-                        if count == len(seeds):
-                            return count
-                        slot = latest[column // 2] = count
+                    wider = place
+                    while wider < used:
+                        flat[here + wider], wider = -np.inf, size // 2 + wider // 2
+                    frames, low, bins = 2 << height, shapes[0, place], shapes[1, place]
+                    start = first + (row + 1 << pooling + 1) - frames
+                    density = (total / (frames * bins) - 1) * gain[start] * spectra[0, low + bins // 2]
+                    slot, span = int(latest[height, place // 2]), _THINNING << pooling + 1
+                    if slot < 0 or (start - first) // span > (int(seeds[slot, FIRST]) - first) // span:
+                        slot = latest[height, place // 2] = count
                         count += 1
                     elif density <= seeds[slot, DENSITY]:
                         continue
-                    seeds[slot, SIZE], seeds[slot, FIRST], seeds[slot, STOP] = size, first, first + frames
-                    seeds[slot, LOW], seeds[slot, HIGH] = low, low + bins
-                    seeds[slot, THRESHOLD], seeds[slot, DENSITY] = limits[height, width], density
-                for i in range(256):
-                    if has_passed[i]:
-                        has_passed[i], level[chunk + i] = False, -np.inf
+                    seeds[slot, SIZE], seeds[slot, FIRST], seeds[slot, STOP] = size, start, start + frames
+                    seeds[slot, LOW], seeds[slot, HIGH], seeds[slot, DENSITY] = low, low + bins, density
+                    seeds[slot, THRESHOLD] = bars[height, place] / (frames * bins)
+            if height:
+                higher = here + 3 * apart
+                earlier = higher if row % 2 else zeros
+                for c in range(0, places, LANES):
+                    _add((flat, here + c, flat, earlier + c, flat, higher + c))
+                if not row % 2:
+                    break
     return count
 
 
 @kernel
 def next_unexplained(seeds: Array, index: int, coarse: Cells, fine: Cells) -> int:
     """The first seed from `index` on that still passes its test under the masks of now."""
-    line = np.empty(4 << _WIDTHS, np.float32)
+    line = np.empty(max(coarse[0].shape[1], fine[0].shape[1]), np.float32)
     while index < len(seeds):
-        seed = seeds[index]
-        cells = coarse if seed[SIZE] == coarse[0].shape[1] else fine
-        total = 0.0
-        for frame in range(int(seed[FIRST]), int(seed[STOP]) if seed[THRESHOLD] < np.inf else 0, 2):
-            _whiten(cells, frame, int(seed[LOW]), int(seed[HIGH]), line)
-            for b in range(int(seed[HIGH] - seed[LOW])):
-                total += line[b]
-        if total > seed[THRESHOLD] * (seed[STOP] - seed[FIRST]) * (seed[HIGH] - seed[LOW]):
-            break
+        first, stop = int(seeds[index, FIRST]), int(seeds[index, STOP])
+        low, high = int(seeds[index, LOW]), int(seeds[index, HIGH])
+        if seeds[index, THRESHOLD] < np.inf:
+            cells = coarse if seeds[index, SIZE] == coarse[0].shape[1] else fine
+            total = 0.0
+            for frame in range(first, stop, 2):
+                _whiten(cells, frame, low, high, line)
+                for b in range(low, high):
+                    total += line[np.uint64(b)]
+            if total > seeds[index, THRESHOLD] * (stop - first) * (high - low):
+                break
         index += 1
     return index

@@ -14,15 +14,13 @@ import numpy as np
 from rfsense.core.jit import inline, kernel
 from rfsense.core.types import Array
 from rfsense.spectrum.scanning.butterflies import (
-    LANES,
-    ROW,
     add_powers,
-    prefetch,
     radix_four,
     radix_two,
     taper_row,
     turn_row,
 )
+from rfsense.spectrum.scanning.vectors import LANES, ROW, prefetch
 
 #: Frames are computed in tiles of this many.
 TILE = 8
@@ -73,7 +71,7 @@ def compute(
         return
     # It holds a batch, a square of turned rows, and the cells of frames so short that they come out interleaved.
     work = np.empty((rows + 4 * LANES) * ROW, np.float32)
-    base = np.int64(-work.ctypes.data // 4 % LANES)
+    base = -int(np.int64(work.ctypes.data // 4)) % LANES
     square = base + rows * ROW
     for i in range(LANES * ROW):
         work[np.uint64(square + i)] = 0
@@ -117,6 +115,6 @@ def compute(
             cells[np.uint64(origin + i)] /= np.float32(channels)
         for row in range(rows if is_short else 0):
             at = origin + (row - row % LANES) * LANES + row % LANES
-            to, k = np.uint64(frame + row // height), row & (height - 1)
+            to, k = frame + row // height, row & (height - 1)
             for b in range(LANES):
-                out[to, np.uint64(b * height + k)] = work[np.uint64(at + b * LANES)]
+                out[np.uint64(to), np.uint64(b * height + k)] = work[np.uint64(at + b * LANES)]
