@@ -2,8 +2,10 @@
 
 import json
 import struct
+import zipfile
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -28,8 +30,9 @@ def folder(tmp_path_factory):
     return tmp_path_factory.mktemp("fuzz")
 
 
-def survivor(path, content):
-    path.write_bytes(content)
+def survivor(path, content=None):
+    if content is not None:
+        path.write_bytes(content)
     try:
         recording = rfsense.open(path)
         samples = recording.read()
@@ -42,16 +45,46 @@ def survivor(path, content):
     return recording
 
 
-@pytest.mark.parametrize("extension", ["wav", "mat", "npy", "npz", "sigmf", "cu8.gz"])
+@pytest.fixture(scope="module")
+def seeds(folder, recorders):
+    """A good file of each format, by its extension."""
+    samples = np.exp(1j * np.arange(200)).astype(np.complex64)
+    for extension in ("wav", "mat", "npy", "npz", "sigmf", "cu8.gz", "sigmf-meta"):
+        write_recording(folder / f"seed.{extension}", samples, sample_rate=1e3, center_frequency=1e6)
+    with zipfile.ZipFile(folder / "seed.sigmf.zip", "w") as archive:
+        archive.write(folder / "seed.sigmf-meta", "x.sigmf-meta", zipfile.ZIP_DEFLATED)
+        archive.write(folder / "seed.sigmf-data", "x.sigmf-data")
+    return {path.name.removeprefix("seed."): path.read_bytes() for path in folder.glob("seed.*")} | {
+        "sdriq": recorders.sdriq(samples.tobytes()),
+        "iq.tar": recorders.iq_tar(samples.tobytes()),
+        "coco": recorders.tar({"tmp": samples.tobytes()}, "w:bz2"),
+        "sigmf-collection": b'{"collection": {"core:streams": [{"name": "seed"}, ["seed", ""]]}}',
+    }
+
+
+@pytest.mark.parametrize(
+    "extension",
+    [
+        "wav",
+        "mat",
+        "npy",
+        "npz",
+        "sigmf",
+        "cu8.gz",
+        "sigmf.zip",
+        "sigmf-collection",
+        "sdriq",
+        "iq.tar",
+        "coco",
+    ],
+)
 @many
 @given(
     edits=st.lists(st.tuples(st.integers(-200, 200), st.binary(max_size=4)), max_size=4),
-    cut=st.integers(0, 99),
+    cut=st.just(0) | st.integers(0, 99),
 )
-def test_damaged_headers(folder, extension, edits, cut):
-    if not (seed := folder / f"seed.{extension}").exists():
-        write_recording(seed, np.exp(1j * np.arange(200)), sample_rate=1e3, center_frequency=1e6)
-    content = bytearray(seed.read_bytes())
+def test_damaged_headers(folder, seeds, extension, edits, cut):
+    content = bytearray(seeds[extension])
     for position, replacement in edits:
         content[position : position + len(replacement) or None] = replacement
     survivor(folder / f"x.{extension}", content[: len(content) * (100 - cut) // 100])
@@ -79,15 +112,30 @@ def test_wav_chunks(folder, riff, fmt, chunks):
 
 
 def fields(*names):
-    return st.dictionaries(st.sampled_from([f"core:{name}" for name in names]), SIZES | JSON, max_size=2)
+    return st.dictionaries(
+        st.sampled_from([name if ":" in name else f"core:{name}" for name in names]), SIZES | JSON, max_size=2
+    )
 
 
 @many
 @given(
     overrides=fields(
-        "datatype", "num_channels", "sample_rate", "offset", "trailing_bytes", "dataset", "sha512"
+        "datatype",
+        "num_channels",
+        "sample_rate",
+        "offset",
+        "trailing_bytes",
+        "dataset",
+        "sha512",
+        "extensions",
     ),
-    captures=st.lists(fields("sample_start", "header_bytes", "frequency", "datetime"), max_size=3) | JSON,
+    captures=st.lists(
+        fields(
+            "sample_start", "header_bytes", "frequency", "datetime", "global_index", "sdrangel:sample_rate"
+        ),
+        max_size=3,
+    )
+    | JSON,
     annotations=st.lists(fields("sample_start", "sample_count"), max_size=2) | JSON,
 )
 def test_sigmf_fields(folder, overrides, captures, annotations):
@@ -107,6 +155,68 @@ def test_sigmf_fields(folder, overrides, captures, annotations):
 def test_matlab_tags(folder, tags):
     body = b"".join(struct.pack("<II", kind, size) + data for kind, size, data in tags)
     assert survivor(folder / "x.mat", b"MATLAB 5.0".ljust(124) + b"\0\1IM" + body) is None
+
+
+NUMBERS = SIZES | st.sampled_from([-1, 0.5, 1e-320, 1e308, np.nan, np.inf, "", "x"])
+
+
+@many
+@given(rate=SIZES, tuning=SIZES, stamp=st.integers(0, 2**64 - 1), bits=SIZES, size=st.integers(0, 20))
+def test_sdriq_fields(folder, recorders, rate, tuning, stamp, bits, size):
+    survivor(folder / "x.sdriq", recorders.sdriq(bytes(size), rate, tuning, stamp, bits))
+
+
+@many
+@given(
+    st.dictionaries(
+        st.sampled_from(["Samples", "Clock", "Format", "DataType", "ScalingFactor", "NumberOfChannels"]),
+        NUMBERS | st.sampled_from(["polar", "real", "int8", "float64", "<"]),
+        max_size=3,
+    )
+)
+def test_iq_tar_fields(folder, recorders, fields):
+    survivor(folder / "x.iq.tar", recorders.iq_tar(bytes(range(240)), **fields))
+
+
+@many
+@given(
+    st.lists(st.sampled_from([b"sample_rate", b"center_frequency", b"=", b"\r\n", b"0", b"9" * 400, b"\xff"]))
+)
+def test_portapack_settings(folder, parts):
+    (folder / "x.TXT").write_bytes(b"".join(parts))
+    assert survivor(folder / "x.C16", bytes(40))
+
+
+@many
+@given(
+    index=st.lists(st.tuples(SIZES, SIZES), min_size=1, max_size=3),
+    attributes=st.dictionaries(
+        st.sampled_from(["sample_rate_numerator", "sample_rate_denominator", "is_continuous"]), NUMBERS
+    ),
+    rows=st.sampled_from(
+        [np.ones((40, 1)), np.full((40, 2), np.nan), np.ones(40), np.ones((0, 1)), np.ones((40, 0))]
+    ),
+)
+def test_digital_rf_fields(folder, recorders, index, attributes, rows):
+    recorders.digital_rf(folder / "channel", rows, index, **attributes)
+    survivor(folder / "channel")
+
+
+@many
+@given(
+    attributes=st.dictionaries(
+        st.sampled_from(["Sampling frequency (Hz)", "Data set scaling factor", "Timestamp coarse (s)"]),
+        NUMBERS,
+    ),
+    lengths=st.lists(st.integers(0, 2), min_size=1, max_size=3),
+)
+def test_sm2117_fields(folder, recorders, attributes, lengths):
+    with h5py.File(folder / "x.h5", "w") as file:
+        for number, length in enumerate(lengths):
+            recorders.sm2117(
+                file, f"Multisector_IQ_{number:010d}", np.ones((length, 1, 2), "<i2"), **attributes
+            )
+    survivor(folder / "x.h5")
 
 
 CELLS = [

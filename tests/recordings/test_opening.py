@@ -17,9 +17,11 @@ EXTENSIONS = ["cf32", "cf64", "sigmf", "wav", "npy", "npz", "mat", "h5", "csv"]
 @pytest.mark.parametrize(
     ("extension", "dtype", "zero", "scale"),
     [
-        *[(name, "u1", 127.5, 127.5) for name in ("cu8", "complex16u")],
-        *[(name, "i1", 0, 128) for name in ("cs8", "complex16s")],
-        *[(name, "<i2", 0, 32768) for name in ("cs16", "complex32s", "sc16")],
+        *[(name, "u1", 127.5, 127.5) for name in ("cu8", "uc8", "data", "complex16u")],
+        *[(name, "i1", 0, 128) for name in ("cs8", "c8", "complex16s")],
+        *[(name, "<i2", 0, 32768) for name in ("cs16", "complex32s", "sc16", "C16")],
+        *[(name, "<u2", 32767.5, 32767.5) for name in ("cu16", "complex32u")],
+        ("cs32", "<i4", 0, 2**31),
         *[(name, "<f4", 0, 1) for name in ("cf32", "cfile", "complex", "fc32")],
         ("cf64", "<f8", 0, 1),
     ],
@@ -29,6 +31,27 @@ def test_raw_extensions(tmp_path, pairs, extension, dtype, zero, scale):
     stored.tofile(tmp_path / f"x.{extension}")
     expected = (stored.astype(float) - zero) / scale @ [1, 1j]
     np.testing.assert_allclose(rfsense.open(tmp_path / f"x.{extension}"), expected, atol=1e-7)
+
+
+@pytest.mark.parametrize("format", ["u8", "s8", "u16", "s16", "s32", "f32", "f64"])
+def test_real_samples_keep_their_frequency(tmp_path, rng, format):
+    tone = 0.2 * np.cos(2 * np.pi * 0.1 * np.arange(5000)) + 0.02 * rng.normal(size=5000)
+    write_recording(path := tmp_path / f"x_48k.{format}", tone)
+    assert path.stat().st_size == 5000 * int(format[1:]) // 8
+    np.testing.assert_allclose(rfsense.open(path), tone, atol=0.005)
+    recording = rfsense.open(path.rename(tmp_path / "x_48k.bin"), format=format)
+    assert (recording.dtype.kind, recording.shape, recording.sample_rate) == ("f", (5000,), 48e3)
+
+
+def test_real_and_complex_are_not_mistaken(tmp_path, iq, refusal):
+    for name in ("x.bin", "x.iq.f32", "x.s16", "x.data"):
+        iq.tofile(tmp_path / name)
+    assert "or f32 if they are real" in refusal(tmp_path / "x.bin")
+    assert "cf32 for I/Q" in refusal(tmp_path / "x.iq.f32")
+    assert "look like f32" in refusal(tmp_path / "x.s16")
+    assert "neither name nor contents" in refusal(tmp_path / "x.data")
+    with pytest.raises(rfsense.InputError, match="write cf32"):
+        write_recording(tmp_path / "x.f32", iq)
 
 
 @pytest.mark.parametrize("extension", EXTENSIONS)
@@ -75,6 +98,25 @@ def test_contents_tell_the_format_and_contradict_a_wrong_option(tmp_path, iq, re
         ("HackRF-20170101_120000-433_920MHz-2MSps-2MHz.complex16s", 2e6, 433.92e6),
         ("wall_2m_5ms_60cm_run12.cf32", None, None),
         ("x_250k_500k.cu8", None, None),
+        ("lora_125k_868.1M_1M.cf32", None, 868.1e6),
+        ("lora_868.1M_1M_125k.cf32", None, 868.1e6),
+        ("lora_125k_868.1M_1Msps.cf32", 1e6, 868.1e6),
+        ("lora_bw_125k_868.1M_1M.cf32", 1e6, 868.1e6),
+        ("4G_uplink_1.92Msps.cs16", 1.92e6, None),
+        ("5G_3.5G_30.72M.cs16", 30.72e6, 3.5e9),
+        ("lte_10MHz_30.72Msps.cs16", 30.72e6, None),
+        ("lte_806MHz_10MHz_30.72Msps.cs16", 30.72e6, 806e6),
+        ("fob_433.92M_315M.cu8", None, None),
+        ("capture_2.4M.cu8", None, None),
+        ("hf_7.1M_250k.cu8", 250e3, 7.1e6),
+        ("g001_915m_1000k.cu8", 1e6, 915e6),
+        ("meter_915m.cu8", None, 915e6),
+        ("drone_100m_2Msps.cu8", 2e6, None),
+        ("drone_433.92M_100m_250k.cu8", 250e3, 433.92e6),
+        ("range_32.5m.cu8", None, None),
+        ("tx.433.92M.250k.cu8", 250e3, 433.92e6),
+        ("g001.433.92M.250k.cu8", 250e3, 433.92e6),
+        ("f433.92M.cu8", None, None),
     ],
 )
 def test_names(name, rate, frequency):

@@ -112,9 +112,12 @@ def test_annotating_keeps_what_the_metadata_held(tmp_path, iq):
     sigmf.fromfile(tmp_path / "out").validate()
     copy = rfsense.open(tmp_path / "out")
     early, kept, late = copy.sigmf["annotations"]
-    assert (early["core:freq_upper_edge"], kept, late["core:freq_upper_edge"]) == (1e6 + 1, old, 2e6 + 1)
-    assert (early["core:sample_start"], copy.metadata["core:author"], copy.sample_rate) == (100, "A", 5e3)
-    assert copy.sigmf["captures"][0]["core:global_index"] == 7 and copy.sigmf["captures"][1] == captures[1]
+    assert (early["core:freq_upper_edge"], late["core:freq_upper_edge"]) == (1e6 + 1, 2e6 + 1)
+    assert kept == old | {"core:sample_start": 50} and "core:offset" not in copy.metadata
+    assert (early["core:sample_start"], copy.metadata["core:author"], copy.sample_rate) == (0, "A", 5e3)
+    assert copy.sigmf["captures"][0]["core:global_index"] == 7 and copy.sigmf["captures"][1] == captures[
+        1
+    ] | {"core:sample_start": 500}
     np.testing.assert_array_equal(copy, iq)
     assert recording.sigmf == document
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import bisect
 import heapq
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from operator import attrgetter
@@ -13,6 +14,7 @@ from typing import Any
 from rfsense.core.errors import InputError
 from rfsense.core.files import check_output
 from rfsense.core.types import PathLike
+from rfsense.recordings.coding import full_scale_coding
 from rfsense.recordings.formats import sigmf, sigmf_output
 from rfsense.recordings.recording import Recording
 
@@ -20,6 +22,7 @@ _BLOCK_SAMPLES = 1 << 20
 # These describe the bytes of the source's dataset, which the copy does not keep.
 _LAYOUT_FIELDS = (
     "core:dataset",
+    "core:offset",
     "core:trailing_bytes",
     "core:header_bytes",
     "core:sha512",
@@ -72,7 +75,7 @@ def annotate(
     check_annotatable(recording, path, overwrite=overwrite)
     document = _document(recording)
     sigmf_output.add_own_field(document["global"], _COPY_MARK, True)
-    added = _entries(recording, sorted(annotations, key=attrgetter("start")), sigmf.first_index(document))
+    added = _entries(recording, sorted(annotations, key=attrgetter("start")))
     document["annotations"] = heapq.merge(sorted(document["annotations"], key=_start), added, key=_start)
     sigmf_output.write(Path(path), document, _stored_blocks(recording), recording.paths)
 
@@ -95,13 +98,18 @@ def check_annotatable(recording: Recording, path: PathLike, *, overwrite: bool =
 
 def _stored_blocks(recording: Recording) -> Iterator[sigmf_output.Stored]:
     """A recorder's integers as they are; anything else as floats, which keeps its scale."""
-    if recording.coding is not None and recording.full_scale is not None:
+    coding, usual = recording.coding, full_scale_coding(recording.store.dtype)
+    if coding and usual and (recording.sigmf or math.isclose(coding.scale, usual.scale, rel_tol=0.01)):
         return ((block, recording.is_iq) for block in recording.blocks(_BLOCK_SAMPLES, raw=True))
     return map(sigmf_output.as_stored, recording.blocks(_BLOCK_SAMPLES))
 
 
 def _document(recording: Recording) -> dict[str, Any]:
-    """The recording's own SigMF document if it has one, brought up to date with what was overridden."""
+    """The recording's own SigMF document if it has one, brought up to date with what was overridden.
+
+    Readers disagree on whether indices include ``core:offset``, so the copy counts from zero, and keeps the place
+    in the original stream as ``core:global_index``.
+    """
     fresh = sigmf_output.new_document(recording.sample_rate, recording.captures, {})
     if recording.sigmf is None:
         return fresh
@@ -109,19 +117,32 @@ def _document(recording: Recording) -> dict[str, Any]:
     def kept(fields: dict[str, Any]) -> dict[str, Any]:
         return {key: value for key, value in fields.items() if key not in _LAYOUT_FIELDS}
 
-    origin = sigmf.first_index(recording.sigmf)
-    old = {_start(entry): kept(entry) for entry in recording.sigmf["captures"]}
-    captures = []
+    origin, annotated = sigmf.first_index(recording.sigmf), sigmf.first_annotated_index(recording.sigmf)
+    offset = sigmf.stream_offset(recording.sigmf)
+    old = {_start(entry) - origin: kept(entry) for entry in recording.sigmf["captures"]}
+    captures, is_indexed = [], any("core:global_index" in entry for entry in old.values())
     for entry in fresh["captures"]:
-        start = entry["core:sample_start"] = entry["core:sample_start"] + origin
-        stamp = (
-            {"core:datetime": old[start]["core:datetime"]} if "core:datetime" in old.get(start, ()) else {}
-        )
-        captures.append(old.get(start, {}) | entry | stamp)  # the old stamp may have more digits
+        own = old.get(entry["core:sample_start"], {})
+        if offset and not is_indexed:
+            entry["core:global_index"] = entry["core:sample_start"] + offset
+        if sigmf.SDRANGEL_RATE in own:
+            entry[sigmf.SDRANGEL_RATE] = recording.sample_rate
+        exact = {key: own[key] for key in ("core:datetime", "core:global_index") if key in own}
+        captures.append(own | entry | exact)
+    annotations = [_moved(entry, annotated) for entry in recording.sigmf["annotations"]]
     settings = fresh["global"] | kept(recording.sigmf["global"])
     if recording.sample_rate is not None:
         settings["core:sample_rate"] = recording.sample_rate
-    return {**recording.sigmf, "global": settings, "captures": captures}
+    return {**recording.sigmf, "global": settings, "captures": captures, "annotations": annotations}
+
+
+def _moved(entry: dict[str, Any], origin: int) -> dict[str, Any]:
+    """An annotation counted from ``origin``, less any part of it that lies before."""
+    if not origin:
+        return entry
+    start, count = _start(entry) - origin, entry.get("core:sample_count")
+    cut = {"core:sample_count": max(count + start, 0)} if start < 0 and isinstance(count, int) else {}
+    return entry | {"core:sample_start": max(start, 0)} | cut
 
 
 def _start(entry: dict[str, Any]) -> float:
@@ -129,13 +150,11 @@ def _start(entry: dict[str, Any]) -> float:
     return start if isinstance(start, int | float) else 0
 
 
-def _entries(
-    recording: Recording, annotations: Iterable[Annotation], origin: int
-) -> Iterator[dict[str, Any]]:
+def _entries(recording: Recording, annotations: Iterable[Annotation]) -> Iterator[dict[str, Any]]:
     starts = [capture.sample_start for capture in recording.captures]
     for annotation in annotations:
         entry: dict[str, Any] = {
-            "core:sample_start": int(annotation.start) + origin,
+            "core:sample_start": int(annotation.start),
             "core:sample_count": int(annotation.count),
         }
         if annotation.low_hz is not None and annotation.high_hz is not None:

@@ -29,6 +29,12 @@ def full_scale_coding(dtype: np.dtype[Any]) -> Coding | None:
     return Coding(0.0, -1 / codes.min, codes.min, codes.max)
 
 
+def narrow_coding(bits: int) -> Coding:
+    """Map signed codes that use only the lowest ``bits`` of a wider integer to ±1."""
+    half = 1 << (bits - 1)
+    return Coding(0.0, 1 / half, -half, half - 1)
+
+
 def count_coding(dtype: np.dtype[Any], is_iq: bool) -> Coding | None:
     """Keep the integers of an array as counts. Unsigned bytes of I and Q can only be offset binary."""
     if dtype.kind not in "iu":

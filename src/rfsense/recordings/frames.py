@@ -20,13 +20,6 @@ from rfsense.recordings.recording import Recording
 from rfsense.recordings.source import Source, spooled
 from rfsense.recordings.stores import Derived, Key, Store
 
-#: Real samples have no format of their own, as only a shape says what they are.
-REAL_DTYPES: dict[str, np.dtype[Any]] = {
-    "s16": np.dtype("<i2"),
-    "u16": np.dtype("<u2"),
-    "f32": np.dtype("<f4"),
-    "f64": np.dtype("<f8"),
-}
 _MOST_FRAME_BYTES = 1 << 30
 
 

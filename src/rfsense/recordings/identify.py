@@ -16,6 +16,7 @@ HEAD_BYTES = 1024
 WINDOW_BYTES = 4096
 _LEAST_BYTES = 1024
 _FLOATS = {"cf32": ("<u4", 23, 127), "cf64": ("<u8", 52, 1023)}
+_JUDGED = ("cu8", "cs8", "cs16", *_FLOATS)
 _MAGIC = {
     "wav": rb"(RIFF|RIFX|RF64|BW64)....WAVE",
     "npy": rb"\x93NUMPY",
@@ -42,13 +43,9 @@ def container_format(head: bytes) -> str | None:
 
 
 def check_agreement(given: str | None, evident: str | None) -> None:
-    """Refuse a `format` that the contents contradict. MATLAB 7.3 is both of its formats."""
-    if (
-        given
-        and evident
-        and given != evident
-        and {given, evident} not in ({"mat", "hdf5"}, {"netcdf", "hdf5"})
-    ):
+    """Refuse a `format` that the contents contradict. Some formats are HDF5 as well as themselves."""
+    is_in_hdf5 = "hdf5" in (given, evident) and {given, evident} <= {"hdf5", "mat", "netcdf"}
+    if given and evident and given != evident and not is_in_hdf5:
         raise InputError(f"`format` says {given} but the contents are {evident}; leave `format` out")
 
 
@@ -69,8 +66,13 @@ def raw_verdicts(data: bytes) -> Iterator[str]:
 
 def check_raw_format(data: bytes, format: str, origin: str) -> None:
     """Refuse data of which no part looks like ``format`` while a quarter or more looks like another."""
+    if f"c{format.removeprefix('c')}" not in _JUDGED:
+        return
     votes = Counter[str]()
     for verdict in raw_verdicts(data):
+        verdict = (
+            verdict if format.startswith("c") else verdict[1:]
+        )  # the bytes do not tell real from complex
         if verdict == format:
             return
         votes[verdict] += 1

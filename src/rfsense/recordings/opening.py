@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import math
 import os
 import re
 import sys
@@ -15,25 +14,31 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rfsense.core.checks import check_choice, check_positive
+from rfsense.core.checks import check_choice
 from rfsense.core.errors import InputError
 from rfsense.core.types import PathLike
-from rfsense.recordings import identify, radar_files
+from rfsense.recordings import archives, identify, radar_files
+from rfsense.recordings.captures import completed, overridden, timed
 from rfsense.recordings.faults import reading
 from rfsense.recordings.formats import (
     csi_logs,
+    digital_rf,
     hdf5,
+    iq_tar,
     matlab,
     netcdf,
     numpy_files,
+    portapack,
     raw,
+    sdriq,
     sigmf,
+    sigmf_sets,
     table,
     table_pipe,
     wav,
     xethru,
 )
-from rfsense.recordings.names import NameHints, format_of_name, hints_in_name
+from rfsense.recordings.names import format_of_name, hints_in_name
 from rfsense.recordings.pipe import Inflow, PipeRecording
 from rfsense.recordings.recording import Recording
 from rfsense.recordings.source import Source, compression_of, decompressed, file_source, spooled
@@ -43,7 +48,9 @@ RecordingLike: TypeAlias = Recording | PathLike | ArrayLike
 """What a job takes: what `open` returns, the path of a file, or an array."""
 
 READERS: dict[str, Callable[[Source, str | None], Recording]] = {
-    "sigmf": sigmf.read_archive,
+    "sigmf": sigmf_sets.read_archive,
+    sdriq.FORMAT: sdriq.read,
+    iq_tar.FORMAT: iq_tar.read,
     "wav": wav.read,
     "npy": numpy_files.read_npy,
     "npz": numpy_files.read_npz,
@@ -58,16 +65,17 @@ READERS: dict[str, Callable[[Source, str | None], Recording]] = {
 }
 _ALIASES = {
     "acconeer": "hdf5",
-    "ci8": "cs8",
+    "sm2117": "hdf5",
+    digital_rf.FORMAT: "hdf5",
+    **{sigmf.datatype_of(dtype, name in raw.COMPLEX): name for name, dtype in raw.DTYPES.items()},
     "ci16": "cs16",
-    "ci16_le": "cs16",
-    "cf32_le": "cf32",
-    "cf64_le": "cf64",
 }
 _SAMPLED_WINDOWS = 16
 #: The header of a wide table, which can fill all that is peeked at and has few digits.
 _HEADINGS = re.compile(rb"(?=(.*?[,;\t]){8})[\t\n\r -~]+", re.DOTALL)
-_NOT_A_RECORDING = re.compile(r"^\.|\.sigmf-data|^(readme|licen[cs]e|notes?)\b.*\.txt$", re.IGNORECASE)
+_NOT_A_RECORDING = re.compile(
+    r"^\.|\.sigmf-(data|collection)|^(readme|licen[cs]e|notes?)\b.*\.txt$", re.IGNORECASE
+)
 
 
 def open(
@@ -87,8 +95,8 @@ def open(
     Metadata come from the file, then from its name; an argument overrides both.
 
     Args:
-        path: A file, either half or the stem of a SigMF pair, or ``-`` for standard input.
-        format: Such as ``cu8``, ``cs16``, ``cf32``, ``sigmf``, ``wav``, ``npy``, ``mat``, ``hdf5`` or ``csv``; by
+        path: A file, either half or the stem of a SigMF pair, a Digital RF folder, or ``-`` for standard input.
+        format: Such as ``cu8``, ``cs16``, ``cf32``, ``f32`` (real), ``sigmf``, ``wav``, ``mat`` or ``csv``; by
             default what the contents or the extension tell.
         sample_rate: Samples per second; by default what the file or its name says.
         center_frequency: The tuning in hertz; by default what the file or its name says.
@@ -98,7 +106,7 @@ def open(
             None by default; an Infineon folder brings its own.
         board: The TI board, such as ``xwr6843aop``; by default the one that `config` shows.
         shape: The shape to give the samples, in C order; by default the file's own. If they fill it several
-            times, a first axis counts the frames. With it, `format` may be ``s16``, ``u16``, ``f32`` or ``f64``.
+            times, a first axis counts the frames.
         live: Hand on the rows of a table in a pipe as they arrive, and do not wait for its end; False by default.
 
     Returns:
@@ -126,7 +134,7 @@ def open(
             _check_not_empty(recording)
         recording.source = name
         hints = hints_in_name(Path(name), recording.format in raw.DTYPES)
-        return _overridden(_completed(recording, hints), sample_rate, center_frequency)
+        return timed(overridden(completed(recording, hints), sample_rate, center_frequency))
 
 
 def as_recording(data: RecordingLike, sample_rate: float | None = None) -> Recording:
@@ -145,7 +153,7 @@ def as_recording(data: RecordingLike, sample_rate: float | None = None) -> Recor
     if not isinstance(data, Recording):
         data = from_array(np.asarray(data), "array", drop_single_column=False)
         _check_not_empty(data)
-    return _overridden(data, sample_rate, None)
+    return overridden(data, sample_rate, None)
 
 
 def input_paths(path: PathLike) -> list[Path]:
@@ -155,13 +163,15 @@ def input_paths(path: PathLike) -> list[Path]:
         path: What `open` takes.
 
     Returns:
-        The path itself, and both halves if it names a SigMF pair. They need not exist.
+        The path itself, and the other files of a recording that has several. They need not exist.
     """
     paths = [Path("/dev/stdin" if path == "-" else path)]  # which may be a redirected file
-    with contextlib.suppress(OSError, ValueError):
+    with contextlib.suppress(OSError, ValueError, InputError):
         if _is_half_of_pair(paths[0]) or not paths[0].is_file():
             paths += sigmf.files_of(paths[0])
-        paths += radar_files.files_of(paths[0])
+        paths += radar_files.files_of(paths[0]) + portapack.files_of(paths[0]) + digital_rf.files_of(paths[0])
+        if paths[0].suffix.lower() == sigmf.COLLECTION:
+            paths += sigmf_sets.files_of_collection(paths[0])
     return list(dict.fromkeys(paths))
 
 
@@ -177,6 +187,8 @@ def is_recording(path: PathLike, any_name: bool = False) -> bool:
     """
     file = Path(path)
     may_be = any_name and file.suffix.lower() not in (".json", ".md", ".html", ".skops")
+    if file.suffix.lower() == ".txt" and portapack.files_of(file):
+        return False
     return (may_be or format_of_name(file) is not None) and not _NOT_A_RECORDING.search(file.name)
 
 
@@ -193,6 +205,8 @@ def _is_half_of_pair(path: Path) -> bool:
 def _open_path(path: Path, format: str | None, var: str | None, live: bool) -> Recording:
     if str(path) == "-":
         return _open_stream(getattr(sys.stdin.buffer, "raw", sys.stdin.buffer), path, format, var, live)
+    if format in (None, "hdf5") and (channels := digital_rf.channels_at(path)):
+        return digital_rf.read_channels(channels, var)
     if not path.exists() or path.is_dir():
         found = path.name and (sigmf.find_part(path, sigmf.META) or sigmf.find_part(path, sigmf.ARCHIVE))
         if not found:
@@ -203,16 +217,20 @@ def _open_path(path: Path, format: str | None, var: str | None, live: bool) -> R
     if not path.is_file():
         return _open_stream(path.open("rb", buffering=0), path, format or format_of_name(path), var, live)
     if _is_half_of_pair(path) and (format not in raw.DTYPES or sigmf.find_part(path, sigmf.META)):
-        return _open_pair(path, format)
+        return _open_pair(path, format, var)
+    if path.suffix.lower() == sigmf.COLLECTION:
+        return sigmf_sets.read_collection(path, var)
+    path, *notes = portapack.files_of(path) or [path]
     warnings: list[str] = []
     recording = _open_source(file_source(path, warnings), format, var)
-    return replace(recording, paths=(path,), warnings=warnings + recording.warnings)
+    recording = replace(recording, paths=(path, *notes), warnings=warnings + recording.warnings)
+    return completed(recording, portapack.settings(notes[0])) if notes else recording
 
 
-def _open_pair(path: Path, format: str | None) -> Recording:
+def _open_pair(path: Path, format: str | None, var: str | None) -> Recording:
     if format in READERS and format != "sigmf":
         raise InputError(f"`format` says {format} but it is a SigMF recording; leave `format` out")
-    recording = sigmf.read_pair(path, format if format in raw.DTYPES else None)
+    recording = sigmf.read_pair(path, format if format in raw.DTYPES else None, var)
     datatype = str(recording.metadata.get("core:datatype"))
     stated = _ALIASES.get(datatype, datatype)
     _check_samples(recording, stated, format, "core:datatype")
@@ -224,9 +242,13 @@ def _open_pair(path: Path, format: str | None) -> Recording:
 def _open_source(source: Source, format: str | None, var: str | None) -> Recording:
     if not source.size:
         raise InputError("the file is empty; record or copy it again")
+    if source.path.suffix.lower() == ".coco":
+        source = archives.only_member(source)
     head = source.read(0, identify.HEAD_BYTES)
-    named = format_of_name(source.path)
-    evident = identify.container_format(head)
+    named = _named_format(source, format)
+    evident = identify.container_format(head) or (sdriq.FORMAT if sdriq.has_header(head) else None)
+    if evident in ("sigmf", "npz"):
+        evident = _archive_format(source) or evident
     if evident is None and named not in raw.DTYPES and format not in raw.DTYPES:
         evident = csi_logs.format_of(source) or (xethru.FORMAT if xethru.record_type(source) else None)
     if evident is None and named in (None, "csv", *raw.DTYPES) and identify.is_text(head):
@@ -239,9 +261,43 @@ def _open_source(source: Source, format: str | None, var: str | None) -> Recordi
         recording = raw.read(source, chosen)
         _check_samples(recording, named, format, "the extension")
         return recording
-    if evident is None and chosen not in ("csv", "mat", "hdf5", csi_logs.ESP32):  # these need no signature
+    if evident is None and chosen not in (
+        "csv",
+        "mat",
+        "hdf5",
+        sdriq.FORMAT,
+        csi_logs.ESP32,
+    ):  # these check for themselves
         raise InputError(f"it does not start as a {chosen} file does; if it is raw samples, give `format`")
     return READERS[chosen](source, var)
+
+
+def _named_format(source: Source, given: str | None) -> str | None:
+    """The format that the extension stands for, unless it could stand for another."""
+    named = format_of_name(source.path)
+    if source.path.suffix.lower() == ".data" and named not in _verdicts(source):  # not only rtl_433 uses it
+        return None
+    if given is None and named in raw.REAL and re.search(r"(?i)(?<![a-z])iq(?![a-z])", source.path.name):
+        raise InputError(
+            f"the extension says real samples but the name says I/Q; give `format` c{named} for I/Q, or {named}"
+        )
+    return named
+
+
+def _archive_format(source: Source) -> str | None:
+    """What a tar or zip archive holds, by the names of its members."""
+    suffixes = {Path(name).suffix.lower() for name in archives.members(source)}
+    return (
+        "sigmf"
+        if sigmf.META in suffixes
+        else iq_tar.FORMAT
+        if ".xml" in suffixes and archives.is_tar(source)
+        else None
+    )
+
+
+def _verdicts(source: Source) -> set[str]:
+    return set(identify.raw_verdicts(source.read(0, _SAMPLED_WINDOWS * identify.WINDOW_BYTES)))
 
 
 def _open_stream(stream: Any, path: Path, format: str | None, var: str | None, live: bool) -> Recording:
@@ -256,7 +312,9 @@ def _open_stream(stream: Any, path: Path, format: str | None, var: str | None, l
         head = inflow.peek(identify.HEAD_BYTES)
         is_text = identify.is_text(head) or (live and bool(_HEADINGS.fullmatch(head)))
         format = "csv" if live and is_text and b"CSI_DATA" not in head else None
-        if head and not (identify.container_format(head) or is_text or compression_of(head)):
+        if head and not (
+            identify.container_format(head) or sdriq.has_header(head) or is_text or compression_of(head)
+        ):
             raise InputError(f"raw samples do not tell their format; give `format` {', '.join(raw.DTYPES)}")
     if live and format == "csv":
         return table_pipe.open_table(inflow, var, str(path))
@@ -266,8 +324,12 @@ def _open_stream(stream: Any, path: Path, format: str | None, var: str | None, l
 
 
 def _unknown_format(source: Source) -> InputError:
-    likely = set(identify.raw_verdicts(source.read(0, _SAMPLED_WINDOWS * identify.WINDOW_BYTES)))
-    hint = f" (the samples look like {likely.pop()})" if len(likely) == 1 else ""
+    likely = sorted(_verdicts(source))
+    hint = ""
+    if len(likely) == 1:
+        hint = (
+            f" (the samples look like {likely[0]} if they are I and Q, or {likely[0][1:]} if they are real)"
+        )
     return InputError(
         f"neither name nor contents tell the format; give `format` {', '.join(raw.DTYPES)} or csv{hint}, "
         "or for a radar's capture its `config`"
@@ -279,11 +341,12 @@ def _check_samples(recording: Recording, stated: str | None, given: str | None, 
     format = raw.format_of(recording.store.dtype, recording.is_iq)
     if format is None or given == format == stated:
         return
-    count = identify.WINDOW_BYTES // (2 * recording.store.dtype.itemsize)
+    count = identify.WINDOW_BYTES // ((1 + recording.is_iq) * recording.store.dtype.itemsize)
     step = max(count, recording.shape[-1] // _SAMPLED_WINDOWS // 8 * 8)
     starts = range(0, recording.shape[-1], step)[:_SAMPLED_WINDOWS]
     first_channel = (slice(1),) * (recording.ndim - 1)
-    keys = ((*first_channel, slice(start, start + count), slice(None)) for start in starts)
+    pair = (slice(None),) * recording.is_iq
+    keys = ((*first_channel, slice(start, start + count), *pair) for start in starts)
     data = b"".join(recording.store[key].tobytes() for key in keys)
     identify.check_raw_format(data, format, "`format`" if given == format else origin)
 
@@ -291,36 +354,3 @@ def _check_samples(recording: Recording, stated: str | None, given: str | None, 
 def _check_not_empty(recording: Recording) -> None:
     if 0 in recording.shape:
         raise InputError("it is empty: there is not one whole sample; record or copy it again")
-
-
-def _completed(recording: Recording, hints: NameHints) -> Recording:
-    """Fill in from the file's name what the file itself does not say."""
-    first, *others = recording.captures
-    frequency = (
-        hints.center_frequency if first.center_frequency is None and not others else first.center_frequency
-    )
-    first = replace(first, center_frequency=frequency, start_time=first.start_time or hints.start_time)
-    return replace(
-        recording, sample_rate=recording.sample_rate or hints.sample_rate, captures=(first, *others)
-    )
-
-
-def _overridden(recording: Recording, sample_rate: float | None, center_frequency: float | None) -> Recording:
-    """Apply the caller's values. Retunings keep their distance from the first tuning."""
-    if sample_rate is not None:
-        check_positive(sample_rate, "`sample_rate`")
-        recording = replace(recording, sample_rate=float(sample_rate))
-    if center_frequency is not None:
-        if not math.isfinite(center_frequency):
-            raise InputError(f"`center_frequency` must be a number of hertz, not {center_frequency}")
-        first = recording.center_frequency
-        offsets = [
-            0 if first is None or capture.center_frequency is None else capture.center_frequency - first
-            for capture in recording.captures
-        ]
-        captures = [
-            replace(capture, center_frequency=float(center_frequency + offset))
-            for capture, offset in zip(recording.captures, offsets, strict=True)
-        ]
-        recording = replace(recording, captures=tuple(captures))
-    return recording

@@ -108,14 +108,14 @@ class PipeRecording(Recording):
 
     def blocks(self, size: int, raw: bool = False) -> Iterator[NDArray[Any]]:
         """Yield what has arrived, in blocks of at most ``size`` samples, until the writer closes the pipe."""
-        pair_bytes = 2 * self.store.dtype.itemsize
+        sample_bytes = (1 + self.is_iq) * self.store.dtype.itemsize
         with reading(self.source):
-            while data := self.inflow.take(pair_bytes, size * pair_bytes):
-                if len(data) < pair_bytes:
+            while data := self.inflow.take(sample_bytes, size * sample_bytes):
+                if len(data) < sample_bytes:
                     self.warnings.append(cut_warning(len(data)))
                     break
                 self._check_format(data)
-                stored = np.frombuffer(data, self.store.dtype).reshape(-1, 2)
+                stored = np.frombuffer(data, self.store.dtype).reshape(-1, *self.store.shape[1:])
                 start, self.position = self.position, self.position + len(stored)
                 yield self._deliver(stored, [range(start, self.position)], raw)
             if not self.position:

@@ -15,7 +15,7 @@ from rfsense.recordings import identify
 from rfsense.recordings.coding import full_scale_coding
 from rfsense.recordings.faults import reading
 from rfsense.recordings.formats import dca1000, infineon, mmwave_config, raw
-from rfsense.recordings.frames import REAL_DTYPES, FramePipe, Framing, frame_shape, from_parts, reshaped
+from rfsense.recordings.frames import FramePipe, Framing, frame_shape, from_parts, reshaped
 from rfsense.recordings.limits import check_limit
 from rfsense.recordings.names import format_of_name
 from rfsense.recordings.pipe import Inflow
@@ -23,7 +23,7 @@ from rfsense.recordings.recording import Recording
 from rfsense.recordings.source import file_source
 
 #: The names that `format` takes here, besides those of other recordings.
-FORMATS = (dca1000.FORMAT, infineon.FORMAT, *REAL_DTYPES)
+FORMATS = (dca1000.FORMAT, infineon.FORMAT)
 _MOST_CONFIGURATION_BYTES = 1 << 22
 _HEAD_BYTES = 1024
 
@@ -100,15 +100,13 @@ def _open_shaped(
     open_plain: Callable[[Path, str | None], Recording],
 ) -> Recording:
     if shape is None:
-        if format in REAL_DTYPES:
-            raise InputError(f"`format` {format} is for real radar samples; give their `shape` too")
         return open_plain(path, format)
     is_pipe = str(path) == "-" or (path.exists() and not path.is_file() and not path.is_dir())
-    if not is_pipe and format not in REAL_DTYPES:
+    if not is_pipe and (format or format_of_name(path)) not in raw.REAL:
         recording = open_plain(path, format)
         return reshaped(recording, shape, may_be_cut=recording.format in raw.DTYPES)
     format = format or format_of_name(path) or "none"
-    dtype, is_iq = choose(format, raw.DTYPES | REAL_DTYPES, "`format` of raw frames"), format in raw.DTYPES
+    dtype, is_iq = choose(format, raw.DTYPES, "`format` of raw frames"), format in raw.COMPLEX
     sizes = frame_shape(shape)
     framing = Framing(math.prod(sizes) * dtype.itemsize * (1 + is_iq), dtype, sizes, is_iq)
     if inflow := _inflow(path):

@@ -25,11 +25,15 @@ Metadata = dict[str, Any]
 
 @dataclass(frozen=True)
 class Capture:
-    """A stretch recorded at one tuning, from ``sample_start`` to the start of the next."""
+    """An unbroken stretch recorded at one tuning, from ``sample_start`` to the start of the next.
+
+    ``lost_samples`` is how many samples the recorder says it dropped just before this stretch.
+    """
 
     sample_start: int
     center_frequency: float | None = None
     start_time: datetime | None = None
+    lost_samples: int = 0
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -44,7 +48,7 @@ class Recording:
         format: The name that `format` takes for this file.
         paths: Every file that the recording is read from, so that no output replaces one.
         sample_rate: Samples per second, if known.
-        captures: The stretches between retunings; there is always at least one.
+        captures: The stretches between retunings and gaps; there is always at least one.
         metadata: The file's other scalars, texts and small arrays, by name.
         warnings: What was odd about the file. A pipe adds to it while it is read.
         full_scale: The sample value at which the recorder clips, if known.

@@ -5,7 +5,7 @@ from __future__ import annotations
 import bisect
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -42,6 +42,16 @@ class Extents:
         self.stretches = list(stretches)
         self._ends = list(itertools.accumulate(length for _, length in self.stretches))
         self.size = self._ends[-1] if self._ends else 0
+
+    def within(self, position: int, count: int) -> Extents:
+        """``count`` bytes from ``position``, of extents that are one stretch."""
+        ((offset, _),) = self.stretches
+        return Extents(self.source, [(offset + position, count)])
+
+    def pieces(self) -> Iterator[bytes]:
+        """Yield all the bytes, a few megabytes at a time."""
+        for position in range(0, self.size, CHUNK_BYTES):
+            yield self.read(position, min(CHUNK_BYTES, self.size - position)).tobytes()
 
     def read(self, position: int, count: int) -> NDArray[np.uint8]:
         """Return ``count`` bytes from ``position``."""
@@ -140,6 +150,56 @@ def as_vector(store: Store) -> Store:
     if store.shape[0] == 1:
         return without_axis(store, 0)
     return Column(store.shape[:1], store.dtype, without_axis(store, 1).__getitem__)
+
+
+def stacked(stores: Sequence[Store]) -> Store:
+    """Join stores of one shape along a new first axis."""
+    return concatenated([_with_first_axis(store) for store in stores], 0)
+
+
+def _with_first_axis(store: Store) -> Store:
+    return Derived((1, *store.shape), store.dtype, lambda key: store[key[1:]][np.newaxis][key[0]])
+
+
+def concatenated(stores: Sequence[Store], axis: int) -> Store:
+    """Lay stores end to end along ``axis``. Only those that a slice touches are read."""
+    starts = [0, *itertools.accumulate(store.shape[axis] for store in stores)]
+    dtype = np.result_type(*{store.dtype for store in stores})
+
+    def read(key: Key) -> NDArray[Any]:
+        left, pieces = range(starts[-1])[key[axis]], []
+        while left:
+            index = bisect.bisect_right(starts, left[0]) - 1
+            own = slice(left[0] - starts[index], min(left.stop, starts[index + 1]) - starts[index], left.step)
+            pieces.append(stores[index][(*key[:axis], own, *key[axis + 1 :])])
+            left = left[pieces[-1].shape[axis] :]
+        return np.concatenate(
+            pieces or [stores[0][(*key[:axis], slice(0), *key[axis + 1 :])]], axis, dtype=dtype
+        )
+
+    return Derived((*stores[0].shape[:axis], starts[-1], *stores[0].shape[axis + 1 :]), dtype, read)
+
+
+def section(store: Store, axis: int, start: int, stop: int) -> Store:
+    """The part of a store from ``start`` to ``stop`` along ``axis``."""
+    span = range(store.shape[axis])[start:stop]
+
+    def read(key: Key) -> NDArray[Any]:
+        wanted = span[key[axis]]
+        return store[(*key[:axis], slice(wanted.start, wanted.stop, wanted.step), *key[axis + 1 :])]
+
+    return Derived((*store.shape[:axis], len(span), *store.shape[axis + 1 :]), store.dtype, read)
+
+
+def scaled(store: Store, factor: float) -> Store:
+    """A store's numbers times ``factor``, as floats."""
+    dtype = np.result_type(store.dtype, np.float32)
+
+    def read(key: Key) -> NDArray[Any]:
+        with np.errstate(all="ignore"):  # what overflows is refused as infinite
+            return np.asarray(np.multiply(store[key], factor, dtype=dtype))
+
+    return Derived(store.shape, dtype, read)
 
 
 def paired(in_phase: Store, quadrature: Store) -> Store:

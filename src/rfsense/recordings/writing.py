@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import importlib
 import itertools
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 from typing import IO
@@ -15,6 +16,7 @@ from rfsense.core.checks import check_positive
 from rfsense.core.errors import InputError
 from rfsense.core.files import atomic_write
 from rfsense.core.types import Array, PathLike
+from rfsense.recordings.captures import overridden
 from rfsense.recordings.formats import hdf5, matlab, numpy_files, raw, sigmf_output, table, wav
 from rfsense.recordings.names import format_of_name
 from rfsense.recordings.recording import Capture, Recording
@@ -22,6 +24,8 @@ from rfsense.recordings.source import COMPRESSORS
 
 _BLOCK_SAMPLES = 1 << 20
 _WITH_VARIABLES = {"npz": numpy_files.write_npz, "mat": matlab.write, "hdf5": hdf5.write}
+_WRITTEN = ("sigmf", "wav", "npy", "csv", *_WITH_VARIABLES, *raw.DTYPES)
+_READ_ONLY = (".coco", ".zip", ".sigmf-collection")
 
 
 def write_recording(
@@ -57,20 +61,32 @@ def write_recording(
         1000000.0
     """
     target, protected = Path(path), list(inputs)
-    capture = Capture(0, center_frequency, start_time)
+    captures: Sequence[Capture] = [Capture(0, center_frequency, start_time)]
     if isinstance(samples, Recording):
         protected += samples.paths
         sample_rate = sample_rate or samples.sample_rate
-        capture = Capture(0, center_frequency or samples.center_frequency, start_time or samples.start_time)
+        captures = overridden(samples, None, center_frequency).captures
+        if start_time:
+            shift = (
+                start_time - captures[0].start_time if captures[0].start_time and start_time.tzinfo else None
+            )
+            captures = [
+                replace(
+                    each,
+                    start_time=each.start_time + shift if each.start_time and shift is not None else None,
+                )
+                for each in captures
+            ]
+            captures[0] = replace(captures[0], start_time=start_time)
         samples = samples.blocks(_BLOCK_SAMPLES)
     if sample_rate is not None:
         check_positive(sample_rate, "`sample_rate`")
     blocks = _blocks(samples)
     format = format_of_name(target) if target.suffix else "sigmf"
-    if format is None:
+    if format not in _WRITTEN or target.suffix.lower() in _READ_ONLY:
         raise InputError(
-            f"{path}: the extension names no format; use .sigmf-meta, .npz, .mat, .h5, .npy, .wav, .csv or "
-            + ", ".join(f".{name}" for name in raw.DTYPES)
+            f"{path}: the extension names no format that is written; use .sigmf-meta, .npz, .mat, .h5, .npy, .wav, "
+            ".csv or a raw one such as .cu8, .cs16 or .cf32"
         )
     compressor = COMPRESSORS.get(target.suffix.lower())
     if compressor and format not in (*raw.DTYPES, "csv"):
@@ -78,7 +94,7 @@ def write_recording(
             f"{path}: only raw files and tables are written compressed; leave out {target.suffix}"
         )
     if format == "sigmf":
-        document = sigmf_output.new_document(sample_rate, [capture], metadata or {})
+        document = sigmf_output.new_document(sample_rate, captures, metadata or {})
         sigmf_output.write(target, document, (sigmf_output.as_stored(block) for block in blocks), protected)
         return
     with atomic_write(target, protected) as temporary:
@@ -86,7 +102,7 @@ def write_recording(
             importlib.import_module(compressor).open(temporary, "wb") if compressor else temporary.open("w+b")
         )
         with opened as file:
-            _write(file, format, blocks, sample_rate, capture, metadata or {})
+            _write(file, format, blocks, sample_rate, captures[0], metadata or {})
 
 
 def _blocks(samples: Array | Iterable[Array]) -> Iterator[Array]:

@@ -1,13 +1,15 @@
 import hashlib
 import json
 import tarfile
-from datetime import UTC, datetime
+import zipfile
+from datetime import UTC, datetime, timedelta
 
 import numpy as np
 import pytest
 import sigmf
 
 import rfsense
+from rfsense.recordings import Annotation, annotate, input_paths, write_recording
 
 CODES = np.arange(-120, 120, dtype="<i2") * 100
 EXPECTED = CODES.reshape(-1, 2) @ [1, 1j] / 32768
@@ -23,7 +25,7 @@ DATATYPES = [
 def pair(tmp_path):
     def write(data=None, captures=({},), stem="x", **settings):
         def core(fields):
-            return {f"core:{key}": value for key, value in fields.items()}
+            return {key if ":" in key else f"core:{key}": value for key, value in fields.items()}
 
         document = {
             "global": core({"datatype": "ci16_le", "version": "1.2.0", "sample_rate": 1e6, **settings}),
@@ -82,6 +84,107 @@ def test_retuning(pair, offset):
     assert [(c.sample_start, c.center_frequency) for c in recording.captures] == [(0, 1e8), (60, 2e8)]
     assert recording.start_time == datetime(2025, 11, 15, 17, 34, 32, 232000, UTC)
     assert [c.center_frequency for c in rfsense.open(path, center_frequency=5e8).captures] == [5e8, 6e8]
+
+
+def test_times_allow_for_lost_samples(pair, tmp_path):
+    first = {"global_index": 1000, "datetime": "2025-01-01T00:00:00Z"}
+    later = [
+        {"sample_start": 50, "global_index": 2_001_050},
+        {"sample_start": 100, "global_index": 2_001_100},
+    ]
+    recording = rfsense.open(pair(captures=[first, *later]))
+    assert [capture.lost_samples for capture in recording.captures] == [0, 2_000_000, 0]
+    elapsed = [capture.start_time - recording.start_time for capture in recording.captures]
+    assert elapsed == [timedelta(seconds=seconds) for seconds in (0, 2.00005, 2.0001)]
+    assert "lost 2,000,000 samples" in recording.warnings[0]
+    write_recording(tmp_path / "copy", recording)
+    assert rfsense.open(tmp_path / "copy").captures == recording.captures
+
+
+@pytest.mark.parametrize("capture_start", [0, 5000])
+@pytest.mark.parametrize("annotation_start", [30, 5030])
+def test_annotations_land_on_their_samples_whatever_the_offset(
+    pair, tmp_path, capture_start, annotation_start
+):
+    path = pair(captures=[{"sample_start": capture_start}], offset=5000)
+    document = json.loads(path.read_text())
+    path.write_text(json.dumps(document | {"annotations": [{"core:sample_start": annotation_start}]}))
+    annotate(rfsense.open(path), [Annotation(10, 5)], tmp_path / "out")
+    copy = sigmf.fromfile(tmp_path / "out")
+    assert [entry["core:sample_start"] for entry in copy.get_annotations()] == [10, 30]
+    assert (copy.offset, copy.get_captures()) == (0, [{"core:sample_start": 0, "core:global_index": 5000}])
+
+
+def test_a_required_extension_must_be_known(pair, refusal):
+    def declaring(name, optional):
+        return pair(extensions=[{"name": name, "version": "1.0.0", "optional": optional}])
+
+    assert (
+        rfsense.open(declaring("packed", True)).samples == rfsense.open(declaring("antenna", False)).samples
+    )
+    assert "extension 'packed'" in refusal(declaring("packed", False))
+    np.testing.assert_array_equal(rfsense.open(declaring("packed", False), format="cs16"), EXPECTED)
+
+
+def test_written_names_follow_the_naming_rules(tmp_path, iq):
+    names = ["gain (dB)", "gain-dB", "2nd", "class", "double", "lab:run.id", "start_s", "höhe"]
+    write_recording(tmp_path / "x", iq, metadata={name: number for number, name in enumerate(names)})
+    settings = json.loads((tmp_path / "x.sigmf-meta").read_text())["global"]
+    assert [key.removeprefix("rfsense:") for key in settings][:8] == (
+        ["gain_dB", "gain_dB_", "_2nd", "class_", "double_", "lab:run_id", "start_s", "h_he"]
+    )
+    assert [extension["name"] for extension in settings["core:extensions"]] == ["lab", "rfsense"]
+    sigmf.fromfile(tmp_path / "x").validate()
+
+
+def test_sdrangel_gives_each_capture_its_rate(pair, refusal):
+    rate = "sdrangel:sample_rate"
+    assert rfsense.open(pair(captures=[{rate: 48000}])).sample_rate == 48000
+    path = pair(
+        captures=[{rate: 48000}, {"sample_start": 20, rate: 48000}, {"sample_start": 50, rate: 96000}]
+    )
+    assert "1 (48,000 Hz), 2 (96,000 Hz)" in refusal(path)
+    first, second = (rfsense.open(path, var=part) for part in "12")
+    assert (first.sample_rate, len(first.captures), second.sample_rate) == (48000, 2, 96000)
+    np.testing.assert_array_equal(np.r_[first.read(), second.read()], EXPECTED)
+
+
+def test_sdrangel_keeps_24_bits_in_32(pair):
+    path = pair((CODES.astype("<i4") * 256).tobytes(), datatype="ci32_le", **{"sdrangel:rx_bits": 24})
+    np.testing.assert_array_equal(rfsense.open(path), EXPECTED)
+
+
+@pytest.fixture
+def collection(pair, tmp_path):
+    def write(**second):
+        metas = [pair(stem="a").name, pair((-CODES).tobytes(), stem="b", **second).name]
+        sigmf.SigMFCollection(metas, base_path=tmp_path).tofile(tmp_path / "both", overwrite=True)
+        return tmp_path / "both.sigmf-collection"
+
+    return write
+
+
+def test_a_collection_is_a_recording_of_several_channels(collection, tmp_path, refusal):
+    np.testing.assert_array_equal(rfsense.open(collection()), [EXPECTED, -EXPECTED])
+    np.testing.assert_array_equal(rfsense.open(collection())[1, 5:50:7], -EXPECTED[5:50:7])
+    assert tmp_path / "b.sigmf-data" in input_paths(collection())
+    path = collection(sample_rate=5)
+    assert "differ in sample rate" in refusal(path)
+    assert rfsense.open(path, var="b").sample_rate == 5
+    path.write_text('{"collection": {"core:streams": [["../a", ""]]}}')
+    assert "own folder" in refusal(path)
+
+
+@pytest.mark.parametrize("compression", [zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED])
+def test_zip_archives(collection, tmp_path, compression):
+    collection()
+    for name, pattern in (("one.sigmf.zip", "a.*"), ("all.zip", "*.sigmf-*")):
+        with zipfile.ZipFile(tmp_path / name, "w", compression) as archive:
+            for path in tmp_path.glob(pattern):
+                archive.write(path, f"folder/{path.name}")
+    np.testing.assert_array_equal(rfsense.open(tmp_path / "one.sigmf.zip"), EXPECTED)
+    np.testing.assert_array_equal(rfsense.open(tmp_path / "all.zip"), [EXPECTED, -EXPECTED])
+    np.testing.assert_array_equal(rfsense.open(tmp_path / "all.zip", var="b"), -EXPECTED)
 
 
 def test_a_wrong_checksum_is_a_warning(pair):

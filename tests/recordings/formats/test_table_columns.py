@@ -77,6 +77,12 @@ def test_a_long_table_in_metres_with_i_and_q(opened):
         ("mag{}", "phase{}", abs(COMPLEX), np.angle(COMPLEX)),
         ("amp_{}", "phase_{}", abs(COMPLEX), np.angle(COMPLEX, deg=True)),
         ("Magnitude {} (dB)", "Angle {} (deg)", 20 * np.log10(abs(COMPLEX)), np.angle(COMPLEX, deg=True)),
+        ("Amplitude {} [V]", "Phase {} [rad]", abs(COMPLEX), np.angle(COMPLEX)),
+        ("S21 Magnitude {} (linear)", "S21 Phase {} (°)", abs(COMPLEX), np.angle(COMPLEX, deg=True)),
+        ("LogMag{}", "Phase{}", 20 * np.log10(abs(COMPLEX)), np.angle(COMPLEX, deg=True)),
+        ("Power {} (dBm)", "Phase {}", 20 * np.log10(abs(COMPLEX)), np.angle(COMPLEX)),
+        ("power{}", "phase{}", abs(COMPLEX) ** 2, np.angle(COMPLEX)),
+        ("r{}", "theta{}", abs(COMPLEX), np.angle(COMPLEX)),
     ],
 )
 def test_magnitude_and_phase_are_one_number(opened, size, phase, sizes, phases):
@@ -85,6 +91,13 @@ def test_magnitude_and_phase_are_one_number(opened, size, phase, sizes, phases):
     np.testing.assert_allclose(
         opened(f"{size},{phase}".format("", ""), np.c_[sizes[:, 0], phases[:, 0]]).read(), COMPLEX[:, 0]
     )
+
+
+def test_a_magnitude_below_zero_is_in_decibels_or_refused(opened):
+    decibels, phase = 20 * np.log10(abs(COMPLEX[:, 0])), np.angle(COMPLEX[:, 0])
+    np.testing.assert_allclose(opened("Magnitude,Phase", np.c_[decibels - 60, phase]), COMPLEX[:, 0] / 1000)
+    with pytest.raises(rfsense.InputError, match="below zero"):
+        opened("Magnitude,Phase", np.c_[decibels, phase])
 
 
 def test_a_phase_of_either_unit_is_refused(opened):

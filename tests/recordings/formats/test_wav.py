@@ -93,6 +93,46 @@ def test_tuning_and_time_from_sdr_programs(riff, opened):
     assert recording.center_frequency == 7.1e6
 
 
+def recorded(riff, path, auxi):
+    path.write_bytes(riff.file(riff.fmt(), riff.chunk(b"auxi", auxi), riff.chunk(b"data", DATA)))
+    return rfsense.open(path)
+
+
+@pytest.mark.parametrize(
+    ("name", "field", "tuning"),
+    [
+        ("x_5800000000Hz", 5_800_000_000 % 2**32, 5.8e9),
+        ("x_10.5GHz", 10_489_550_000 % 2**32, 10_489_550_000),
+        ("x_5800000kHz", 2**32 - 1, 5.8e9),
+        ("x_433MHz", 433_920_000, 433.92e6),
+    ],
+)
+def test_a_tuning_past_32_bits(riff, tmp_path, name, field, tuning):
+    assert recorded(riff, tmp_path / f"{name}.wav", struct.pack("<32xI32x", field)).center_frequency == tuning
+
+
+def test_a_high_tuning_is_written_too(tmp_path):
+    rfsense.recordings.write_recording(tmp_path / "x.wav", EXPECTED, sample_rate=1e3, center_frequency=5.8e9)
+    assert rfsense.open(tmp_path / "x.wav").center_frequency == 5.8e9
+    assert soundfile.info(tmp_path / "x.wav").frames == len(EXPECTED)
+
+
+def test_local_time_is_not_taken_for_utc(riff, tmp_path):
+    local, utc = (2023, 7, 1, 3, 14, 30, 5, 0), datetime(2023, 7, 3, 12, 30, 5, tzinfo=UTC)
+    sdrangel = struct.pack("<8H16xII124x", *local, 10**8, 48000)
+    assert recorded(riff, tmp_path / "rec0_2023-07-03T12_30_05_000.wav", sdrangel).start_time == utc
+    assert recorded(riff, tmp_path / "renamed.wav", sdrangel).start_time is None
+    other = struct.pack("<16HI128x", *local, *local, 10**8)
+    assert recorded(riff, tmp_path / "x_20230703_123005Z.wav", other).start_time == utc
+
+
+def test_sdr_console_gives_the_time(riff, tmp_path):
+    xml = '<?xml version="1.0"?><Definition RadioCenterFreq="10489550000" UTCSeconds="1579485024"/>'
+    recording = recorded(riff, tmp_path / "x.wav", xml.encode("utf-16-le"))
+    assert recording.center_frequency == 10_489_550_000
+    assert recording.start_time == datetime(2020, 1, 20, 1, 50, 24, tzinfo=UTC)
+
+
 def test_refusals(riff, opened):
     data = riff.chunk(b"data", DATA)
     for chunks, cause in [

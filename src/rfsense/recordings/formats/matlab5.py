@@ -55,24 +55,20 @@ def _unpacked(source: Source, top: list[_Element], order: str) -> Iterator[bytes
     total = 0
     for element in top:
         if element.kind != _COMPRESSED:
-            yield from _pieces(source, element.start - 8, element.size + 8)
+            yield from Extents(source, [(element.start - 8, element.size + 8)]).pieces()
             yield bytes(-element.size % 8)
             continue
         tag = zlib.decompressobj().decompress(source.read(element.start, 1024), 8)
         left = 8 + struct.unpack(order + "II", tag)[1]
         limits.check_expansion(source.size, total := total + left)
         padding, stream = bytes(-left % 8), zlib.decompressobj()
-        for packed in _pieces(source, element.start, element.size):
+        for packed in Extents(source, [(element.start, element.size)]).pieces():
             while left >= 0 and (data := stream.decompress(packed, CHUNK_BYTES)):
                 packed, left = stream.unconsumed_tail, left - len(data)
                 yield data
         if left:
             raise ValueError("a compressed variable does not have the size that it states")
         yield padding
-
-
-def _pieces(source: Source, start: int, size: int) -> Iterator[bytes]:
-    return (source.read(start + done, min(CHUNK_BYTES, size - done)) for done in range(0, size, CHUNK_BYTES))
 
 
 @dataclass

@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import itertools
 import math
-import struct
 from collections.abc import Iterator, Mapping
 from typing import IO, Any
 
@@ -14,14 +13,12 @@ from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 from rfsense.core.errors import InputError
-from rfsense.recordings import limits
+from rfsense.recordings import archives, limits
 from rfsense.recordings.faults import parsing
 from rfsense.recordings.recording import Recording
-from rfsense.recordings.source import Source, chunks_of, spooled
+from rfsense.recordings.source import Source
 from rfsense.recordings.stores import Derived, DiskArray, Extents, Key, Store, transposed
 from rfsense.recordings.variables import from_array, from_variables
-
-_LOCAL_HEADER = struct.Struct("<26xHH")
 
 
 def read_npy(source: Source, var: str | None) -> Recording:
@@ -90,8 +87,6 @@ def _array(extents: Extents, shape: tuple[int, ...], is_fortran: bool, dtype: np
 def _member(
     source: Source, member: Any, start: int, header: tuple[tuple[int, ...], bool, np.dtype[Any]]
 ) -> Store:
-    import zipfile
-
     shape, _, dtype = header
     size = math.prod(shape) * dtype.itemsize
     if start + size > member.file_size:
@@ -99,12 +94,7 @@ def _member(
 
     @functools.cache
     def contents() -> Store:
-        if member.compress_type == zipfile.ZIP_STORED:
-            lengths = _LOCAL_HEADER.unpack(source.read(member.header_offset, _LOCAL_HEADER.size))
-            offset = member.header_offset + _LOCAL_HEADER.size + sum(lengths)
-            return _array(Extents(source, [(offset + start, size)]), *header)
-        with source.open() as file, zipfile.ZipFile(file) as archive, archive.open(member) as stream:
-            return _array(Extents(spooled(source.path, chunks_of(stream)), [(start, size)]), *header)
+        return _array(archives.zip_member(source, member).within(start, size), *header)
 
     def read(key: Key) -> Any:
         with parsing(".npz"):

@@ -1,4 +1,4 @@
-"""SigMF: a pair of files or an archive, in every datatype, with channels, captures and foreign datasets."""
+"""SigMF: a pair of files, in every datatype, with channels, captures and foreign datasets."""
 
 from __future__ import annotations
 
@@ -9,29 +9,37 @@ import re
 from collections.abc import Iterable
 from dataclasses import replace
 from datetime import UTC, datetime
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from rfsense.core.errors import InputError
 from rfsense.recordings import limits
-from rfsense.recordings.coding import full_scale_coding
+from rfsense.recordings.captures import at_one_rate
+from rfsense.recordings.coding import full_scale_coding, narrow_coding
 from rfsense.recordings.faults import parsing
 from rfsense.recordings.formats import raw
 from rfsense.recordings.recording import Capture, Recording
-from rfsense.recordings.source import CHUNK_BYTES, COMPRESSORS, Source, file_source
+from rfsense.recordings.source import COMPRESSORS, file_source
 from rfsense.recordings.stores import Extents, interleaved
 
 META, DATA, ARCHIVE = ".sigmf-meta", ".sigmf-data", ".sigmf"
+COLLECTION = ".sigmf-collection"
 EXTENSION = "rfsense"
+SDRANGEL_RATE = "sdrangel:sample_rate"
+#: Extensions that only describe the samples, or that we follow, so that it does not matter if a file requires them.
+_UNDERSTOOD = re.compile(
+    rf"{EXTENSION}|sdrangel|adsb|antenna|capture_details|signal|spatial|traceability|wifi"
+    r"|ntia-(core|diagnostics|emitter|environment|location|scos|sensor|waveform)"
+)
 CHECKSUM_BYTES = 64 << 20
 _DATATYPE = re.compile(r"([cr])(f16|f32|f64|[iu](?:8|16|32|64))(?:_([lb])e)?")
 
 
 def stem_of(path: Path) -> Path:
     """The name of a recording without any of SigMF's extensions."""
-    return path.with_name(re.sub(r"(?i)(?<=.)\.sigmf(-meta|-data)?(\.gz|\.bz2|\.xz)?$", "", path.name))
+    return path.with_name(re.sub(r"(?i)(?<=.)\.sigmf(-meta|-data)?(\.gz|\.bz2|\.xz|\.zip)?$", "", path.name))
 
 
 def find_part(path: Path, suffix: str) -> Path | None:
@@ -51,7 +59,7 @@ def files_of(path: Path) -> list[Path]:
     return files
 
 
-def read_pair(path: Path, raw_format: str | None = None) -> Recording:
+def read_pair(path: Path, raw_format: str | None = None, var: str | None = None) -> Recording:
     """Open the recording that ``path`` is one half of. ``raw_format`` overrides the stated datatype."""
     is_meta = META in path.name.lower()
     meta_path = path if is_meta else find_part(path, META)
@@ -64,48 +72,25 @@ def read_pair(path: Path, raw_format: str | None = None) -> Recording:
     document = _document_at(meta_path, warnings)
     data_path = _dataset_path(meta_path, document["global"]) if is_meta else path
     data = file_source(data_path, warnings)
-    recording = _recording(document, data, (0, data.size), raw_format)
+    recording = from_document(document, Extents(data, [(0, data.size)]), raw_format, var)
     return replace(recording, paths=(meta_path, data_path), warnings=warnings + recording.warnings)
-
-
-def read_archive(source: Source, var: str | None) -> Recording:
-    """Open a tar archive in place. ``var`` names the recording if it holds several."""
-    import tarfile
-
-    members: dict[str, tuple[int, int]] = {}
-    with source.open() as file, parsing("SigMF archive"), tarfile.open(fileobj=file, mode="r:") as archive:
-        for count, member in enumerate(archive):
-            limits.check_limit("archive members", count, limits.MAX_CHUNKS, "unpack the archive")
-            if (
-                member.isfile()
-                and not member.issparse()
-                and not PurePosixPath(member.name).name.startswith("._")
-            ):
-                members[member.name] = member.offset_data, member.size
-    stems = [name.removesuffix(META) for name in members if name.endswith(META)]
-    if not stems:
-        raise InputError(f"the archive holds no {META} file; unpack it and give the recording inside")
-    chosen = [stem for stem in stems if var in (None, stem, PurePosixPath(stem).name)]
-    if len(chosen) != 1:
-        raise InputError(f"the archive holds the recordings {', '.join(stems[:20])}; choose one with `var`")
-    document = _document(Extents(source, [members[chosen[0] + META]]))
-    dataset = document["global"].get("core:dataset")
-    names = (chosen[0] + DATA, str(PurePosixPath(chosen[0]).parent / str(dataset)))
-    span = next((members[name] for name in names if name in members), None)
-    if span is None:
-        raise InputError(f"the archive lacks {chosen[0]}{DATA}; pack it again with its samples")
-    return _recording(document, source, span, None)
 
 
 def _document_at(path: Path, warnings: list[str]) -> dict[str, Any]:
     source = file_source(path, warnings)
-    return _document(Extents(source, [(0, source.size)]))
+    return parse_document(Extents(source, [(0, source.size)]))
 
 
-def _document(text: Extents) -> dict[str, Any]:
+def parse_json(text: Extents) -> Any:
+    """The JSON value in ``text``."""
     limits.check_limit("bytes of metadata", text.size, limits.MAX_METADATA_BYTES, "remove some annotations")
     with parsing("SigMF metadata"):
-        document = json.loads(text.read(0, text.size).tobytes())
+        return json.loads(text.read(0, text.size).tobytes())
+
+
+def parse_document(text: Extents) -> dict[str, Any]:
+    """The metadata of one recording, with lists of captures and annotations."""
+    document = parse_json(text)
     if not isinstance(document, dict) or not isinstance(document.get("global"), dict):
         raise InputError('the SigMF metadata have no "global" object; add one that gives "core:datatype"')
     for section in ("captures", "annotations"):
@@ -128,13 +113,16 @@ def _dataset_path(meta_path: Path, settings: dict[str, Any]) -> Path:
     return found
 
 
-def _recording(
-    document: dict[str, Any], data: Source, span: tuple[int, int], raw_format: str | None
+def from_document(
+    document: dict[str, Any], data: Extents, raw_format: str | None, var: str | None
 ) -> Recording:
+    """The recording that ``document`` describes. ``var`` picks a part, if the rate changes."""
     settings = document["global"]
-    dtype, is_iq = (
-        (raw.DTYPES[raw_format], True) if raw_format else parse_datatype(settings.get("core:datatype"))
-    )
+    if raw_format:
+        dtype, is_iq = raw.DTYPES[raw_format], raw_format in raw.COMPLEX
+    else:
+        _check_extensions(settings.get("core:extensions"))
+        dtype, is_iq = parse_datatype(settings.get("core:datatype"))
     channels = _count(settings, "core:num_channels", 1, least=1)
     limits.check_limit("channels", channels, limits.MAX_CHANNELS, "correct core:num_channels")
     origin = first_index(document)
@@ -142,8 +130,9 @@ def _recording(
     if starts != sorted(starts):
         raise InputError("the captures are not in order of core:sample_start; sort them")
     warnings: list[str] = []
-    extents = _extents(document, starts, data, span, channels * dtype.itemsize * (1 + is_iq))
-    coding = full_scale_coding(dtype)
+    extents = _extents(document, starts, data, channels * dtype.itemsize * (1 + is_iq))
+    is_narrow = dtype.str[1:] == "i4" and settings.get("sdrangel:rx_bits") == 24
+    coding = narrow_coding(24) if is_narrow else full_scale_coding(dtype)
     recording = Recording(
         format="sigmf",
         store=interleaved(extents, dtype, channels, is_iq, warnings),
@@ -156,15 +145,39 @@ def _recording(
         warnings=warnings,
         sigmf=document,
     )
-    _check_against_data(recording, document, Extents(data, [span]))
-    return recording
+    _check_against_data(recording, document, data)
+    rates = [_number(capture, SDRANGEL_RATE, positive=True) for capture in document["captures"]]
+    return at_one_rate(recording, dict(zip(starts, rates, strict=True)), var) if any(rates) else recording
+
+
+def _check_extensions(declared: Any) -> None:
+    for extension in declared if isinstance(declared, list) else ():
+        is_required = isinstance(extension, dict) and extension.get("optional") is False
+        if is_required and not _UNDERSTOOD.fullmatch(str(extension.get("name"))):
+            raise InputError(
+                f"it requires the SigMF extension {extension.get('name')!r:.40}, which rfsense does not know and "
+                "which may change what the samples mean; if they are plain samples, give their `format`"
+            )
+
+
+def stream_offset(document: dict[str, Any]) -> int:
+    """The place of the first sample in a stream that was split over several files."""
+    return _count(document["global"], "core:offset", 0)
 
 
 def first_index(document: dict[str, Any]) -> int:
     """The index that the metadata give to the first sample: ``core:offset``, if the captures heed it."""
-    offset = _count(document["global"], "core:offset", 0)
+    offset = stream_offset(document)
     heeded = all(_count(capture, "core:sample_start", offset) >= offset for capture in document["captures"])
     return offset if heeded else 0
+
+
+def first_annotated_index(document: dict[str, Any]) -> int:
+    """Like `first_index`, for the annotations: some writers heed the offset in only one of the two lists."""
+    offset = stream_offset(document)
+    starts = (annotation.get("core:sample_start") for annotation in document["annotations"])
+    heeded = {start >= offset for start in starts if isinstance(start, int | float)} if offset else set()
+    return offset * heeded.pop() if len(heeded) == 1 else first_index(document)
 
 
 def parse_datatype(datatype: Any) -> tuple[np.dtype[Any], bool]:
@@ -208,11 +221,10 @@ def _count(fields: dict[str, Any], key: str, default: int, least: int = 0) -> in
     return fields[key] if isinstance(fields[key], int) else int(number)
 
 
-def _extents(
-    document: dict[str, Any], starts: list[int], data: Source, span: tuple[int, int], frame_bytes: int
-) -> Extents:
+def _extents(document: dict[str, Any], starts: list[int], data: Extents, frame_bytes: int) -> Extents:
     """The bytes that are samples: all but each capture's header and the trailing bytes."""
-    position, end = span[0], sum(span) - _count(document["global"], "core:trailing_bytes", 0)
+    ((position, size),) = data.stretches
+    end = position + size - _count(document["global"], "core:trailing_bytes", 0)
     stretches, done = [], 0
     for index, (capture, start) in enumerate(zip(document["captures"], starts, strict=True)):
         length = (start - done) * frame_bytes if index else 0
@@ -221,16 +233,16 @@ def _extents(
         done += length // frame_bytes
     if position > end:
         raise InputError(
-            f"the captures, header and trailing bytes need more than the {span[1]:,} bytes of data; "
+            f"the captures, header and trailing bytes need more than the {size:,} bytes of data; "
             "check core:datatype, and that the two files belong together"
         )
-    return Extents(data, [*stretches, (position, end - position)])
+    return Extents(data.source, [*stretches, (position, end - position)])
 
 
 def _captures(
     entries: Iterable[dict[str, Any]], starts: list[int], warnings: list[str]
 ) -> tuple[Capture, ...]:
-    captures = {0: Capture(0)}
+    captures, behind = {0: Capture(0)}, None
     for entry, start in zip(entries, starts, strict=True):
         time = None
         if stamp := entry.get("core:datetime"):
@@ -240,7 +252,13 @@ def _captures(
             except (TypeError, ValueError, OverflowError):
                 time = None
                 warnings.append(f"core:datetime {stamp!r:.40} is not an ISO 8601 time and was ignored")
-        captures[start] = Capture(start, _number(entry, "core:frequency"), time)
+        lost = 0
+        if entry.get("core:global_index") is not None:
+            earlier, behind = behind, _count(entry, "core:global_index", 0) - start
+            lost = max(behind - earlier, 0) if earlier is not None else 0
+        elif behind is None:
+            behind = _count(entry, "core:sample_start", start) - start
+        captures[start] = Capture(start, _number(entry, "core:frequency"), time, lost)
     return tuple(captures.values())
 
 
@@ -252,7 +270,7 @@ def _check_against_data(recording: Recording, document: dict[str, Any], dataset:
             "check core:datatype, and that the two files belong together"
         )
     last = document["annotations"][-1].get("core:sample_start") if document["annotations"] else None
-    if isinstance(last, int) and last - first_index(document) > samples:
+    if isinstance(last, int) and last - first_annotated_index(document) > samples:
         recording.warnings.append(
             f"an annotation starts after the last of the {samples:,} samples: the data may be cut short"
         )
@@ -261,8 +279,8 @@ def _check_against_data(recording: Recording, document: dict[str, Any], dataset:
         import hashlib
 
         digest = hashlib.sha512()
-        for position in range(0, dataset.size, CHUNK_BYTES):
-            digest.update(dataset.read(position, min(CHUNK_BYTES, dataset.size - position)).data)
+        for piece in dataset.pieces():
+            digest.update(piece)
         if digest.hexdigest() != str(checksum).lower():
             recording.warnings.append(
                 "the data do not match the checksum core:sha512: they were changed or cut"

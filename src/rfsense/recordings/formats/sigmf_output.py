@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import json
+import keyword
+import re
 import tempfile
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import UTC
@@ -22,6 +24,14 @@ from rfsense.recordings.recording import Capture
 
 VERSION = "1.2.0"
 _OWN_EXTENSION = {"name": EXTENSION, "version": "1.0.0", "optional": True}
+_CPP_KEYWORDS = """
+    alignas alignof and_eq asm auto bitand bitor bool case catch char char8_t char16_t char32_t compl concept const
+    const_cast consteval constexpr constinit co_await co_return co_yield decltype default delete do double
+    dynamic_cast enum explicit export extern false float friend goto inline int long mutable namespace new noexcept
+    not_eq nullptr operator or_eq private protected public register reinterpret_cast requires short signed sizeof
+    static static_assert static_cast struct switch template this thread_local throw true typedef typeid typename
+    union unsigned using virtual void volatile wchar_t xor xor_eq
+"""
 #: Numbers as they go into the file, with a last axis of I/Q pairs if the flag is set.
 Stored = tuple[NDArray[Any], bool]
 
@@ -30,17 +40,37 @@ def new_document(
     sample_rate: float | None, captures: Sequence[Capture], metadata: Mapping[str, Any]
 ) -> dict[str, Any]:
     """Start a metadata document. Names without a namespace go into our own, optional, extension."""
-    settings = {key if ":" in key else f"{EXTENSION}:{key}": plain(value) for key, value in metadata.items()}
-    if any(key.startswith(f"{EXTENSION}:") for key in settings):
-        settings["core:extensions"] = [_OWN_EXTENSION]
+    settings: dict[str, Any] = {}
+    for name, value in metadata.items():
+        key = _field_name(name)
+        while key in settings:
+            key += "_"
+        settings[key] = plain(value)
+    if namespaces := sorted({key.partition(":")[0] for key in settings} - {"core"}):
+        settings.setdefault("core:extensions", [_OWN_EXTENSION | {"name": name} for name in namespaces])
     if sample_rate is not None:
         settings["core:sample_rate"] = float(sample_rate)
     settings["core:version"] = VERSION
     return {
         "global": settings,
-        "captures": [capture_entry(capture) for capture in captures],
+        "captures": _capture_entries(captures),
         "annotations": [],
     }
+
+
+def _field_name(name: str) -> str:
+    """SigMF's names are ASCII identifiers in a namespace, and no keyword of Python or C++."""
+    namespace, _, field = (
+        name.partition(":") if re.match(r"[A-Za-z][\w-]*:\S", name, re.ASCII) else (EXTENSION, "", name)
+    )
+    field = (
+        re.sub(r"\W+", "_", field, flags=re.ASCII).strip("_")
+        if not (field.isascii() and field.isidentifier())
+        else field
+    )
+    if not field.isidentifier():
+        field = f"_{field}"
+    return f"{namespace}:{field}{'_' * (keyword.iskeyword(field) or field in _CPP_KEYWORDS.split())}"
 
 
 def add_own_field(settings: dict[str, Any], key: str, value: Any) -> None:
@@ -74,14 +104,20 @@ def _stored_document(path: Path) -> JsonValue:
         return json.load(archive.extractfile(member))  # type: ignore[arg-type]
 
 
-def capture_entry(capture: Capture) -> dict[str, Any]:
-    """The entry of ``captures`` for one capture."""
-    entry: dict[str, Any] = {"core:sample_start": capture.sample_start}
-    if capture.center_frequency is not None:
-        entry["core:frequency"] = float(capture.center_frequency)
-    if capture.start_time is not None:
-        entry["core:datetime"] = plain(capture.start_time.astimezone(UTC))
-    return entry
+def _capture_entries(captures: Sequence[Capture]) -> list[dict[str, Any]]:
+    entries, lost = [], 0
+    has_gaps = any(capture.lost_samples for capture in captures)
+    for capture in captures:
+        lost += capture.lost_samples
+        entry: dict[str, Any] = {"core:sample_start": capture.sample_start}
+        if has_gaps:
+            entry["core:global_index"] = capture.sample_start + lost
+        if capture.center_frequency is not None:
+            entry["core:frequency"] = float(capture.center_frequency)
+        if capture.start_time is not None:
+            entry["core:datetime"] = plain(capture.start_time.astimezone(UTC))
+        entries.append(entry)
+    return entries
 
 
 def as_stored(samples: NDArray[Any]) -> Stored:

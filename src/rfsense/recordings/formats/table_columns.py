@@ -19,9 +19,14 @@ _ASIDE = re.compile(
     r"(?<![a-z])(temp|temperature|count|counter|cnt|seq|sequence|tick|ticks|time|timestamp|epoch|millis|micros"
     r"|humidity|battery|label)(?![a-z])"
 )
-_MAGNITUDE = re.compile(r"(?<![a-z])(magnitude|mag|amplitude|ampl|amp|abs)(?![a-z])")
-_PHASE = re.compile(r"(?<![a-z])(phase|pha|ph|phi|angle|arg)(?![a-z])")
-_UNIT = re.compile(r"(?<![a-z])(db|dbm|deg|degrees|rad|radians)(?![a-z])|°")
+_MAGNITUDE = re.compile(
+    r"(?<![a-z])((log|lin) ?mag|magnitude|magn?|amplitude|ampl?|abs|envelope|level|gain|power|pwr|r|rho)(?![a-z])"
+)
+_PHASE = re.compile(r"(?<![a-z])(phase|pha|ph|phi|angle|ang|arg|theta)(?![a-z])")
+_DECIBELS = re.compile(r"(?<![a-z])(d ?b(m|w|v|uv|µv|fs)?|log ?mag)(?![a-z])")
+_POWER = re.compile(r"(?<![a-z])(power|pwr)(?![a-z])")
+_ANGLE_UNIT = re.compile(r"(?<![a-z])(deg|degrees?|rad|radians?)(?![a-z])|°")
+_LINEAR_UNIT = re.compile(r"(?<![a-z])([muµ]?[vw]|volts?|lin|linear)(?![a-z])")
 _BIN = re.compile(
     r"(range|distance|bin|cell|gate|tap|point|subcarrier|col|column)( (bin|index|idx|no|id|m|cm|mm))*"
 )
@@ -30,17 +35,35 @@ _FEWEST_IN_FAMILY = 4
 
 
 @dataclass(frozen=True)
+class Polar:
+    """The units of a magnitude and a phase. Decibels are the same number for an amplitude and for its power."""
+
+    in_decibels: bool
+    is_power: bool
+    in_degrees: bool
+
+    def cartesian(self, pairs: NDArray[Any]) -> NDArray[Any]:
+        """Pairs of magnitude and phase as I and Q."""
+        size, phase = pairs[..., 0], np.radians(pairs[..., 1]) if self.in_degrees else pairs[..., 1]
+        with np.errstate(all="ignore"):  # what is not finite is refused with its index
+            if self.in_decibels:
+                size = 10 ** (size / 20)
+            elif self.is_power:
+                size = np.sqrt(size)
+            return np.stack([size * np.cos(phase), size * np.sin(phase)], axis=-1)
+
+
+@dataclass(frozen=True)
 class Columns:
     """How rows of numbers become samples.
 
     `kept` has the columns of real samples, or a pair of columns for each complex one. A pair is I and Q unless
-    `polar` gives whether its magnitude is in decibels and its phase in degrees. `left_out` names the measurements
-    beside the samples.
+    `polar` gives the units of its magnitude and phase. `left_out` names the measurements beside the samples.
     """
 
     kept: NDArray[Any]
     clock: Clock | None = None
-    polar: tuple[bool, bool] | None = None
+    polar: Polar | None = None
     left_out: list[str] = field(default_factory=list)
 
     def samples(self, values: NDArray[Any]) -> NDArray[Any]:
@@ -49,12 +72,7 @@ class Columns:
             return values
         chosen = values[:, self.kept]
         if self.polar is not None:
-            size, phase = chosen[..., 0], chosen[..., 1]
-            size, phase = (
-                10 ** (size / 20) if self.polar[0] else size,
-                np.radians(phase) if self.polar[1] else phase,
-            )
-            chosen = np.stack([size * np.cos(phase), size * np.sin(phase)], axis=-1)
+            chosen = self.polar.cartesian(chosen)
         return chosen[:, 0] if self.kept.shape == (1, 2) else chosen
 
 
@@ -77,7 +95,7 @@ def find_columns(values: NDArray[Any], names: list[str] | None, var: str | None)
             # They must be all of the columns, or the only such pair of a few.
             if pairs and (2 * len(pairs) == len(kept) or (len(pairs) == 1 and len(kept) <= 8)):
                 joined = np.array([[position[name] for name in pair] for pair in pairs])
-                polar = _polar_units(*pairs[0], values[:, joined[:, 1]]) if is_polar else None
+                polar = _polar_units(*pairs[0], values[:, joined]) if is_polar else None
                 return Columns(joined, clock, polar, left_out)
     return Columns(np.array(kept), clock, None, left_out)
 
@@ -142,22 +160,30 @@ def _measured(columns: list[int], names: list[str]) -> list[int]:
 
 def _polar_pairs(names: list[str]) -> list[tuple[str, str]]:
     def stem(name: str, kind: re.Pattern[str]) -> str:
-        return "".join(_UNIT.sub("", kind.sub("", words(name))).split())
+        rest = words(name)
+        for part in (kind, _DECIBELS, _ANGLE_UNIT, _LINEAR_UNIT):
+            rest = part.sub("", rest)
+        return "".join(rest.split())
 
     phases = {stem(name, _PHASE): name for name in names if _PHASE.search(words(name))}
     sizes = {stem(name, _MAGNITUDE): name for name in names if _MAGNITUDE.search(words(name))}
-    return [(name, phases[key]) for key, name in sizes.items() if key in phases]
+    if len(names) == 2 and len(sizes) == len(phases) == 1:  # whatever else their names say
+        sizes = dict(zip(phases, sizes.values(), strict=True))
+    return [(name, phases[key]) for key, name in sizes.items() if phases.get(key, name) != name]
 
 
-def _polar_units(size: str, phase: str, phases: NDArray[Any]) -> tuple[bool, bool]:
-    """Whether magnitudes are in decibels and phases in degrees. Unwrapped radians never jump by more than π."""
-    in_decibels, unit = bool(_UNIT.search(words(size))), _UNIT.search(words(phase))
-    if unit:
-        return in_decibels, not unit[0].startswith("rad")
-    largest = np.abs(phases).max()
-    if 2 * np.pi + 0.01 < largest <= 360 and np.abs(np.diff(phases, axis=0)).max(initial=0) <= np.pi + 0.01:
+def _polar_units(size: str, phase: str, pairs: NDArray[Any]) -> Polar:
+    """The units that the names state, or else that the values allow. Unwrapped radians never jump by more than π."""
+    sizes, phases = pairs[..., 0], pairs[..., 1]
+    in_decibels = bool(_DECIBELS.search(words(size)) or sizes.max() < 0)
+    if sizes.min() < 0 and not in_decibels and not _LINEAR_UNIT.search(words(size)):
+        raise InputError(f"{size} has values below zero; end its name in (dB) or (linear)")
+    in_degrees = bool(2 * np.pi + 0.01 < np.abs(phases).max() <= 360)
+    if unit := _ANGLE_UNIT.search(words(phase)):
+        in_degrees = not unit[0].startswith("rad")
+    elif in_degrees and np.abs(np.diff(phases, axis=0)).max(initial=0) <= np.pi + 0.01:
         raise InputError(f"{phase} may be in degrees or in radians; end its name in (deg) or (rad)")
-    return in_decibels, bool(2 * np.pi + 0.01 < largest <= 360)
+    return Polar(in_decibels, bool(_POWER.search(words(size))), in_degrees)
 
 
 def _column(name: str, names: list[str] | None) -> int:

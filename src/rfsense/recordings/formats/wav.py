@@ -11,7 +11,7 @@ import re
 import struct
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import IO, Any
 
 import numpy as np
@@ -19,7 +19,9 @@ from numpy.typing import NDArray
 
 from rfsense.core.errors import InputError
 from rfsense.recordings import limits
+from rfsense.recordings.captures import unix_time
 from rfsense.recordings.coding import Coding, full_scale_coding
+from rfsense.recordings.names import NameHints, hints_in_name
 from rfsense.recordings.recording import Capture, Recording
 from rfsense.recordings.source import Source
 from rfsense.recordings.stores import Derived, Extents, Key, Store, interleaved
@@ -31,6 +33,7 @@ _USUAL_CHUNKS = re.compile(rb"fmt |data|LIST|JUNK|junk|auxi|kiwi|fact|bext|cue |
 _PADDING_BYTES = 4096
 _TRAILER = re.compile(rb"TAG|ID3|\x00{1,%d}\Z" % _PADDING_BYTES)
 _TAIL_BYTES = 64 << 10
+_LEAST_ZONE_OFFSET = timedelta(minutes=29)
 _TYPES = {
     (_PCM, 1): "u1",
     (_PCM, 2): "i2",
@@ -141,7 +144,7 @@ def read(source: Source, var: str | None) -> Recording:
         coding=coding,
         full_scale=1.0 if coding else None,
         sample_rate=float(rate) or None,
-        captures=(_capture(chunks.bodies.get(b"auxi", b"")),),
+        captures=(_capture(chunks.bodies.get(b"auxi", b""), rate, hints_in_name(source.path, is_raw=False)),),
         warnings=chunks.warnings,
     )
 
@@ -176,17 +179,43 @@ def _widened(store: Store, order: str) -> Store:
     return Derived(store.shape, np.dtype(order + "i4"), read)
 
 
-def _capture(auxi: bytes) -> Capture:
-    """Tuning and time from an ``auxi`` chunk: binary for SDR#, SDRuno and HDSDR, XML for SDR Console."""
-    if found := re.search(rb'RadioCenterFreq="(\d{1,12})"', auxi.replace(b"\0", b"")):
-        return Capture(0, float(found[1]) or None)
-    if len(auxi) < 36 or auxi.startswith((b"<", b"\xff\xfe")):
+def _capture(auxi: bytes, rate: int, named: NameHints) -> Capture:
+    """Tuning and time from an ``auxi`` chunk: XML for SDR Console, binary for SDR#, SDRuno, HDSDR and SDRangel."""
+    text = auxi.replace(b"\0", b"")
+    if text.startswith((b"<", b"\xff\xfe")) or b"RadioCenterFreq" in text:
+        tuning = re.search(rb'\bRadioCenterFreq="(\d{1,12}(\.\d+)?)"', text)
+        seconds = re.search(rb'\bUTCSeconds="([1-9]\d{0,9})"', text)
+        return Capture(
+            0, float(tuning[1]) or None if tuning else None, unix_time(int(seconds[1])) if seconds else None
+        )
+    if len(auxi) < 36:
         return Capture(0)
-    year, month, _, day, hour, minute, second, millisecond, frequency = struct.unpack_from("<8H16xI", auxi)
-    time = None
+    (tuning_field,) = struct.unpack_from("<I", auxi, 32)
+    return Capture(
+        0, _unwrapped(tuning_field, named.center_frequency), _start_time(auxi, rate, named.start_time)
+    )
+
+
+def _unwrapped(stated: int, named: float | None) -> float | None:
+    """The field has 32 bits. Past 4.29 GHz the name says how often it wrapped, or else replaces it."""
+    if named is None or named < _WRAP:
+        return float(stated) or None
+    unwrapped = stated + round((named - stated) / _WRAP) * _WRAP
+    return float(unwrapped) if abs(unwrapped / named - 1) < 0.01 else named
+
+
+def _start_time(auxi: bytes, rate: int, named: datetime | None) -> datetime | None:
+    """The chunk's time has no zone. It is UTC, unless the name's UTC shows otherwise or SDRangel wrote it.
+
+    SDRangel writes local time, and is known by a stop time that stays empty and by the sample rate after the tuning.
+    """
+    if auxi[16:32] == bytes(16) and auxi[36:40] == struct.pack("<I", rate):
+        return None
+    year, month, _, day, hour, minute, second, millisecond = struct.unpack_from("<8H", auxi)
     with contextlib.suppress(ValueError):
         time = datetime(year, month, day, hour, minute, second, 1000 * millisecond, UTC)
-    return Capture(0, float(frequency) or None, time)
+        return named if named and abs(time - named) > _LEAST_ZONE_OFFSET else time
+    return None
 
 
 def write(file: IO[bytes], blocks: Iterable[NDArray[Any]], rate: float | None, capture: Capture) -> None:
@@ -210,6 +239,9 @@ def _header(size: int, channels: int, rate: int, capture: Capture) -> bytes:
     frequency = round(capture.center_frequency or 0)
     if 0 < frequency < _WRAP:
         chunks += struct.pack("<4sI32xI32x", b"auxi", 68, frequency)
+    elif frequency > 0:  # only SDR Console's form of the chunk has room
+        xml = f'<?xml version="1.0"?><SDR-XML-Root><Definition RadioCenterFreq="{frequency}"/></SDR-XML-Root>'
+        chunks += struct.pack("<4sI", b"auxi", 2 * len(xml)) + xml.encode("utf-16-le")
     total = 48 + len(chunks) + size
     if total < _WRAP - 1:  # the JUNK chunk keeps room for ds64
         start = struct.pack("<4sI4s4sI28x", b"RIFF", total, b"WAVE", b"JUNK", 28)
