@@ -187,6 +187,14 @@ def test_a_page_says_when_it_has_no_room_for_every_input(cli, capture, monkeypat
     assert "Only the first 1" in Path("page.html").read_text(encoding="utf-8")
 
 
+@pytest.mark.slow
+def test_cached_code_runs_without_loading_the_compiler(folder):
+    Path("kernels.py").write_text(KERNEL + 'print("numba.np.linalg" in sys.modules)')
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(folder / "cache")}
+    runs = [finished([sys.executable, "kernels.py", "f8"], env=environment) for _ in range(2)]
+    assert [run.stdout.split() for run in runs] == [["3.0", "0", "True"], ["3.0", "1", "False"]]
+
+
 def test_whatever_is_wrong_with_the_compile_cache_costs_one_compilation(folder):
     def totals(*kinds, cache="cache", **settings):
         environment = os.environ | {

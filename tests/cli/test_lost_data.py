@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import typer
 
-from rfsense.cli.commands import app, run
+from rfsense.cli.commands import application, run
 from rfsense.cli.options import OUTPUTS
 from rfsense.learning import save_model
 from rfsense.recordings import write_recording
@@ -59,7 +59,7 @@ def contents(folder):
 
 
 def commands(group=None, words=()):
-    for name, command in (group or typer.main.get_command(app)).commands.items():
+    for name, command in (group or typer.main.get_command(application())).commands.items():
         if hasattr(command, "commands"):
             yield from commands(command, (*words, name))
         elif "simulate" not in words:

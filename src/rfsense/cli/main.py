@@ -1,11 +1,15 @@
 """The process of the `rfsense` command: how it starts and ends. It imports little, so that it is soon in charge."""
 
+import gc
 import os
 import sys
+import threading
 import warnings
 
 from rfsense.cli.interrupts import interrupts
 from rfsense.cli.status import status
+
+_START_UP_S = 1.0
 
 
 def main() -> None:
@@ -13,6 +17,7 @@ def main() -> None:
     code = 0
     try:
         interrupts.watch()
+        _put_off_garbage_collection()
         _prepare_streams()
         status.start()
         from rfsense.cli.commands import run
@@ -24,7 +29,16 @@ def main() -> None:
     finally:
         status.stop()
     _release_streams()
+    gc.freeze()  # or Python would search every library for cycles once more, on its way out
     sys.exit(interrupts.status or code)
+
+
+def _put_off_garbage_collection() -> None:
+    """Importing libraries makes many objects and no garbage, and searching them takes a fifth of a short command."""
+    gc.disable()
+    timer = threading.Timer(_START_UP_S, gc.enable)
+    timer.daemon = True
+    timer.start()
 
 
 def _prepare_streams() -> None:

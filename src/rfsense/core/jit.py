@@ -6,6 +6,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 from numba.core.sigutils import normalize_signature
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -18,8 +19,11 @@ class _SharedCache(FunctionCache):  # type: ignore[misc]
     """Numba's disk cache, made safe to share: whatever is wrong with it costs one compilation, not the run."""
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
+        # Numba's own method first imports and registers all that it could compile, which takes longer than most
+        # commands. Compiled code needs only its runtime; a compilation does the rest for itself.
+        rtsys.initialize(target_context)
         try:
-            loaded = super().load_overload(sig, target_context)
+            loaded = self._load_overload(sig, target_context)
         except Exception:  # unpickling a damaged file can raise anything
             self._forget()
             return None
