@@ -74,12 +74,6 @@ class NoiseModel:
         first, last = round((low + 0.5) * BINS), round((high + 0.5) * BINS)
         return float(self.floor.take(range(first, last + 1), mode="wrap").sum()) / (last + 1 - first)
 
-    def mean_gain(self, start: float, stop: float) -> float:
-        """The mean gain from one sample to another."""
-        first = min(max(int(start / ROW_SAMPLES), 0), len(self.gain) - 1)
-        gain = self.gain[first : int(stop / ROW_SAMPLES) + 1]
-        return float(gain.sum()) / len(gain)
-
 
 def learn_noise(
     rows: Array, brief: Array, is_live: Array, least: float, is_real: bool, prior: NoiseModel | None

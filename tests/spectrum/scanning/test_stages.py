@@ -7,9 +7,10 @@ from scipy import signal
 from rfsense.noise.spectrogram import BINS, NoiseModel
 from rfsense.signals import complex_noise
 from rfsense.spectrum.scanning import cusum, keying, seeds
+from rfsense.spectrum.scanning.box import Box
 from rfsense.spectrum.scanning.conditioning import BLOCK, condition
 from rfsense.spectrum.scanning.fitting import fit
-from rfsense.spectrum.scanning.growth import Box, Seed, settle
+from rfsense.spectrum.scanning.growth import ROUNDS, settle
 from rfsense.spectrum.scanning.search import search
 from rfsense.spectrum.scanning.settings import Settings
 from rfsense.spectrum.scanning.spectrograms import Spectrograms, Workspace
@@ -25,7 +26,8 @@ def pairs(samples):
 def window_of(samples):
     """Spectrograms whose noise is known to be white and of unit power."""
     window, ones = Spectrograms(pairs(samples), samples.shape[-1], Workspace()), np.ones(BINS)
-    window.noise = NoiseModel(ones, 0 * ones, 0 * ones, ones, np.ones(samples.shape[-1] // 1024))
+    noise = NoiseModel(ones, 0 * ones, 0 * ones, ones, np.ones(samples.shape[-1] // 1024))
+    window.expect(noise, np.zeros(1, bool), SETTINGS)
     return window
 
 
@@ -38,8 +40,7 @@ def with_signal(rng, start, waveform, frequency, length=100_003):
 
 
 def seeded(window, time, frequency, size=4096):
-    seed = Seed(size, time, time + size, frequency - 2 / size, frequency + 2 / size, 1e3)
-    return Box.around(seed, window, SETTINGS)
+    return window, Box.around(size, time, time + size, frequency - 2 / size, frequency + 2 / size, 1e3)
 
 
 @pytest.mark.parametrize("block", [999, 65_536, 1_000_000])
@@ -131,29 +132,31 @@ def test_growth_crosses_only_the_gaps_that_it_may(bridge, expected):
     power[40:60] = power[70:91] = 50
     profile = np.array([8 * power, np.full(131, 8), np.full(131, 8)], np.float32)
     first, stop, is_early, is_late, level, pulses, *_ = cusum.grow(
-        profile, (45, 47), (45, 47), float(bridge), 0.0
+        profile, (0, 131), (45, 47), (45, 47), float(bridge), 0.0
     )
     assert (first, stop, pulses, is_early, is_late, level) == (*expected, False, False, pytest.approx(49))
 
 
 def test_a_fit_finds_the_edges_the_band_and_the_power(rng):
     body = signal.resample_poly(complex_noise(rng, 3001), 10, 1)
-    piece, _ = fit(seeded(window_of(with_signal(rng, 31_000, 3 * body, 0.2)), 40_960, 0.21))
+    piece = fit(*seeded(window_of(with_signal(rng, 31_000, 3 * body, 0.2)), 40_960, 0.21))
     assert (piece.start, piece.stop) == pytest.approx((31_000, 61_010), abs=40)
     assert piece.occupied == pytest.approx((0.157, 0.243), abs=0.004)
     assert piece.power == pytest.approx(9 * np.mean(abs(body) ** 2), rel=0.03)
 
 
 def test_the_line_of_on_off_keying_is_seen_as_pulses(rng):
-    box = seeded(window_of(with_signal(rng, 20_000, 10 * (np.arange(50_000) % 500 < 200), 0.1)), 40_960, 0.1)
-    assert settle(box)
-    assert keying.show_pulses(box)
+    window, box = seeded(
+        window_of(with_signal(rng, 20_000, 10 * (np.arange(50_000) % 500 < 200), 0.1)), 40_960, 0.1
+    )
+    assert window.run(settle, box, ROUNDS)
+    assert keying.show_pulses(window, box)
     assert box.keyed_size in (64, 256)
 
 
 def test_one_tone_of_frequency_keying_takes_in_the_others(rng):
     tones = 10 * np.exp(2j * np.pi * np.cumsum(rng.choice([0, 0.05, 0.1, 0.15], 150).repeat(400)))
-    piece, _ = fit(seeded(window_of(with_signal(rng, 20_000, tones, 0.1)), 40_960, 0.1))
+    piece = fit(*seeded(window_of(with_signal(rng, 20_000, tones, 0.1)), 40_960, 0.1))
     assert (piece.start, piece.stop) == pytest.approx((20_000, 80_000), abs=40)
     assert piece.occupied == pytest.approx((0.1, 0.25), abs=0.01)
 

@@ -12,11 +12,10 @@ from rfsense.spectrum.scanning.close_ups import take_close_ups
 from rfsense.spectrum.scanning.conditioning import BLOCK, Conditioned, condition
 from rfsense.spectrum.scanning.cusum import OFF
 from rfsense.spectrum.scanning.dependence import note_dependence
-from rfsense.spectrum.scanning.masking import NO_SKIRTS, Mask
 from rfsense.spectrum.scanning.pieces import Piece, flat_piece
 from rfsense.spectrum.scanning.search import search
-from rfsense.spectrum.scanning.settings import Settings
-from rfsense.spectrum.scanning.spectrograms import SCALES, Spectrograms, Workspace
+from rfsense.spectrum.scanning.settings import SCALES, Settings
+from rfsense.spectrum.scanning.spectrograms import Spectrograms, Workspace
 from rfsense.spectrum.scanning.windows import Excerpt
 
 #: The samples at the start of a window in which the noise is also sought between packets.
@@ -71,7 +70,6 @@ def analyse(
         # Clipping compresses the noise and every weaker signal, so neither can be judged meanwhile.
         is_clipped = clean.at_rail > _CLIPPED
         is_blind = clean.dead | is_clipped if is_clipped.mean() < 0.9 else clean.dead
-        window.clipped = is_clipped if is_clipped.any() else None
         rows, is_live = _rows(frames, BINS, is_blind)
         if is_live.sum() < min(16, len(rows) // 4):
             is_blind, is_live = clean.dead, _rows(frames, BINS, clean.dead)[1]
@@ -94,9 +92,10 @@ def analyse(
     except BaseException as error:
         after.set_exception(error)
         raise
+    window.expect(window.noise, is_clipped, settings)
     if noise.is_noise:
-        window.masks += _dropouts(clean.dead, length)
-    window.masks += _dc_wander(clean, window)
+        _mask_dropouts(clean.dead, window)
+    _mask_dc_wander(clean, window)
     pieces = search(window, settings) if not clean.dead.all() else []
     is_empty = not pieces
     pieces = [
@@ -189,31 +188,18 @@ def _scaled(noise: NoiseModel | None, factor: float) -> NoiseModel | None:
     return replace(noise, floor=floor, fixed=fixed, steady=steady, plateaus=plateaus)
 
 
-def _dropouts(dead: Array, length: int) -> list[Mask]:
+def _mask_dropouts(dead: Array, window: Spectrograms) -> None:
     """Nothing can be seen in a constant stretch, nor in the frames that its edges cut."""
     edges = np.flatnonzero(np.diff(dead, prepend=False, append=False)).reshape(-1, 2) * BLOCK
-    return [
-        Mask(
-            (start - 2.0 * BLOCK, stop + 2.0 * BLOCK, -0.5, 0.5),
-            (-0.5, 0.5),
-            1e4,
-            1e4,
-            0,
-            1.0,
-            NO_SKIRTS,
-            1.0,
-        )
-        for start, stop in edges.tolist()
-    ]
+    for start, stop in edges.tolist():
+        window.add_mask((start - 2 * BLOCK, stop + 2 * BLOCK, -0.5, 0.5), 1e4, 1e4, 1.0)
 
 
-def _dc_wander(clean: Conditioned, window: Spectrograms) -> list[Mask]:
+def _mask_dc_wander(clean: Conditioned, window: Spectrograms) -> None:
     """A DC offset moves a little with the gain, and what is left of it is no signal."""
-    power, edge = clean.dc_power / 100 + 2 * clean.dc_error, 0.5 / window.length
-    box = (0.0, float(window.length), -edge, edge)
-    return (
-        [Mask(box, (0.0, 0.0), power, np.inf, 0, 1.0, NO_SKIRTS, window.noise.density(0, 0))] if power else []
-    )
+    if power := clean.dc_power / 100 + 2 * clean.dc_error:
+        edge = 0.5 / window.length
+        window.add_mask((0, window.length, -edge, edge), power, np.inf, window.noise.density(0, 0))
 
 
 def _plateaus(noise: NoiseModel, length: int, is_real: bool) -> list[Piece]:

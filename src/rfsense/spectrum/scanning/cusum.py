@@ -1,15 +1,17 @@
 """Where along one axis a signal is on: cumulative-sum tests outward from a point inside it.
 
-A profile is what `Spectrograms.sums` returns. Each of its steps is weighed by the log-likelihood ratio of
-"on at the signal's level" against "off", under the Gaussian model.
+Each step of a profile is weighed by the log-likelihood ratio of "on at the signal's level" against "off",
+under the Gaussian model.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
-from rfsense.core.jit import inline, kernel
+from rfsense.core.jit import lean_kernel, routine
 from rfsense.core.types import Array
+from rfsense.spectrum.scanning.profiles import totals
 
 #: A signal is off under this share of its level.
 OFF = 1 / 30
@@ -19,117 +21,136 @@ RESUMED = 1 / 6
 PROOF = 15.0
 #: Correlated cells to one independent cell.
 _CELLS_PER_TERM = 2.0
+#: The most evidence that one independent cell gives.
+_MOST_NATS = -math.log(OFF)
 
 
-@inline
-def _score(profile: Array, i: int, level: float, share: float) -> float:
-    cells = float(profile[2, i])
+class Run(NamedTuple):
+    """The steps in which a signal is on.
+
+    Attributes:
+        is_early: Whether the profile ended before the run was seen to start; `is_late` is that for its end.
+        level: The mean density while it is on.
+        on: Its steps, the gaps left out.
+        longest: The steps of its longest pulse.
+    """
+
+    first: int
+    stop: int
+    is_early: bool
+    is_late: bool
+    level: float
+    pulses: int
+    on: int
+    longest: int
+
+
+@routine
+def _score(profile: Array, step: int, level: float, share: float) -> float:
+    i = np.uint64(step)
+    power, background, cells = profile[0, i], profile[1, i], profile[2, i]
     if cells == 0:
         return 0.0
-    noise = float(profile[1, i]) / cells
-    snr = level / noise
-    nats = math.log1p(snr)
+    snr = level * cells / background
+    nats = math.log(np.float32(1 + snr)) if snr > 1e-3 else snr * (1 - snr / 2)
     boundary = max((1 + snr) * nats / snr, 1 + share * snr)
-    ratio = float(profile[0, i]) / (noise * cells)
-    return cells / _CELLS_PER_TERM * min(nats, -math.log(OFF)) * (ratio / boundary - 1)
+    return float(cells / _CELLS_PER_TERM * min(nats, _MOST_NATS) * (power / (background * boundary) - 1))
 
 
-@inline
+@routine
 def _level(profile: Array, first: int, stop: int) -> float:
-    excess = cells = 0.0
-    for i in range(max(first, 0), min(stop, profile.shape[1])):
-        excess += profile[0, i] - profile[1, i]
-        cells += profile[2, i]
-    return excess / cells if cells else 0.0
+    power, background, cells = totals(profile, first, stop)
+    return (power - background) / cells if cells else 0.0
 
 
-@kernel
-def grow(
-    profile: Array, anchor: tuple[int, int], known: tuple[int, int], bridge: float, notch: float
-) -> tuple[int, int, bool, bool, float, int, int, int]:
-    """The run of a profile that holds the best of the steps `anchor`, at the level of the steps `known`.
-
-    A proven gap is crossed if it is under `bridge` steps, or under the share `notch` of the run.
-
-    Returns:
-        The run's first step and its end; for each, whether the profile ended before the run was seen to;
-        the mean density while it is on; and its number of pulses, of steps on, and of steps in its longest pulse.
-    """
-    steps = profile.shape[1]
-    first, stop = max(anchor[0], 0), min(anchor[1], steps)
-    level = _level(profile, known[0], known[1])
-    if not level > 0:
-        level = _level(profile, first, stop)
-    if not level > 0:
-        return first, stop, False, False, 0.0, 0, 0, 0
+@routine
+def _peak(profile: Array, first: int, stop: int, level: float) -> int:
+    """The highest step of the best run among some steps."""
     origin = peak = first
-    best = total = 0.0
-    for i in range(first, stop):  # the highest step of the best run within the anchor
+    best = total = highest = 0.0
+    for i in range(first, stop):
         score = _score(profile, i, level, OFF)
-        if total <= 0 or score > _score(profile, peak, level, OFF):
-            peak = i
+        if total <= 0 or score > highest:
+            peak, highest = i, score
         total = max(total, 0.0) + score
         if total > best:
             best, origin = total, peak
-    ends, is_open = np.empty(2, np.int64), np.zeros(2, np.bool_)
-    ends[0] = ends[1] = origin
-    pulses, gaps, longest, pulse_start = 1, 0, 0, origin
-    for side in range(2):
-        step = 2 * side - 1
-        i, total, best = origin, 0.0, 0.0
-        first_pulse_end, is_first = origin, True
-        while True:
-            i += step
-            if not 0 <= i < steps:
-                is_open[side] = True
-                break
+    return origin
+
+
+@routine
+def _return(
+    profile: Array, steps: int, end: int, i: int, way: int, level: float, allowed: float
+) -> tuple[int, int]:
+    """Where, beyond step `i`, a signal that was last on at `end` comes on again and where that is proven.
+
+    Both are -1 if it does not within `allowed` steps.
+    """
+    rise, comes_on = 0.0, i + way
+    while 0 <= i + way < steps and (rise > 0 or abs(i - end) <= allowed):
+        i += way
+        share = OFF + (RESUMED - OFF) * min(abs(comes_on - end) / (allowed + 1), 1.0)
+        rise += _score(profile, i, level, share)
+        if rise > PROOF:
+            return comes_on, i
+        if rise <= 0:
+            rise, comes_on = 0.0, i + way
+    return -1, -1
+
+
+@lean_kernel
+def grow(
+    profile: Array,
+    extent: tuple[int, int],
+    anchor: tuple[int, int],
+    known: tuple[int, int],
+    bridge: float,
+    notch: float,
+) -> Run:
+    """The run that holds the best of the steps `anchor`, at the level of the steps `known`.
+
+    The profile holds the steps `extent`. A proven gap is crossed if it is under `bridge` steps, or under the
+    share `notch` of the run.
+    """
+    zero, steps = extent[0], extent[1] - extent[0]
+    first, stop = max(anchor[0] - zero, 0), min(anchor[1] - zero, steps)
+    level = _level(profile, max(known[0] - zero, 0), min(known[1] - zero, steps))
+    if not level > 0:
+        level = _level(profile, first, stop)
+    if not level > 0:
+        return Run(zero + first, zero + stop, False, False, 0.0, 0, 0, 0)
+    origin = first = end = pulse_start = _peak(profile, first, stop, level)
+    pulses, gaps, longest, is_early, is_open = 1, 0, 0, False, False
+    for way in range(-1, 2, 2):
+        first, is_early = end, is_open  # what the way back found, once the way forward begins
+        i = end = origin
+        total, best, first_pulse_end, is_open = 0.0, 0.0, -1, True
+        while 0 <= i + way < steps:
+            i += way
             total += _score(profile, i, level, OFF)
             if total > best:
-                best, ends[side] = total, i
-            if best - total < PROOF:
-                continue
-            allowed = max(bridge, notch * max(ends[1] - ends[0] + 1, (known[1] - known[0]) // 2))
-            rise, comes_on = 0.0, i + step
-            while rise <= PROOF and (rise > 0 or abs(i - ends[side]) <= allowed):
-                i += step
-                if not 0 <= i < steps:
+                best, end = total, i
+            elif best - total >= PROOF:
+                allowed = max(bridge, notch * max(abs(end - first) + 1, (known[1] - known[0]) // 2))
+                comes_on, i = _return(profile, steps, end, i, way, level, allowed)
+                if i < 0:
+                    is_open = False
                     break
-                rise += _score(
-                    profile,
-                    i,
-                    level,
-                    OFF + (RESUMED - OFF) * min(abs(comes_on - ends[side]) / (allowed + 1), 1),
-                )
-                if rise <= 0:
-                    rise, comes_on = 0.0, i + step
-            if rise <= PROOF:
-                break
-            longest = max(longest, abs(ends[side] - pulse_start) + 1)
-            if is_first:
-                first_pulse_end, is_first = ends[side], False
-            pulses, gaps = pulses + 1, gaps + abs(comes_on - ends[side]) - 1
-            ends[side], pulse_start, total, best = i, comes_on, 0.0, 0.0
-        longest = max(longest, abs(ends[side] - pulse_start) + 1)
-        pulse_start = ends[side] if is_first else first_pulse_end
-    first, stop = ends[0], ends[1] + 1
-    on = stop - first - gaps
-    return (
-        first,
-        stop,
-        is_open[0],
-        is_open[1],
-        _level(profile, first, stop) * (stop - first) / on,
-        pulses,
-        on,
-        longest,
-    )
+                longest = max(longest, abs(end - pulse_start) + 1)
+                first_pulse_end = end if first_pulse_end < 0 else first_pulse_end
+                pulses, gaps = pulses + 1, gaps + abs(comes_on - end) - 1
+                end, pulse_start, total, best = i, comes_on, 0.0, 0.0
+        longest = max(longest, abs(end - pulse_start) + 1)
+        pulse_start = end if first_pulse_end < 0 else first_pulse_end
+    on = end + 1 - first - gaps
+    level = _level(profile, first, end + 1) * (on + gaps) / on
+    return Run(zero + first, zero + end + 1, is_early, is_open, level, pulses, on, longest)
 
 
-@kernel
-def lead_in(profile: Array, level: float, share: float, backwards: bool) -> tuple[int, float]:
-    """How many steps at the start of a profile, or at its end, come before a signal reaches `share` of its
+@routine
+def lead_in(profile: Array, steps: int, level: float, share: float, backwards: bool) -> tuple[int, float]:
+    """How many `steps` at the start of a profile, or at its end, come before a signal reaches `share` of its
     `level`, and the evidence that it is off in them."""
-    steps = profile.shape[1]
     count, total, lowest = 0, 0.0, 0.0
     for k in range(steps):
         total += _score(profile, steps - 1 - k if backwards else k, level, share)

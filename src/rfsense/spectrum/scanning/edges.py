@@ -1,52 +1,84 @@
-"""Where exactly a box starts and stops, and how fast."""
+"""Where exactly a box starts and stops, how fast, and how steady it is in between."""
 
+from rfsense.core.jit import lean_kernel, routine
+from rfsense.core.types import Array
+from rfsense.spectrum.scanning.box import Box, frame_limit, length_of, noise_of, width_of
 from rfsense.spectrum.scanning.cusum import OFF, PROOF, lead_in
-from rfsense.spectrum.scanning.growth import Box
+from rfsense.spectrum.scanning.profiles import STEP, View, bins_of, frames_of, sum_frames, totals
 
 #: Each third of a fade has this many times the power of the one outside it.
 _FADE = 1.5
+#: The mean of n neighbouring cells of Gaussian noise has a relative variance of this over n.
+_CORRELATED_BINS = 1.94
 
 
-def sharpen(box: Box) -> float:
-    """Move each edge inward, in ever shorter frames while they show the signal, and return the last hop.
+@lean_kernel
+def measure_envelope(view: View, box: Box) -> None:
+    """Sharpen the edges of a box, and fill in its `noise`, `ramp`, `swing` and `blur`."""
+    size = box.time_size
+    frames, bins = frames_of(view.length, size, box.start, box.stop), bins_of(size, box.low, box.high, 3)
+    sum_frames(view, size, frames, bins, frame_limit(box, size))
+    steps, level, ramp = frames[1] - frames[0], box.power / width_of(box), 0
+    for side in range(2):
+        if box.snr >= 10 and not (box.is_late if side else box.is_early):
+            ramp = max(ramp, _fade(view.profile, steps, level, side == 1))
+    box.noise, box.ramp, box.swing = noise_of(view, box), ramp * size / 2, _swing(view.profile, steps)
+    box.blur = size / 2
+    while size > view.shortest and length_of(box) < view.length and _sharpen(view, box, size // STEP):
+        size //= STEP
 
-    Shorter frames take in other signals too, but those can only keep an edge where it is.
+
+@routine
+def _fade(profile: Array, steps: int, level: float, is_end: bool) -> int:
+    """How many steps an edge takes to fade. A fade passes through every level, which a step does not."""
+    third, outer = lead_in(profile, steps, level, 0.5, is_end)[0] // 3, 0.0
+    for part in range(3):
+        first = steps - (part + 1) * third if is_end else part * third
+        power, background, _ = totals(profile, first, first + third)
+        if third <= 2 or (part > 0 and power - background <= _FADE * outer):
+            return 0
+        outer = power - background
+    return 3 * third
+
+
+@routine
+def _swing(profile: Array, steps: int) -> float:
+    """The variance of the power from frame to frame, over what it would be for a Gaussian signal."""
+    change = expected = 0.0
+    for i in range(1, steps - 3):
+        if profile[2, i] > 0 and profile[2, i + 2] > 0:
+            now, later = profile[0, i] / profile[2, i], profile[0, i + 2] / profile[2, i + 2]
+            change += (now - later) * (now - later) / 2
+            expected += now * later * _CORRELATED_BINS / (profile[2, i] + 1)
+    return change / expected if expected > 0 else 1.0
+
+
+@routine
+def _sharpen(view: View, box: Box, size: int) -> bool:
+    """Move each edge inward in shorter frames, if they show the signal.
+
+    They take in other signals too, but those can only keep an edge where it is.
     """
-    blur, noise = box.time_size / 2, box.noise
-    for size in reversed(
-        [size for size in box.scales if size < box.time_size and box.length < box.window.length]
-    ):
-        scale = box.window[size]
-        bins = scale.bins_of(box.low, box.high, 3)
-        level = box.power * size / (bins[1] - bins[0])
-        depth = min(4 * blur, (box.length - 1 / box.width) / 2)
-        if level < noise or depth < scale.hop:
-            break
-        # A signal that reaches only into the taper of a frame is not seen in it.
-        before, beyond = box.length, blur / 2 * (blur == box.time_size / 2)
-        box.start, box.stop = max(box.start - beyond, 0), min(box.stop + beyond, box.window.length)
-        cuts, is_open, depth = [], list(box.is_open), depth + beyond
-        for side, span in enumerate([(box.start, box.start + depth), (box.stop - depth, box.stop)]):
-            frames = scale.frames_of(*span)
-            steps, evidence = lead_in(
-                box.window.sums(size, frames, bins, level / 2, 0), level, OFF, bool(side)
-            )
-            is_open[side] = is_open[side] and (evidence < PROOF or steps * scale.hop < box.time_size / 4)
-            cuts.append(0 if is_open[side] or steps == frames[1] - frames[0] else steps * scale.hop)
-        box.start, box.stop, box.is_open = box.start + cuts[0], box.stop - cuts[1], (is_open[0], is_open[1])
-        box.power, blur = box.power * before / box.length, scale.hop
-    return blur
-
-
-def ramp_length(box: Box) -> float:
-    """How long the slower edge takes to fade. A fade passes through every level, which a step does not."""
-    if box.snr < 10 or all(box.is_open):
-        return 0.0
-    profile, longest = box.profile.copy(), 0
-    for side in (0, 1):
-        third = 0 if box.is_open[side] else lead_in(profile, box.power / box.width, 0.5, bool(side))[0] // 3
-        if third > 2:
-            power, background, _ = profile[:, :: 1 - 2 * side][:, : 3 * third].reshape(3, 3, -1).sum(axis=2)
-            outer, middle, inner = (power - background).tolist()
-            longest = max(longest, 3 * third * (_FADE * outer < middle < inner / _FADE))
-    return longest * box.time_size / 2
+    hop, bins, before = size // 2, bins_of(size, box.low, box.high, 3), length_of(box)
+    level = box.power * size / (bins[1] - bins[0])
+    depth = min(4 * box.blur, (before - 1 / width_of(box)) / 2)
+    if level < box.noise or depth < hop:
+        return False
+    # A signal that reaches only into the taper of a frame is not seen in it.
+    beyond = box.blur / 2 if size * STEP == box.time_size else 0.0
+    box.start, box.stop = max(box.start - beyond, 0.0), min(box.stop + beyond, view.length)
+    for side in range(2):
+        start = box.stop - depth - beyond if side else box.start
+        frames = frames_of(view.length, size, start, start + depth + beyond)
+        sum_frames(view, size, frames, bins, level / 2)
+        steps, evidence = lead_in(view.profile, frames[1] - frames[0], level, OFF, side == 1)
+        is_open = (box.is_late if side else box.is_early) and (
+            evidence < PROOF or steps * hop < box.time_size / 4
+        )
+        cut = 0 if is_open or steps == frames[1] - frames[0] else steps * hop
+        if side:
+            box.stop, box.is_late = box.stop - cut, is_open
+        else:
+            box.start, box.is_early = box.start + cut, is_open
+    box.power, box.blur = box.power * before / length_of(box), hop
+    return True

@@ -1,102 +1,189 @@
 """From a seed to a piece."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 
+from rfsense.core.types import Array
+from rfsense.spectrum.scanning.box import (
+    TIMING_BINS,
+    Box,
+    frame_limit,
+    is_resolved,
+    length_of,
+    measured_span,
+    width_of,
+)
 from rfsense.spectrum.scanning.cusum import OFF, PROOF, RESUMED
-from rfsense.spectrum.scanning.growth import TIMING_BINS, Box, grow_span, quietest, settle, stretches
+from rfsense.spectrum.scanning.growth import ROUNDS, settle
 from rfsense.spectrum.scanning.keying import frame_gap, show_pulses, take_sidebands, take_tones
-from rfsense.spectrum.scanning.masking import Mask
 from rfsense.spectrum.scanning.measuring import measure
 from rfsense.spectrum.scanning.overlap import drop_overlap
-from rfsense.spectrum.scanning.pieces import Piece
+from rfsense.spectrum.scanning.pieces import SHARES, Piece
 from rfsense.spectrum.scanning.settings import NOISE_UNCERTAINTY
+from rfsense.spectrum.scanning.spectrograms import Spectrograms
 
 #: A box under this SNR is also compared with this many like it on each side, at least and at most, and must
 #: exceed them by this many of their own standard deviations.
 _FAINT, _FEWEST, _MOST, _DEVIATIONS = 2.0, 8, 24, 5.0
 #: A Gaussian signal fades for no longer than this many times its inverse bandwidth.
 _FADE = 8
+#: A faint edge is uncertain by the time that this much evidence takes to gather.
+_EDGE_NATS = 8
+#: A window is divided into this many stretches to find where a steady signal is alone.
+_STRETCHES = 32
 
 
-def fit(box: Box, is_steady: bool = False) -> tuple[Piece, Mask] | None:
-    """Fit a box to the signal at its seed; None if nothing is left in it.
+def fit(window: Spectrograms, box: Box) -> Piece | None:
+    """Fit a box to the signal at its seed, and mask that; None if nothing is left in it."""
+    return _finish(window, box) if window.run(settle, box, ROUNDS) else None
 
-    What `is_steady` is fitted before the stronger bursts that cross it. So it is measured between them, and is
-    no piece unless it never stops.
-    """
-    if is_steady:
-        scale = box.window[box.seed.size]
-        first, stop = scale.bins_of(box.low, box.high)
-        sums = box.window.sums(
-            scale.size, (0, scale.frames), (first - TIMING_BINS, stop + TIMING_BINS), np.inf, 0
-        )
-        box.quiet = quietest((box.start, box.stop), sums, 0, scale.hop)
-        power, background, cells = box.sums(scale.size, scale.frames_of(*box.view), (first, stop), 0).sum(
-            axis=1
-        )
-        if power - background <= cells * box.seed.density / 4:  # it is the quiet that is real
-            return None
-    if not settle(box):
+
+def fit_steady(window: Spectrograms, box: Box) -> Piece | None:
+    """`fit` for what never stops, which is measured between the stronger bursts that cross it."""
+    box.is_steady, scale = True, window[box.seed_size]
+    first, stop = scale.bins_of(box.low, box.high)
+    sums = window.sums(scale.size, (0, scale.frames), (first - TIMING_BINS, stop + TIMING_BINS), np.inf, 0)
+    _keep_to_quiet(box, sums, scale.hop)
+    frames, limit = scale.frames_of(*measured_span(box)), frame_limit(box, scale.size)
+    power, background, cells = window.sums(scale.size, frames, (first, stop), limit, 0).sum(axis=1)
+    if power - background <= cells * box.seed_density / 4:  # it is the quiet that is real
         return None
-    for widen in () if box.is_resolved and box.time_size == box.scales[0] else (show_pulses, take_sidebands):
+    while window.run(settle, box, ROUNDS):
+        if not (
+            box.is_early and box.is_late and _keep_to_quiet(box, _envelope(window, box), box.time_size // 2)
+        ):
+            return _finish(window, box)
+    return None
+
+
+def _finish(window: Spectrograms, box: Box) -> Piece | None:
+    """Widen a settled box to all of its signal, bridge its gaps, and measure it."""
+    is_whole = is_resolved(box) and box.time_size == window.scales[0]
+    for widen in () if is_whole else (show_pulses, take_sidebands):
         # Its own pulses or sidebands are never on for longer than the line; if the box is, it has taken in others.
-        wider = replace(box)
-        if widen(wider) and settle(wider) and wider.length < 1.5 * box.length + box.time_size:
-            vars(box).update(vars(wider))
-    bandwidth = box.width
+        wider = Box.from_buffer_copy(box)
+        is_widened = widen(window, wider) and window.run(settle, wider, ROUNDS)
+        if is_widened and length_of(wider) < 1.5 * length_of(box) + box.time_size:
+            box.restore(bytes(wider))
+    bandwidth, settings = width_of(box), window.settings
     # One unresolved pulse has no unit of time to measure its gaps by, until the linker has found its other parts.
-    if box.keyed_size or box.is_resolved:
-        frame = frame_gap(box) if is_steady and not all(box.is_open) else 0.0
-        gap = box.settings.longest_gap(bandwidth, box.length)
-        if not (box.keyed_size or is_steady):  # it may be one part of a wider signal, whose gaps are shorter
+    if box.keyed_size or is_resolved(box):
+        frame = frame_gap(window, box) if box.is_steady and not (box.is_early and box.is_late) else 0.0
+        gap = settings.longest_gap(bandwidth, length_of(box))
+        if not (
+            box.keyed_size or box.is_steady
+        ):  # it may be one part of a wider signal, whose gaps are shorter
             gap = min(gap, _FADE / bandwidth)
-        if not _bridge(box, max(gap, frame)):
+        if not _bridge(window, box, max(gap, frame)):
             return None
-        if frame and max(box.start, box.window.length - box.stop) < frame:
-            box.is_open = True, True
-    if box.keyed_size and take_tones(box):
-        bandwidth = box.width
-        if not _bridge(box, box.settings.longest_gap(bandwidth, 0)):
+        if frame and max(box.start, window.length - box.stop) < frame:
+            box.is_early = box.is_late = True
+    if box.keyed_size and take_tones(window, box):
+        bandwidth = width_of(box)
+        if not _bridge(window, box, settings.longest_gap(bandwidth, 0)):
             return None
-    is_overlapped = box.is_resolved and not (is_steady or box.keyed_size) and drop_overlap(box)
-    if (is_steady and not _is_as_seeded(box)) or not _stands_out(box):
+    box.is_overlapped = (
+        is_resolved(box) and not (box.is_steady or box.keyed_size) and drop_overlap(window, box)
+    )
+    if (box.is_steady and not _is_as_seeded(window, box)) or not _stands_out(window, box):
         return None
-    return measure(box, bandwidth, is_overlapped)
+    return _measured(window, box, bandwidth)
 
 
-def _bridge(box: Box, gap: float) -> bool:
-    box.bridge, before = gap, box.length
-    return gap < box.time_size or (grow_span(box) and (box.length <= 1.2 * before or settle(box)))
+def _bridge(window: Spectrograms, box: Box, gap: float) -> bool:
+    box.bridge, before = gap, length_of(box)
+    if gap < box.time_size:
+        return True
+    return window.run(settle, box, 0) and (length_of(box) <= 1.2 * before or window.run(settle, box, ROUNDS))
 
 
-def _is_as_seeded(box: Box) -> bool:
-    """Whether a box never stops, and is level throughout or has not grown into something far denser than its seed."""
-    density = box.power * box.duty / max(box.width, TIMING_BINS / box.seed.size)
-    power, background, cells = stretches(box.profile)[1]
-    if np.count_nonzero(power - background < OFF * density * cells) > len(cells) / 4 and box.snr > 1:
-        return False
-    start, stop = box.view
-    return all(box.is_open) and (
-        stop - start > 0.75 * box.window.length or RESUMED * density < box.seed.density
+def _measured(window: Spectrograms, box: Box, bandwidth: float) -> Piece:
+    """The piece of a box, one pulse of which is `bandwidth` wide."""
+    quantiles = np.empty(len(SHARES))
+    window.make_room()
+    window.run(measure, box, quantiles)
+    length = length_of(box)
+    return Piece(
+        box.start,
+        box.stop,
+        box.low,
+        box.high,
+        quantiles,
+        energy=box.energy,
+        on=box.duty * length,
+        pulses=box.pulses,
+        longest=length if box.pulses == 1 else min(box.longest, length),
+        bandwidth=max(bandwidth, quantiles.item(-2) - quantiles.item(1)),
+        blur=box.blur + min(_EDGE_NATS * (box.noise / box.power) ** 2 * width_of(box), length / 4),
+        noise=box.noise,
+        ramp=box.ramp,
+        swing=box.swing,
+        is_open=(box.is_early, box.is_late),
+        is_flat=box.is_flat,
+        is_restless=box.is_restless,
     )
 
 
-def _stands_out(box: Box) -> bool:
+def _envelope(window: Spectrograms, box: Box) -> Array:
+    """The sums of a box's band in each frame of the window."""
+    scale = window[box.time_size]
+    bins = scale.bins_of(box.low, box.high, 3)
+    return window.sums(scale.size, (0, scale.frames), bins, frame_limit(box, scale.size), 0)
+
+
+def _stretches(profile: Array) -> tuple[Array, Array]:
+    """The first step of each of a profile's stretches, and their sums."""
+    edges = np.arange(0, profile.shape[1], max(profile.shape[1] // _STRETCHES, 1))
+    return edges, np.add.reduceat(profile, edges, axis=1)
+
+
+def _keep_to_quiet(box: Box, profile: Array, hop: int) -> bool:
+    """Narrow a box's quiet span to the longest part that nothing far stronger crosses; False if it stays."""
+    edges, (power, _, cells) = _stretches(profile)
+    is_seen = cells > 0.9 * np.diff(edges, append=profile.shape[1]) * profile[2].max()
+    density = np.where(is_seen, power / np.maximum(cells, 1), np.inf)
+    times, (early, late) = hop * np.append(edges, profile.shape[1]), measured_span(box)
+    is_quiet = (
+        (density <= 3 * np.sort(density)[len(density) // 4]) & (times[1:] > early) & (times[:-1] < late)
+    )
+    runs = np.flatnonzero(np.diff(is_quiet, prepend=False, append=False)).reshape(-1, 2)
+    if not len(runs):
+        return False
+    first, stop = runs[np.argmax(runs[:, 1] - runs[:, 0])]
+    guard = (times[stop] - times[first]) / 8  # frames reach beyond their hops
+    box.quiet_start = max(times[first] + guard * (first > 0), early)
+    box.quiet_stop = min(times[stop] - guard * (stop < len(density)), late)
+    return 0 < box.quiet_stop - box.quiet_start < 0.9 * (late - early)
+
+
+def _is_as_seeded(window: Spectrograms, box: Box) -> bool:
+    """Whether a box never stops, and is level throughout or has not grown into something far denser than its seed."""
+    if not (box.is_early and box.is_late):
+        return False
+    density = box.power * box.duty / max(width_of(box), TIMING_BINS / box.seed_size)
+    power, background, cells = _stretches(_envelope(window, box))[1]
+    if np.count_nonzero(power - background < OFF * density * cells) > len(cells) / 4 and box.snr > 1:
+        return False
+    start, stop = measured_span(box)
+    return stop - start > 0.75 * window.length or RESUMED * density < box.seed_density
+
+
+def _stands_out(window: Spectrograms, box: Box) -> bool:
     """Whether the fitted box is significant, also against how much the noise of its band is seen to wander."""
     if box.snr < NOISE_UNCERTAINTY or box.terms * (box.snr - math.log1p(box.snr)) < PROOF:
         return False
-    if box.snr > _FAINT or any(box.is_open):
+    if box.snr > _FAINT or box.is_early or box.is_late:
         return True
-    scale = box.window[box.time_size]
+    scale = window[box.time_size]
     first, stop = scale.frames_of(box.start, box.stop)
     step = stop - first
     before, after = min(first // step, _MOST), min((scale.frames - stop) // step, _MOST)
-    frames = first - before * step, stop + after * step
+    frames, bins = (first - before * step, stop + after * step), scale.bins_of(box.low, box.high, 3)
     sums = (
-        box.sums(scale.size, frames, scale.bins_of(box.low, box.high, 3), 0).reshape(3, -1, step).sum(axis=2)
+        window.sums(scale.size, frames, bins, frame_limit(box, scale.size), 0)
+        .reshape(3, -1, step)
+        .sum(axis=2)
     )
     power, background, _ = sums[:, sums[2] > sums[2, before] / 2]
     if len(power) <= _FEWEST:

@@ -9,8 +9,20 @@ import numpy as np
 from scipy import ndimage
 
 from rfsense.core.types import Array
-from rfsense.spectrum.scanning.growth import MEASURING_BINS, TIMING_BINS, Box
+from rfsense.spectrum.scanning.box import (
+    MEASURING_BINS,
+    TIMING_BINS,
+    Box,
+    bin_limit,
+    is_resolved,
+    length_of,
+    measured_span,
+    noise_of,
+    width_of,
+)
+from rfsense.spectrum.scanning.profiles import bins_around
 from rfsense.spectrum.scanning.settings import NOISE_UNCERTAINTY
+from rfsense.spectrum.scanning.spectrograms import Spectrograms
 
 #: A Gaussian signal is over an eighth of its mean for 88% of the time. One that is for less than this is keyed.
 _KEYED_DUTY = 0.75
@@ -27,24 +39,24 @@ _LONGEST_FRAME_S = 0.55e-3
 _LINE = 50
 
 
-def show_pulses(box: Box) -> bool:
+def show_pulses(window: Spectrograms, box: Box) -> bool:
     """If a narrow band has gaps, limit the box to the longest frames that show them.
 
     Shorter frames take in other signals too, but those only add power: a gap that they show is real.
     """
-    start, stop = box.view
-    middle = min(max((box.seed.start + box.seed.stop) / 2, start), stop)
-    half, edge = 4 * min(box.band_size, 4 * box.seed.size), box.time_size / 4
+    start, stop = measured_span(box)
+    middle = min(max((box.seed_start + box.seed_stop) / 2, start), stop)
+    half, edge = 4 * min(box.band_size, 4 * box.seed_size), box.time_size / 4
     start, stop = max(start + edge, middle - half), min(stop - edge, middle + half)
-    noise = box.noise
-    longest, duties = box.time_size if box.is_resolved else box.band_size, {}
-    for size in reversed([size for size in box.scales if size < min(longest, (stop - start) / 2)]):
-        scale, signal = box.window[size], box.power * size
+    noise = noise_of(window.view, box)
+    longest, duties = box.time_size if is_resolved(box) else box.band_size, {}
+    for size in reversed([size for size in window.scales if size < min(longest, (stop - start) / 2)]):
+        scale, signal = window[size], box.power * size
         frames, bins = scale.frames_of(start, stop), scale.bins_of(box.low, box.high, 3)
         background = noise * (bins[1] - bins[0])
         if signal < 4 * background:
             break
-        power = box.window.sums(size, frames, bins, np.inf, 0)[0]
+        power = window.sums(size, frames, bins, np.inf, 0)[0]
         duties[size] = np.count_nonzero(power > background + signal / 8) / len(power)
     least = float(min(duties.values(), default=1))
     if least < _KEYED_DUTY:
@@ -52,58 +64,65 @@ def show_pulses(box: Box) -> bool:
     return least < _KEYED_DUTY
 
 
-def take_sidebands(box: Box) -> bool:
+def take_sidebands(window: Spectrograms, box: Box) -> bool:
     """If a line is the carrier of sidebands, widen the box to them, and limit it to frames that show one band.
 
     Sidebands stand on both sides of their carrier, are less dense than it, and are not there before and after.
     """
-    size = min(box.band_size, box.seed.size)
-    scale = box.window[size]
+    size = min(box.band_size, box.seed_size)
+    scale = window[size]
     low, high = scale.bins_of(box.low, box.high)
-    half = min(low - size // 2, size - high) if box.settings.is_real else (size - (high - low)) // 2
-    is_line = high - low <= MEASURING_BINS / 2 or box.width * box.length < 2 * MEASURING_BINS
-    if all(box.is_open) or box.is_resolved or not is_line or half < high - low:
+    half = min(low - size // 2, size - high) if window.settings.is_real else (size - (high - low)) // 2
+    is_line = high - low <= MEASURING_BINS / 2 or width_of(box) * length_of(box) < 2 * MEASURING_BINS
+    if (box.is_early and box.is_late) or is_resolved(box) or not is_line or half < high - low:
         return False
-    flank = min(box.length, 16 * size)
+    flank = min(length_of(box), 16 * size)
     around = [(box.start - size - flank, box.start - size), (box.stop + size, box.stop + size + flank)]
     spans = [
         (box.start, box.stop),
-        *(span for span, is_open in zip(around, box.is_open, strict=True) if not is_open),
+        *(span for span, is_open in zip(around, (box.is_early, box.is_late), strict=True) if not is_open),
     ]
-    sums = np.array([box.sums(size, scale.frames_of(*span), (low - half, high + half), 1) for span in spans])
+    sums = np.array(
+        [
+            window.sums(size, scale.frames_of(*span), (low - half, high + half), bin_limit(box, size), 1)
+            for span in spans
+        ]
+    )
     excess = (sums[:, 0] - sums[:, 1]) / np.maximum(sums[:, 2], 1)
     line = excess[0, half:-half].sum()
     edges = np.unique(np.geomspace(1, half + 1, 2 * half.bit_length()).astype(int) - 1)
     sides = np.add.reduceat([excess[:, half - 1 :: -1], excess[:, -half:]], edges[:-1], axis=2)
     sides = sides[:, 0] - np.maximum(sides[:, 1:].min(axis=1), 0)
     own, widths = np.minimum(sides.mean(axis=0), 2 * sides.min(axis=0)), np.diff(edges)
-    error = 2.5 * np.sqrt(2 * widths / max(box.length / scale.hop, 1)) + NOISE_UNCERTAINTY * widths
-    error *= box.noise
+    error = 2.5 * np.sqrt(2 * widths / max(length_of(box) / scale.hop, 1)) + NOISE_UNCERTAINTY * widths
+    error *= noise_of(window.view, box)
     sidebands = np.cumsum(2 * own * ((own > error) & (own < line * widths / 8)))
     if not _SIDEBANDS[0] * line < sidebands[-1] < _SIDEBANDS[1] * line:
         return False
     reach = edges[1 + np.searchsorted(sidebands, 0.9 * sidebands[-1])]
-    if 2 * reach / size * box.length < 2 * MEASURING_BINS:  # no more than the sidelobes of one pulse
+    if 2 * reach / size * length_of(box) < 2 * MEASURING_BINS:  # no more than the sidelobes of one pulse
         return False
     lower, upper = np.maximum([excess[0, half - 1 :: -1][:reach], excess[0, -half:][:reach]], 0)
     if np.minimum(lower, upper).sum() < _MIRRORED * (lower + upper).sum() / 2:
         return False
     box.low, box.high = scale.frequency(low - reach), scale.frequency(high + reach)
     box.power *= 1 + sidebands[-1] / line
-    box.keyed_size = min([size, *(shorter for shorter in box.scales if shorter * box.width >= TIMING_BINS)])
+    box.keyed_size = min(
+        [size, *(shorter for shorter in window.scales if shorter * width_of(box) >= TIMING_BINS)]
+    )
     return True
 
 
-def take_tones(box: Box) -> bool:
+def take_tones(window: Spectrograms, box: Box) -> bool:
     """If a keyed box's power moves to other frequencies in its gaps, widen it to them for good."""
     size = box.keyed_size
-    scale = box.window[size]
-    first, stop = scale.frames_of(*box.view)
+    scale = window[size]
+    first, stop = scale.frames_of(*measured_span(box))
     first = min(
-        max(int(box.seed.start / scale.hop) - _MOST_FRAMES // 2, first), max(stop - _MOST_FRAMES, first)
+        max(int(box.seed_start / scale.hop) - _MOST_FRAMES // 2, first), max(stop - _MOST_FRAMES, first)
     )
     low, high = scale.bins_of(box.low, box.high, 3)
-    lowest, highest = box.bins_around(size, (low, high), min(size, 16 * MEASURING_BINS))
+    lowest, highest = bins_around(window.settings.is_real, size, low, high, min(size, 16 * MEASURING_BINS))
     stop = min(stop, first + _MOST_FRAMES)
     cells = scale.power(first, stop).take(range(lowest, highest), axis=1, mode="wrap")
     own = cells[:, max(low - lowest, 0) : high - lowest].sum(axis=1)
@@ -121,7 +140,7 @@ def take_tones(box: Box) -> bool:
         0,
     )
     gained *= (
-        box.sums(size, (first, stop), (lowest, highest), 1)[2] > (stop - first) / 2
+        window.sums(size, (first, stop), (lowest, highest), bin_limit(box, size), 1)[2] > (stop - first) / 2
     )  # not another piece's
     others = cells @ (gained > 0).astype(np.float32)
     if not level / 3 < np.median(others[is_between]) - np.median(others[is_on]) < 3 * level:
@@ -137,14 +156,14 @@ def _mean(cells: Array, is_chosen: Array) -> Array:
     return np.asarray(is_chosen.astype(np.float32) @ cells / np.count_nonzero(is_chosen))
 
 
-def frame_gap(box: Box) -> float:
+def frame_gap(window: Spectrograms, box: Box) -> float:
     """The longest gap in a band whose envelope keeps a short period throughout the window; else 0.
 
     Such is a lightly loaded cellular downlink, which never stops but is silent between its pilots.
     """
-    settings, window = box.settings, box.window
+    settings = window.settings
     longest = _LONGEST_FRAME_S * settings.sample_rate
-    sizes = [size for size in box.scales if 2 / box.width <= size <= longest / 8]
+    sizes = [size for size in window.scales if 2 / width_of(box) <= size <= longest / 8]
     if settings.bridge is not None or not sizes or window.length < 32 * longest:
         return 0.0
     scale = window[settings.screened[0] if settings.screened[0] in sizes else sizes[-1]]

@@ -1,121 +1,131 @@
 """What a piece accounts for at any scale: its band, its skirts, the window's leakage and its edges' clicks."""
 
 import math
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
-from rfsense.core.jit import inline, kernel
+from rfsense.core.jit import lean_kernel, routine
 from rfsense.core.types import Array
+from rfsense.spectrum.scanning.profiles import MASKS, Cells, View, cells_at
 
 #: A mask is left out where it is under this share of the noise.
 _NEGLIGIBLE = 0.01
 #: The noise bandwidth of the Hann window, in bins.
 HANN_BINS = 1.5
-NO_SKIRTS = np.zeros((2, 1))
+#: Skirts are measured up to 1/4, 1/2, 1, 2 … widths from their band: far enough for one bin of the longest frames.
+OCTAVES = 18
+#: An upper estimate of one piece's spectral density, in a form that suits every scale.
+MASK = np.dtype(
+    [
+        *((edge, float) for edge in ("start", "stop", "low", "high")),
+        *((edge, float) for edge in ("source_low", "source_high")),  # the band from which the window leaks
+        ("power", float),  # while it is on
+        ("density", float),  # the highest in its band
+        ("noise", float),  # the density of the noise
+        (
+            "keyed_scale",
+            int,
+        ),  # if it is keyed, the frame length beyond which its spectrum may gather into lines
+        ("lines", float),  # the most by which those lines exceed the mean density
+        ("skirt_gain", float),  # from `skirts` to their upper estimate
+        ("skirts", float, (2, OCTAVES)),  # the density below and above the band
+    ]
+)
 
 
-class Mask(NamedTuple):
-    """An upper estimate of one piece's spectral density, in a form that suits every scale.
-
-    Attributes:
-        box: Its start, end, and the lower and upper edge of its band.
-        source: The band from which the window leaks.
-        power: Its power while it is on.
-        density: The highest density in its band.
-        keyed_scale: If it is keyed, the frame length beyond which its spectrum may gather into lines; else 0.
-        lines: The most by which those lines exceed the mean density.
-        skirts: The density `(below and above, octaves)` at up to 1/4, 1/2, 1, 2 … widths from its band.
-        noise: The density of the noise.
-    """
-
-    box: tuple[float, float, float, float]
-    source: tuple[float, float]
-    power: float
-    density: float
-    keyed_scale: int
-    lines: float
-    skirts: Array
-    noise: float
+@routine
+def octave_edge(octave: int) -> float:
+    """Where an octave of the skirts begins, in widths from the band."""
+    return (1 << octave) / 8 if octave else 0.0
 
 
-@inline
+@routine
 def _leakage(bins: float) -> float:
     """The envelope of the Hann window's power response."""
     return math.exp(-1.4 * bins * bins) if bins < 2 else 1 / (math.pi * bins * (bins * bins - 1)) ** 2
 
 
-@inline
+@routine
 def _window_share(place: float) -> float:
     """The share of a Hann frame's weight that lies before `place`, from 0 to 1 along it."""
     angle = 2 * math.pi * min(max(place, 0.0), 1.0)
     return (angle - 4 / 3 * math.sin(angle) + math.sin(2 * angle) / 6) / (2 * math.pi)
 
 
-@kernel
-def paint(
-    cells: tuple[Array, Array, Array, Array, Array],
-    length: int,
-    box: tuple[float, float, float, float],
-    source: tuple[float, float],
-    power: float,
-    density: float,
-    keyed_scale: int,
-    lines: float,
-    skirts: Array,
-    noise: float,
-) -> None:
-    """Add a `Mask` to the background of one spectrogram of `length` samples."""
-    _, mask, is_masked, _, spectra = cells
-    start, stop, low, high = box
-    size, width, centre = mask.shape[1], high - low, (low + high) / 2
-    gathering = min(max(size / keyed_scale, 1.0), lines) if keyed_scale else 1.0
-    peak = min(density * gathering, power * size / HANN_BINS)
-    is_steady = start <= 0 and stop >= length
+@lean_kernel
+def paint(view: View, also: int) -> None:
+    """Add the new masks to the background of each scale up to the screened ones, and of that with frames of `also`."""
+    for index in range(len(view.scales)):
+        scale = view.scales[index]
+        while (0 < scale.size <= view.screened or scale.size == also) and scale.painted < view.state[MASKS]:
+            mask = view.masks[scale.painted]
+            is_steady = mask.start <= 0 and mask.stop >= view.length
+            first, count = _shape(mask, scale.size, is_steady, view.profile)
+            _add(cells_at(view.length, scale), view.length, mask, is_steady, first, count, view.profile)
+            scale.painted += 1
+
+
+@routine
+def _shape(mask: Any, size: int, is_steady: bool, out: Array) -> tuple[int, int]:
+    """Put a mask's spectrum and that of its edges' clicks in two rows, and return their first bin and their length."""
+    width, centre = mask.high - mask.low, (mask.low + mask.high) / 2
+    gathering = min(max(size / mask.keyed_scale, 1.0), mask.lines) if mask.keyed_scale else 1.0
+    peak, skirt_gain = (
+        min(mask.density * gathering, mask.power * size / HANN_BINS),
+        mask.skirt_gain * gathering,
+    )
     # A jump in amplitude has this density at a distance of one cycle a sample, and it falls with the square.
-    click = 0.0 if is_steady and not keyed_scale else power * 8 / 3 / size / 16
-    least = _NEGLIGIBLE * noise
+    click = 0.0 if is_steady and not mask.keyed_scale else mask.power * 8 / 3 / size / 16
+    least = _NEGLIGIBLE * mask.noise
     reach = max(3 * (peak / least) ** (1 / 6) / size, math.sqrt(click / least))
-    for octave in range(skirts.shape[1]):
-        if max(skirts[0, octave], skirts[1, octave]) * gathering > least:
-            reach = max(reach, width * 2.0 ** (octave - 2) + 2 / size)
-    count = min(int((width + 2 * reach) * size) + 2, size)
-    first = round((centre + 0.5) * size) - count // 2
-    body, edge = np.empty(count, np.float32), np.empty(count, np.float32)
+    for octave in range(OCTAVES):
+        if max(mask.skirts[0, octave], mask.skirts[1, octave]) * skirt_gain > least:
+            reach = max(reach, width * octave_edge(octave + 1) + 2 / size)
+    count = min(int(min(width + 2 * reach, 1.0) * size) + 2, size)
+    first, octave = round((centre + 0.5) * size) - count // 2, OCTAVES - 1
     for i in range(count):
         frequency = (first + i) / size - 0.5
-        outside = abs(frequency - centre) - width / 2
-        if outside <= 0:
-            body[i] = edge[i] = peak
-            continue
-        value = peak * _leakage(max(source[0] - frequency, frequency - source[1], 0.0) * size)
-        octave = math.frexp(max(4 * (outside - 1 / size) / width, 0.5))[1]
-        if octave < skirts.shape[1]:
-            value += skirts[int(frequency > centre), octave] * gathering
-        edge[i] = min(click / (outside * (outside + width)), peak)
-        body[i] = min(value + (edge[i] if keyed_scale else 0), peak)
+        outside, body, edge = abs(frequency - centre) - width / 2, peak, peak
+        if outside > 0:
+            while octave > 0 and width * octave_edge(octave) > outside - 1 / size:
+                octave -= 1
+            while octave < OCTAVES - 1 and width * octave_edge(octave + 1) <= outside - 1 / size:
+                octave += 1
+            body = peak * _leakage(max(mask.source_low - frequency, frequency - mask.source_high, 0.0) * size)
+            edge = min(click / (outside * (outside + width)), peak)
+            body += mask.skirts[int(frequency > centre), octave] * skirt_gain + (
+                edge if mask.keyed_scale else 0.0
+            )
+        out[0, i], out[1, i] = min(body, peak), edge
+    return first, count
+
+
+@routine
+def _add(cells: Cells, length: int, mask: Any, is_steady: bool, first: int, count: int, shape: Array) -> None:
+    """Add the rows of `_shape` to each frame that a mask touches."""
+    _, painted, is_masked, _, spectra = cells
+    size = painted.shape[1]
     if is_steady:
         for i in range(count):
-            spectra[2, (first + i) % size] += body[i]
+            spectra[2, (first + i) % size] += shape[0, i]
         return
-    hop = size // 2
-    for frame in range(max(int(start / hop) - 2, 0), min(int(stop / hop) + 3, len(mask))):
+    hop, at = size // 2, np.uint64(first % size)
+    wraps = np.uint64(min(size - first % size, count))
+    for frame in range(max(int(mask.start / hop) - 2, 0), min(int(mask.stop / hop) + 3, len(painted))):
         begins = max(min(frame * hop - size // 4, length - size), 0)
-        before, after = (start - begins) / size, (stop - begins) / size
+        before, after = (mask.start - begins) / size, (mask.stop - begins) / size
         if after <= 0 or before >= 1:
             continue
-        share, clicks = np.float32(1), np.float32(0)
+        row, share, clicks = np.uint64(frame), np.float32(1), np.float32(0)
         if before > 0 or after < 1:
             share = np.float32(_window_share(after) - _window_share(before))
             clicks = np.float32(min(8 * float(share), 1.0))
-        row = mask[frame]
-        if not is_masked[frame]:
-            is_masked[frame] = True
-            for b in range(size):
-                row[b] = 0
-        at = first % size
-        wraps = min(size - at, count)
+        if not is_masked[row]:
+            is_masked[row] = True
+            for b in range(np.uint64(size)):
+                painted[row, b] = 0
         for i in range(wraps):
-            row[np.uint64(at + i)] += share * body[i] + clicks * edge[i]
-        for i in range(count - wraps):
-            row[i] += share * body[np.uint64(wraps + i)] + clicks * edge[np.uint64(wraps + i)]
+            painted[row, at + i] += share * shape[0, i] + clicks * shape[1, i]
+        for i in range(wraps, np.uint64(count)):
+            painted[row, i - wraps] += share * shape[0, i] + clicks * shape[1, i]

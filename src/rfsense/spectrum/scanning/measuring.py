@@ -1,18 +1,38 @@
-"""A fitted box's spectrum and skirts: the piece that it is, and the mask that accounts for it."""
+"""A fitted box's spectrum and skirts: what its piece reports, and the mask that accounts for it."""
 
 import math
 
 import numpy as np
 
+from rfsense.core.jit import lean_kernel, routine
 from rfsense.core.types import Array
-from rfsense.spectrum.scanning.edges import ramp_length, sharpen
-from rfsense.spectrum.scanning.growth import MEASURING_BINS, Box
-from rfsense.spectrum.scanning.masking import HANN_BINS, Mask
-from rfsense.spectrum.scanning.pieces import SHARES, Piece
+from rfsense.spectrum.scanning.box import (
+    MEASURING_BINS,
+    Box,
+    bin_limit,
+    is_resolved,
+    length_of,
+    measured_span,
+    width_of,
+)
+from rfsense.spectrum.scanning.edges import measure_envelope
+from rfsense.spectrum.scanning.masking import HANN_BINS, OCTAVES, octave_edge
+from rfsense.spectrum.scanning.profiles import (
+    MASKS,
+    STEP,
+    View,
+    bins_around,
+    bins_of,
+    cells_of,
+    frames_of,
+    frequency,
+    scale_over,
+    scale_under,
+    sum_bins,
+    totals,
+)
 from rfsense.spectrum.scanning.seeds import MARGIN
 
-#: A faint edge is uncertain by the time that this much evidence takes to gather.
-_EDGE_NATS = 8
 #: No skirts are higher than this share of the level at one width's distance: three times those of rectangular
 #: pulses. They fall with the square of the distance.
 _SKIRTS = 0.1
@@ -24,140 +44,192 @@ _MOST_FRAMES = 512
 _RESTLESS = 2.5
 
 
-def measure(box: Box, bandwidth: float, is_overlapped: bool) -> tuple[Piece, Mask]:
-    """The piece and the mask of a box, one pulse of which is `bandwidth` wide.
-
-    The mask of a box that `is_overlapped` leaves the other signal standing.
-    """
-    ramp, blur = ramp_length(box), sharpen(box)
-    size, window = box.band_size, box.window
-    scale = window[size]
-    noise = box.noise
-    frames, (first, stop) = scale.frames_of(*box.view), scale.bins_of(box.low, box.high)
-    reach = min(math.sqrt(_SKIRTS * box.power * box.width / (0.02 * noise)), 1) + box.width
-    low, high = box.bins_around(size, (first, stop), int(reach * size) + 1)
+@lean_kernel
+def measure(view: View, box: Box, quantiles: Array) -> None:
+    """Finish a box, add its mask, and give the frequencies under which even shares of its power lie."""
+    measure_envelope(view, box)
+    size, width, mask = box.band_size, width_of(box), view.masks[view.state[MASKS]]
+    frames, (first, stop) = (
+        frames_of(view.length, size, *measured_span(box)),
+        bins_of(size, box.low, box.high, 1),
+    )
+    is_steady, is_clear = box.is_early and box.is_late, is_resolved(box)
+    box.is_flat = width > 0.3 and box.snr < 1e3 and _is_flat(view, size, frames)
+    box.is_restless = box.keyed_size > 0 or (
+        is_clear and (box.snr > 100 or is_steady) and _is_restless(view, box)
+    )
+    reach = min(math.sqrt(_SKIRTS * box.power * width / (0.02 * box.noise)), 1.0) + width
+    low, high = bins_around(view.is_real, size, first, stop, int(reach * size) + 1)
     first, stop = max(first, low), min(stop, high)
-    power, background, cells = box.sums(size, frames, (low, high), 1)
-    excess = (power - background) / np.maximum(cells, 1)
-    core = np.maximum(excess[first - low : stop - low], 1e-9 * box.power / box.width, dtype=float)
-    total = float(core.sum())
-    sides = excess[: first - low][::-1], excess[stop - low :]
-    skirts, own, offsets = _skirts(
-        sides, stop - first, noise * math.sqrt(2 / (frames[1] - frames[0])), total / len(core)
-    )
-    spread = np.diff(offsets) * np.minimum(skirts.min(axis=0), own)
-
-    def quantiles_of(shape: Array) -> Array:
-        inner = np.linspace(first, stop, len(shape) + 1)
-        edges = np.concatenate([first - offsets[:0:-1], inner, stop + offsets[1:]])
-        below = np.cumsum(np.concatenate([[0], spread[::-1], shape * total / shape.sum(), spread]))
-        return np.asarray((np.interp(SHARES * below[-1], below, edges) - 0.5) / size - 0.5)
-
-    blurred = quantiles_of(core)
-    finer = _finer_spectrum(box)
-    quantiles = blurred if finer is None else quantiles_of(finer)
-    if box.is_resolved:  # the few bins that timed it lose some of it to leakage
+    core = first - low, stop - low
+    sum_bins(view, size, frames, (low, high), bin_limit(box, size))
+    total, highest = _excess(view.profile, high - low, core, 1e-9 * box.power / width)
+    level, error = total / (stop - first), box.noise * math.sqrt(2 / (frames[1] - frames[0]))
+    spread = _skirts(view.profile, high - low, core, error, level, mask.skirts)
+    band = frequency(size, first), frequency(size, stop)
+    _quantiles(view.profile, core, band, quantiles)
+    mask.source_low, mask.source_high = quantiles[1], quantiles[-2]
+    bins = _finer_spectrum(view, box)
+    if bins > 0:
+        _quantiles(view.profile, (0, bins), band, quantiles)
+    if is_clear:  # the few bins that timed it lose some of it to leakage
         box.power = max(box.power, total / size / box.duty)
-    start, end = (0.0, float(window.length)) if all(box.is_open) else (float(box.start), float(box.stop))
-    on = box.duty * (end - start)
-    piece = Piece(
-        start,
-        end,
-        box.low,
-        box.high,
-        quantiles,
-        energy=box.power * on * (1 + 2 * float(spread.sum()) / total),
-        on=on,
-        pulses=box.pulses,
-        longest=end - start if box.pulses == 1 else min(box.longest, end - start),
-        bandwidth=max(bandwidth, float(quantiles[-2] - quantiles[1])),
-        blur=blur + min(_EDGE_NATS * (noise / box.power) ** 2 * box.width, (end - start) / 4),
-        noise=noise,
-        ramp=ramp,
-        is_open=box.is_open,
-        is_flat=box.width > 0.3 and box.snr < 1e3 and _is_flat(box, frames),
-        is_restless=box.keyed_size > 0
-        or (box.is_resolved and (box.snr > 100 or all(box.is_open)) and _is_restless(box)),
-    )
-    # Noise with a hump, as around DC, is masked in steps, so that bursts on its slopes still show.
-    is_uneven = is_overlapped or (box.quiet is not None and box.is_resolved and not piece.is_restless)
+    if is_steady:
+        box.start, box.stop = 0, view.length
+    box.energy = box.power * box.duty * length_of(box) * (1 + 2 * spread)
     gain = box.power * size / total  # from the mean over these frames to the level while it is on
-    peak = max(
-        float(np.median(core) if is_uneven else core.max()) * gain,
-        box.power / max(box.width, HANN_BINS / size),
-    )
-    if not is_uneven:  # the seed was the densest box in it, so this accounts for all the others
-        peak = max(peak, box.seed.density / (2 * MARGIN))
-    keyed_size = box.keyed_size or (size if box.pulses > 1 else 0)
-    # The seed is the densest box, and a line fills only part of one.
-    lines = max(box.seed.density * 4 / HANN_BINS / peak, 1.0)
-    corners = (start - blur, end + blur, box.low, box.high)
-    return piece, Mask(
-        corners, (blurred[1], blurred[-2]), box.power, peak, keyed_size, lines, 2 * gain * skirts, noise
-    )
+    # Noise with a hump, as around DC, is masked in steps, so that bursts on its slopes still show. Elsewhere the
+    # seed was the densest box, so a mask that accounts for it does so for all the others.
+    is_uneven = box.is_overlapped or (box.is_steady and is_clear and not box.is_restless)
+    peak = level * gain if is_uneven else max(highest * gain, box.seed_density / (2 * MARGIN))
+    mask.density = max(peak, box.power / max(width, HANN_BINS / size))
+    mask.start, mask.stop, mask.low, mask.high = box.start - box.blur, box.stop + box.blur, box.low, box.high
+    mask.power, mask.noise, mask.skirt_gain = box.power, box.noise, 2 * gain
+    mask.keyed_scale = box.keyed_size if box.keyed_size or box.pulses == 1 else size
+    mask.lines = max(box.seed_density * 4 / HANN_BINS / mask.density, 1.0)  # a line fills only part of a seed
+    view.state[MASKS] += 1
 
 
-def _finer_spectrum(box: Box) -> Array | None:
-    """The spectrum in a band that was fitted in frames too short to resolve it, as that of keying is."""
-    longest = min(4 * box.length, box.settings.screened[-1])
-    sizes = [size for size in box.scales if box.band_size < size <= longest]
-    if box.width * box.band_size >= 2 * MEASURING_BINS or not sizes:
-        return None
-    scale = box.window[next((size for size in sizes if box.width * size >= 2 * MEASURING_BINS), sizes[-1])]
-    first, stop = scale.frames_of(*box.view)
-    frames = first, min(stop, first + _MOST_FRAMES)
-    power, background, cells = box.sums(scale.size, frames, scale.bins_of(box.low, box.high), 1)
-    excess = np.maximum(power - background, 0, dtype=float) / np.maximum(cells, 1)
-    return excess + 1e-9 * excess.max() if cells.all() and excess.any() else None
+@routine
+def _excess(profile: Array, bins: int, core: tuple[int, int], least: float) -> tuple[float, float]:
+    """Turn a profile's power into densities over the background, and return their sum and peak in its `core`."""
+    total = highest = 0.0
+    for b in range(bins):
+        density = (profile[0, b] - profile[1, b]) / max(profile[2, b], 1.0)
+        if core[0] <= b < core[1]:
+            density = max(density, least)
+            total, highest = total + density, max(highest, density)
+        profile[0, b] = density
+    return total, highest
 
 
-def _skirts(sides: tuple[Array, Array], width: int, error: float, level: float) -> tuple[Array, Array, Array]:
-    """The density `(2, octaves)` on both sides of a band of `width` bins; the part of it that is not a wider
-    signal's; and the octaves' edges in bins.
+@routine
+def _finer_spectrum(view: View, box: Box) -> int:
+    """Take the spectrum of a band whose frames were too short to resolve it, as those of keying are.
+
+    Returns its number of bins, or 0 if there is none.
+    """
+    longest = scale_under(view, min(4 * length_of(box), view.screened))
+    size = min(scale_over(view, 2 * MEASURING_BINS / width_of(box)), longest)
+    if size < STEP * box.band_size:
+        return 0
+    first, stop = frames_of(view.length, size, *measured_span(box))
+    low, high = bins_of(size, box.low, box.high, 1)
+    sum_bins(view, size, (first, min(stop, first + _MOST_FRAMES)), (low, high), bin_limit(box, size))
+    for b in range(high - low):
+        if view.profile[2, b] == 0:
+            return 0
+    least = 1e-9 * box.power / width_of(box)
+    return high - low if _excess(view.profile, high - low, (0, high - low), least)[1] > least else 0
+
+
+@routine
+def _mean_beside(profile: Array, edge: int, way: int, near: float, far: float) -> float:
+    """The mean density from `near` to `far` bins beyond an edge of the band."""
+    total = 0.0
+    for k in range(int(near), math.ceil(far)):
+        total += profile[0, edge + way * k] * (min(k + 1.0, far) - max(float(k), near))
+    return total / (far - near)
+
+
+@routine
+def _skirts(
+    profile: Array, bins: int, core: tuple[int, int], error: float, level: float, found: Array
+) -> float:
+    """Find the density `(2, octaves)` on both sides of a band, and return the share of its power on each.
 
     Beyond the first octave, only what shows on both sides and keeps falling is a skirt; the rest may be a neighbour.
+    What is no wider signal's of each octave's power, over that of the band, is left in the profile's last row.
     """
-    longest = max(map(len, sides))
-    octaves = max(math.ceil(math.log2(max(4 * longest / width, 1))) + 1, 1)
-    offsets = np.concatenate([[0], np.minimum(width * 2.0 ** np.arange(-2, octaves - 2), longest)])
-    found = np.full((2, octaves), np.inf)
-    for side, excess in zip(found, sides, strict=True):
-        sums = np.interp(offsets, np.arange(len(excess) + 1), np.concatenate([[0], np.cumsum(excess)]))
-        spans = np.diff(np.minimum(offsets, len(excess)))
-        seen = spans > 0
-        side[seen] = np.diff(sums)[seen] / spans[seen] - error / np.sqrt(np.maximum(spans[seen], 2))
-    found[:, 1:] = found[:, 1:].min(axis=0)
-    found[np.isinf(found)] = 0
-    own = (
-        np.maximum(found[0] - max(found[0, 1:5].min(initial=np.inf), 0) * (octaves > 4), 0)
-        if octaves > 1
-        else found[0].clip(0)
-    )
-    found[:, 1:2] = np.minimum(found[:, 1:2], _NULL * found[:, 0].min())
-    for octave in range(2, octaves):  # the first sidelobe lies in the second octave or the third
-        found[:, octave] = np.minimum(found[:, octave], found[:, octave - 1] * (1 if octave == 2 else 0.6))
-    most = _SKIRTS * level / (0.5 + (offsets[1:] + offsets[:-1]) / 2 / width) ** 2
-    return np.clip(found, 0, most), own, offsets
+    width, below, above = core[1] - core[0], core[0], bins - core[1]
+    for octave in range(OCTAVES):
+        for side in range(2):
+            near, far = (
+                width * octave_edge(octave),
+                min(width * octave_edge(octave + 1), above if side else below),
+            )
+            found[side, octave] = np.inf
+            if far > near:
+                mean = _mean_beside(profile, core[1] if side else core[0] - 1, 2 * side - 1, near, far)
+                found[side, octave] = mean - error / math.sqrt(max(far - near, 2.0))
+        lower = min(found[0, octave], found[1, octave])
+        for side in range(2):
+            value = lower if octave else found[side, 0]
+            found[side, octave] = value if value < np.inf else 0
+    is_wide = max(below, above) > width
+    pedestal = max(min(found[0, 1], found[0, 2], found[0, 3], found[0, 4]), 0.0) if is_wide else 0.0
+    spread, most = 0.0, np.inf
+    for octave in range(OCTAVES):
+        near, far = octave_edge(octave), min(octave_edge(octave + 1), max(below, above) / width)
+        own, limit = found[0, octave] - pedestal, _SKIRTS * level / (0.5 + (near + far) / 2) ** 2
+        # The first sidelobe lies in the second octave or the third.
+        after = min(found[0, octave], found[1, octave], most) * (
+            _NULL if octave == 0 else 1 if octave == 1 else 0.6
+        )
+        for side in range(2):
+            found[side, octave] = max(min(found[side, octave], most, limit), 0.0)
+        profile[3, octave] = (
+            max(far - near, 0.0) * max(min(found[0, octave], found[1, octave], own), 0.0) / level
+        )
+        spread, most = spread + profile[3, octave], after
+    return spread
 
 
-def _is_flat(box: Box, frames: tuple[int, int]) -> bool:
+@routine
+def _quantiles(profile: Array, core: tuple[int, int], band: tuple[float, float], out: Array) -> None:
+    """The frequencies under which even shares of the power lie, of a band's bins and the skirts of `_skirts`."""
+    bins, total, whole = core[1] - core[0], totals(profile, core[0], core[1])[0], 1.0
+    for octave in range(OCTAVES):
+        whole += 2 * profile[3, octave]
+    below, k = 0.0, 0
+    for step in range(-OCTAVES, bins + OCTAVES):
+        if step < 0:
+            share, left, right = profile[3, -1 - step], -octave_edge(-step), -octave_edge(-1 - step)
+        elif step < bins:
+            share, left, right = profile[0, core[0] + step] / total, step / bins, (step + 1) / bins
+        else:
+            octave = step - bins
+            share, left, right = profile[3, octave], 1 + octave_edge(octave), 1 + octave_edge(octave + 1)
+        while share > 0 and k < len(out) and whole * k / (len(out) - 1) <= below + share + 1e-6:
+            wanted = whole * k / (len(out) - 1) - below
+            out[k] = band[0] + (band[1] - band[0]) * (left + (right - left) * min(wanted / share, 1.0))
+            k += 1
+        below += share
+
+
+@routine
+def _is_flat(view: View, size: int, frames: tuple[int, int]) -> bool:
     """Whether every eighth of the band rises, each by a third of the mean rise or more."""
-    size = box.band_size
-    bins = (size // 2, size) if box.settings.is_real else (-size // 16, size - size // 16)
-    power, background, cells = box.window.sums(size, frames, bins, np.inf, 1).reshape(3, 8, -1).sum(axis=2)
-    ratios = power / background
-    return bool(np.min(ratios * (1 + 3 / np.sqrt(cells))) - 1 > (ratios.mean() - 1) / 3)
+    first, step = (size // 2, size // 16) if view.is_real else (-size // 16, size // 8)
+    sum_bins(view, size, frames, (first, first + 8 * step), np.inf)
+    lowest, mean = np.inf, 0.0
+    for part in range(8):
+        power, background, cells = totals(view.profile, part * step, (part + 1) * step)
+        lowest = min(lowest, power / background * (1 + 3 / math.sqrt(cells)))
+        mean += power / background / 8
+    return lowest - 1 > (mean - 1) / 3
 
 
-def _is_restless(box: Box) -> bool:
+@routine
+def _is_restless(view: View, box: Box) -> bool:
     """Whether its power moves about within its band, as that of a hopping, swept or keyed signal does."""
-    size = min([box.band_size, *(size for size in box.scales if size * box.width >= MEASURING_BINS / 2)])
-    scale = box.window[size]
-    first, stop = scale.frames_of(*box.view)
-    cells = scale.power(first, min(stop, first + _MOST_FRAMES)).take(
-        range(*scale.bins_of(box.low, box.high)), 1, mode="wrap"
+    size = min(scale_over(view, MEASURING_BINS / 2 / width_of(box)), box.band_size)
+    (first, stop), (low, high) = (
+        frames_of(view.length, size, *measured_span(box)),
+        bins_of(size, box.low, box.high, 1),
     )
-    cells = cells / (cells.sum(axis=1, keepdims=True) + 1e-30)
-    return bool(
-        np.sum(cells**2, dtype=float) > _RESTLESS * np.sum(cells.sum(axis=0, dtype=float) ** 2) / len(cells)
-    )
+    stop = min(stop, first + _MOST_FRAMES)
+    power, shares, squares = cells_of(view, size, first, stop)[0], view.profile[0], 0.0
+    for b in range(high - low):
+        shares[b] = 0
+    for frame in range(first, stop):
+        total = 1e-30
+        for b in range(low, high):
+            total += power[frame, b & (size - 1)]
+        for b in range(low, high):
+            share = power[frame, b & (size - 1)] / total
+            shares[b - low] += share
+            squares += share * share
+    for b in range(high - low):
+        squares -= _RESTLESS * shares[b] * shares[b] / (stop - first)
+    return squares > 0

@@ -36,6 +36,7 @@ class Piece:
         blur: How far its edges may be wrong.
         noise: The spectral density of the noise under it.
         ramp: How long it takes to fade in or out.
+        swing: The variance of its envelope over that of a Gaussian signal in its band.
         period: The samples from pulse to pulse of a regular train; else 0.
         is_open: For its start and its end, whether it was not seen to be off beyond it.
         is_flat: Whether it is shaped like the noise, and so may be the receiver's gain.
@@ -58,6 +59,7 @@ class Piece:
     blur: float
     noise: float
     ramp: float = 0.0
+    swing: float = 1.0
     period: float = 0.0
     is_open: tuple[bool, bool] = (False, False)
     is_flat: bool = False

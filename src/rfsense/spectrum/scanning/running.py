@@ -21,8 +21,8 @@ from rfsense.spectrum.scanning.linking import Linker
 from rfsense.spectrum.scanning.listing import Listing
 from rfsense.spectrum.scanning.result import Event, ScanResult
 from rfsense.spectrum.scanning.selection import Request
-from rfsense.spectrum.scanning.settings import Settings
-from rfsense.spectrum.scanning.spectrograms import SCALES, Workspace
+from rfsense.spectrum.scanning.settings import SCALES, Settings
+from rfsense.spectrum.scanning.spectrograms import Workspace
 from rfsense.spectrum.scanning.steps import Step, Stretch
 from rfsense.spectrum.scanning.windows import LEAST_SAMPLES, TEST_SAMPLES, Cutter, Excerpt
 

@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from rfsense.core.types import Array
-from rfsense.spectrum.scanning.fitting import fit
-from rfsense.spectrum.scanning.growth import Box, Seed
+from rfsense.spectrum.scanning.box import Box
+from rfsense.spectrum.scanning.fitting import fit, fit_steady
 from rfsense.spectrum.scanning.pieces import Piece
 from rfsense.spectrum.scanning.seeds import (
     DENSITY,
@@ -75,7 +75,7 @@ def _fit_all(
 
     def retire(box: Box) -> None:
         later = np.flatnonzero((times >= box.start) & (times <= box.stop))
-        seeds[later[(frequencies[later] - box.low) % 1 <= box.width], THRESHOLD] = np.inf
+        seeds[later[(frequencies[later] - box.low) % 1 <= box.high - box.low], THRESHOLD] = np.inf
 
     for box in rejected:
         retire(box)
@@ -83,9 +83,8 @@ def _fit_all(
     while (index := next_unexplained(seeds, index, window.cells(sizes[0]), window.cells(sizes[-1]))) < len(
         seeds
     ):
-        if found := fit(box := _box(window, settings, seeds[index])):
-            pieces.append(found[0])
-            window.masks.append(found[1])
+        if found := fit(window, box := _box(window, settings, seeds[index])):
+            pieces.append(found)
         else:
             retire(box)
             rejected.append(box)
@@ -107,7 +106,7 @@ def _box(window: Spectrograms, settings: Settings, seed: Array) -> Box:
         scale.frequency(low),
         scale.frequency(high),
     )
-    return Box.around(Seed(scale.size, *box, density), window, settings)
+    return Box.around(scale.size, *box, density)
 
 
 def _steady_pieces(window: Spectrograms, settings: Settings, size: int, limits: Array) -> list[Piece]:
@@ -141,10 +140,9 @@ def _steady_pieces(window: Spectrograms, settings: Settings, size: int, limits: 
     while (index := next_unexplained(seeds, 0, cells, cells)) < len(seeds):
         peak = int(seeds[index, LOW]) + 1
         box, seeds = _box(window, settings, seeds[index]), seeds[index + 1 :]
-        tone = steady_tone(scale, window.length, parts, background, peak) if may_skip_fit else None
-        if found := tone or fit(box, is_steady=True):
-            pieces.append(found[0])
-            window.masks.append(found[1])
+        tone = steady_tone(window, size, parts, background, peak) if may_skip_fit else None
+        if found := tone or fit_steady(window, box):
+            pieces.append(found)
             window.cells(size)
         else:
             low, high = scale.bins_of(box.low, box.high)

@@ -8,7 +8,8 @@ from scipy.special import gammainccinv
 
 from rfsense.core.jit import inline, kernel
 from rfsense.core.types import Array
-from rfsense.spectrum.scanning.spectrograms import Cells, Workspace
+from rfsense.spectrum.scanning.profiles import Cells
+from rfsense.spectrum.scanning.spectrograms import Workspace
 from rfsense.spectrum.scanning.vectors import LANES, Place, prefetch, step
 from rfsense.spectrum.scanning.windows import TEST_SAMPLES
 

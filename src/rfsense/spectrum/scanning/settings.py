@@ -7,7 +7,6 @@ from typing import Literal
 from rfsense.core.checks import check_positive
 from rfsense.core.errors import InputError
 from rfsense.spectrum.scanning.conditioning import CLICK_SAMPLES
-from rfsense.spectrum.scanning.spectrograms import SCALES
 
 #: A gap under this many times the inverse bandwidth is keying. Wi-Fi leaves three times as much between
 #: packets, and pulse-position codes about a quarter.
@@ -24,6 +23,8 @@ SMEAR = 24
 LONGEST_WAIT_S = 0.3
 #: Nothing counts with less than this share over the noise, since no real noise is known better.
 NOISE_UNCERTAINTY = 0.1
+#: The frame lengths, in samples.
+SCALES = (16, 64, 256, 1024, 4096, 16384, 65536)
 #: The scales at which the whole window is tested. The others are computed only around what these find.
 SCREENED = (256, 4096)
 

@@ -1,22 +1,23 @@
 """A window seen at every scale. Each spectrogram is computed only where the search looks at it."""
 
 import math
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import numpy as np
 
-from rfsense.core.jit import kernel
 from rfsense.core.types import Array
 from rfsense.noise.spectrogram import NoiseModel
-from rfsense.spectrum.scanning import transform
-from rfsense.spectrum.scanning.conditioning import BLOCK
-from rfsense.spectrum.scanning.masking import Mask, paint
+from rfsense.spectrum.scanning import profiles, transform
+from rfsense.spectrum.scanning.box import Box
+from rfsense.spectrum.scanning.masking import MASK, paint
+from rfsense.spectrum.scanning.profiles import MASKS, SCALE, WANTED, Cells, MissingCellsError, View
+from rfsense.spectrum.scanning.settings import Settings
 from rfsense.spectrum.scanning.transform import TILE
 
-#: The frame lengths, in samples.
-SCALES = (16, 64, 256, 1024, 4096, 16384, 65536)
-#: What kernels take of a spectrogram: its cells; the mask's cells, and which frames have any; each frame's
-#: gain; and the spectra of the noise that follows the gain, the noise that does not, and the steady masks.
-Cells = tuple[Array, Array, Array, Array, Array]
+T = TypeVar("T")
+#: Missing cells are computed this many samples further each way, which takes as long as starting a fit again.
+_AHEAD = 1 << 15
 
 
 class Workspace:
@@ -43,8 +44,7 @@ class Spectrogram:
         self.frames = -(-length // self.hop)
         self._done = np.zeros(-(-self.frames // TILE), bool)
         self._power = workspace.array(("power", size), len(self._done) * TILE, size)
-        self._masked = 0
-        self._cells: Cells | None = None
+        self.cells: Cells | None = None
 
     def power(self, first: int, stop: int) -> Array:
         """The cells of the frames from `first` to `stop`, `(frames, bins)`."""
@@ -54,75 +54,104 @@ class Spectrogram:
         )
         return self._power[first:stop]
 
-    def cells(self, noise: NoiseModel, masks: list[Mask]) -> Cells:
-        """The cells with their background, brought up to date with `masks`."""
-        if self._cells is None:
-            spectra = np.zeros((3, self.size), np.float32)
-            spectra[:2] = noise.spectra(self.size)
-            mask = self._workspace.array(("mask", self.size), self.frames, self.size)
-            gain = noise.frame_gain(self.hop, self.frames)
-            self._cells = self._power, mask, np.zeros(self.frames, bool), gain, spectra
-        for new in masks[self._masked :]:
-            paint(self._cells, self._length, *new)
-        self._masked = len(masks)
-        return self._cells
+    def expect(self, noise: NoiseModel) -> tuple[int, ...]:
+        """Give the cells their background, and return their `SCALE`."""
+        spectra = np.zeros((3, self.size), np.float32)
+        spectra[:2] = noise.spectra(self.size)
+        mask = self._workspace.array(("mask", self.size), self.frames, self.size)
+        gain = np.ascontiguousarray(noise.frame_gain(self.hop, self.frames), np.float32)
+        self.cells = self._power, mask, np.zeros(self.frames, bool), gain, spectra
+        return self.size, *(array.ctypes.data for array in (*self.cells, self._done)), 0
 
     def frames_of(self, start: float, stop: float) -> tuple[int, int]:
         """The frames that stand for the samples from `start` to `stop`: at least one."""
-        first = min(max(round(start / self.hop), 0), self.frames - 1)
-        return first, min(max(round(stop / self.hop), first + 1), self.frames)
+        return profiles.frames_of(self._length, self.size, start, stop)
 
     def bins_of(self, low: float, high: float, least: int = 1) -> tuple[int, int]:
         """The bins that stand for a band, widened to `least`. They count on past either edge."""
-        count = min(max(round((high - low) * self.size), least), self.size)
-        first = round(((low + high) / 2 + 0.5) * self.size + 0.5 - count / 2)
-        return first, first + count
+        return profiles.bins_of(self.size, low, high, least)
 
     def frequency(self, edge: float) -> float:
         """The frequency at the lower edge of a bin."""
-        return (edge - 0.5) / self.size - 0.5
+        return profiles.frequency(self.size, edge)
 
 
 class Spectrograms:
-    """All the scales of a window, and the masks of the pieces found in it so far."""
+    """All the scales of a window, and the masks of the pieces found in it so far.
+
+    Attributes:
+        scales: The frame lengths that may be used and fit in the window.
+        view: The same window for compiled code.
+    """
 
     noise: NoiseModel
-    #: For each block of samples, whether the receiver clipped; None if it never did.
-    clipped: Array | None = None
+    settings: Settings
+    scales: list[int]
+    view: View
 
     def __init__(self, samples: Array, length: int, workspace: Workspace) -> None:
         self._samples, self.length, self.workspace = samples, length, workspace
         self._scales: dict[int, Spectrogram] = {}
-        self.masks: list[Mask] = []
-        self._boxes = np.empty((0, 4))
 
     def __getitem__(self, size: int) -> Spectrogram:
         if size not in self._scales:
             self._scales[size] = Spectrogram(self._samples, self.length, size, self.workspace)
         return self._scales[size]
 
+    def expect(self, noise: NoiseModel, is_clipped: Array, settings: Settings) -> None:
+        """Take the noise, and whether the receiver clipped in each block of samples, which every fit needs."""
+        self.noise, self.settings = noise, settings
+        self.scales = [size for size in settings.scales if size <= self.length] or [settings.scales[0]]
+        self.view = View(
+            self.length,
+            settings.is_real,
+            self.scales[0],
+            self.scales[-1],
+            settings.screened[-1],
+            np.zeros(len(settings.scales), SCALE),
+            np.ascontiguousarray(noise.floor, float),
+            np.ascontiguousarray(noise.gain, float),
+            np.concatenate([[0], np.cumsum(is_clipped)]),
+            np.zeros(16, MASK),
+            np.zeros(WANTED + 3, np.int64),
+            self.workspace.array("profile", 4, max(2 * self.length // self.scales[0], self.scales[-1]) + 64),
+        )
+
     def cells(self, size: int) -> Cells:
-        """One scale's cells with their background."""
-        return self[size].cells(self.noise, self.masks)
+        """One scale's cells with their background, masks included."""
+        scale = self[size]
+        if scale.cells is None:
+            self.view.scales[self.settings.scales.index(size)] = scale.expect(self.noise)
+        paint(self.view, size)
+        assert scale.cells
+        return scale.cells
 
-    def boxes(self) -> Array:
-        """The start, end, and lower and upper edge of every mask, `(masks, 4)`."""
-        if len(self._boxes) < len(self.masks):
-            self._boxes = np.concatenate([self._boxes, [mask.box for mask in self.masks[len(self._boxes) :]]])
-        return self._boxes
+    def add_mask(
+        self, box: tuple[float, float, float, float], power: float, density: float, noise: float
+    ) -> None:
+        """Mask a signal with no skirts, given its start, end, and lower and upper edge."""
+        self.make_room()
+        self.view.masks[self.view.state[MASKS]] = *box, *box[2:], power, density, noise, 0, 1, 0, 0
+        self.view.state[MASKS] += 1
 
-    def is_crossed(self, size: int, low: float, high: float, limit: float) -> bool:
-        """Whether steady masks exceed `limit` in over half of a band."""
-        steady = self.cells(size)[-1][2].take(range(*self[size].bins_of(low, high)), mode="wrap")
-        return bool(2 * np.count_nonzero(steady > limit) > len(steady))
+    def make_room(self) -> None:
+        """See that `view` can take one more mask."""
+        if self.view.state[MASKS] == len(self.view.masks):
+            self.view = self.view._replace(masks=np.tile(self.view.masks, 4))
 
-    def are_clipped(self, size: int, first: int, stop: int) -> Array:
-        """Whether the receiver clipped in each of the frames from `first` to `stop`."""
-        assert self.clipped is not None
-        below = np.concatenate([[0], np.cumsum(self.clipped)])
-        starts = np.arange(first, stop) * (size // 2) - size // 4
-        blocks = np.clip([starts // BLOCK - 1, (starts + size) // BLOCK + 2], 0, len(self.clipped))
-        return np.asarray(below[blocks[1]] > below[blocks[0]])
+    def run(self, step: Callable[..., T], box: Box, *arguments: Any) -> T:
+        """Call a kernel on a box, and again from the same state whenever it lacks cells."""
+        before, record = bytes(box), box.record()
+        while True:
+            try:
+                return step(self.view, record, *arguments)
+            except MissingCellsError:
+                box.restore(before)
+                size, first, stop = self.view.state[WANTED:].tolist()
+                scale = self[size]
+                ahead = _AHEAD // scale.hop * (stop > first)
+                scale.power(max(first - ahead, 0), min(stop + ahead, scale.frames))
+                self.cells(size)
 
     def sums(
         self, size: int, frames: tuple[int, int], bins: tuple[int, int], limit: float, axis: int
@@ -132,37 +161,7 @@ class Spectrograms:
         Cells whose mask exceeds `limit` are left out; elsewhere the mask counts as background.
         """
         self[size].power(*frames)
-        return _sums(self.cells(size), *frames, *bins, limit, axis)
-
-
-@kernel
-def _sums(cells: Cells, first: int, stop: int, low: int, high: int, limit: float, axis: int) -> Array:
-    power, mask, is_masked, gain, spectra = cells
-    size, most = power.shape[1], np.float32(limit)
-    out = np.zeros((3, high - low if axis else stop - first), np.float32)
-    begin = low
-    while begin < high:
-        at = begin % size
-        count = min(high - begin, size - at)
-        column, offset = np.uint64(at), np.uint64(begin - low)
-        for frame in range(first, stop):
-            level, has_mask = gain[frame], is_masked[frame]
-            total = background = used = np.float32(0)
-            for i in range(np.uint64(count)):
-                b = column + i
-                masked = spectra[2, b] + (mask[frame, b] if has_mask else np.float32(0))
-                weight = np.float32(masked <= most)
-                cell = weight * power[frame, b]
-                expected = weight * (max(level * spectra[0, b], spectra[1, b]) + masked)
-                if axis:
-                    out[0, offset + i] += cell
-                    out[1, offset + i] += expected
-                    out[2, offset + i] += weight
-                else:
-                    total, background, used = total + cell, background + expected, used + weight
-            if not axis:
-                out[0, frame - first] += total
-                out[1, frame - first] += background
-                out[2, frame - first] += used
-        begin += count
-    return out
+        self.cells(size)
+        (profiles.sum_frames, profiles.sum_bins)[axis](self.view, size, frames, bins, limit)
+        first, stop = (frames, bins)[axis]
+        return self.view.profile[:3, : stop - first].copy()

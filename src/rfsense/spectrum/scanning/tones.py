@@ -5,22 +5,20 @@ import math
 import numpy as np
 
 from rfsense.core.types import Array
-from rfsense.spectrum.scanning.masking import NO_SKIRTS, Mask
 from rfsense.spectrum.scanning.pieces import Piece, flat_piece
-from rfsense.spectrum.scanning.spectrograms import Spectrogram
+from rfsense.spectrum.scanning.spectrograms import Spectrograms
 
 #: The variance, in square bins, of a pure tone under the Hann window, and how much more a tone may have.
 _VARIANCE, _TOLERANCE = 1 / 3, 0.05
 _BINS = np.arange(-2, 3)
 
 
-def steady_tone(
-    scale: Spectrogram, length: int, parts: Array, background: Array, peak: int
-) -> tuple[Piece, Mask] | None:
-    """The tone at bin `peak`, if it is pure, clear, and on at both ends and in all `parts` of the window.
+def steady_tone(window: Spectrograms, size: int, parts: Array, background: Array, peak: int) -> Piece | None:
+    """Mask and return the tone at bin `peak`, if it is pure, clear, and on at both ends and in all `parts`.
 
     `parts` is the mean excess over the `background` of each `(part, bin)`.
     """
+    scale, length = window[size], window.length
     bins = np.arange(peak - 4, peak + 5) % scale.size
     levels, noise = parts[:, bins].astype(float), float(background[peak])
     spectrum = np.sort(levels, axis=0)[len(levels) // 2]
@@ -41,5 +39,5 @@ def steady_tone(
     piece = flat_piece(0, length, centre - half, centre + half, power, noise)
     piece.low, piece.high = centre - 2 / scale.size, centre + 2 / scale.size
     piece.is_open, piece.blur, piece.is_tone = (True, True), scale.hop, True
-    box = (0.0, float(length), centre - half, centre + half)
-    return piece, Mask(box, box[2:], power, np.inf, 0, 1.0, NO_SKIRTS, noise)
+    window.add_mask((0, length, centre - half, centre + half), power, np.inf, noise)
+    return piece
