@@ -1,11 +1,13 @@
 """`python -m benchmarks [NAME ...]` prints a Markdown table for each benchmark module."""
 
+import compileall
 import pkgutil
 import sys
 import tempfile
 from importlib import import_module
 from pathlib import Path
 
+import rfsense
 from benchmarks.harness import Row
 
 TITLES = {"adaptive": "Radar detectors", "ris": "Surfaces", "start_up": "Start-up", "stats": "Thresholds"}
@@ -32,6 +34,7 @@ def line(row: Row) -> str:
 
 
 def main() -> None:
+    compileall.compile_dir(Path(rfsense.__file__).parent, quiet=1)  # as installing does
     found = [module.name for module in pkgutil.iter_modules([str(Path(__file__).parent)])]
     for name in sys.argv[1:] or [name for name in found if name not in ("__main__", "harness")]:
         module = import_module(f"benchmarks.{name}")

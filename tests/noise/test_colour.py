@@ -15,3 +15,14 @@ def test_the_compiled_filter_equals_the_plain_one(rng, monkeypatch, length, dtyp
     monkeypatch.setattr(colour, "_KERNEL_FROM", 0)
     assert learnt.order == 8
     np.testing.assert_allclose(learnt.whiten(blocks), plain, atol=1e-5)
+
+
+@pytest.mark.parametrize(("length", "taps"), [(37, 9), (4, 1), (8, 2)])
+def test_the_covariance_from_lags_is_that_of_the_windows(rng, length, taps):
+    rows = complex_noise(rng, (3, 5, length)).cumsum(axis=-1)
+    windows = np.stack([rows[..., tap : length - taps + 1 + tap] for tap in range(taps)]).reshape(
+        3 * taps, -1
+    )
+    covariance, count = colour._window_covariance(rows, taps)
+    np.testing.assert_allclose(covariance, windows @ windows.conj().T / count, atol=1e-12)
+    assert count == windows.shape[1]

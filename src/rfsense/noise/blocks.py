@@ -69,8 +69,11 @@ class Blocks:
                 stop = min(first + step, each) * length
                 yield self._cut(self._read(slice(capture, capture + together), first * length, stop), length)
 
-    def sample(self, length: int) -> Array:
-        """Blocks to learn from: all of a short recording, runs from all over a long one, a pipe's start."""
+    def sample(self, length: int, runs: int = _SAMPLE_RUNS) -> Array:
+        """Blocks to learn from: all of a short recording, runs from all over a long one, a pipe's start.
+
+        Fewer `runs` make it smaller.
+        """
         size = self.antennas * length
         wanted = min(max(_SAMPLE // size, _SAMPLE_BLOCKS), max(LARGEST_BLOCK // size, 1))
         if self._pipe:
@@ -81,7 +84,8 @@ class Blocks:
         run = min(max(wanted // _SAMPLE_RUNS, 1), each)
         per_capture = each // run
         parts = []
-        for place in np.linspace(0, self.captures * per_capture - 1, wanted // run).round().astype(int):
+        count = max(wanted // run * runs // _SAMPLE_RUNS, 1)
+        for place in np.linspace(0, self.captures * per_capture - 1, count).round().astype(int):
             capture, index = divmod(int(place), per_capture)
             parts.append(
                 self._read(slice(capture, capture + 1), index * run * length, (index + 1) * run * length)

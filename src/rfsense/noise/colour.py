@@ -9,7 +9,7 @@ from scipy import fft, special
 
 from rfsense.core.types import Array
 from rfsense.noise.floor import FEWEST_TO_SORT
-from rfsense.stats.covariance import adjoint, energy, reciprocal
+from rfsense.stats.covariance import adjoint, reciprocal
 from rfsense.stats.whitening import inverse_root
 
 MOST_TAPS = 9
@@ -70,21 +70,37 @@ class Colour:
         return white
 
 
+def _window_covariance(rows: Array, taps: int) -> tuple[Array, int]:
+    """The covariance of every `taps` consecutive snapshots of ``(..., antennas, blocks, length)``, and their number.
+
+    It is ``(..., taps · antennas, taps · antennas)``. Were the blocks padded with zeros, it would depend on the lag
+    alone, which is `taps` times less work; the few windows that reach into the padding are then taken away.
+    """
+    *batch, antennas, count, length = rows.shape
+    padded = np.zeros((*batch, antennas, count, length + 2 * (reach := taps - 1)), complex)
+    padded[..., reach : reach + length] = rows
+    flat = padded.reshape(*batch, antennas, -1)
+    later = sliding_window_view(flat, flat.shape[-1] - reach, axis=-1)
+    lagged = np.moveaxis(np.vecdot(later[..., None, :, :1, :], later[..., :, None, :, :]), -1, -3)
+    both_ways = np.concatenate([adjoint(lagged)[..., :0:-1, :, :], lagged], axis=-3)
+    total = both_ways[..., reach + np.subtract.outer(range(taps), range(taps)), :, :].swapaxes(-3, -2)
+    edges = sliding_window_view(padded, taps, axis=-1)[..., np.r_[:reach, length : length + reach], :]
+    edges = np.moveaxis(edges, -1, -4).reshape(*batch, taps * antennas, 2 * reach * count)
+    windows = count * (length - reach)
+    return (total.reshape(*batch, taps * antennas, -1) - edges @ adjoint(edges)) / windows, windows
+
+
 def learn_colour(blocks: Array) -> Colour:
     """Fit the filters to blocks of noise, with the order that the Bayesian information criterion picks."""
     count, antennas, length = blocks.shape
     taps = max(min(MOST_TAPS, length // 4), 1)
     used = blocks[:: math.ceil(count * length / _MOST_WINDOWS), :, :_MOST_WINDOWS]
-    covariance = np.empty((antennas, taps, taps), complex)
-    for antenna in range(antennas):
-        windows = sliding_window_view(used[:, antenna].astype(complex), taps, axis=-1).reshape(-1, taps).T
-        forward = windows @ adjoint(windows) / windows.shape[-1]
-        covariance[antenna] = (forward + forward[::-1, ::-1].conj()) / 2
-    level = energy(used.astype(complex), (0, 2)) / used[:, 0].size
+    forward, observations = _window_covariance(used.swapaxes(0, 1)[:, None], taps)
+    covariance = (forward + forward[:, ::-1, ::-1].conj()) / 2
+    level = covariance[:, 0, 0].real
     filters = inverse_root(covariance + _LOAD * level[:, None, None] * np.eye(taps))
     # Each order's error in predicting one and the same sample, the window's first, from those after it.
     log_error = -np.log(np.cumsum(np.abs(filters[:, :, 0]) ** 2, axis=1)).sum(axis=0)
-    observations = windows.shape[-1]
     order = int(np.argmin(observations * log_error + antennas * np.arange(taps) * math.log(2 * observations)))
     return Colour(filters[:, : order + 1, : order + 1] / filters[:, order, order, None, None].real)
 
@@ -113,14 +129,12 @@ class JointColour:
 def learn_joint_colour(blocks: Array) -> JointColour | None:
     """Fit a vector autoregression to blocks of noise; None if they are too few, or show no memory."""
     count, antennas, length = blocks.shape
-    used = blocks[:: math.ceil(count * length / _JOINT_WINDOWS), :, :_JOINT_WINDOWS].astype(complex)
+    used = blocks[:: math.ceil(count * length / _JOINT_WINDOWS), :, :_JOINT_WINDOWS]
     terms = min(_MOST_JOINT_TERMS, used[:, 0].size // _WINDOWS_PER_TERM)
     taps = min(MOST_TAPS, length // 4, terms // antennas)
     if taps < 2:
         return None
-    windows = sliding_window_view(used, taps, axis=-1).transpose(3, 1, 0, 2).reshape(taps * antennas, -1)
-    observations = windows.shape[-1]
-    covariance = windows @ adjoint(windows) / observations
+    covariance, observations = _window_covariance(used.swapaxes(0, 1), taps)
     root = inverse_root(covariance + _LOAD * np.diag(covariance.diagonal().real))
     # Each order's error in predicting one and the same snapshot, as in `learn_colour`.
     rows = root[:, :antennas].reshape(taps, antennas, antennas)

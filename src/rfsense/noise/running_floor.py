@@ -166,15 +166,20 @@ def _misfit_of_steps(stretches: list[Array]) -> float:
 
     A transmitter's steps go up and down in turn, so a staircase is charged more.
     """
-    misfit, pending, heights = 0.0, list(stretches), []
-    while pending:
-        part = pending.pop()
-        centred, left = part - part.mean(), np.arange(1, len(part))
-        explained = np.cumsum(centred)[:-1] ** 2 * len(part) / (left * left[::-1])
-        if explained.max(initial=0) > _STEP_EVIDENCE:
-            pending += np.split(part, [explained.argmax() + 1])
-        else:
-            misfit += float(centred @ centred)
-            heights.append(part.mean())
+    levels = np.concatenate(stretches)
+    sums, cuts = np.append(0, np.cumsum(levels)), np.cumsum([0, *map(len, stretches)])
+    places = np.arange(1, len(levels))  # where a cut might go; every part is split in the same pass
+    while len(places):
+        part = np.searchsorted(cuts, places) - 1
+        start, stop = cuts[part], cuts[part + 1]
+        left, size = places - start, stop - start
+        excess = sums[places] - sums[start] - (sums[stop] - sums[start]) * left / size
+        explained = excess**2 * size / np.maximum(left * (size - left), 1)
+        firsts = np.flatnonzero(np.diff(part, prepend=-1))
+        most = np.repeat(np.maximum.reduceat(explained, firsts), np.diff(firsts, append=len(part)))
+        is_split = most > _STEP_EVIDENCE
+        cuts, places = np.union1d(cuts, places[is_split & (explained == most)]), places[is_split]
+    heights = np.diff(sums[cuts]) / np.diff(cuts)
+    misfit = float(np.sum((levels - np.repeat(heights, np.diff(cuts))) ** 2))
     steps = np.diff(heights)
     return misfit + _STEP_COST * len(heights) + _STEP_EVIDENCE * int(np.sum(steps[1:] * steps[:-1] > 0))

@@ -94,7 +94,7 @@ def sense(
     setting = Setting(
         choose_method(method, source.antennas, given),
         pfa,
-        _sample(source, block),
+        _sample(source, block, is_learnt_from=reference is None),
         None if reference is None else reference_pieces(reference, block),
         None if noise_power is None else _covariance(noise_power, source.antennas),
         None if template is None else np.atleast_1d(np.squeeze(as_recording(template))),
@@ -119,8 +119,11 @@ def _check_block(source: Blocks, block: int) -> int:
     return int(block)
 
 
-def _sample(source: Blocks, block: int) -> Array:
-    sample = source.sample(block)
+def _sample(source: Blocks, block: int, is_learnt_from: bool) -> Array:
+    """Blocks from all over the recording. A few will do if they only have to show that every antenna is alive."""
+    sample = source.sample(block) if is_learnt_from else source.sample(block, runs=2)
+    if not is_learnt_from and not sample.any(axis=(0, 2)).all():
+        sample = source.sample(block)
     if not len(sample):
         raise InputError(
             f"a block of {block:,} is longer than the {source.samples:,} samples of shape "
