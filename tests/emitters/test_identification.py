@@ -51,7 +51,7 @@ def test_twelve_real_strangers(data):
     statuses = [
         emitters.identify(known, file).status for file in (data / "intel-csi").glob("strangers/*.npy")
     ]
-    assert statuses.count("known") <= 1
+    assert statuses.count("known") == 0
     assert statuses.count("unknown") >= 8
 
 

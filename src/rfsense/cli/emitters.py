@@ -224,7 +224,7 @@ def simulate(
     records: Annotated[int, typer.Option(help="In each recording.")] = 40,
     samples: Annotated[int, typer.Option(help="In each record.")] = 5000,
     snr_db: float = 12.0,
-    waveform: Annotated[str, typer.Option(help="ofdm, gmsk or chirp.")] = "ofdm",
+    waveform: Annotated[str, typer.Option(help="ofdm, gmsk, chirp or ook.")] = "ofdm",
     preamble: Annotated[
         int, typer.Option(help="Samples that are the same at the start of every record.")
     ] = 0,

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -35,6 +35,7 @@ MOST_RECORDS = 1000
 NO_SIGNAL = "no burst and no steady signal was found in it"
 _EXAMPLES, _EXAMPLE_SAMPLES = 420, 1 << 15
 _BATCH_SAMPLES, _WORTH_PROCESSES = 1 << 20, 100_000_000
+_BANDWIDTH = [column.name for column in COLUMNS].index("bandwidth")
 _KINDS = {"iq": "IQ samples", "real": "real samples", "csi": "CSI", "given": "feature vectors"}
 
 
@@ -122,10 +123,26 @@ class Measurements:
     segments: dict[str, Segmentation] = field(default_factory=dict)
 
 
-def is_wider(features: Array, usual: Array) -> bool:
-    """Whether records are all wider than the ``usual`` ones mostly are, as noise alone would be."""
-    width = [column.name for column in COLUMNS].index("bandwidth")
-    return bool(np.all(features[:, width] > column_quantile(usual[:, [width]], 0.5) + 0.05))
+class Widths(NamedTuple):
+    """The least, the median and the greatest log bandwidth of some records."""
+
+    least: float
+    usual: float
+    greatest: float
+
+    @classmethod
+    def of(cls, features: Array) -> "Widths":
+        """From a table of hardware features."""
+        return cls(*(column_quantile(features[:, [_BANDWIDTH]], share).item() for share in (0, 0.5, 1)))
+
+    def are_exceeded(self, features: Array) -> bool:
+        """Whether other records are all wider than these mostly are, as noise alone would be."""
+        return bool((features[:, _BANDWIDTH] > self.usual + 0.05).all())
+
+    def excess(self, features: Array) -> Array:
+        """How far each record's log bandwidth lies outside these."""
+        widths = features[:, _BANDWIDTH]
+        return np.asarray(np.maximum(self.least - widths, widths - self.greatest))
 
 
 def shows_no_signal(rows: Rows, segments: Segmentation) -> bool:
@@ -210,10 +227,11 @@ class _FirstPass:
 
     def without_noise(self, table: Table, options: Options) -> Table:
         """Leave out ready-cut recordings that are only noise, unless a transmitter has no others."""
+        widths = Widths.of(table.features)
         noise = [
             source
             for source, segments in self.found
-            if is_wider(table.features[table.recordings == source.name], table.features)
+            if widths.are_exceeded(table.features[table.recordings == source.name])
             and shows_no_signal(Rows(source.open(options)), segments)
         ]
         is_kept = ~np.isin(table.recordings, [source.name for source in noise])

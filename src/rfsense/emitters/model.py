@@ -15,9 +15,9 @@ from rfsense.emitters.bursts.tuning import Tuning
 from rfsense.emitters.classify.classifier import DriftClassifier
 from rfsense.emitters.classify.strangers import DEFAULT_PFA, Thresholds, fit_gate
 from rfsense.emitters.classify.table import Table
-from rfsense.emitters.features.hardware import within_limits
+from rfsense.emitters.features.hardware import widened, within_limits
 from rfsense.emitters.features.templates import Preamble
-from rfsense.emitters.measurement import Instrument
+from rfsense.emitters.measurement import Instrument, Widths
 from rfsense.emitters.recipe import CUSTOM, Recipe
 from rfsense.learning import models
 
@@ -43,7 +43,12 @@ class Model:
     @property
     def transmitters(self) -> list[str]:
         """The names, in the order of every table of scores."""
-        return [str(name) for name in np.unique(self.table.labels)]
+        return [str(name) for name in self.gate.classes_]
+
+    @cached_property
+    def widths(self) -> Widths:
+        """The bandwidths that were enrolled, if the features are the hardware's."""
+        return Widths.of(self.table.features)
 
     @cached_property
     def gate(self) -> DriftClassifier:
@@ -116,7 +121,7 @@ def _from_state(state: dict[str, Any]) -> Model:
     features = state["features"]
     if recipe.method == "hardware":
         extractor.preambles_ = [Preamble.restored(each) for each in state.get("preambles", ())]
-        features = within_limits(features)
+        features = within_limits(features if "preambles" in state else widened(features))
     tuning = Tuning(state["sample_rate"], state["center_frequency"])
     table = Table(features, state["labels"], state["recordings"])
     # Format 1 has no thresholds for a name, but holds the features that they follow from.

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 
 import numpy as np
-from scipy import fft
+from scipy import fft, ndimage
 
 from rfsense.core.checks import choose
 from rfsense.core.errors import InputError
@@ -37,7 +37,15 @@ def _chirps(rng: np.random.Generator, shape: tuple[int, ...], symbol: int = 128)
     return np.asarray(np.exp(2j * np.pi * phase), np.complex64)
 
 
-WAVEFORMS: dict[str, Callable[..., Array]] = {"ofdm": ofdm, "gmsk": gmsk, "chirp": _chirps}
+def _keyed(rng: np.random.Generator, shape: tuple[int, ...], chip: int = 20) -> Array:
+    """Manchester-coded on-off keying, with edges a fifth of a chip long, as of a remote control."""
+    *batch, length = shape
+    bits = rng.integers(2, size=(*batch, length // (2 * chip) + 1))
+    chips = np.stack([bits, 1 - bits], axis=-1).reshape(*batch, -1).repeat(chip, axis=-1)
+    return np.asarray(ndimage.uniform_filter1d(2**0.5 * chips, chip // 5)[..., :length], np.complex64)
+
+
+WAVEFORMS: dict[str, Callable[..., Array]] = {"ofdm": ofdm, "gmsk": gmsk, "chirp": _chirps, "ook": _keyed}
 
 
 @dataclass(frozen=True)
@@ -102,7 +110,7 @@ def simulate(
         records: In each recording; 40 by default.
         samples: In each record; 5,000 by default.
         snr_db: Over the whole sampled band; 12 by default.
-        waveform: ``ofdm`` (the default), ``gmsk`` or ``chirp``.
+        waveform: ``ofdm`` (the default), ``gmsk``, ``chirp`` or ``ook``.
         preamble: This many samples at the start are the same in every record; none by default.
         equal_carriers: Give all the same crystal, which still drifts. False by default.
         bursts: Lay each recording's records out as one raw capture, with silence between them. False by default.

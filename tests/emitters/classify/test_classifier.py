@@ -101,6 +101,22 @@ def test_twins_are_unsure_while_the_others_are_named(rng):
     assert named[100:].mean() > 0.75
 
 
+def test_a_stranger_of_the_same_model_shows_against_the_transmitters_own_drift(rng):
+    """It differs a little in every feature, and by less than the other transmitters drift."""
+    centres, gate = 3 * rng.normal(size=(4, 40)), DriftClassifier(decorrelate=True)
+    table = draw(rng, centres, 8, 24, drift=np.repeat([0.1, 0.6, 0.6, 0.6], 8)[:, None])
+    thresholds, fitted = Thresholds.learn(gate, table), fit_gate(gate, table)
+
+    def votes(centre):
+        shown = draw(rng, centre[None], 10, 24, drift=0.1)
+        return [
+            thresholds.judge(fitted, shown[rows].features, 0.01)[0].vote()[2] for rows in shown.by_recording()
+        ]
+
+    assert votes(centres[0]) == ["known"] * 10
+    assert "known" not in votes(centres[0] + 0.6 * rng.choice([-1, 1], 40))
+
+
 def test_records_that_each_fit_but_all_lie_to_one_side_are_not_named(rng):
     table = draw(rng, np.array([[0.0], [30.0], [70.0]]), 6, 30, drift=0.02)
     thresholds, gate = Thresholds.learn(DriftClassifier(), table), fit_gate(DriftClassifier(), table)

@@ -1,5 +1,6 @@
 """The default classifier: it weighs each feature by how well it holds from one recording to the next."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -11,7 +12,9 @@ from sklearn.covariance import ledoit_wolf_shrinkage
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from rfsense.core.jit import kernel
 from rfsense.core.types import Array
+from rfsense.emitters.classify.drift_covariance import Drifts
 from rfsense.emitters.classify.variance_components import (
     TAIL,
     column_quantile,
@@ -31,7 +34,6 @@ _UNSEEN_COST = 0.5
 #: Without two recordings of any transmitter, drift is guessed as this share of the deviation between them.
 _ANY_DRIFT, _STEADY_DRIFT, _OTHER_DRIFT = 0.1, 0.04, 0.25
 _QUANTILES = (np.arange(256) + 0.5) / 512 + 0.5
-_CHUNK_VALUES = 1 << 20
 
 
 class DriftClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -44,8 +46,8 @@ class DriftClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     Args:
         angles: The columns that are angles, in turns; none by default.
         with_errors: The second half of each row holds the standard errors of the first half. False by default.
-        decorrelate: First rotate to uncorrelated discriminants; for many correlated features, as of CSI. False by
-            default.
+        decorrelate: First rotate to uncorrelated discriminants, and test a whole recording against the covariance
+            of its transmitter's own drift; for many correlated features, as of CSI. False by default.
         usual_spread: Each feature's deviation between transmitters, to assume if only one is known, from two
             recordings or more. By default none is assumed.
         steady: The columns that usually drift least, as a crystal does, for where drift cannot be measured. By
@@ -90,8 +92,11 @@ class DriftClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.classes_, label = np.unique(y, return_inverse=True)
         group = np.zeros_like(label) if groups is None else np.unique(groups, return_inverse=True)[1]
         pairs, recording = np.unique(label * len(label) + group, return_inverse=True)
+        self.drifts_ = None
         if self.decorrelate:
             self.origin_, self.axes_ = discriminants(table, label)
+            if len(pairs) > len(self.classes_):
+                self.drifts_ = Drifts.fit(table, recording, pairs // len(label))
         values, errors = self._split(table)
         self.is_angle_ = np.isin(np.arange(values.shape[1]), self.angles)
         is_steady = np.isin(np.arange(values.shape[1]), self.steady)
@@ -128,26 +133,23 @@ class DriftClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def assess(self, X: ArrayLike, groups: ArrayLike | None = None) -> tuple[Array, Array]:
         """Log-likelihoods and log p-values, each ``(rows, classes)``; or of whole recordings, by ``groups``."""
-        return self.compare(X, groups)[:2]
-
-    def compare(self, X: ArrayLike, groups: ArrayLike | None = None) -> tuple[Array, Array, Array]:
-        """`assess`, and the logarithm of the resolution: how many transmitters a row's features could tell apart.
-
-        That is the product, over the features that both the row and the transmitter show, of the spread between
-        transmitters over the width that passes as this one.
-        """
         check_is_fitted(self)
         table = validate_data(self, X, reset=False, dtype=float, ensure_all_finite="allow-nan")
+        return self.compare(table, None if groups is None else np.unique(groups, return_inverse=True)[1])[:2]
+
+    def compare(self, table: Array, group: Array | None = None) -> tuple[Array, Array, Array]:
+        """`assess` without the checks, for groups numbered from zero; and the logarithm of the resolution.
+
+        That is how many transmitters a row's features could tell apart: the product, over the features that both
+        the row and the transmitter show, of the spread between transmitters over the width that passes as this one.
+        """
         values, errors = self._split(table)
         variance = self.scatter_.record_variance(errors)
-        if groups is not None:
-            names, group = np.unique(groups, return_inverse=True)
-            values, variance = pool(values, variance, group, len(names), self.is_angle_)
-        step = max(_CHUNK_VALUES // self.means_.size, 1)
-        parts = [
-            self._assess(values[i : i + step], variance[i : i + step]) for i in range(0, len(values), step)
-        ]
-        likelihood, log_p, resolution = map(np.concatenate, zip(*parts, strict=True))
+        if group is not None:
+            values, variance = pool(values, variance, group, int(group.max()) + 1, self.is_angle_)
+        likelihood, log_p, resolution = self._assess(values, variance)
+        if group is not None and self.drifts_:
+            log_p = self.drifts_.log_p(table, group, len(values))
         return likelihood, log_p, resolution
 
     @property
@@ -166,45 +168,84 @@ class DriftClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def _assess(self, values: Array, noise: Array) -> tuple[Array, Array, Array]:
         scatter = self.scatter_
-        own = (scatter.drift + noise)[:, None]
-        # A feature that a transmitter's own records never showed could have any transmitter's value.
-        is_unseen = np.isnan(self.means_)
-        total = own + np.where(is_unseen, self.between_, self.mean_variance_)
-        means = np.where(is_unseen, self.middle_, self.means_)
-        squares = difference(values[:, None], means, self.is_angle_) ** 2 / total
-        costs = np.minimum(_cost(squares), 3 - np.log(np.maximum(scatter.outliers, 1e-300)))
-        unmatched = np.any(np.isfinite(costs) & is_unseen, axis=2)
-        likelihood = -np.nansum(costs + 0.5 * np.log(total / own), axis=2) - _UNSEEN_COST * unmatched
-        costs[:, is_unseen] = np.nan
-
-        spare = min(_SPARE_WEIGHT / values.shape[1], 1)
-        weights = np.where(np.isnan(costs), 0, np.maximum(self.between_ / (self.between_ + total), spare))
-        # Satterthwaite: a variance that is mostly drift is known only as well as the drift is.
-        dof = scatter.drift_dof / np.maximum(np.nan_to_num(scatter.drift / own), 1e-3) ** 2
-        null_mean, null_variance, widening = (np.interp(np.log(dof), _LOG_DOF, x) for x in _NULL_LAW)
-        mean = np.maximum(np.sum(weights * null_mean, axis=2), 1e-12)
-        scale = np.maximum(np.sum(weights**2 * null_variance, axis=2), 1e-24) / mean
-        p_value = special.gammaincc(mean / scale, np.nansum(weights * costs, axis=2) / scale)
-        log_p = np.log(np.maximum(p_value, 1e-300))
-        narrowness = np.where(np.isnan(costs), 0, self.between_ / (total * widening**2))
-        return likelihood, log_p, 0.5 * np.log1p(narrowness).sum(axis=2)
+        likelihood, shape, statistic, resolution = _sum_costs(
+            np.ascontiguousarray(values),
+            np.ascontiguousarray(scatter.drift + noise),
+            self.means_,
+            self.mean_variance_,
+            np.column_stack(
+                [self.middle_, self.between_, scatter.drift, scatter.drift_dof, scatter.outliers]
+            ),
+            self.is_angle_,
+        )
+        return likelihood, np.log(np.maximum(special.gammaincc(shape, statistic), 1e-300)), resolution
 
 
-def _cost(squares: Array) -> Array:
-    """Minus the log-density of a Student law, from squared standard residuals, up to a constant."""
-    return (TAIL + 1) / 2 * np.log1p(squares / TAIL)
+@kernel
+def _sum_costs(
+    values: Array, variances: Array, means: Array, mean_variances: Array, features: Array, is_angle: Array
+) -> Array:
+    """``(4, rows, classes)``: the log-likelihood, the shape of the statistic's Gamma law, the statistic in units of
+    that law's scale, and the log resolution. A residual's cost is minus its Student log-density, up to a constant.
+    """
+    (rows, width), classes = values.shape, len(means)
+    sums, spare = np.zeros((4, rows, classes)), min(_SPARE_WEIGHT / width, 1)
+    law = np.empty(3)
+    for row in range(rows):
+        means_of_law, variances_of_law, unmatched = np.zeros(classes), np.zeros(classes), np.zeros(classes)
+        for at in range(width):
+            value, own = values[row, at], variances[row, at]
+            if np.isnan(value + own):
+                continue
+            middle, between, drift = features[at, 0], features[at, 1], features[at, 2]
+            drift_dof, outliers = features[at, 3], features[at, 4]
+            # Satterthwaite: a variance that is mostly drift is known only as well as the drift is.
+            place = min(
+                math.log(drift_dof / max(drift / own, 1e-3) ** 2) / _LOG_DOF_STEP, _NULL_LAW.shape[1] - 1
+            )
+            below = min(int(place), _NULL_LAW.shape[1] - 2)
+            for term in range(3):
+                law[term] = _NULL_LAW[term, below] * (1 + below - place) + _NULL_LAW[term, below + 1] * (
+                    place - below
+                )
+            null_mean, null_variance, widening = law[0], law[1], law[2]
+            dearest = 3 - math.log(max(outliers, 1e-300))
+            for k in range(classes):
+                # A feature that a transmitter's own records never showed could have any transmitter's value.
+                is_unseen = np.isnan(means[k, at])
+                total = own + (between if is_unseen else mean_variances[k, at])
+                residual = value - (middle if is_unseen else means[k, at])
+                if np.isnan(residual + total):
+                    continue
+                residual -= np.rint(residual) if is_angle[at] else 0.0
+                cost = min((TAIL + 1) / 2 * math.log1p(residual * residual / total / TAIL), dearest)
+                sums[0, row, k] -= cost + 0.5 * math.log(total / own)
+                if is_unseen:
+                    unmatched[k] = _UNSEEN_COST
+                    continue
+                weight = max(between / (between + total), spare)
+                means_of_law[k] += weight * null_mean
+                variances_of_law[k] += weight * weight * null_variance
+                sums[2, row, k] += weight * cost
+                sums[3, row, k] += 0.5 * math.log1p(between / (total * widening * widening))
+        for k in range(classes):
+            mean = max(means_of_law[k], 1e-12)
+            scale = max(variances_of_law[k], 1e-24) / mean
+            sums[0, row, k] -= unmatched[k]
+            sums[1, row, k], sums[2, row, k] = mean / scale, sums[2, row, k] / scale
+    return sums
 
 
 def _null_law(dof: Array) -> tuple[Array, Array, Array]:
     """For a Gaussian residual whose variance is known with ``dof``: the cost's mean and variance, and the factor
     by which that widens the 99% interval.
     """
-    costs = _cost(special.stdtrit(dof[:, None], _QUANTILES) ** 2)
+    costs = (TAIL + 1) / 2 * np.log1p(special.stdtrit(dof[:, None], _QUANTILES) ** 2 / TAIL)
     return costs.mean(axis=1), costs.var(axis=1), special.stdtrit(dof, 0.995) / special.ndtri(0.995)
 
 
-_LOG_DOF = np.linspace(0, 6, 13)
-_NULL_LAW = _null_law(np.exp(_LOG_DOF))
+_LOG_DOF_STEP = 0.5
+_NULL_LAW = np.array(_null_law(np.exp(_LOG_DOF_STEP * np.arange(13))))
 
 
 def discriminants(table: Array, label: Array) -> tuple[Array, Array]:

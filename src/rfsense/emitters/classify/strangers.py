@@ -160,7 +160,7 @@ def _held_out(gate: DriftClassifier, table: Table) -> tuple[Array, Array, Array]
         for train, test in table.held_out(groups, folds=_FOLDS) if untested.any() else ():
             if len(test := test[untested[test]]):
                 fitted, shown = fit_gate(gate, table[train]), table[test]
-                likelihood, log_p = fitted.assess(shown.features)
+                likelihood, log_p = fitted.compare(shown.features)[:2]
                 nearest[test] = likelihood.argmax(axis=1)
                 own[test] = log_p[np.arange(len(test)), nearest[test]]
                 pooled[test] = _pooled(fitted, shown.features, nearest[test], own[test], shown.recordings)
@@ -178,7 +178,7 @@ def _pooled(
     group = np.unique(
         2 * (recording * len(gate.classes_) + nearest) + (own < np.log(_PLAINLY_OTHER)), return_inverse=True
     )[1]
-    log_p: Array = gate.assess(features, group)[1][group]
+    log_p: Array = gate.compare(features, group)[1][group]
     return log_p
 
 

@@ -101,6 +101,9 @@ def _record_variance(noise: Array, usual_error: Array, errors: Array) -> Array:
 
 def pool(values: Array, variance: Array, group: Array, count: int, angles: Array) -> tuple[Array, Array]:
     """Each recording's centre and its variance. A feature that few of its records show is left out."""
+    if count == len(group):  # each is its own centre, and a lone burst should be answered quickly
+        order = np.argsort(group)
+        return values[order], np.where(np.isnan(values), np.nan, variance)[order] * (1 + LEAST_DRIFT)
     shown = sum_by(np.isfinite(values), group, count)
     centres = centre_by(values, group, count, angles, variance)
     centres[shown < 0.3 * np.bincount(group, minlength=count)[:, None]] = np.nan

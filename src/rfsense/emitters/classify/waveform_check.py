@@ -4,11 +4,9 @@ import numpy as np
 
 from rfsense.core.types import Array
 from rfsense.emitters.bursts.segmentation import Rows, Segmentation
-from rfsense.emitters.features.hardware import COLUMNS
-from rfsense.emitters.measurement import is_wider, shows_no_signal
+from rfsense.emitters.measurement import shows_no_signal
 from rfsense.emitters.model import Model
 
-_BANDWIDTH = [column.name for column in COLUMNS].index("bandwidth")
 #: No channel changes a signal's bandwidth by this factor.
 _UNLIKE = 2.0
 OTHER_SIGNAL = (
@@ -21,7 +19,7 @@ def only_noise(model: Model, features: Array, rows: Rows, segments: Segmentation
     """Whether a recording's ready-cut records, with these ``features``, are noise beside the enrolled ones."""
     return (
         model.instrument.recipe.method == "hardware"
-        and is_wider(features, model.table.features)
+        and model.widths.are_exceeded(features)
         and shows_no_signal(rows, segments)
     )
 
@@ -30,6 +28,5 @@ def other_signals(model: Model, features: Array) -> Array:
     """Which records are of another waveform; none unless most are, since a lone one may be mismeasured."""
     unlike = np.zeros(len(features), bool)
     if model.instrument.recipe.method == "hardware":
-        widths, enrolled = features[:, _BANDWIDTH], model.table.features[:, _BANDWIDTH]
-        unlike = abs(widths - np.clip(widths, np.nanmin(enrolled), np.nanmax(enrolled))) > np.log(_UNLIKE)
+        unlike = model.widths.excess(features) > np.log(_UNLIKE)
     return unlike if unlike.mean() > 0.5 else np.zeros_like(unlike)

@@ -14,7 +14,7 @@ from rfsense.core.types import Array
 Estimates: TypeAlias = dict[str, tuple[float, float]]
 
 #: An angle less certain than this, in turns, is not reported.
-_VAGUEST_ANGLE = 0.2
+VAGUEST_ANGLE = 0.2
 #: The mean of the derivative in z of each term of a `Score`.
 _SLOPES = np.array([1, 2, 0], complex)
 
@@ -62,7 +62,7 @@ def modulator_flaws(leakage: Phasor, image: Phasor, locked: bool) -> Estimates:
     if locked:
         angles["leakage_angle"] = (4 * leak_angle, 4 * leak_error)
         angles["image_angle"] = (2 * image_angle, 2 * image_error)
-    sure = {name: (angle % 1, error) for name, (angle, error) in angles.items() if error < _VAGUEST_ANGLE}
+    sure = {name: (angle % 1, error) for name, (angle, error) in angles.items() if error < VAGUEST_ANGLE}
     return {"leakage": leakage.size, "image": image.size, **sure}
 
 

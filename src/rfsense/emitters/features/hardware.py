@@ -42,7 +42,7 @@ _RARE = 0.04
 #: About what the standards' limits leave: 10 ppm at a hundred times the sample rate, and flaws under −25 dB.
 _CARRIER_SPREAD, _FLAW_SPREAD = 1e-3, 0.015
 _FLAWS = [f"{flaw}_{part}" for flaw in ("image", "leakage", "compression") for part in ("real", "imag")]
-#: Stored models hold these columns by position, so a change to them needs a migration.
+#: Stored models hold these columns by position, so new ones go last.
 COLUMNS = (
     Column("fft_size"),
     Column("bandwidth", least_drift=0.15),
@@ -63,6 +63,13 @@ COLUMNS = (
     Column("pulling", least_drift=0.01),
     Column("known_carrier_offset", crystal=True, spread=_CARRIER_SPREAD),
     *(Column(f"known_{flaw}", limits=(-1, 1), spread=_FLAW_SPREAD) for flaw in _FLAWS),
+    Column("leakage_axis", angle=True, spread=0.25, least_drift=0.01),
+    *(
+        Column(f"off_level_{part}", limits=(-1, 1), spread=_FLAW_SPREAD, least_drift=0.001)
+        for part in ("real", "imag")
+    ),
+    *(Column(name, least_drift=0.05) for name in ("edge_asymmetry", "edge_phase", "pulse_stretch")),
+    Column("pulse_period", crystal=True, least_drift=0.001),
 )
 _CRYSTAL = {column.name for column in COLUMNS if column.crystal}
 _PER_TEMPLATE = (
@@ -96,15 +103,27 @@ def independent(table: Array) -> Array:
     """A table of hardware features, less the blind estimates of records that a template has measured."""
     names = [column.name for column in columns_of(table)]
     carriers = [at for at, name in enumerate(names) if name.endswith("carrier_offset") and at >= len(COLUMNS)]
-    is_blind = np.tile([at < len(COLUMNS) and name != "bandwidth" for at, name in enumerate(names)], 2)
+    kept = ("bandwidth", "off_level_real", "off_level_imag")  # no template measures these
+    is_blind = np.tile([at < len(COLUMNS) and name not in kept for at, name in enumerate(names)], 2)
     return np.where(np.isfinite(table[:, carriers]).any(axis=1, keepdims=True) & is_blind, np.nan, table)
+
+
+def widened(table: Array) -> Array:
+    """A table from before there were templates, with every feature that came later missing."""
+    missing = ((0, 0), (0, len(COLUMNS) - table.shape[1] // 2))
+    return np.hstack([np.pad(half, missing, constant_values=np.nan) for half in np.split(table, 2, axis=1)])
 
 
 def within_limits(table: Array) -> Array:
     """A table of hardware features, with each held to the values that it can take."""
-    low, high = np.transpose([column.limits for column in columns_of(table)])
-    values, errors = np.split(table, 2, axis=1)
-    return np.hstack([np.clip(values, low, high), errors])
+    low, high = _limits(table.shape[1])
+    return np.asarray(np.minimum(np.maximum(table, low), high))
+
+
+@cache
+def _limits(width: int) -> Array:
+    limits = [column.limits for column in columns_of(np.empty((0, width)))]
+    return np.transpose(limits + [(0, np.inf)] * len(limits))
 
 
 class HardwareFeatures(RecordTransformer):
@@ -196,7 +215,9 @@ class HardwareFeatures(RecordTransformer):
         estimates = {_prefix(index) + name: found[name] for name in found if name not in _CRYSTAL}
         if preamble.replaces == "all":
             return estimates | carrier | {"bandwidth": _outline(samples, band)["bandwidth"]}
-        estimates |= self._blind(samples, band)
+        blind = self._blind(samples, band)
+        # Every pulse of a keyed carrier shows its flaws, and a template holds only a few.
+        estimates = blind if "off_level_real" in blind else estimates | blind
         if preamble.replaces == "nothing":
             return estimates
         return {name: value for name, value in estimates.items() if name not in _CRYSTAL} | carrier

@@ -10,8 +10,11 @@ import numpy as np
 from scipy import fft, ndimage
 
 from rfsense.core.types import Array
+from rfsense.emitters.features.antipodal import measure_antipodal
 from rfsense.emitters.features.band import Band, isolate, kurtosis
 from rfsense.emitters.features.estimates import Estimates, Phasor, Score, modulator_flaws, tone, turns
+from rfsense.emitters.features.keying import measure_keying
+from rfsense.signals.levels import two_levels
 from rfsense.signals.series import squared
 
 #: For each power of the signal, the least share of the energy that makes a line.
@@ -47,6 +50,8 @@ def measure_single_carrier(samples: Array, band: Band) -> Estimates:
     level = float(squared(signal).mean())
     signal /= level**0.5
     share = float(np.clip(1 - band.noise * kept / level, 0.05, 1))
+    if keyed := _keyed(samples, signal, band):
+        return keyed | _symbol_rate(signal, kept)
     vague = (len(signal) * kept) ** -0.5 / share
     equalised, equalised_share = _equalise(signal, share, kept)
     middle, is_steady = _middle(equalised, equalised_share, band)
@@ -63,9 +68,33 @@ def measure_single_carrier(samples: Array, band: Band) -> Estimates:
         estimates["deviation"] = (float(np.log(tones.spacing / 2)), vague / 4)
     if carrier.spacing:
         estimates["line_spacing"] = (float(np.log(carrier.spacing)), carrier.error / carrier.spacing)
-    if abs(signal.mean()) < 0.35:  # otherwise the carrier is sent on purpose, and hides its leakage
-        estimates |= _modulator(equalised * retuning, equalised_share, kept)
-    return estimates | _symbol_rate(signal, kept) | _keying(samples, band)
+    estimates |= _symbol_rate(signal, kept)
+    flaws = (
+        measure_antipodal(signal, np.exp(estimates["symbol_rate"][0])) if "symbol_rate" in estimates else {}
+    )
+    if (
+        not flaws and abs(signal.mean()) < 0.35
+    ):  # otherwise the carrier is sent on purpose, and hides its leakage
+        flaws = _modulator(equalised * retuning, equalised_share, kept)
+    return estimates | flaws
+
+
+def _keyed(samples: Array, signal: Array, band: Band) -> Estimates:
+    """The flaws of an on-off keyed record. Its carrier is its strongest line, wherever a fade puts its band."""
+    if kurtosis(signal, 1) < _STEADY_KURTOSIS:
+        return {}
+    size = fft.next_fast_len(2 * len(signal))
+    spectrum = squared(fft.fft(signal, size))
+    peak = int(spectrum.argmax())
+    error = 0.4 / (len(signal) * spectrum[peak]) ** 0.5
+    return measure_keying(samples, band, band.center + _interpolated(spectrum, peak), error)
+
+
+def _interpolated(spectrum: Array, peak: int) -> float:
+    """The frequency of a peak of a periodogram, between its points."""
+    before, at, after = np.sqrt(spectrum[np.arange(peak - 1, peak + 2) % len(spectrum)])
+    between = np.clip(0.5 * (before - after) / min(before - 2 * at + after, -1e-30), -0.5, 0.5)
+    return float(((peak + between) / len(spectrum) + 0.5) % 1 - 0.5)
 
 
 def _middle(equalised: Array, share: float, band: Band) -> tuple[float, bool]:
@@ -91,9 +120,7 @@ def find_lines(signal: Array, least_share: float) -> list[float]:
     weakest = 0.015 * remaining.max()
     while len(lines) < 3 and remaining.max() > weakest:
         peak = int(np.argmax(remaining))
-        before, at, after = np.sqrt(spectrum[np.arange(peak - 1, peak + 2) % size])
-        between = np.clip(0.5 * (before - after) / min(before - 2 * at + after, -1e-30), -0.5, 0.5)
-        lines.append(float(((peak + between) / size + 0.5) % 1 - 0.5))
+        lines.append(_interpolated(spectrum, peak))
         remaining[np.arange(peak - 12, peak + 13) % size] = 0
     return lines
 
@@ -151,12 +178,11 @@ def _two_tones(signal: Array, kept: float, spread: float) -> _Tones | None:
     """Split the instantaneous frequency in two. The middle does not move with the data, as its mean does."""
     steps = ndimage.uniform_filter1d(signal[1:] * signal[:-1].conj(), max(round(1 / kept), 1))
     frequency = np.angle(steps[abs(steps) >= 0.4 * np.mean(abs(steps))]) / (2 * np.pi)
-    low, high = np.quantile(frequency, [0.05, 0.95])
-    for _ in range(3):
-        above = frequency > (low + high) / 2
-        if not 0.08 < above.mean() < 0.92:
-            return None
-        low, high = np.median(frequency[~above]), np.median(frequency[above])
+    low, high, _ = two_levels(frequency.clip(*np.quantile(frequency, [0.05, 0.95])))
+    above = frequency > (low + high) / 2
+    if not 0.08 < above.mean() < 0.92:
+        return None
+    low, high = np.median(frequency[~above]), np.median(frequency[above])
     if high - low < 1.4 * spread:  # as for a signal whose phase only wanders
         return None
     scatter = np.median(abs(frequency - np.where(above, high, low)))
@@ -214,23 +240,3 @@ def _symbol_rate(signal: Array, kept: float) -> Estimates:
     lines = find_lines(changes, 0.002)
     cycles = abs(lines[0]) * len(signal) if lines else 0
     return {"symbol_rate": (float(np.log(abs(lines[0]))), 0.1 / cycles)} if cycles >= 8 else {}
-
-
-def _keying(samples: Array, band: Band) -> Estimates:
-    """For a signal switched on and off: how long an edge takes, and how far the carrier is pulled after one."""
-    if band.signal < 30 * band.noise:
-        return {}
-    amplitude = abs(samples)
-    top = float(np.quantile(amplitude, 0.9))
-    on, off = amplitude > 0.75 * top, amplitude < 0.25 * top
-    if off.mean() < 0.05 or on.mean() + off.mean() < 0.8:
-        return {}
-    edges = max(int(np.count_nonzero(np.diff(on[on | off]))), 1)
-    between = len(samples) - int(on.sum() + off.sum())
-    estimates = {"edge_time": (float(np.log(between / edges + 1)), 0.2 / edges**0.5)}
-    age = np.arange(len(on)) - np.maximum.accumulate(np.where(off, np.arange(len(on)), 0))
-    steps, ages = (samples[1:] * samples[:-1].conj())[on[1:] & on[:-1]], age[1:][on[1:] & on[:-1]]
-    if len(steps) >= 16 and (young := ages < np.median(ages)).any():
-        pull = np.angle(steps[young].sum() * steps[~young].sum().conj()) / (2 * np.pi)
-        estimates["pulling"] = (float(pull), (band.noise / band.signal * edges) ** 0.5 / len(steps))
-    return estimates
