@@ -36,6 +36,16 @@ def test_a_closer_pair_is_less_surely_split(rng):
     assert 0 < found.log_odds[0, 1] < found.log_odds[0, 2]
 
 
+def test_a_close_pair_is_two_where_every_recording_has_its_own_device_and_one_where_they_repeat(rng):
+    def pair_is_split(others):
+        offsets = np.repeat([0, 1.3e-4, *others], 6) + rng.normal(0, 3e-6, 6 * (2 + len(others)))
+        device = grouped(offsets, np.arange(len(offsets)) // 6).device
+        return device[0] != device[6]
+
+    assert pair_is_split([-9e-4, -6e-4, -3e-4, 5e-4, 8e-4, 11e-4])
+    assert not pair_is_split([-9e-4] * 3 + [11e-4] * 3)
+
+
 @pytest.mark.parametrize("mixed", [False, True])
 def test_simulated_transmitters_are_found_however_they_are_filed(scene, mixed):
     truth = np.broadcast_to(np.arange(4)[:, None, None], scene.samples.shape[:3])
@@ -56,6 +66,13 @@ def test_the_lora_boards(data):
     found = emitters.discover(data / "lora")
     assert len(found.devices) == 4
     assert adjusted_rand_score(np.arange(240) // 60, found.labels) > 0.95
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("files", ["room0", "room3", "wired3", "room?"])
+def test_the_lora_boards_from_few_files(data, files):
+    found = emitters.discover(sorted((data / "lora").glob(f"*/{files}.npz")))
+    assert adjusted_rand_score(np.arange(4).repeat(len(found.labels) // 4), found.labels) > 0.9
 
 
 @pytest.mark.slow

@@ -1,13 +1,13 @@
 """Grouping bursts by transmitter, without labels and without knowing how many there are.
 
 The model is the classifier's: a feature is the transmitter's own value, plus a drift per recording, plus noise
-per burst. Bursts are merged within each recording, and those groups across recordings, for as long as one
-transmitter explains two groups better than two do. The noise and the drift are then measured on the groups, and
+per burst. Bursts are merged within each recording, and those groups across recordings, the likeliest pair first,
+and the likeliest of the groupings on the way is kept. The noise and the drift are then measured on the groups, and
 the merging is repeated.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import special
@@ -36,8 +36,12 @@ _WAVEFORM = {"fft_size": 0.05, "bandwidth": 0.25}
 _MANY_VALUED = ("leakage_angle", "image_angle")
 #: What it counts against merging two groups, in nepers for each member, that their carriers cannot be compared.
 _INCOMPARABLE = 10.0
-#: Of the prior over groupings. It expects about ten transmitters in thirty recordings.
-_CONCENTRATION = 4.0
+#: The prior over groupings is a Chinese restaurant process. Across recordings its concentration may be any of
+#: these, from one transmitter in all of them to one in each. So a close pair is likelier to be two transmitters
+#: where every other recording has its own, and one where the others repeat.
+_ACROSS, _WITHIN = np.geomspace(0.1, 300, 36), np.array([4.0])
+#: No prior makes up for these log odds.
+_HOPELESS = -20.0
 _TAIL, _ROUNDS, _MOST_MERGED = 20.0, 3, 400
 
 
@@ -87,18 +91,20 @@ def group_bursts(features: Array, columns: Sequence[Column], recording: Array) -
         count = 0
         for number in range(recording.max() + 1):
             rows = np.flatnonzero(recording == number)
-            part[rows] = count + _within(values[rows], noise[rows] + wander, population)
+            grouping = _within(values[rows], noise[rows] + wander, population)
+            part[rows] = count + grouping.device
             count = part[rows].max() + 1
-        centres, variance = pool(values, noise + 1e-30, part, count, population.is_angle)
+        owner = np.arange(count)
         if recording.any():
-            groups = _Groups(centres, variance + drift, population)
-            owner = groups.merge()
-        else:
-            owner, groups = np.arange(count), _Groups(values, noise + wander, population, part)
-        scatter = fit_scatter(values, errors, part, owner, population.is_angle)[0]
+            centres, variance = pool(values, noise + 1e-30, part, count, population.is_angle)
+            grouping = _group(centres, variance + drift, population, _ACROSS)
+            owner = grouping.device
+        # Parts of one recording that have found each other again differ by its noise, not by drift.
+        pairs, occasion = np.unique(owner[part] * len(values) + recording, return_inverse=True)
+        scatter = fit_scatter(values, errors, occasion, pairs // len(values), population.is_angle)[0]
         noise = scatter.record_variance(errors)
         drift = np.maximum(scatter.drift, least)
-    return Grouping(owner[part], -groups.scores())
+    return replace(grouping, device=owner[part])
 
 
 def _local_spread(values: Array, is_angle: Array) -> Array:
@@ -108,18 +114,33 @@ def _local_spread(values: Array, is_angle: Array) -> Array:
     return column_quantile(distances, 0.4) / 0.74
 
 
-def _within(values: Array, variance: Array, population: _Population) -> Array:
-    """Number the groups of one recording: merge some of its bursts, and give the others to the likeliest group."""
+def _within(values: Array, variance: Array, population: _Population) -> Grouping:
+    """Group one recording: merge some of its bursts, and give the others to the likeliest group."""
     some = np.array(evenly(range(len(values)), _MOST_MERGED))
-    owner = _Groups(values[some], variance[some], population).merge()
+    found = _group(values[some], variance[some], population, _WITHIN)
     if len(some) == len(values):
-        return owner
-    groups, bursts = (
-        _Groups(values[some], variance[some], population, owner),
-        _Groups(values, variance, population),
-    )
-    scores = [bursts.against(groups, index) for index in range(owner.max() + 1)]
-    return np.unique(np.argmax(scores, axis=0), return_inverse=True)[1]
+        return found
+    groups = _Groups(values[some], variance[some], population, found.device)
+    bursts = _Groups(values, variance, population)
+    device = np.argmax([bursts.against(groups, index) for index in range(len(found.log_odds))], axis=0)
+    device[some] = found.device
+    return replace(found, device=device)
+
+
+def _group(values: Array, variance: Array, population: _Population, concentrations: Array) -> Grouping:
+    """The likeliest of the groupings that merging passes through, under a prior of any of the ``concentrations``."""
+    items = len(values)
+    merges = list(_Groups(values, variance, population).merges())
+    counts = np.arange(items + 1)[:, None]
+    prior = special.logsumexp(counts * np.log(concentrations) + special.betaln(concentrations, items), axis=1)
+    gains = np.cumsum([0, *(odds for _, _, odds in merges)])
+    made = int(np.argmax(gains + prior[items - np.arange(len(gains))]))
+    owner = np.arange(items)
+    for kept, gone, _ in merges[:made]:
+        owner[owner == gone] = kept
+    left, device = np.unique(owner, return_inverse=True)
+    scores = _Groups(values, variance, population, device).scores()
+    return Grouping(device, prior[len(left)] - prior[len(left) - 1] - scores)
 
 
 class _Groups:
@@ -143,7 +164,7 @@ class _Groups:
     def against(self, others: "_Groups", index: int) -> Array:
         """The log odds that each group and group ``index`` of ``others`` are one transmitter.
 
-        The prior is a Chinese restaurant process. Each member's residual follows a Student law.
+        That is for a concentration of one. Each member's residual follows a Student law.
         """
         population, size = self.population, others.sizes[index]
         precision = _harmonic(self.precision, others.precision[index])
@@ -153,7 +174,7 @@ class _Groups:
         widening = 1 + 2 * population.between * precision
         if_two = np.where(population.is_waveform, 0, 0.5 * np.log(widening) + 0.5 * squares / widening)
         is_comparable = precision[:, population.is_carrier].any(axis=1)
-        odds = np.sum(if_two - misfit, axis=1) - special.betaln(self.sizes, size) - np.log(_CONCENTRATION)
+        odds = np.sum(if_two - misfit, axis=1) - special.betaln(self.sizes, size)
         return np.asarray(odds - _INCOMPARABLE * np.minimum(self.sizes, size) * ~is_comparable)
 
     def scores(self) -> Array:
@@ -162,13 +183,14 @@ class _Groups:
         np.fill_diagonal(scores, -np.inf)
         return scores
 
-    def merge(self) -> Array:
-        """Merge the likeliest pair until none is likelier one than two; return each first item's group."""
+    def merges(self) -> Iterator[tuple[int, int, float]]:
+        """Merge the likeliest pair again and again. Give the group that is kept, the one that goes, and the odds."""
         scores, owner = self.scores(), np.arange(len(self.sizes))
         best = scores.max(axis=1)
-        while best.max() > 0:
+        while best.max() > _HOPELESS:
             kept = int(best.argmax())
             gone = int(scores[kept].argmax())
+            yield kept, gone, float(best[kept])
             total = self.precision[kept] + self.precision[gone]
             step = difference(self.means[gone], self.means[kept], self.population.is_angle)
             self.means[kept] += step * self.precision[gone] / np.maximum(total, 1e-300)
@@ -182,10 +204,6 @@ class _Groups:
             is_stale[[kept, gone]] = True
             best = np.maximum(best, scores[:, kept])
             best[is_stale] = scores[is_stale].max(axis=1)
-        left, group = np.unique(owner, return_inverse=True)
-        self.means, self.precision = self.means[left], self.precision[left]
-        self.shown, self.sizes = self.shown[left], self.sizes[left]
-        return group
 
 
 def _harmonic(first: Array, second: Array) -> Array:
