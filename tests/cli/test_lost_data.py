@@ -20,6 +20,8 @@ WRITERS = {
     f"{SCAN} --csv": ".csv",
     f"{SCAN} --annotate": ".sigmf-meta .sigmf",
     "spectrum survey capture --save": ".json",
+    "spectrum survey capture --csv": ".csv",
+    "spectrum survey capture --occupancy-csv": ".csv",
     f"{DESIGN} --output": ".npy .npz .mat .csv .txt",
     "presence detect room --frame-rate 20 --csv": ".csv",
     "presence train rooms --output": ".model",
@@ -30,7 +32,12 @@ WRITERS = {
     "radar detect cube --axes range,pulse --report": ".html",
 }
 #: `--report` is checked in one place for every command, and these folders have tests of their own.
-TESTED_ELSEWHERE = {"emitters discover --output", "spectrum scan --extract", "study --output"}
+TESTED_ELSEWHERE = {
+    "emitters discover --output",
+    "spectrum scan --extract",
+    "spectrum survey --extract",
+    "study --output",
+}
 
 
 @pytest.fixture(scope="module")

@@ -17,6 +17,10 @@ def described(clean, snr, rng):
     return describe(centred + complex_noise(rng, len(clean)) * np.sqrt(0.9 / (snr * width)), width, snr)
 
 
+def named(clean, snr, rng):
+    return described(clean, snr, rng)[:2]
+
+
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize(
     ("waveform", "modulation", "rate"),
@@ -34,28 +38,64 @@ def described(clean, snr, rng):
 )
 def test_each_modulation_is_named_with_its_symbol_rate(waveform, modulation, rate, seed):
     rng = np.random.default_rng(seed)
-    found = described(WAVEFORMS[waveform](32_020, WIDTH, rng), 300, rng)
+    found = named(WAVEFORMS[waveform](32_020, WIDTH, rng), 300, rng)
     assert found == (modulation, rate and pytest.approx(rate, rel=0.02))
 
 
 @pytest.mark.parametrize("waveform", ["ook", "fsk", "psk", "chirp", "ofdm"])
 def test_a_burst_under_the_noise_has_no_name(waveform):
     rng = np.random.default_rng(0)
-    assert described(WAVEFORMS[waveform](20_000, WIDTH, rng), 1, rng) == (None, None)
+    assert named(WAVEFORMS[waveform](20_000, WIDTH, rng), 1, rng) == (None, None)
 
 
 def test_noise_with_a_sloping_spectrum_has_no_name():
     rng = np.random.default_rng(0)
     for _ in range(10):
-        assert described(np.convolve(complex_noise(rng, 20_000), np.hanning(20)), 100, rng) == (None, None)
+        assert named(np.convolve(complex_noise(rng, 20_000), np.hanning(20)), 100, rng) == (None, None)
+
+
+def test_subcarriers_without_a_prefix_are_ofdm_and_level_noise_is_not():
+    rng = np.random.default_rng(0)
+    for size in (300, 640, 5000):
+        grid = 1j ** rng.integers(4, size=(60_000 // size, size)) * (np.abs(np.fft.fftfreq(size)) < WIDTH / 2)
+        assert named(np.fft.ifft(grid).ravel(), 100, rng) == ("ofdm", None)
+    for count in 10 * [2000, 10_000, 60_000]:
+        assert named(WAVEFORMS["noise-like"](count, WIDTH, rng), 100, rng) == (None, None)
+
+
+@pytest.mark.parametrize("index", [0.5, 1, 2.4, 8])
+def test_the_deviation_of_fsk(index):
+    rng = np.random.default_rng(0)
+    frequency = np.repeat(rng.choice([-1, 1], 300), 80) * index / 160
+    found = described(np.exp(2j * np.pi * np.cumsum(frequency)), 300, rng)
+    assert (found.modulation, found.deviation) == ("fsk", pytest.approx(index / 160, rel=0.06))
+
+
+def test_the_width_and_interval_of_pulses():
+    rng = np.random.default_rng(0)
+    radar = described(np.arange(30_000) % 1500 < 40, 1000, rng)
+    assert (radar.modulation, radar.pulse_width, radar.pulse_interval) == (
+        "pulsed",
+        pytest.approx(40, rel=0.05),
+        pytest.approx(1500, rel=1e-3),
+    )
+    code = np.concatenate([[1] * width + [0] * 100 for width in rng.choice([50, 150, 150], 120)])
+    found = described(code[:-100], 1000, rng)
+    assert found == (
+        "ook",
+        pytest.approx(1 / 50, rel=0.01),
+        None,
+        pytest.approx(150, rel=0.03),
+        pytest.approx(250, rel=0.01),
+    )
 
 
 def test_packets_with_a_pause_between_them_are_not_on_off_keying():
     rng = np.random.default_rng(0)
     packet = np.r_[WAVEFORMS["fsk"](5000, WIDTH, rng), np.zeros(3000)]
-    assert described(np.tile(packet, 4)[:-3000], 300, rng) == ("fsk", pytest.approx(WIDTH / 4, rel=0.02))
+    assert named(np.tile(packet, 4)[:-3000], 300, rng) == ("fsk", pytest.approx(WIDTH / 4, rel=0.02))
 
 
 @pytest.mark.parametrize("samples", [np.zeros(1000), np.ones(1), np.ones(0)])
 def test_silence_and_scraps_have_no_name(samples):
-    assert describe(samples, 0.1, 100) == (None, None)
+    assert describe(samples, 0.1, 100)[:2] == (None, None)

@@ -17,7 +17,7 @@ from rfsense.core.files import PAGE, check_output, overwriting
 
 #: No setting has a use for more, and powers and products of larger ones overflow.
 MOST_DB, MOST_COUNT = 300, 10**12
-OUTPUTS = ("--output", "--report", "--csv", "--annotate", "--extract", "--save")
+OUTPUTS = ("--output", "--report", "--csv", "--occupancy-csv", "--annotate", "--extract", "--save")
 _OVERWRITE = "Replace an existing file even if it is not an earlier output of the same kind."
 
 

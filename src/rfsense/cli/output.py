@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from importlib import import_module
 from itertools import islice
@@ -38,6 +38,11 @@ _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 def say(text: str = "") -> None:
     """Print a line on standard output."""
     _print_line(_CONTROLS.sub("?", text))
+
+
+def say_row(cells: Mapping[str, object]) -> None:
+    """Print one row by itself, each cell after its heading, as a live stream's rows are."""
+    say("  ".join(f"{name} {cell!s:>9}" for name, cell in cells.items()))
 
 
 def _print_line(text: str) -> None:

@@ -2,20 +2,28 @@
 
 from __future__ import annotations
 
+import json
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from io import BytesIO
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from tempfile import TemporaryFile
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from rfsense.cli import options
 from rfsense.cli.interrupts import interrupts
-from rfsense.cli.output import run_each, save_scene, say, show_result, tell
+from rfsense.cli.output import save_scene, say, say_row, show_each, show_result, tell
 from rfsense.cli.status import status
-from rfsense.core.errors import InputError
-from rfsense.core.files import check_output
+from rfsense.core.errors import InputError, naming
+from rfsense.core.files import check_output, write_csv
 from rfsense.core.result import to_json
 
 if TYPE_CHECKING:
+    from rfsense.recordings import Recording
+    from rfsense.spectrum.archives import Opener
     from rfsense.spectrum.scanning.result import Event, ScanResult
 
 app = options.group("Find transmissions in a capture, or test whether a band is occupied.")
@@ -37,6 +45,10 @@ Duration = Annotated[
 ]
 Channel = Annotated[
     int | None, typer.Option(help="Scan one channel, counted from 0, instead of their average.")
+]
+Scheduler = Annotated[
+    str | None,
+    typer.Option(metavar="ADDRESS", help="Read the files on the Dask cluster with this scheduler."),
 ]
 Events = Annotated[bool, typer.Option("--events", help="Print a JSON line per event as it ends, for pipes.")]
 Csv = Annotated[
@@ -77,74 +89,131 @@ def scan(
     extract: Extract = None,
     report: options.Report = None,
     jobs: options.Jobs = None,
+    scheduler: Scheduler = None,
 ) -> None:
     """Find each transmission's start, end, band and SNR. One test is 1,024 samples; --pfa defaults to 1e-6."""
     from rfsense import recordings, spectrum
-    from rfsense.recordings.pipe import PipeRecording
-    from rfsense.spectrum.scanning.export import EVENT_TABLE, check_extractable
+    from rfsense.spectrum.archives import Opener, each_recording, is_stream
+    from rfsense.spectrum.scanning.export import EVENT_TABLE
+    from rfsense.spectrum.scanning.many import scan_one
 
-    band_hz, duration_s = (
-        options.interval(band, "--band"),
-        options.interval(duration, "--duration", options.seconds),
-    )
-    bridge_s: float | Literal["auto"] = "auto" if bridge == "auto" else options.seconds(bridge)
+    settings: dict[str, Any] = {
+        "pfa": pfa,
+        "false_alarms_per_hour": false_alarms_per_hour,
+        "bridge_s": "auto" if bridge == "auto" else options.seconds(bridge),
+        "resolution_hz": resolution,
+        "min_snr_db": min_snr_db,
+        "band_hz": options.interval(band, "--band"),
+        "duration_s": options.interval(duration, "--duration", options.seconds),
+        "channel": channel,
+    }
     _check_outputs(files, annotate, extract)
     inputs = [path for file in files if csv for path in recordings.input_paths(file)]
     if csv:
         check_output(csv, inputs, EVENT_TABLE)
-    results: list[ScanResult] = []
-    streamed: set[str | None] = set()
+    opener, is_alone = Opener(rate, frequency, format, var), len(files) == 1 and not scheduler
 
-    def work(file: str) -> ScanResult:
-        recording = recordings.open(
-            file, format=format, sample_rate=rate, center_frequency=frequency, var=var
-        )
-        if annotate:
-            recordings.check_annotatable(recording, annotate)
-        if extract:
-            check_extractable(recording, extract)
-        if isinstance(recording, PipeRecording):
-            status.stop()
-            interrupts.first_calls(recording.inflow.end)  # a receiver never ends its pipe by itself
-        live = events or (recording.samples is None and not as_json)
-        if live:
-            streamed.add(recording.source)
+    def prints_live(file: str) -> bool:
+        return (events and is_alone) or (is_stream(file) and (events or not as_json))
+
+    def scan_here(file: Any, threads: int | None) -> ScanResult:
+        recording, live = open_live(file, opener), prints_live(file)
+        _check_writable(recording, annotate, extract)
         result = spectrum.scan(
             recording,
-            pfa=pfa,
-            false_alarms_per_hour=false_alarms_per_hour,
-            bridge_s=bridge_s,
-            resolution_hz=resolution,
-            min_snr_db=min_snr_db,
-            band_hz=band_hz,
-            duration_s=duration_s,
-            channel=channel,
+            **settings,
             on_event=(lambda event: _show_live(event, file, events)) if live else None,
             keep=not live or any((csv, annotate, extract, report)),
-            jobs=jobs,
-            progress=status.progress,
+            jobs=threads,
+            progress=status.progress if is_alone else None,
         )
         interrupts.first_calls(None)
-        if annotate:
-            spectrum.save_annotations(result, recording, annotate)
-        if extract:
-            spectrum.extract(result, recording, extract)
-        if csv:
-            results.append(result)
+        _write_recordings(result, recording, annotate, extract)
+        return result
+
+    def outcomes() -> Iterator[ScanResult | InputError]:
+        work = scan_here if is_alone else partial(scan_one, opener, settings)
+        scans = each_recording(work, files, jobs, scheduler, scan_here)
+        for done, (outcome, file) in enumerate(zip(scans, files, strict=True), 1):
+            status.progress(done, len(files))
+            if not (isinstance(outcome, InputError) or is_alone or is_stream(file)):
+                outcome = finished(outcome, file)
+            if csv and not isinstance(outcome, InputError):
+                add_rows(outcome)
+            yield outcome
+
+    def finished(result: ScanResult, file: str) -> ScanResult | InputError:
+        """Do for a file of many what `scan_here` does as it goes."""
+        try:
+            with naming(file):
+                if annotate or extract:
+                    _write_recordings(result, opener(file), annotate, extract)
+        except InputError as error:
+            return error
+        for event in sorted(result.detections, key=lambda event: event.end_s) if events else ():
+            _show_live(event, file, as_json=True)
         return result
 
     def show(result: ScanResult) -> None:
-        if result.source in streamed:
+        if events or prints_live(result.source or ""):
             tell(f"{result.source}: {result.duration_s:.6g} s scanned; {_asides(result)}")
         else:
             show_result(result)
 
-    try:
-        run_each(files, work, show, as_json and not events, report=report, job="scan")
-    except typer.Exit:  # a bad input does not cost the others their table
-        _save_table(results, csv, inputs)
-        raise
-    _save_table(results, csv, inputs)
+    with _event_rows(csv, inputs) as add_rows:
+        show_each(files, outcomes(), show, as_json and not events, report=report, job="scan")
+
+
+def open_live(file: str, opener: Opener) -> Recording:
+    """Open an input. If it is a pipe, Ctrl-C then ends it, since a receiver never does so by itself."""
+    recording = opener(file)
+    if inflow := getattr(recording, "inflow", None):
+        status.stop()
+        interrupts.first_calls(inflow.end)
+    return recording
+
+
+@contextmanager
+def _event_rows(path: Path | None, inputs: list[Path]) -> Iterator[Callable[[ScanResult], None]]:
+    """Collect the scans' rows in a temporary file, so that memory does not grow, and then write their table."""
+    from rfsense.spectrum.scanning.export import EVENT_HEADER, rows_of
+
+    with TemporaryFile() if path else BytesIO() as spool:
+        sizes: list[int] = []
+        bad_input = None
+        try:
+            yield lambda result: sizes.append(spool.write(to_json(rows_of(result)).encode() + b"\n"))
+        except typer.Exit as error:  # a bad input does not cost the others their table
+            bad_input = error
+        spool.seek(0)
+        if path and sizes:
+            write_csv(path, EVENT_HEADER, (row for line in spool for row in json.loads(line)), inputs)
+        if bad_input:
+            raise bad_input
+
+
+def _check_writable(recording: Recording, annotate: Path | None, extract: Path | None) -> None:
+    from rfsense.recordings import check_annotatable
+    from rfsense.recordings.formats.sweep_logs import SweepLog
+    from rfsense.spectrum.scanning.export import NO_SAMPLES, check_extractable
+
+    if isinstance(recording, SweepLog) and (annotate or extract):
+        raise InputError(NO_SAMPLES)
+    if annotate:
+        check_annotatable(recording, annotate)
+    if extract:
+        check_extractable(recording, extract)
+
+
+def _write_recordings(
+    result: ScanResult, recording: Recording, annotate: Path | None, extract: Path | None
+) -> None:
+    from rfsense import spectrum
+
+    if annotate:
+        spectrum.save_annotations(result, recording, annotate)
+    if extract:
+        spectrum.extract(result, recording, extract)
 
 
 def _check_outputs(files: list[str], annotate: Path | None, extract: Path | None) -> None:
@@ -156,13 +225,6 @@ def _check_outputs(files: list[str], annotate: Path | None, extract: Path | None
         )
 
 
-def _save_table(results: list[ScanResult], path: Path | None, inputs: list[Path]) -> None:
-    if path and results:
-        from rfsense.spectrum import save_csv
-
-        save_csv(results, path, inputs)
-
-
 def _show_live(event: Event, file: str, as_json: bool) -> None:
     from rfsense.core.result import plain
     from rfsense.spectrum.scanning.result import event_table
@@ -171,7 +233,7 @@ def _show_live(event: Event, file: str, as_json: bool) -> None:
         say(to_json({"source": file, **plain(event)}))
     else:
         table = event_table("", [event], 1)
-        say("  ".join(f"{name} {cell!s:>9}" for name, cell in zip(table.header, table.rows[0], strict=True)))
+        say_row(dict(zip(table.header, table.rows[0], strict=True)))
 
 
 def _asides(result: ScanResult) -> str:

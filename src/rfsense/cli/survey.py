@@ -2,23 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from rfsense.cli import options
-from rfsense.cli.output import BAD_INPUT, emit, tell, write_report
+from rfsense.cli.interrupts import interrupts
+from rfsense.cli.output import BAD_INPUT, emit, say, say_row, show_result, tell, write_report
+from rfsense.cli.spectrum import Scheduler, open_live
 from rfsense.cli.status import status
 from rfsense.core.checks import parse_quantity
 from rfsense.core.errors import InputError, naming
 from rfsense.core.files import check_output
+from rfsense.core.result import to_json
 
 if TYPE_CHECKING:
-    from rfsense.recordings import Recording
+    from rfsense.spectrum import Signal, SurveyResult
 
-Files = Annotated[list[str], typer.Argument(metavar="FILE...", help="Recordings, surveyed together.")]
+Files = Annotated[
+    list[str],
+    typer.Argument(
+        metavar="FILE...", help="Recordings or logs of sweeps, surveyed together; - reads standard input."
+    ),
+]
 Channels = Annotated[
     str | None,
     typer.Option(
@@ -31,7 +39,30 @@ Save = Annotated[
 ]
 Baseline = Annotated[Path | None, typer.Option(metavar="FILE", help="Mark the signals that this one lacks.")]
 MinSnr = Annotated[float | None, typer.Option(help="Leave out what is under this SNR in their own band.")]
+DbmOffset = Annotated[
+    float | None,
+    typer.Option(metavar="DB", help="Add this to dBFS to get dBm: the power of a full-scale tone."),
+]
+Model = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Name the senders with what `emitters enroll` wrote.")
+]
+Extract = Annotated[
+    Path | None,
+    typer.Option(
+        metavar="DIR", help="Write a folder of bursts for each signal, which `emitters enroll` takes."
+    ),
+]
+Events = Annotated[
+    bool, typer.Option("--events", help="Print a JSON line for each signal as it is first heard.")
+]
+Csv = Annotated[Path | None, typer.Option("--csv", metavar="FILE", help="Also write the signals as a table.")]
+OccupancyCsv = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="Also write the occupancy, by channel and by hour, as a table."),
+]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object for all the inputs.")]
+#: The columns that say nothing of one transmission.
+_OF_MANY = ("signal", "count", "duty %")
 
 
 def survey(
@@ -42,60 +73,103 @@ def survey(
     pfa: options.Pfa = None,
     false_alarms_per_hour: options.FalseAlarmsPerHour = None,
     min_snr_db: MinSnr = None,
+    dbm_offset: DbmOffset = None,
+    model: Model = None,
     rate: options.Rate = None,
     frequency: options.Frequency = None,
     format: options.Format = None,
     var: options.Var = None,
     as_json: Json = False,
+    events: Events = False,
+    csv: Csv = None,
+    occupancy_csv: OccupancyCsv = None,
+    extract: Extract = None,
     report: options.Report = None,
     jobs: options.Jobs = None,
+    scheduler: Scheduler = None,
 ) -> None:
     """List a band's signals: modulation, symbol rate, period, duty, and what is new. --pfa is as for scan."""
-    from rfsense import recordings, spectrum
+    from rfsense import emitters, recordings, spectrum
+    from rfsense.spectrum.archives import Opener, is_stream
     from rfsense.spectrum.surveying.baseline import BASELINE
+    from rfsense.spectrum.surveying.export import OCCUPANCY_TABLE, SIGNAL_TABLE
 
-    inputs = [path for file in files for path in recordings.input_paths(file)]
-    if save:
-        check_output(save, inputs, BASELINE)
-    if report:
-        check_output(report, [*inputs, baseline])
-    failures: list[InputError] = []
+    grid = None if channels is None else _grid(channels)
+    writes = any((save, csv, occupancy_csv, report))
+    inputs = [path for file in files if writes for path in recordings.input_paths(file)] + (
+        [model] if model else []
+    )
+    kept = [*inputs, *filter(None, [baseline])]
+    for path, kind in (
+        (save, BASELINE),
+        (csv, SIGNAL_TABLE),
+        (occupancy_csv, OCCUPANCY_TABLE),
+        (report, None),
+    ):
+        if path:
+            check_output(path, inputs if kind is BASELINE else kept, kind)
+    failures = 0
 
     def skip(error: InputError) -> None:
+        nonlocal failures
         tell(f"error: {error}")
-        failures.append(error)
-        if len(failures) == len(files):
+        if (failures := failures + 1) == len(files):
             raise typer.Exit(BAD_INPUT)
 
-    def opened() -> Iterator[Recording]:
-        for file in files:
-            try:
-                with naming(file):
-                    recording = recordings.open(
-                        file, format=format, sample_rate=rate, center_frequency=frequency, var=var
-                    )
-            except InputError as error:
-                skip(error)
-            else:
-                yield recording
-
+    identify = partial(emitters.identify, emitters.load_model(model), jobs=1) if model else None
+    is_live = len(files) == 1 and is_stream(files[0])
+    with naming(files[0]):
+        stream = open_live(files[0], Opener(rate, frequency, format, var)) if is_live else None
     result = spectrum.survey(
-        opened(),
-        channels=None if channels is None else _grid(channels),
+        stream or files,
+        rate,
+        channels=grid,
         baseline=baseline,
         pfa=pfa,
         false_alarms_per_hour=false_alarms_per_hour,
         min_snr_db=min_snr_db,
+        dbm_offset=dbm_offset,
+        identify=identify,
+        extract=extract,
+        center_frequency=frequency,
+        format=format,
+        var=var,
+        on_signal=partial(_show_live, events) if events or (is_live and not as_json) else None,
         on_error=skip,
         jobs=jobs,
+        scheduler=scheduler,
         progress=status.progress,
     )
-    emit(result, as_json)
-    if save:
-        spectrum.save_baseline(result, save, inputs)
-    write_report(report, "survey", [result], [*inputs, baseline])
+    interrupts.first_calls(None)
+    emit(result, as_json and not events, _show_headline if events else show_result)
+    for path, write in (
+        (save, spectrum.save_baseline),
+        (csv, spectrum.save_signals),
+        (occupancy_csv, spectrum.save_occupancy),
+    ):
+        if path:
+            write(result, path, inputs)
+    write_report(report, "survey", [result], kept)
     if failures:
         raise typer.Exit(BAD_INPUT)
+
+
+def _show_live(as_json: bool, signal: Signal) -> None:
+    from rfsense.spectrum.surveying.result import signal_table
+
+    if as_json:
+        say(to_json(signal))
+        return
+    tuning = None if signal.absolute_low_hz is None else signal.absolute_low_hz - signal.low_hz
+    table = signal_table([signal], tuning, 1)
+    cells = {
+        name: cell for name, cell in zip(table.header, table.rows[0], strict=True) if name not in _OF_MANY
+    }
+    say_row({"start s": f"{signal.first_s:.3f}", **cells})
+
+
+def _show_headline(result: SurveyResult) -> None:
+    tell(result.headline())
 
 
 def _grid(text: str) -> tuple[float, float, float]:

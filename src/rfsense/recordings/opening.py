@@ -33,6 +33,7 @@ from rfsense.recordings.formats import (
     sdriq,
     sigmf,
     sigmf_sets,
+    sweep_logs,
     table,
     table_pipe,
     wav,
@@ -58,6 +59,7 @@ READERS: dict[str, Callable[[Source, str | None], Recording]] = {
     "hdf5": hdf5.read,
     "netcdf": netcdf.read,
     "csv": table.read,
+    **dict.fromkeys(sweep_logs.FORMATS, sweep_logs.read),
     xethru.FORMAT: xethru.read,
     csi_logs.INTEL: csi_logs.read_intel,
     csi_logs.NEXMON: csi_logs.read_nexmon,
@@ -130,7 +132,7 @@ def open(
         recording = radar_files.open_frames(
             Path(name), format, config, shape, board, lambda path, format: _open_path(path, format, var, live)
         )
-        if not isinstance(recording, PipeRecording):
+        if recording.samples is not None:
             _check_not_empty(recording)
         recording.source = name
         hints = hints_in_name(Path(name), recording.format in raw.DTYPES)
@@ -251,6 +253,8 @@ def _open_source(source: Source, format: str | None, var: str | None) -> Recordi
         evident = _archive_format(source) or evident
     if evident is None and named not in raw.DTYPES and format not in raw.DTYPES:
         evident = csi_logs.format_of(source) or (xethru.FORMAT if xethru.record_type(source) else None)
+    if evident is None and format != "csv" and (tool := sweep_logs.format_of(head)):
+        evident = format if format in sweep_logs.FORMATS else tool
     if evident is None and named in (None, "csv", *raw.DTYPES) and identify.is_text(head):
         evident = "csv"
     identify.check_agreement(format, evident)
@@ -307,9 +311,13 @@ def _open_stream(stream: Any, path: Path, format: str | None, var: str | None, l
         raise InputError("it is a terminal; pipe a recording into the command, or give a file")
     if format in raw.DTYPES:
         return PipeRecording(**vars(raw.read(spooled(path, []), format)), inflow=inflow)
+    if format in sweep_logs.FORMATS:
+        return sweep_logs.open_pipe(inflow)
     warnings: list[str] = []
     if format is None:
         head = inflow.peek(identify.HEAD_BYTES)
+        if sweep_logs.format_of(head):
+            return sweep_logs.open_pipe(inflow)
         is_text = identify.is_text(head) or (live and bool(_HEADINGS.fullmatch(head)))
         format = "csv" if live and is_text and b"CSI_DATA" not in head else None
         if head and not (

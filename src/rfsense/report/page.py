@@ -10,12 +10,13 @@ from typing import Any
 
 import jinja2
 from matplotlib.figure import Figure
+from matplotlib.image import imsave
 
 from rfsense.core.files import PAGE, write_text
 from rfsense.core.result import DetectionResult
 from rfsense.core.tables import Table as Table
 from rfsense.core.tables import readable
-from rfsense.core.types import PathLike
+from rfsense.core.types import Array, PathLike
 
 #: Colours that stay apart for colour-blind readers (Okabe and Ito).
 BLUE, ORANGE, GREEN, RED, PURPLE, GREY = "#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7", "#666666"
@@ -39,6 +40,21 @@ class Picture:
 
     caption: str
     figure: Figure
+
+
+@dataclass(frozen=True)
+class Thumbnail:
+    """A small picture for a cell of a table: `(rows, columns)` from 0 to 1, with the first row at the bottom."""
+
+    description: str
+    cells: Array
+
+    @property
+    def png(self) -> str:
+        """The picture, encoded for a page."""
+        buffer = io.BytesIO()
+        imsave(buffer, self.cells, vmin=0, vmax=1, origin="lower", format="png")
+        return base64.b64encode(buffer.getvalue()).decode()
 
 
 @dataclass(frozen=True)

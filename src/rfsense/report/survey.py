@@ -1,131 +1,224 @@
-"""The page of a survey: a waterfall, the signals and their pictures, activity over time, and occupancy."""
+"""The page of a survey: a waterfall, the signals with a picture of each, activity over time, and occupancy."""
+
+from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from scipy.signal import spectrogram
+from numpy.typing import ArrayLike
+from scipy import fft
 
+from rfsense.core.types import Array
 from rfsense.report import page
-from rfsense.report.page import Facts, Picture, Section, Table
-from rfsense.spectrum.surveying.result import Signal, SurveyResult
+from rfsense.report.page import Facts, Picture, Section, Table, Thumbnail
+from rfsense.spectrum.surveying.result import Portrait, Signal, SurveyResult, clock_time
 
 #: More signals than this would crowd a picture; the new ones and the strongest are drawn.
 _MOST_DRAWN = 30
-_MOST_MARKS = 5000
+_ROWS, _COLUMNS = 40, 128
+_MOST_HOURS = 2000
 
 
 def section(result: SurveyResult) -> Section:
     """Draw a survey."""
-    signals, *channels = result.display_tables(page.MOST_ROWS)
-    first = "the recording" if len(result.sources) == 1 else "the first recording"
+    signals, *occupancy = result.display_tables(page.MOST_ROWS)
+    which = "the recording" if len(result.sources) == 1 else f"the busiest recording, {result.views.source}"
+    red = " New ones are red." * any(signal.new for signal in result.signals)
     blocks: list[str | Facts | Table | Picture] = [
-        Facts(result.facts()),
-        Picture(
-            f"The waterfall of {first}, with the signals' numbers. New ones are red.", _waterfall(result)
-        ),
-        signals if result.signals else "No signal was heard.",
+        Facts({label: value for label, value in result.facts().items() if value is not None}),
+        Picture(f"The waterfall of {which}, under the signals' numbers.{red}", _waterfall(result)),
     ]
     if result.signals:
+        rows = [(row[0], _thumbnail(result, number), *row[1:]) for number, row in enumerate(signals.rows)]
         blocks += [
-            Picture(
-                "The start of each signal's strongest transmission: its spectrogram, or its envelope where that "
-                "shows the keying better.",
-                _portraits(result),
-            ),
-            Picture("When each signal was on. New ones are red.", _activity(result)),
+            replace(signals, header=[signals.header[0], "picture", *signals.header[1:]], rows=rows),
+            Picture(f"When each signal was on.{red}", _activity(result)),
         ]
-    if channels:
-        blocks += [Picture("How much of the time each channel was in use.", _occupancy(result)), *channels]
+    else:
+        blocks.append("No signal was heard.")
+    if result.channels:
+        blocks.append(Picture("How much of the time each channel was in use.", _by_channel(result)))
+    elif result.signals:
+        blocks.append(Picture("How much of the time each signal's band was in use.", _by_signal(result)))
+    if len(result.hours) > 1:
+        blocks.append(
+            Picture("Occupancy hour by hour. Hours that were not recorded are blank.", _by_hour(result))
+        )
     source = result.sources[0] if len(result.sources) == 1 else None
-    return Section("Survey", blocks, source, result.warnings)
+    return Section("Survey", [*blocks, *occupancy], source, result.warnings)
 
 
 def _drawn(result: SurveyResult) -> list[tuple[int, Signal]]:
-    ranked = sorted(enumerate(result.signals), key=lambda each: (not each[1].new, -(each[1].snr_db or 0)))
+    ranked = sorted(
+        enumerate(result.signals), key=lambda each: (not each[1].new, each[1].carrier, -(each[1].snr_db or 0))
+    )
     return sorted(ranked[:_MOST_DRAWN])
 
 
 def _colour(signal: Signal) -> str:
-    return page.RED if signal.new else page.BLUE
+    return page.RED if signal.new else page.GREY if signal.carrier else page.BLUE
 
 
-def _name(number: int, signal: Signal) -> str:
-    return f"{number + 1} {signal.modulation or 'unsure'}{', new' * bool(signal.new)}"
+def _frequency_axis(tuning: float | None) -> tuple[Callable[[ArrayLike], Array], str]:
+    """What turns offsets into places on the axis, which is on the air if the tuning is known, and its label."""
+    if tuning is None:
+        return lambda offsets: np.asarray(offsets, float) / 1e3, "Frequency (kHz)"
+    return lambda offsets: (np.asarray(offsets, float) + tuning) / 1e6, "Frequency (MHz)"
 
 
-def _frequency_label(result: SurveyResult) -> str:
-    centre = result.center_frequency
-    return "Frequency (kHz)" if centre is None else f"Offset from {centre / 1e6:.9g} MHz (kHz)"
+def _colour_limits(decibels: Array) -> tuple[float, float]:
+    known = decibels[np.isfinite(decibels)]
+    top = float(known.max(initial=-400))
+    return max(float(np.quantile(known, 0.15)) if len(known) else top, top - 70), top + 1e-3
 
 
 def _waterfall(result: SurveyResult) -> Figure:
     view, figure = result.views.overview, page.new_figure(10, 4.6)
-    axes = figure.subplots()
-    (low, high), (start, end) = view.edges_hz[[0, -1]] / 1e3, result.views.overview_span_s
-    power = np.nan_to_num(view.spectrogram_db, neginf=-400)
-    top = float(power.max())
-    bottom = max(float(np.quantile(power, 0.15)), top - 70)
-    image = axes.imshow(power, aspect="auto", extent=(low, high, end, start), vmin=bottom, vmax=top + 1e-3)
-    shown = [(n, s) for n, s in _drawn(result) if low <= (s.low_hz + s.high_hz) / 2e3 <= high]
-    for place, (number, signal) in enumerate(shown):
-        height = 1.015 + 0.06 * (place % 3)  # neighbours, and signals that share a channel, stand apart
-        band = np.clip([signal.low_hz / 1e3, signal.high_hz / 1e3], low, high)
+    axes, (place, label) = figure.subplots(), _frequency_axis(result.center_frequency)
+    (low, high), (start, end) = place(view.edges_hz[[0, -1]] + result.views.shift_hz), result.views.span_s
+    bottom, top = _colour_limits(view.spectrogram_db)
+    image = axes.imshow(
+        view.spectrogram_db.clip(min=bottom),
+        aspect="auto",
+        extent=(low, high, end, start),
+        vmin=bottom,
+        vmax=top,
+    )
+    bands = [(number, signal, place([signal.low_hz, signal.high_hz])) for number, signal in _drawn(result)]
+    for row, (number, signal, band) in enumerate(each for each in bands if low <= each[2].mean() <= high):
+        height = 1.015 + 0.06 * (row % 3)  # neighbours, and signals that share a channel, stand apart
         style = {"color": _colour(signal), "transform": axes.get_xaxis_transform(), "clip_on": False}
-        axes.plot(band, [height] * 2, "|-", lw=2, ms=4)[0].set(**style)
+        axes.plot(band.clip(low, high), [height] * 2, "|-", lw=2, ms=4)[0].set(**style)
         axes.text(band.mean(), height + 0.008, str(number + 1), ha="center", fontsize="small").set(**style)
-    axes.set(xlim=(low, high), ylim=(end, start), xlabel=_frequency_label(result), ylabel="Time (s)")
+    axes.set(xlim=(low, high), ylim=(end, start), xlabel=label, ylabel="Time (s)")
+    axes.ticklabel_format(useOffset=False)
     figure.colorbar(image, label=f"Power per bin ({'dBFS' if view.is_dbfs else 'dB'})", pad=0.015)
     return figure
 
 
-def _portraits(result: SurveyResult) -> Figure:
-    portraits = result.views.portraits
-    columns = min(len(portraits), 4)
-    rows = -(-len(portraits) // columns)
-    figure = page.new_figure(max(2.5 * columns, 4), 2.1 * rows)
-    for place, portrait in enumerate(portraits, 1):
-        axes, signal = figure.add_subplot(rows, columns, place), result.signals[portrait.signal]
-        samples, rate = portrait.samples, portrait.sample_rate
-        if signal.symbol_rate:
-            samples = samples[
-                : round((8 if signal.modulation == "chirp" else 40) * rate / signal.symbol_rate)
-            ]
-        length_ms, size = 1e3 * len(samples) / rate, 24
-        if signal.modulation in ("ook", "pulsed", "psk") or len(samples) < 2 * size:
-            envelope = np.abs(samples) / (np.abs(samples).max() or 1)
-            axes.plot(np.linspace(0, length_ms, len(samples)), envelope, color=page.BLUE, lw=0.8)
-            axes.set(ylim=(0, 1.05), ylabel="Envelope")
-        else:
-            power = spectrogram(
-                samples, 1, "hann", size, size - 2, 128, detrend=False, return_onesided=False
-            )[2]
-            extent = (0, length_ms, -rate / 2e3, rate / 2e3)
-            axes.imshow(np.sqrt(np.fft.fftshift(power, 0)), origin="lower", aspect="auto", extent=extent)
-            axes.set(ylabel="kHz")
-        axes.set(xlabel="ms")
-        axes.set_title(_name(portrait.signal, signal), fontsize="medium", color=_colour(signal))
-    return figure
+def _thumbnail(result: SurveyResult, number: int) -> Thumbnail | None:
+    signal, portrait = result.signals[number], result.views.portraits[number]
+    return _of_samples(portrait, signal) if portrait else _of_waterfall(result, signal)
+
+
+def _of_samples(portrait: Portrait, signal: Signal) -> Thumbnail:
+    """The first symbols: their envelope where that shows the keying, and else their spectrogram."""
+    samples, rate, size = portrait.samples, portrait.sample_rate, 24
+    if signal.symbol_rate:
+        samples = samples[
+            : round((6 if signal.modulation in ("chirp", "pulsed") else 40) * rate / signal.symbol_rate)
+        ]
+    length = f"its first {1e3 * len(samples) / rate:.3g} ms"
+    samples = samples / (np.abs(samples).max() or 1)
+    if signal.modulation in ("ook", "pulsed", "psk") or len(samples) < 2 * size:
+        tops = np.maximum.reduceat(np.abs(samples), np.arange(_COLUMNS) * len(samples) // _COLUMNS)
+        return Thumbnail(
+            f"The envelope of {length}", 0.8 * (0.92 * _ROWS * tops - np.arange(_ROWS)[:, None]).clip(0, 1)
+        )
+    starts = np.linspace(0, len(samples) - size, _COLUMNS).astype(int)
+    frames = samples[starts[:, None] + np.arange(size)] * np.hanning(size)
+    cells = fft.fftshift(np.abs(fft.fft(frames, _ROWS)), axes=1).T
+    return Thumbnail(f"The spectrogram of {length}, {rate / 1e3:.3g} kHz high", cells / (cells.max() or 1))
+
+
+def _of_waterfall(result: SurveyResult, signal: Signal) -> Thumbnail | None:
+    """The signal's surroundings over the whole recording, where there are no samples."""
+    view = result.views.overview
+    first, stop = (
+        (view.edges_hz + result.views.shift_hz).searchsorted([signal.low_hz, signal.high_hz]).tolist()
+    )
+    if not 0 < (first + stop) / 2 < len(view.edges_hz):
+        return None
+    margin = max(stop - first, 4)
+    cells = view.spectrogram_db[:, max(first - 1 - margin, 0) : stop + margin]
+    bottom, top = _colour_limits(cells)
+    for axis, count in enumerate((_COLUMNS, _ROWS)):
+        cells = np.maximum.reduceat(cells, np.arange(count) * cells.shape[axis] // count, axis=axis)
+    return Thumbnail("Its band over time", ((cells.T - bottom) / (top - bottom)).clip(0, 1))
+
+
+def _time_unit(result: SurveyResult, span_s: float) -> tuple[float, str]:
+    size, name = next(
+        (unit for unit in ((86400, "Days"), (3600, "Hours"), (60, "Minutes")) if span_s > 3 * unit[0]),
+        (1, "Seconds"),
+    )
+    return size, f"{name} after {clock_time(result.start_time) if result.start_time else 'the start'}"
 
 
 def _activity(result: SurveyResult) -> Figure:
     drawn = _drawn(result)
-    figure = page.new_figure(10, 1 + 0.28 * len(drawn))
-    axes = figure.subplots()
+    figure = page.new_figure(10, 1 + 0.26 * len(drawn))
+    axes, end = figure.subplots(), max(result.views.span_s[1], *(signal.last_s for signal in result.signals))
+    unit, label = _time_unit(result, end)
     for row, (number, signal) in enumerate(drawn):
-        spans = result.views.activity[number]
-        bars = [(start, end - start) for start, end in spans[:: -(-len(spans) // _MOST_MARKS)]]
+        bars = [(start, stop - start) for start, stop in result.views.activity[number] / unit]
         axes.broken_barh(bars, (row - 0.3, 0.6), color=_colour(signal), lw=0.7)
-    zero = result.start_time
-    axes.set_yticks(range(len(drawn)), [_name(*each) for each in drawn])
-    axes.set(ylim=(len(drawn) - 0.5, -0.5), xlim=(0, max(result.duration_s, *(s.last_s for _, s in drawn))))
-    axes.set_xlabel("Time (s)" if zero is None else f"Seconds after {zero:%Y-%m-%d %H:%M:%S %Z}")
+    names = [
+        f"{n + 1} {s.modulation or 'carrier' * s.carrier}{', new' * bool(s.new)}".replace(" ,", ",").strip()
+        for n, s in drawn
+    ]
+    axes.set_yticks(range(len(drawn)), names)
+    axes.set(ylim=(len(drawn) - 0.5, -0.5), xlim=(0, end / unit), xlabel=label)
     return figure
 
 
-def _occupancy(result: SurveyResult) -> Figure:
+def _occupancy_axes(label: str) -> tuple[Figure, Axes]:
     figure = page.new_figure(10, 2.8)
     axes = figure.subplots()
-    edges = np.array([result.channels[0].low_hz, *(channel.high_hz for channel in result.channels)]) / 1e3
+    axes.set(xlabel=label, ylabel="Occupancy (%)")
+    axes.ticklabel_format(useOffset=False)
+    return figure, axes
+
+
+def _channel_edges(result: SurveyResult) -> tuple[Array, str]:
+    place, label = _frequency_axis(result.center_frequency)
+    return place([result.channels[0].low_hz, *(channel.high_hz for channel in result.channels)]), label
+
+
+def _by_channel(result: SurveyResult) -> Figure:
+    edges, label = _channel_edges(result)
+    figure, axes = _occupancy_axes(label)
     used = 100 * np.array([channel.occupancy for channel in result.channels], float)
     axes.stairs(np.nan_to_num(used), edges, fill=True, color=page.BLUE)
-    axes.set(xlim=edges[[0, -1]], ylim=(0, None), xlabel=_frequency_label(result), ylabel="Occupancy (%)")
+    axes.set(xlim=edges[[0, -1]], ylim=(0, None))
+    return figure
+
+
+def _by_signal(result: SurveyResult) -> Figure:
+    place, label = _frequency_axis(result.center_frequency)
+    figure, axes = _occupancy_axes(label)
+    signals = sorted(result.signals, key=lambda signal: -signal.duty)[: page.MOST_ROWS]
+    lows, highs = place([(signal.low_hz, signal.high_hz) for signal in signals]).T
+    colours = [_colour(signal) for signal in signals]
+    axes.bar(
+        lows,
+        [100 * s.duty for s in signals],
+        highs - lows,
+        align="edge",
+        color=colours,
+        ec=colours,
+        alpha=0.7,
+    )
+    return figure
+
+
+def _by_hour(result: SurveyResult) -> Figure:
+    starts = np.array([hour.start_s for hour in result.hours])
+    unit, label = _time_unit(result, max(starts[-1] + 3600, 4 * 3600))
+    if not result.channels or starts[-1] > 3600 * _MOST_HOURS:
+        figure, axes = _occupancy_axes(label)
+        used = [100 * (hour.occupancy or 0) for hour in result.hours]
+        axes.bar(starts / unit, used, 3600 / unit, align="edge", color=page.BLUE, ec=page.BLUE)
+        return figure
+    rows, (edges, frequency) = ((starts - starts[0]) / 3600).round().astype(int), _channel_edges(result)
+    cells = np.full((rows[-1] + 1, len(result.channels)), np.nan, np.float32)
+    cells[rows] = 100 * np.array([hour.channels for hour in result.hours], float)
+    figure = page.new_figure(10, 3.6)
+    axes, extent = figure.subplots(), (edges[0], edges[-1], (starts[-1] + 3600) / unit, starts[0] / unit)
+    figure.colorbar(
+        axes.imshow(cells, aspect="auto", extent=extent, vmin=0), label="Occupancy (%)", pad=0.015
+    )
+    axes.set(xlabel=frequency, ylabel=label.replace(" after ", " after\n"))
+    axes.ticklabel_format(useOffset=False)
     return figure

@@ -1,6 +1,7 @@
 from .scanning.export import extract as extract
 from .scanning.export import save_annotations as save_annotations
 from .scanning.export import save_csv as save_csv
+from .scanning.many import scan_files as scan_files
 from .scanning.result import Event as Event
 from .scanning.result import Folded as Folded
 from .scanning.result import GainStep as GainStep
@@ -20,7 +21,10 @@ from .sensing.statistics import matched_filter as matched_filter
 from .simulation import Scene as Scene
 from .simulation import simulate as simulate
 from .surveying.baseline import save_baseline as save_baseline
+from .surveying.export import save_occupancy as save_occupancy
+from .surveying.export import save_signals as save_signals
 from .surveying.pipeline import survey as survey
 from .surveying.result import ChannelUse as ChannelUse
+from .surveying.result import Hour as Hour
 from .surveying.result import Signal as Signal
 from .surveying.result import SurveyResult as SurveyResult

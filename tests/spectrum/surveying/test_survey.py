@@ -1,3 +1,4 @@
+import csv
 import json
 from datetime import UTC, datetime, timedelta
 
@@ -8,7 +9,7 @@ import rfsense
 from rfsense.core.errors import InputError
 from rfsense.recordings import write_recording
 from rfsense.spectrum import Burst, save_baseline, simulate, survey
-from rfsense.spectrum.surveying.gathering import period_of
+from rfsense.spectrum.surveying.periods import period_of, period_of_gaps
 
 RATE = 1e6
 
@@ -83,8 +84,8 @@ def test_a_carrier_is_a_signal_and_the_receivers_dc_offset_is_not():
 def test_the_period_survives_jitter_and_random_gaps_have_none():
     rng = np.random.default_rng(0)
     times = np.flatnonzero(rng.random(200) > 0.4) * 30.0
-    assert period_of(np.diff(times + rng.normal(0, 0.15, len(times)))) == pytest.approx(30, rel=1e-3)
-    assert not any(period_of(rng.exponential(size=8)) for _ in range(50))
+    assert period_of_gaps(np.diff(times + rng.normal(0, 0.15, len(times)))) == pytest.approx(30, rel=1e-3)
+    assert not any(period_of_gaps(rng.exponential(size=8)) for _ in range(50))
 
 
 def test_occupancy_is_the_time_in_use_and_unknown_outside_the_band():
@@ -150,7 +151,7 @@ def test_impossible_channels_are_refused(cli, grid):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("bursts", "pictures"), [([], 2), (METER + REMOTE, 4)])
+@pytest.mark.parametrize(("bursts", "pictures"), [([], 2), (METER + REMOTE, 5)])
 def test_the_page_has_its_pictures(cli, tmp_path, bursts, pictures):
     page, recording = tmp_path / "page.html", stored(tmp_path / "a.sigmf-meta", bursts)
     assert cli("spectrum", "survey", recording, "--channels", "-1M:1M:50k", "--report", page).status == 0
@@ -163,3 +164,79 @@ def test_real_remote_controls_and_sensors_have_their_keying(data):
         sent = [s for s in survey(rfsense.open(data / "rtl433" / name)).signals if not s.carrier]
         expected = truth["modulation"].lower(), len(truth["transmissions"])
         assert [(s.modulation, s.count) for s in sent] == [expected], name
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "width_us", "interval_us"),
+    [
+        ("acurite", 232, 616),
+        ("cresta", 500, 976),
+        ("dsc", 256, 496),
+        ("upm", 980, 1952),
+        ("xc0348", 1472, 2500),
+    ],
+)
+def test_real_pulses_are_as_long_as_rtl_433_measures_them(data, name, width_us, interval_us):
+    """The figures are the commonest of each histogram that `rtl_433 -A` 22.11 prints."""
+    (sent,) = (s for s in survey(data / "rtl433" / f"{name}_433.92M_250k.cu8").signals if not s.carrier)
+    assert 1e6 * sent.pulse_width_s == pytest.approx(width_us, rel=0.07)
+    assert 1e6 * sent.pulse_interval_s == pytest.approx(interval_us, rel=0.015)
+
+
+def test_the_wider_band_and_the_deviation_are_those_sent():
+    (fsk,) = survey(capture(METER), RATE).signals
+    (link,) = survey(capture(sender("noise-like", 2e5, [0.1], 0.2)), RATE).signals
+    assert (fsk.deviation_hz, link.modulation) == (pytest.approx(1.2e4, rel=0.05), None)
+    assert (link.low99_hz, link.high99_hz) == pytest.approx((180.2e3, 219.8e3), abs=500)
+    assert fsk.low99_hz < fsk.low_hz - 3e3 < fsk.high_hz + 3e3 < fsk.high99_hz
+
+
+def test_a_sender_that_repeats_itself_has_the_period_of_its_volleys():
+    starts = np.add.outer([0, 30, 90, 120, 150], 0.1 * np.arange(6)).ravel()
+    assert period_of(starts, np.ones(len(starts))) == pytest.approx(30)
+
+
+def test_neither_an_outage_nor_a_schedule_of_captures_is_a_period():
+    starts = np.add.outer([0, 3600, 7200, 10_800], np.arange(8.0)).ravel()
+    assert period_of(starts, np.repeat([1, 2, 3, 4], 8)) == 1
+    assert period_of(np.r_[0:50, 80:130, 500:550].astype(float), np.ones(150)) == 1
+
+
+def test_a_hopper_is_found_beside_a_like_sender_and_one_hop_is_then_known(tmp_path):
+    hops = 1e5 * np.array([1, -3, 3, -1, 1, 3, -3, -1, 3, 1, -1, -3, 3, 1, -3, -1])
+    hopper = [b for n, hop in enumerate(hops) for b in sender("fsk", hop, [0.02 + 0.035 * n])]
+    result = survey(capture(hopper + sender("fsk", 2e5, 0.01 + 0.061 * np.arange(9))), RATE)
+    assert [(s.count, len(s.hops_hz)) for s in result.signals] == [(16, 4), (9, 0)]
+    save_baseline(result, tmp_path / "usual.json")
+    assert [s.new for s in survey(capture(hopper[:1]), RATE, baseline=tmp_path / "usual.json").signals] == [
+        False
+    ]
+
+
+def test_the_tables_hold_each_signal_and_each_hour(cli, tmp_path):
+    late = datetime(2024, 5, 1, 12, 59, 59, 700_000, tzinfo=UTC)
+    recording, signals, occupancy = (
+        stored(tmp_path / "a.sigmf-meta", METER, start_time=late),
+        tmp_path / "s.csv",
+        tmp_path / "o.csv",
+    )
+    options = (
+        "--channels",
+        "150k:350k:100k",
+        "--csv",
+        signals,
+        "--occupancy-csv",
+        occupancy,
+        "--dbm-offset",
+        -30,
+    )
+    result = cli("spectrum", "survey", recording, "--json", *options).json
+    assert [(h["start_time"], h["recorded_s"]) for h in result["hours"]] == [
+        ("2024-05-01T12:00:00Z", pytest.approx(0.3)),
+        ("2024-05-01T13:00:00Z", pytest.approx(0.3)),
+    ]
+    (row,) = csv.DictReader(signals.read_text().splitlines())
+    assert float(row["power_dbm"]) == pytest.approx(float(row["power_dbfs"]) - 30)
+    used = [float(row["occupancy"]) for row in csv.DictReader(occupancy.read_text().splitlines())]
+    assert used == pytest.approx([1 / 6, 0, 0.04 / 0.3, 0.04 / 0.3, 0, 0.2, 0.2, 0], abs=0.005)

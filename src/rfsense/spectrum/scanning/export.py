@@ -17,12 +17,13 @@ from rfsense.recordings.recording import Recording
 from rfsense.recordings.writing import write_recording
 from rfsense.spectrum.scanning.result import Event, ScanResult
 
-_HEADER = ("source", *public_fields(Event))
+EVENT_HEADER = ("source", *public_fields(Event))
 #: What a table of events may replace.
-EVENT_TABLE = table_kind(_HEADER)
+EVENT_TABLE = table_kind(EVENT_HEADER)
 _EXTRACTED = sigmf_kind(
     "an earlier extracted event", lambda document: "rfsense:offset_hz" in document["global"]
 )
+NO_SAMPLES = "a log of sweeps holds no samples to extract or to annotate; write its events as a table"
 #: Taps of the extraction filter on each side of its centre, in output samples.
 _HALF_TAPS = 10
 _BLOCK = 1 << 20
@@ -39,8 +40,20 @@ def save_csv(
         inputs: Files that it must never replace; none by default.
         overwrite: Let it replace a file of another kind; False by default.
     """
-    rows = ([r.source, *(getattr(e, name) for name in _HEADER[1:])] for r in results for e in r.detections)
-    write_csv(path, _HEADER, rows, inputs, overwrite=overwrite)
+    write_csv(
+        path,
+        EVENT_HEADER,
+        (row for result in results for row in rows_of(result)),
+        inputs,
+        overwrite=overwrite,
+    )
+
+
+def rows_of(result: ScanResult) -> list[list[object]]:
+    """A row under `EVENT_HEADER` for each event."""
+    return [
+        [result.source, *(getattr(event, name) for name in EVENT_HEADER[1:])] for event in result.detections
+    ]
 
 
 def save_annotations(
@@ -54,7 +67,7 @@ def save_annotations(
         path: The copy. It may replace an earlier annotated copy.
         overwrite: Let it replace another recording; False by default.
     """
-    rate = result.sample_rate
+    rate = _rate(result)
     annotations = (
         Annotation(
             round(event.start_s * rate),
@@ -83,10 +96,10 @@ def extract(
     Returns:
         The metadata files, named after the recording and the event's place in `result.detections`.
     """
-    recording = as_recording(recording, result.sample_rate)
+    recording = as_recording(recording, _rate(result))
     for earlier in check_extractable(recording, folder, overwrite):
         earlier.unlink()
-    rate, stem = result.sample_rate, _stem(recording)
+    rate, stem = _rate(result), _stem(recording)
     paths = []
     for number, event in enumerate(result.detections, 1):
         offset = (event.low_hz + event.high_hz) / 2
@@ -107,6 +120,12 @@ def extract(
             inputs=recording.paths,
         )
     return paths
+
+
+def _rate(result: ScanResult) -> float:
+    if result.sample_rate is None:
+        raise InputError(NO_SAMPLES)
+    return result.sample_rate
 
 
 def _stem(recording: Recording) -> str:

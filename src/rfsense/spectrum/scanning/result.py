@@ -20,7 +20,7 @@ class Event:
         snr_db: Its mean power over that of the noise in its own band; None if the recording has no noise.
         power_dbfs: Its mean power against a tone at full scale, if the file says what full scale is.
         absolute_low_hz: With `absolute_high_hz`, the band on the air, if the centre frequency is known.
-        start_time: When it began, if the recording has a time.
+        start_time: When it began, if the recording has a time. That of a log of sweeps has no zone.
         clipped: Whether the receiver was overloaded meanwhile.
     """
 
@@ -89,6 +89,7 @@ class ScanResult(DetectionResult[Event]):
     """The transmissions of a capture in order of starting, and everything that was seen but set apart.
 
     Attributes:
+        sample_rate: Samples a second; None for a log of sweeps.
         carriers: What is on throughout, the receiver's DC offset and spurs included.
         folded: What a stronger event caused.
         impulses: Stray clicks.
@@ -97,7 +98,7 @@ class ScanResult(DetectionResult[Event]):
         noise_dbfs: The noise in the whole band.
     """
 
-    sample_rate: float
+    sample_rate: float | None
     center_frequency: float | None
     duration_s: float
     noise_dbfs: float | None
@@ -141,7 +142,8 @@ class ScanResult(DetectionResult[Event]):
 def event_table(caption: str, events: Sequence[Event], most: int, times: bool = True) -> Table:
     """The first `most` events for people, without the columns that the recording does not give."""
     columns: dict[str, Callable[[Any], str]] = {
-        "UTC": lambda e: f"{e.start_time.astimezone(UTC):%Y-%m-%d %H:%M:%S.%f}"[:-3] if e.start_time else "",
+        "UTC": lambda e: _stamp(e.start_time.astimezone(UTC)) if e.start_time and e.start_time.tzinfo else "",
+        "logged at": lambda e: _stamp(e.start_time) if e.start_time and not e.start_time.tzinfo else "",
         "start s": lambda e: f"{e.start_s:.6f}",
         "length ms": lambda e: f"{1e3 * (e.end_s - e.start_s):.3f}",
         "low kHz": lambda e: f"{e.low_hz / 1e3:+.3f}",
@@ -153,6 +155,10 @@ def event_table(caption: str, events: Sequence[Event], most: int, times: bool = 
         "dBFS": lambda e: "" if e.power_dbfs is None else f"{e.power_dbfs:.1f}",
         "cause": lambda e: getattr(e, "cause", ""),
     }
-    shown = list(columns.items())[0 if times else 3 :]
+    shown = list(columns.items())[0 if times else 4 :]
     cells = {name: [cell(event) or None for event in events[:most]] for name, cell in shown}
     return Table.of_columns(caption, cells, len(events))
+
+
+def _stamp(time: datetime) -> str:
+    return f"{time:%Y-%m-%d %H:%M:%S.%f}"[:-3]

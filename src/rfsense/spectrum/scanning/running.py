@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import Future
 from dataclasses import fields, replace
 from datetime import timedelta
-from itertools import groupby
+from itertools import pairwise
 
 import numpy as np
 
@@ -83,7 +83,8 @@ class SampleRun:
         if recording.samples is not None:
             return recording, 0
         known = {field.name: getattr(recording, field.name) for field in fields(Recording)}
-        return Recording(**known | {"store": np.concatenate(self._recent)}), self._forgotten
+        known["store"] = np.concatenate(self._recent)
+        return Recording(**known), self._forgotten
 
     def _arrivals(self) -> Iterator[Array]:
         kept = min(_RECENT_S * self._settings.sample_rate, _MOST_RECENT) + 2 * _PIPE_BLOCK
@@ -105,8 +106,17 @@ class SampleRun:
             time = capture.start_time and capture.start_time + timedelta(
                 seconds=(start - capture.sample_start) / rate
             )
+            lost = capture.lost_samples if start == capture.sample_start else 0
             stretches.append(
-                Stretch(start / rate, end / rate, bands, capture.center_frequency, time, rate / SCALES[-1])
+                Stretch(
+                    start / rate,
+                    end / rate,
+                    bands,
+                    capture.center_frequency,
+                    time,
+                    rate / SCALES[-1],
+                    lost_s=lost / rate,
+                )
             )
             start = end
         return stretches
@@ -186,11 +196,13 @@ def _check_channels(recording: Recording, channel: int | None) -> int:
 
 
 def _tunings(recording: Recording) -> Iterator[tuple[int, Iterator[Array]]]:
-    """The first sample and the stored blocks of each stretch at one centre frequency."""
+    """The first sample and the stored blocks of each stretch at one centre frequency, without lost samples."""
     starts = [
-        next(same).sample_start for _, same in groupby(recording.captures, lambda c: c.center_frequency)
+        later.sample_start
+        for earlier, later in pairwise(recording.captures)
+        if later.center_frequency != earlier.center_frequency or later.lost_samples
     ]
-    for start, stop in zip([0, *starts[1:]], [*starts[1:], recording.shape[-1]], strict=True):
+    for start, stop in zip([0, *starts], [*starts, recording.shape[-1]], strict=True):
         yield start, _blocks(recording, start, stop)
 
 

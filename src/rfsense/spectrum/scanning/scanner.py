@@ -11,12 +11,14 @@ from rfsense.core.checks import check_positive
 from rfsense.core.errors import InputError
 from rfsense.core.types import Array, Progress
 from rfsense.recordings import RecordingLike
+from rfsense.recordings.formats.sweep_logs import SweepLog
 from rfsense.recordings.opening import as_recording
 from rfsense.recordings.recording import Capture, Recording
 from rfsense.spectrum.scanning.result import Event, ScanResult
 from rfsense.spectrum.scanning.running import SampleRun, Task, settings_of
 from rfsense.spectrum.scanning.selection import Request, Selection
 from rfsense.spectrum.scanning.steps import Run
+from rfsense.spectrum.sweeping.running import SweepRun
 
 
 def scan(
@@ -44,7 +46,8 @@ def scan(
     and place, so that at most `pfa` events are expected per 1,024 samples.
 
     Args:
-        recording: Samples of shape `([channels,] samples)`, a path, or what `rfsense.open` returns.
+        recording: Samples of shape `([channels,] samples)`, a path, or what `rfsense.open` returns. A log
+            from `rtl_power` or `hackrf_sweep` will do, and one test is then 1,024 of its levels.
         sample_rate: Samples per second. By default the recording must say.
         pfa: False events per 1,024 samples; 1e-6 by default.
         false_alarms_per_hour: The same promise in time, instead of `pfa`; not used by default.
@@ -91,7 +94,7 @@ def scan(
 
 def start_scan(recording: Recording, request: Request) -> Run:
     """The scan that suits a recording."""
-    return SampleRun(recording, request)
+    return SweepRun(recording, request) if isinstance(recording, SweepLog) else SampleRun(recording, request)
 
 
 class Scanner:

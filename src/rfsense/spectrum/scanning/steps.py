@@ -17,6 +17,7 @@ class Stretch(NamedTuple):
         time: When it began, if that is known.
         resolution_hz: Narrower bands cannot be told apart.
         tick_s: The time from one sweep to the next; 0 for samples.
+        lost_s: The time that the recorder says it dropped just before, which `start_s` leaves out.
     """
 
     start_s: float
@@ -26,6 +27,7 @@ class Stretch(NamedTuple):
     time: datetime | None
     resolution_hz: float
     tick_s: float = 0.0
+    lost_s: float = 0.0
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ from rfsense.core.errors import InputError, naming
 from rfsense.core.files import marked_kind, write_text
 from rfsense.core.result import to_json
 from rfsense.core.types import PathLike
-from rfsense.spectrum.surveying.gathering import same_band, same_keying
-from rfsense.spectrum.surveying.result import KnownSignal, Signal, SurveyResult
+from rfsense.spectrum.surveying.likeness import Keying, Kind, same_kind
+from rfsense.spectrum.surveying.result import Signal, SurveyResult
 
 FORMAT, FORMAT_VERSION = "rfsense-baseline", 1
 #: What a baseline may replace.
@@ -28,17 +28,20 @@ def save_baseline(
         inputs: Files that it must never replace; none by default.
         overwrite: Let it replace a file of another kind; False by default.
     """
-    added = [_as_known(signal) for signal in result.signals if signal.new is not False]
+    known, tuning = list(result.known), result.center_frequency or 0
+    for signal in result.signals:
+        own = _kinds(signal, tuning)
+        known += own if signal.new is not False else [kind for kind in own[1:] if is_new(kind, result.known)]
     document = {
         "format": FORMAT,
         "format_version": FORMAT_VERSION,
         "on_air": result.center_frequency is not None,
-        "signals": [*result.known, *added],
+        "signals": [_as_entry(kind) for kind in known],
     }
     write_text(path, to_json(document, indent=1) + "\n", inputs, BASELINE, overwrite)
 
 
-def load_baseline(path: PathLike) -> tuple[tuple[KnownSignal, ...], bool]:
+def load_baseline(path: PathLike) -> tuple[tuple[Kind, ...], bool]:
     """A baseline's signals, and whether their bands are frequencies on the air."""
     with naming(path):
         if Path(path).stat() and not BASELINE.includes(Path(path)):
@@ -55,27 +58,29 @@ def load_baseline(path: PathLike) -> tuple[tuple[KnownSignal, ...], bool]:
     return signals, on_air
 
 
-def is_new(signal: Signal, known: Sequence[KnownSignal]) -> bool:
+def is_new(kind: Kind, known: Sequence[Kind]) -> bool:
     """Whether no known signal has its band and, as far as both are known, its keying."""
-    a = _as_known(signal)
-    return not any(
-        same_band(
-            ((a.low_hz + a.high_hz) / 2, (b.low_hz + b.high_hz) / 2),
-            (a.high_hz - a.low_hz, b.high_hz - b.low_hz),
-            (a.symbol_rate, b.symbol_rate),
-        )
-        and same_keying((a.modulation, b.modulation), (a.symbol_rate, b.symbol_rate))
-        for b in known
-    )
+    reach = kind.reach
+    return not any(abs(other.centre - kind.centre) <= reach and same_kind(kind, other) for other in known)
 
 
-def _as_known(signal: Signal) -> KnownSignal:
-    low = signal.low_hz if signal.absolute_low_hz is None else signal.absolute_low_hz
-    return KnownSignal(low, low + signal.high_hz - signal.low_hz, signal.modulation, signal.symbol_rate)
+def _kinds(signal: Signal, tuning: float) -> list[Kind]:
+    """A signal's whole band, and then each of a hopper's channels, since one may be heard alone."""
+    keying, width = Keying(signal.modulation, signal.symbol_rate), signal.high_hz - signal.low_hz
+    hops = signal.hops_hz
+    channels = [Kind(tuning + hop, max(width - (hops[-1] - hops[0]), 0), keying) for hop in hops]
+    return [Kind(tuning + signal.low_hz + width / 2, width, keying), *channels]
 
 
-def _from_entry(entry: dict[str, str]) -> KnownSignal:
+def _as_entry(kind: Kind) -> dict[str, object]:
+    low, high = (round(kind.centre + side * kind.width / 2, 3) for side in (-1, 1))
+    return {"low_hz": low, "high_hz": high, **kind.keying._asdict()}
+
+
+def _from_entry(entry: dict[str, str]) -> Kind:
     low, high, rate = float(entry["low_hz"]), float(entry["high_hz"]), entry["symbol_rate"]
     if not -math.inf < low <= high < math.inf:
         raise ValueError("not a band")
-    return KnownSignal(low, high, entry["modulation"], None if rate is None else float(rate))
+    return Kind(
+        (low + high) / 2, high - low, Keying(entry["modulation"], None if rate is None else float(rate))
+    )

@@ -1,4 +1,4 @@
-"""Which transmissions belong to one signal, and how often it repeats."""
+"""Which tracks are one signal: a link's packets of many lengths, a hopper's channels, a drifting oscillator."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
@@ -9,171 +9,206 @@ from statistics import median
 import numpy as np
 
 from rfsense.core.types import Array
-from rfsense.spectrum.surveying.hearing import Heard
+from rfsense.spectrum.surveying.description import Description
+from rfsense.spectrum.surveying.likeness import (
+    LENGTH_RATIO,
+    RATE_RATIO,
+    Keying,
+    Kind,
+    same_band,
+    same_keying,
+    within,
+)
+from rfsense.spectrum.surveying.periods import JITTER, period_of, period_of_gaps
+from rfsense.spectrum.surveying.tracks import Member, Track
 
-#: The largest ratios between the widths, lengths and symbol rates of one signal's transmissions.
-_WIDTH_RATIO, _LENGTH_RATIO, _RATE_RATIO = 2.0, 1.15, 1.05
-#: How far their centres may lie apart, in widths.
-_CENTRE_WIDTHS = 0.4
-#: A transmitter's oscillator wanders by up to this fraction of its frequency, however narrow its signal.
-_WANDER = 2e-6
-#: A gap is on time within this fraction of the period.
-_JITTER = 0.02
 _LEAST_HOPS, _LEAST_HOP_BURSTS = 3, 8
+#: Channels take turns if independent senders would have overlapped this often, and they did a tenth as often.
+_LEAST_COLLISIONS = 8
 
 
 class Group:
-    """Transmissions in order of starting, with what is typical of them. A hopper has its channels in `hops`."""
+    """Tracks with what is typical of them. A hopper has its channels in `hops`."""
 
-    def __init__(self, members: Iterable[Heard], is_timed: bool, hops: Sequence["Group"] = ()) -> None:
-        self.members = sorted(members, key=lambda heard: heard.start)
-        self.is_timed, self.hops = is_timed, hops
-        self.is_carrier = all(heard.is_carrier for heard in self.members)
-        self.centre = median(heard.centre for heard in self.members)
-        self.width = median(heard.width for heard in self.members)
-        self.length = median(heard.length for heard in self.members)
-        names = Counter(heard.modulation for heard in self.members if heard.modulation)
+    def __init__(self, tracks: Iterable[Track], hops: Sequence["Group"] = ()) -> None:
+        self.tracks, self.hops = list(tracks), hops
+        self.count = sum(track.count for track in self.tracks)
+        self.first_s = min(track.first_s for track in self.tracks)
+        self.last_s = max(track.last_s for track in self.tracks)
+        self.is_carrier = all(track.carriers == track.count for track in self.tracks)
+
+    @cached_property
+    def members(self) -> list[Member]:
+        """The latest transmissions, as far back as every track has kept them all, in order of starting."""
+        since = max((t.members[0].serial for t in self.tracks if t.count > len(t.members)), default=0)
+        return sorted(member for track in self.tracks for member in track.members if member.serial >= since)
+
+    @cached_property
+    def descriptions(self) -> list[Description]:
+        """Those that name the modulation which most do, or all if there is none."""
+        every = [description for track in self.tracks for description in track.descriptions]
+        names = Counter(each.keying.modulation for each in every if each.keying.modulation)
         name, votes = names.most_common(1)[0] if names else (None, 0)
         # Among many bursts that show nothing, a few get a name by chance.
-        self.modulation = name if 2 * votes > names.total() and 10 * votes >= len(self.members) else None
-        named = [heard for heard in self.members if self.modulation and heard.modulation == name]
-        rates = sorted(heard.symbol_rate for heard in named if heard.symbol_rate)
-        agreeing = [rate for rate in rates if _within(rate, rates[len(rates) // 2], _RATE_RATIO)]
+        is_sure = 2 * votes > names.total() and 10 * votes >= len(every)
+        return [each for each in every if each.keying.modulation == (name if is_sure else None)]
+
+    @cached_property
+    def kind(self) -> Kind:
+        """The median band, and the keying that most descriptions agree on."""
+        named = self.descriptions
+        rates = sorted(each.keying.symbol_rate for each in named if each.keying.symbol_rate)
+        agreeing = [rate for rate in rates if within(rate, rates[len(rates) // 2], RATE_RATIO)]
         is_sure = 2 * len(agreeing) > len(rates) and 10 * len(agreeing) >= len(named)
-        self.symbol_rate = median(agreeing) if is_sure else None
+        inherited = self.tracks[0].kind.keying if not any(t.descriptions for t in self.tracks) else Keying()
+        keying = (
+            Keying(named[0].keying.modulation, median(agreeing) if is_sure else None) if named else inherited
+        )
+        centre, width = median(m.centre for m in self.members), median(m.width for m in self.members)
+        return Kind(centre, width, keying, max(track.kind.resolution for track in self.tracks))
+
+    @cached_property
+    def length(self) -> float:
+        """The median length."""
+        return median(member.length for member in self.members)
 
     @cached_property
     def period(self) -> float | None:
-        """The interval at which it repeats. Recordings without times say nothing of the gaps between them."""
-        gaps = [
-            later.start - earlier.start
-            for earlier, later in pairwise(heard for heard in self.members if not heard.is_carrier)
-            if self.is_timed or earlier.stretch is later.stretch
-        ]
-        return period_of(np.array(gaps))
+        """The interval at which it repeats."""
+        if self.is_carrier or len(self.members) < 3:
+            return None
+        return period_of(*self._times(), self._tick)
+
+    @property
+    def slot(self) -> float | None:
+        """The step of the grid of times on which its transmissions start."""
+        starts, watches = self._times()
+        return period_of_gaps(np.diff(starts)[np.diff(watches) == 0], self._tick)
+
+    @property
+    def _tick(self) -> float:
+        return max(member.frame.tick_s for member in self.members)
+
+    def _times(self) -> tuple[Array, Array]:
+        return np.array([m.start for m in self.members]), np.array([m.frame.watch for m in self.members])
 
 
-def period_of(gaps: Array) -> float | None:
-    """The longest interval of which four gaps in five are a multiple, and at least a third of them one only."""
-    gaps = gaps[gaps > 0]
-    if len(gaps) < 2:
-        return None
-    for candidate in np.quantile(gaps, np.linspace(1, 0, 33), method="nearest"):
-        period = candidate
-        for _ in range(2):  # the second round has the mean of many gaps to go by
-            multiples = np.maximum(np.round(gaps / period), 1)
-            on_time = np.abs(gaps / period - multiples) < _JITTER * np.sqrt(multiples).clip(max=4)
-            if not on_time.any():
-                break
-            period = gaps[on_time].sum() / multiples[on_time].sum()
-        if on_time.mean() >= 0.8 and np.mean(on_time & (multiples == 1)) >= 0.3:
-            return float(period)
-    return None
-
-
-def same_band(
-    centres: tuple[float, float], widths: tuple[float, float], rates: tuple[float | None, float | None]
-) -> bool:
-    """Whether two bands could be one transmitter's. One symbol rate in both doubles what is tolerated."""
-    first, second = rates
-    slack = 2 if first and second and _within(first, second, _RATE_RATIO) else 1
-    wander = _WANDER * abs(centres[0])
-    is_near = abs(centres[0] - centres[1]) <= max(slack * _CENTRE_WIDTHS * max(widths), wander)
-    return is_near and _within(max(widths[0], wander), max(widths[1], wander), slack * _WIDTH_RATIO)
-
-
-def same_keying(names: tuple[str | None, str | None], rates: tuple[float | None, float | None]) -> bool:
-    """Whether two descriptions agree as far as both are known."""
-    first, second = rates
-    return (None in names or names[0] == names[1]) and not (
-        first and second and not _within(first, second, _RATE_RATIO)
-    )
-
-
-def gather(heard: Sequence[Heard], is_timed: bool) -> list[Group]:
-    """Gather transmissions of one band and keying into signals, and the channels of a hopper into one.
+def gather(tracks: Iterable[Track]) -> list[Group]:
+    """Gather tracks of one band and keying into signals, and the channels of a hopper into one.
 
     Lengths keep signals apart only where they repeat regularly: one link's packets have many lengths.
     """
-    singles = [Group([each], is_timed) for each in heard]
-    singles.sort(key=lambda one: (one.modulation is None, -(one.members[0].event.snr_db or 0)))
-    alike = _joined(
-        _sets(singles, lambda a, b: _same_band(a, b) and _same_keying(a, b) and _same_length(a, b))
+    alike = sorted(
+        (Group([track]) for track in tracks), key=lambda g: (-g.count, g.kind.keying.modulation is None)
     )
-    alike.sort(key=lambda group: (-len(group.members), group.modulation is None))
-    return _across_channels(_joined(_sets(alike, _continues)))
+    signals = [_joined(each) for each in _sets(alike, _continues, is_local=True)]
+    for look_alike in (_look_alike, _are_keyed_alike):
+        signals = [signal for channels in _sets(signals, look_alike) for signal in _across_channels(channels)]
+    return signals
 
 
-def _within(first: float, second: float, ratio: float) -> bool:
-    return max(first, second) <= ratio * min(first, second)
+def _joined(groups: Sequence[Group], hops: Sequence[Group] = ()) -> Group:
+    return (
+        groups[0] if len(groups) == 1 else Group((track for group in groups for track in group.tracks), hops)
+    )
+
+
+def _sets(
+    groups: Sequence[Group], belongs: Callable[[Group, Group], bool], is_local: bool = False
+) -> list[list[Group]]:
+    """Put each group with the first earlier leader that it belongs to, or make it a leader."""
+    sets: list[list[Group]] = []
+    leaders = np.empty((len(groups), 2))
+    for group in groups:
+        kind, (centres, widths) = group.kind, leaders[: len(sets)].T
+        width = max(kind.width, kind.blur)
+        is_near = (
+            np.abs(centres - kind.centre) <= kind.reach if is_local else np.abs(np.log2(widths / width)) <= 1
+        )
+        for index in np.flatnonzero(is_near).tolist():
+            if belongs(sets[index][0], group):
+                sets[index].append(group)
+                break
+        else:
+            leaders[len(sets)] = kind.centre, width
+            sets.append([group])
+    return sets
 
 
 def _same_length(a: Group, b: Group) -> bool:
-    return _within(a.length, b.length, _LENGTH_RATIO)
-
-
-def _same_keying(a: Group, b: Group) -> bool:
-    return same_keying((a.modulation, b.modulation), (a.symbol_rate, b.symbol_rate))
-
-
-def _same_band(a: Group, b: Group) -> bool:
-    return same_band((a.centre, b.centre), (a.width, b.width), (a.symbol_rate, b.symbol_rate))
+    tick = a.members[0].frame.tick_s
+    return within(a.length, b.length, LENGTH_RATIO) or abs(a.length - b.length) < 1.5 * tick
 
 
 def _continues(large: Group, small: Group) -> bool:
     """Whether a smaller group is more of a larger one: at another length, or with its keying misread."""
-    if not _same_band(large, small):
+    if not same_band(large.kind, small.kind):
         return False
     if large.period and small.period and not _same_length(large, small):
         return False
-    if _same_keying(large, small):
+    if same_keying(large.kind.keying, small.kind.keying):
         return True
     if small.period or not _same_length(large, small):
         return False
-    both = Group([*large.members, *small.members], large.is_timed)
-    if both.period is None or len(both.members) <= 3:
+    both = _joined([large, small])
+    if both.period is None or both.count <= 3:
         return False
-    return large.period is None or _within(both.period, large.period, 1 + _JITTER)
+    return large.period is None or within(both.period, large.period, 1 + JITTER)
 
 
-def _sets(groups: Sequence[Group], belongs: Callable[[Group, Group], bool]) -> list[list[Group]]:
-    """Put each group with the first earlier leader that it belongs to, or make it a leader."""
-    sets: list[list[Group]] = []
-    for group in groups:
-        if (home := next((each for each in sets if belongs(each[0], group)), None)) is None:
-            sets.append([group])
-        else:
-            home.append(group)
-    return sets
+def _look_alike(a: Group, b: Group) -> bool:
+    return _same_length(a, b) and _may_hop(a, b)
 
 
-def _joined(sets: Iterable[list[Group]]) -> list[Group]:
-    return [Group((heard for group in each for heard in group.members), each[0].is_timed) for each in sets]
+def _are_keyed_alike(a: Group, b: Group) -> bool:
+    """A hopper's packets may have many lengths, if their keying is known to be the same."""
+    return _may_hop(a, b) and None not in (a.kind.keying.symbol_rate, b.kind.keying.symbol_rate)
+
+
+def _may_hop(a: Group, b: Group) -> bool:
+    return not (a.is_carrier or b.is_carrier) and same_keying(a.kind.keying, b.kind.keying)
 
 
 def _across_channels(groups: list[Group]) -> list[Group]:
-    """Join like signals in several channels that take turns on one grid of time slots: hopping, or drifting."""
+    """Join like signals in several channels that take turns: one transmitter that hops, or drifts."""
+    if len(groups) == 1:
+        return groups
+    # A sender with a steady period of its own may merely look like the hopper beside it.
+    restless = [
+        group for group in groups if group.hops or group.count < _LEAST_HOP_BURSTS or not group.period
+    ]
+    for chosen in [groups] + [restless] * (1 < len(restless) < len(groups)):
+        channels, others = (
+            [c for group in chosen for c in group.hops or [group]],
+            [g for g in groups if g not in chosen],
+        )
+        whole = _joined(channels)
+        is_slotted = (whole.slot or 0) >= whole.length / LENGTH_RATIO / 2
+        if is_slotted and _drifts(channels):
+            return [whole, *others]
+        hops = [
+            _joined(each) for each in _sets(channels, lambda a, b: same_band(a.kind, b.kind), is_local=True)
+        ]
+        if len(hops) >= _LEAST_HOPS and whole.count >= _LEAST_HOP_BURSTS and _take_turns(whole, is_slotted):
+            return [_joined(hops, hops), *others]
+    return groups
 
-    def look_alike(a: Group, b: Group) -> bool:
-        return _same_length(a, b) and _same_keying(a, b) and _within(a.width, b.width, _WIDTH_RATIO)
 
-    signals = []
-    for channels in _sets(groups, look_alike):
-        whole = Group((heard for each in channels for heard in each.members), channels[0].is_timed, channels)
-        if len(channels) == 1 or (whole.period or 0) < whole.length / _LENGTH_RATIO:
-            signals += channels
-        elif _drifts(channels):
-            signals.append(Group(whole.members, whole.is_timed))
-        else:
-            is_hopper = len(channels) >= _LEAST_HOPS and len(whole.members) >= _LEAST_HOP_BURSTS
-            signals += [whole] if is_hopper else channels
-    return signals
+def _take_turns(whole: Group, is_slotted: bool) -> bool:
+    """Whether its transmissions hardly overlap, and keep to a grid or are too many for that to be chance."""
+    starts, lengths, channels = np.array([(m.start, m.length, m.centre) for m in whole.members]).T
+    overlaps = np.count_nonzero(starts[1:] < (starts + 0.9 * lengths)[:-1])
+    if is_slotted:
+        return bool(overlaps <= len(starts) / 10)
+    elsewhere = np.count_nonzero(np.abs(np.diff(channels)) > whole.kind.width / 2)
+    expected = elsewhere * -np.expm1(-0.9 * lengths.sum() / (starts[-1] + lengths[-1] - starts[0]))
+    return bool(expected >= _LEAST_COLLISIONS and overlaps <= expected / 10)
 
 
 def _drifts(channels: Sequence[Group]) -> bool:
     """Whether each channel is left for good, for one with no room for another between the two."""
     return all(
-        left.members[-1].start < taken.members[0].start
-        and abs(left.centre - taken.centre) < left.width + taken.width
-        for left, taken in pairwise(sorted(channels, key=lambda channel: channel.members[0].start))
+        left.last_s <= taken.first_s
+        and abs(left.kind.centre - taken.kind.centre) < left.kind.width + taken.kind.width
+        for left, taken in pairwise(sorted(channels, key=lambda channel: channel.first_s))
     )

@@ -1,120 +1,114 @@
-"""One recording's events, each described, and the stretches of time and frequency that it covers."""
+"""One recording scanned and described, in batches that can travel from a worker or follow a pipe."""
 
-import math
-from bisect import bisect_right
-from dataclasses import dataclass
-from datetime import datetime
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
 
-import numpy as np
-
-from rfsense.core.types import Array
+from rfsense.recordings import RecordingLike
 from rfsense.recordings.recording import Recording
-from rfsense.signals.modulation import describe
-from rfsense.spectrum.scanning.export import _downconverted
-from rfsense.spectrum.scanning.result import Event, ScanResult
+from rfsense.spectrum.archives import Opener
+from rfsense.spectrum.scanning.result import Event, GainStep, ScanResult
+from rfsense.spectrum.scanning.scanner import start_scan
+from rfsense.spectrum.scanning.selection import Request
+from rfsense.spectrum.scanning.steps import Stretch
+from rfsense.spectrum.surveying.description import Describer, Heard, Verdict
+from rfsense.spectrum.surveying.isolation import isolated
 
-#: Samples of a described burst for each hertz and second of its band.
-_OVERSAMPLING = 4
-#: A burst is described from its start, by at most this many samples after and before decimation.
-_MOST_KEPT, _MOST_READ = 1 << 15, 1 << 21
-#: A steady line at 0 Hz that is narrower than this share of the sample rate is the receiver's DC offset.
-_DC_WIDTH = 1 / 2048
+#: A batch covers this long, unless signals are announced as they begin.
+BATCH_S = 20.0
+#: What has been on for this long is announced without waiting for its end.
+_ANNOUNCED_AFTER_S = 0.2
+#: A steady line within this many of the finest bins of the tuning is the receiver's DC offset.
+_DC_BINS = 16
 
 
-@dataclass(eq=False)
-class Stretch:
-    """A part of a recording at one tuning. Its band is on the air if `tuning` is known, and else in offsets.
+@dataclass
+class Batch:
+    """The next part of a recording.
 
-    `start_s` is its place in the recording, and `clock_s` its place on the survey's clock.
+    Attributes:
+        heard: The transmissions and carriers that ended in it.
+        ongoing: What is still on at its end, undescribed.
+        begun: What has not been in an earlier batch, whether over or not, if that is to be announced.
+        scan: The scan's result, without its events, in the last batch.
     """
 
-    recording: Recording
-    start_s: float
-    duration_s: float
-    tuning: float | None
-    time: datetime | None
-    low: float
-    high: float
-    clock_s: float = 0.0
+    stretches: list[Stretch] = field(default_factory=list)
+    heard: list[Heard] = field(default_factory=list)
+    ongoing: list[Heard] = field(default_factory=list)
+    begun: list[Heard] = field(default_factory=list)
+    gain_steps: list[GainStep] = field(default_factory=list)
+    done: tuple[int, int | None] = (0, None)
+    scan: ScanResult | None = None
 
 
-@dataclass(frozen=True, eq=False, slots=True)
-class Heard:
-    """An event with its description. Its band is counted as that of its stretch."""
+@dataclass(frozen=True)
+class Listener:
+    """How a survey listens to each of its recordings."""
 
-    event: Event
-    stretch: Stretch
-    is_carrier: bool
-    modulation: str | None
-    symbol_rate: float | None
+    opener: Opener
+    request: Request
+    identify: Callable[[Recording], Verdict] | None
+    announces: bool
+    #: Stands in for full scale where a recording does not say what that is.
+    full_scale: float | None
 
-    @property
-    def centre(self) -> float:
-        """The middle of its band."""
-        return (self.stretch.tuning or 0) + (self.event.low_hz + self.event.high_hz) / 2
+    def listen(self, given: RecordingLike, threads: int | None) -> Iterator[Batch]:
+        """The batches of one recording, as the scan reaches them."""
+        recording = self.opener(given)
+        run = start_scan(replace(recording, full_scale=recording.full_scale or self.full_scale), self.request)
+        samples = cache(run.samples)
+        describer = Describer(samples, self.identify and partial(_name, self.identify))
+        batch, announced, last = Batch(), list[Event](), Stretch(0, 0, (), None, None, 0)
+        for step in run.steps(threads):
+            samples.cache_clear()
+            ended = [(event, False) for event in step.over] + [(event, True) for event in step.carriers]
+            last = step.stretches[-1] if step.stretches else last
+            heard = [describer.hear(*each) for each in ended if self._counts(*each, last)]
+            batch.stretches += step.stretches
+            batch.heard += heard
+            batch.gain_steps += step.gain_steps
+            batch.done = step.done
+            if not (self.announces or last.end_s - (batch.stretches or [last])[0].start_s >= BATCH_S):
+                continue
+            batch.ongoing = [Heard(*each) for each in step.ongoing() if self._counts(*each, last)]
+            if self.announces:
+                long = [on for on in batch.ongoing if on.event.end_s - on.event.start_s >= _ANNOUNCED_AFTER_S]
+                batch.begun = [each for each in heard if not _is_among(each.event, announced)] + [
+                    describer.hear(on.event, on.is_carrier, is_over=False)
+                    for on in long
+                    if not _is_among(on.event, announced)
+                ]
+                announced = [on.event for on in long]
+            yield batch
+            batch = Batch(done=step.done)
+        batch.scan = run.result()
+        yield batch
 
-    @property
-    def width(self) -> float:
-        """The band that holds 90% of its power."""
-        return self.event.high_hz - self.event.low_hz
+    def listen_to_end(self, given: RecordingLike, threads: int | None) -> list[Batch]:
+        """All the batches at once, so that a recording that fails half way leaves nothing behind."""
+        return list(self.listen(given, threads))
 
-    @property
-    def length(self) -> float:
-        """Its length in seconds."""
-        return self.event.end_s - self.event.start_s
-
-    @property
-    def start(self) -> float:
-        """Its start on the survey's clock."""
-        return self.stretch.clock_s + self.event.start_s - self.stretch.start_s
-
-
-def stretches_of(recording: Recording, scan: ScanResult) -> list[Stretch]:
-    """The stretches between the recording's retunings."""
-    rate, stretches = scan.sample_rate, []
-    starts = [capture.sample_start / rate for capture in recording.captures]
-    lowest = -rate / 2 if recording.dtype.kind == "c" else 0
-    for capture, start, end in zip(recording.captures, starts, [*starts[1:], scan.duration_s], strict=True):
-        tuning = capture.center_frequency
-        band = (tuning or 0) + lowest, (tuning or 0) + rate / 2
-        stretches.append(Stretch(recording, start, end - start, tuning, capture.start_time, *band))
-    return stretches
-
-
-def hear(scan: ScanResult, stretches: list[Stretch], min_snr_db: float | None) -> list[Heard]:
-    """Describe each transmission, and each carrier that is strong enough and is not the DC offset."""
-    carriers = [
-        carrier
-        for carrier in scan.carriers
-        if max(abs(carrier.low_hz), abs(carrier.high_hz)) > _DC_WIDTH * scan.sample_rate / 2
-        and (min_snr_db is None or carrier.snr_db is None or carrier.snr_db >= min_snr_db)
-    ]
-    starts, heard = [stretch.start_s for stretch in stretches], []
-    for is_carrier, events in ((False, scan.detections), (True, carriers)):
-        for event in events:
-            stretch = stretches[max(bisect_right(starts, (event.start_s + event.end_s) / 2) - 1, 0)]
-            samples, rate = baseband(stretch.recording, event)
-            width = max((event.high_hz - event.low_hz) / rate, 1 / len(samples))
-            snr = math.inf if event.snr_db is None else 10 ** (event.snr_db / 10)
-            modulation, symbols = describe(samples, width, snr)
-            heard.append(Heard(event, stretch, is_carrier, modulation, symbols and symbols * rate))
-    return heard
+    def _counts(self, event: Event, is_carrier: bool, last: Stretch) -> bool:
+        """Whether it is a transmission, or a carrier that is strong enough and is not the receiver's DC offset."""
+        if not is_carrier:
+            return True
+        is_dc = (
+            not last.tick_s and max(abs(event.low_hz), abs(event.high_hz)) <= _DC_BINS * last.resolution_hz
+        )
+        return not is_dc and self.request.selection.keeps(event, False)
 
 
-def baseband(recording: Recording, event: Event) -> tuple[Array, float]:
-    """The start of an event on its strongest channel, centred on 0 Hz, and the sample rate that it then has."""
-    from scipy.signal import resample
+def _name(
+    identify: Callable[[Recording], Verdict], recording: Recording, origin: int, event: Event
+) -> Verdict:
+    return identify(isolated(recording, origin, event))
 
-    rate = recording.require_sample_rate()
-    first = round(event.start_s * rate)
-    count = min(max(round(event.end_s * rate) - first, 1), _MOST_READ)
-    wanted = _OVERSAMPLING * max((event.high_hz - event.low_hz) / rate, 128 / count)
-    step = max(int(1 / wanted), 1)
-    span = range(first, first + count, step)[:_MOST_KEPT]
-    centre = (event.low_hz + event.high_hz) / 2 / rate
-    channels = np.concatenate(list(_downconverted(recording, span, centre, 1 / step)), axis=-1)
-    channels = channels.reshape(-1, len(span)).astype(complex)
-    samples = channels[np.linalg.norm(channels, axis=1).argmax()]
-    up = min(math.ceil(wanted), _OVERSAMPLING)  # a signal that fills the recording's band is interpolated
-    samples = samples[: _MOST_KEPT // up]
-    return resample(samples, up * len(samples)) if up > 1 else samples, rate * up / step
+
+def _is_among(event: Event, earlier: list[Event]) -> bool:
+    """Whether an event is more of one that was seen while it was shorter."""
+    return any(
+        event.start_s < other.end_s and event.low_hz <= other.high_hz and other.low_hz <= event.high_hz
+        for other in earlier
+        if abs(event.start_s - other.start_s) < _ANNOUNCED_AFTER_S / 2
+    )

@@ -14,6 +14,7 @@ from rfsense.report.page import Section, write_page
 #: The module of this package behind each section.
 _SECTIONS = {
     "scan": "Spectrum",
+    "survey": "Spectrum, surveyed",
     "sense": "Spectrum, with several antennas",
     "radar": "Radar",
     "ris": "Surface",

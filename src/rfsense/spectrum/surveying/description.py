@@ -1,0 +1,178 @@
+"""What a transmission sends, measured on a few of each kind and taken for granted of the rest."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from rfsense.recordings.recording import Recording
+from rfsense.signals.baseband import OVERSAMPLING, Baseband
+from rfsense.signals.modulation import describe
+from rfsense.spectrum.scanning.result import Event
+from rfsense.spectrum.surveying.likeness import Keying, Kind, band_cell, same_band, same_keying
+from rfsense.spectrum.surveying.result import Portrait
+
+#: A burst is described from its start: from this many samples after and before decimation, and then from four
+#: and sixteen times as many, for as long as it shows no modulation or no symbol rate.
+_KEPT, _READ, _STAGES = 1 << 13, 1 << 18, (1, 4, 16)
+#: An excerpt counts as at least this many cells of time and frequency.
+_LEAST_CELLS = 128
+_PORTRAIT_SAMPLES = 2048
+#: Bursts of one band and length look alike. So many are described, and then one each `_AGAIN_S`.
+_FIRST, _AGAIN_S = 3, 10.0
+#: Lengths within this many octaves look alike, and so do levels and widths within these steps.
+_LENGTH_STEP, _LEVEL_STEP_DB, _WIDTH_STEP = 0.06, 3.0, 1.08
+#: Stands for the step of a length that is not yet known.
+_UNFINISHED = 10_000
+#: In any one band, at most so many descriptions at once, and so many a second.
+_MOST_AT_ONCE, _PER_SECOND = 24, 8.0
+_MOST_BANDS = 2000
+
+
+class Verdict(Protocol):
+    """What `rfsense.emitters.identify` says of a recording."""
+
+    @property
+    def status(self) -> str: ...
+    @property
+    def emitter(self) -> str | None: ...
+
+
+@dataclass(frozen=True, slots=True)
+class Description:
+    """What one transmission shows, as in `Signal`. `band99_hz` counts from the middle of its 90% band."""
+
+    keying: Keying
+    deviation_hz: float | None
+    pulse_width_s: float | None
+    pulse_interval_s: float | None
+    band99_hz: tuple[float, float] | None
+    portrait: Portrait | None
+    emitter: str | None = None
+    is_stranger: bool = False
+
+
+class Heard(NamedTuple):
+    """An event with its keying, which is that of its like unless it has a `description` of its own."""
+
+    event: Event
+    is_carrier: bool
+    keying: Keying = Keying()
+    description: Description | None = None
+
+
+def describe_event(recording: Recording, origin: int, event: Event, is_carrier: bool) -> Description | None:
+    """Measure an event in a recording that starts at sample `origin`; None if that holds too little of it."""
+    rate = recording.require_sample_rate()
+    first, stop = max(round(event.start_s * rate) - origin, 0), round(event.end_s * rate) - origin
+    centre, own_width = (event.low_hz + event.high_hz) / 2 / rate, (event.high_hz - event.low_hz) / rate
+    own_snr = math.inf if event.snr_db is None else 10 ** (event.snr_db / 10)
+    best: Description | None = None
+    for stage in _STAGES if stop - first >= 4 else ():
+        count = min(
+            stop - first, stage * _READ, math.ceil(stage * _KEPT / OVERSAMPLING / max(own_width, 1e-9))
+        )
+        width = max(own_width, 1 / count)
+        snr, span = own_snr * max(own_width / width, 1e-9), min(max(width, _LEAST_CELLS / count), 1)
+        band = Baseband(recording.read(first, first + count), centre, span)
+        samples, ratio = band.resampled()
+        found, new_rate = describe(samples, width / ratio, snr), ratio * rate
+        skirts = band.band99(snr * width / span)
+        if best is None or found.modulation or best.keying.modulation == "tone":
+            best = Description(
+                Keying(found.modulation, found.symbol_rate and found.symbol_rate * new_rate),
+                found.deviation and found.deviation * new_rate,
+                found.pulse_width and found.pulse_width / new_rate,
+                found.pulse_interval and found.pulse_interval / new_rate,
+                skirts and (min(skirts[0], -own_width / 2) * rate, max(skirts[1], own_width / 2) * rate),
+                Portrait(samples[:_PORTRAIT_SAMPLES].astype(np.complex64), new_rate),
+            )
+        # A burst may open with a tone, but a carrier that is a line in any excerpt is one throughout.
+        is_line = found.modulation == "tone" and is_carrier and own_width * count < _LEAST_CELLS / 4
+        if count == stop - first or found.symbol_rate or found.modulation == "fm" or is_line or own_snr < 1.5:
+            break
+    return best
+
+
+class _Look:
+    """What is known of the bursts of one band and length."""
+
+    def __init__(self, kind: Kind) -> None:
+        #: The keying of its `kind` is the usual one.
+        self.kind, self.is_mixed = kind, False
+        self._seen: list[Keying] = []
+        self._last_s = 0.0
+        self._snrs = self._widths = (math.inf, -math.inf)
+
+    def wants(self, event: Event) -> bool:
+        """Whether a burst is worth describing: too few have been, or it is unlike them in level or width."""
+        snr, width = event.snr_db or 0, event.high_hz - event.low_hz
+        return (
+            self.is_mixed
+            or len(self._seen) < _FIRST
+            or event.end_s - self._last_s > _AGAIN_S
+            or not self._snrs[0] - _LEVEL_STEP_DB < snr < self._snrs[1] + _LEVEL_STEP_DB
+            or not self._widths[0] / _WIDTH_STEP <= width <= self._widths[1] * _WIDTH_STEP
+        )
+
+    def note(self, keying: Keying, event: Event, neighbours: Iterable["_Look"]) -> None:
+        """Take a description. Looks that turn out to hold several keyings are described burst by burst."""
+        for look in neighbours:
+            if not same_keying(keying, look.kind.keying) and same_band(self.kind, look.kind):
+                self.is_mixed = look.is_mixed = True
+        self._seen = [*self._seen[-7:], keying]
+        names = Counter(each.modulation for each in self._seen if each.modulation)
+        named = [each for each in self._seen if names and each.modulation == names.most_common(1)[0][0]]
+        usual = max(named, key=lambda each: each.symbol_rate is not None, default=Keying())
+        snr, width = event.snr_db or 0, event.high_hz - event.low_hz
+        self.kind, self._last_s = self.kind._replace(keying=usual), event.end_s
+        self._snrs = min(self._snrs[0], snr), max(self._snrs[1], snr)
+        self._widths = min(self._widths[0], width), max(self._widths[1], width)
+
+
+class Describer:
+    """Decides which of a recording's events to describe, so that a busy band costs little more than its scan.
+
+    Args:
+        samples: Gives the samples that can be read now, and the number of the first; or None if there are none.
+        name: Says who sent an event of such samples. With it, every burst is wanted.
+    """
+
+    def __init__(
+        self,
+        samples: Callable[[], tuple[Recording, int] | None],
+        name: Callable[[Recording, int, Event], Verdict] | None,
+    ) -> None:
+        self._samples, self._name = samples, name
+        self._looks: defaultdict[int, dict[tuple[int, int], _Look]] = defaultdict(dict)
+        #: For each band, the time up to which its allowance of descriptions has been spent.
+        self._spent: dict[tuple[int, int], float] = {}
+
+    def hear(self, event: Event, is_carrier: bool, is_over: bool = True) -> Heard:
+        """The event with its own description, or with the keying of its like."""
+        if len(self._spent) > _MOST_BANDS:
+            self._looks.clear()
+            self._spent.clear()
+        low = event.low_hz if event.absolute_low_hz is None else event.absolute_low_hz
+        width, now = event.high_hz - event.low_hz, event.end_s
+        band = band_cell(low + width / 2, width)
+        length = round(math.log2(max(now - event.start_s, 1e-12)) / _LENGTH_STEP) if is_over else _UNFINISHED
+        look = self._looks[length].get(band) or _Look(Kind(low + width / 2, width, Keying()))
+        spent = max(self._spent.get(band, -math.inf), now - _MOST_AT_ONCE / _PER_SECOND) + 1 / _PER_SECOND
+        at_hand = self._samples() if spent <= now and (self._name or look.wants(event)) else None
+        description = at_hand and describe_event(*at_hand, event, is_carrier)
+        if not (at_hand and description):
+            return Heard(event, is_carrier, look.kind.keying)
+        self._spent[band], self._looks[length][band] = spent, look
+        look.note(
+            description.keying, event, (each for n in (-1, 0, 1) for each in self._looks[length + n].values())
+        )
+        if self._name:
+            verdict = self._name(*at_hand, event)
+            description = replace(
+                description, emitter=verdict.emitter, is_stranger=verdict.status == "unknown"
+            )
+        return Heard(event, is_carrier, description.keying, description)

@@ -1,0 +1,1 @@
+"""Scanning the logs of sweeping receivers, which hold levels and no samples."""

@@ -1,0 +1,123 @@
+"""What is on in every sweep: the bands in which the steady spectrum stands above its own surroundings."""
+
+from itertools import pairwise
+
+import numpy as np
+from scipy import ndimage
+
+from rfsense.core.types import Array
+from rfsense.core.units import to_db
+from rfsense.recordings.formats.sweep_logs import Plan
+from rfsense.spectrum.sweeping.noise import quantile, shape_of_differences, spread_db
+
+#: A receiver's ripple reaches this far over its smooth floor, and its broad humps this far.
+_RIPPLE_DB, _HUMP_DB = 1.0, 3.0
+#: Anything wider is a range of the receiver's with a gain of its own.
+_WIDEST_HZ = 50e6
+#: Neighbours are told apart by a valley this deep.
+_VALLEY_DB = 6.0
+_NARROWEST_WINDOW = 12
+#: So many hops show which shape is the passband.
+_LEAST_HOPS = 3
+
+
+def find_carriers(
+    level: Array, plan: Plan, shape: float, bin_pfa: float
+) -> tuple[list[tuple[int, int]], Array]:
+    """The first and the stop bin of each carrier, and the floor under everything.
+
+    A floor is the spectrum opened with a window, from the widest down. What stands above it is a carrier if it
+    has sharp edges, and is else a hump of the floor, on which narrower windows look again.
+
+    Args:
+        level: The steady power in each bin.
+        shape: That of the gamma law which a level follows, at most.
+        bin_pfa: The chance that noise may give a carrier, for each bin.
+    """
+    known = np.flatnonzero(np.isfinite(level))
+    if len(known) < _NARROWEST_WINDOW // 2:
+        return [], level
+    spectrum = np.interp(np.arange(len(level)), known, to_db(level[known]))
+    ripple = _ripple(spectrum, plan.hops)
+    spectrum -= ripple
+    shape = min(shape, shape_of_differences(spectrum[2:] - spectrum[:-2], 2))
+    floor, is_taken, found = spectrum.copy(), np.zeros(len(level), bool), []
+    window = max(min(len(level) // 2, int(_WIDEST_HZ / plan.step)), _NARROWEST_WINDOW)
+    windows = [window >> 2 * n for n in range(12) if window >> 2 * n > 2 * _NARROWEST_WINDOW] + [
+        _NARROWEST_WINDOW
+    ]
+    for window in windows:
+        span = max(window // 8 | 1, 3)
+        opened = ndimage.grey_opening(ndimage.median_filter(spectrum, span, mode="reflect"), window)
+        under = opened + max(float(np.median(spectrum - opened)), 0) * (spread_db(shape) > _RIPPLE_DB)
+        floor[~is_taken] = under[~is_taken]
+        for smoothing in sorted({1, window // 16 | 1}, reverse=True):
+            smooth = ndimage.median_filter(spectrum, smoothing, mode="reflect")
+            own = shape * max(smoothing / 3, 1)
+            margin = _RIPPLE_DB + float(to_db(quantile(own, 1 - max(bin_pfa / 2 / len(windows), 1e-15))))
+            margin += 3 * spread_db(shape * max(span / 3, 1))  # the opening follows the lowest noise
+            # A band reaches as far as it is half as high as it must be somewhere.
+            for first, stop in _runs((smooth - under > margin / 2) & ~is_taken):
+                heights = (smooth - under)[first:stop]
+                if heights.max() > margin and _is_sharp(smooth, first, stop, heights, plan.hops):
+                    is_taken[first:stop] = True
+                    found += _split(heights, first, _VALLEY_DB + 5 * spread_db(own))
+    return sorted(found), 10 ** ((floor + ripple) / 10)
+
+
+def _runs(holds: Array) -> list[list[int]]:
+    runs: list[list[int]] = (
+        np.flatnonzero(np.diff(holds, prepend=False, append=False)).reshape(-1, 2).tolist()
+    )
+    return runs
+
+
+def _ripple(spectrum: Array, hops: Array) -> Array:
+    """The shape that most hops share, which is the receiver's passband."""
+    sizes, ripple = np.diff(hops), np.zeros(len(spectrum))
+    size = np.bincount(sizes).argmax()
+    bins = hops[:-1][sizes == size, None] + np.arange(size)
+    if len(bins) >= _LEAST_HOPS:
+        shapes = spectrum[bins] - np.median(spectrum[bins], axis=1, keepdims=True)
+        # With few hops, the median of each place is as noisy as a bin, or may be a signal's.
+        shared = np.median(shapes, axis=0)
+        ripple[bins] = (
+            shared
+            if len(bins) >= 16
+            else ndimage.median_filter(shared, size // 8 | 1, mode="nearest").clip(max=0)
+        )
+    return ripple
+
+
+def _is_sharp(smooth: Array, first: int, stop: int, heights: Array, hops: Array) -> bool:
+    """Whether a band is narrow, or is high and falls off at its edges, and is not just one hop's passband."""
+    if stop - first <= _NARROWEST_WINDOW // 2:
+        return True
+    hop = int(hops.searchsorted(first, "right"))
+    is_passband = (
+        first > hops[hop - 1] and stop < hops[hop] and stop - first > 0.6 * (hops[hop] - hops[hop - 1])
+    )
+    height, reach = float(heights.max()), max((stop - first) // 4, 2)
+    if height < _HUMP_DB or (is_passband and len(hops) <= _LEAST_HOPS and height < 6 * _HUMP_DB):
+        return False
+    sides = (
+        (smooth[first : first + reach], smooth[max(first - reach, 0) : first]),
+        (smooth[stop - reach : stop], smooth[stop : stop + reach]),
+    )
+    return all(
+        np.median(inside) - np.median(outside) > _HUMP_DB / 2 for inside, outside in sides if len(outside)
+    )
+
+
+def _split(heights: Array, first: int, depth: float) -> list[tuple[int, int]]:
+    """Cut a band at the valleys that lie `depth` under a peak on either side."""
+    cuts, peak, valley = [0], -np.inf, 0
+    for index, height in enumerate(heights.tolist()):
+        if min(peak, height) - heights[valley] > depth:
+            cuts.append(valley)
+            peak = -np.inf
+        if height > peak:
+            peak, valley = height, index
+        elif height < heights[valley]:
+            valley = index
+    return [(first + start, first + stop) for start, stop in pairwise([*cuts, len(heights)])]

@@ -1,0 +1,269 @@
+"""The scan of a log of sweeps, block after block."""
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from itertools import groupby, pairwise
+
+import numpy as np
+
+from rfsense.core.errors import InputError
+from rfsense.core.types import Array
+from rfsense.recordings.faults import reading
+from rfsense.recordings.formats.sweep_logs import Plan, Sweep, SweepLog
+from rfsense.spectrum.scanning.result import Event, GainStep, ScanResult
+from rfsense.spectrum.scanning.selection import Request
+from rfsense.spectrum.scanning.steps import Step, Stretch
+from rfsense.spectrum.scanning.windows import TEST_SAMPLES
+from rfsense.spectrum.sweeping.carriers import find_carriers
+from rfsense.spectrum.sweeping.noise import BOXES, LEAST_SWEEPS, SweepNoise
+from rfsense.spectrum.sweeping.search import find_boxes
+from rfsense.spectrum.sweeping.timing import Timing
+from rfsense.spectrum.sweeping.waterfall import Waterfall
+
+_BLOCK_CELLS, _MOST_SWEEPS = 1 << 22, 1024
+#: A pipe's first block, from which the noise is first learnt.
+_FIRST_SWEEPS = 8
+_GAIN_STEP_DB, _MOST_GAIN_STEPS = 2.0, 100_000
+
+
+@dataclass(eq=False)
+class _Track:
+    """A transmission or a carrier so far. `excess` and `noise` are powers in each bin, summed over `sweeps`."""
+
+    start_s: float
+    end_s: float
+    time: datetime
+    sweeps: int
+    first: int
+    excess: Array
+    noise: float
+    is_carrier: bool
+
+    @property
+    def stop(self) -> int:
+        return self.first + len(self.excess)
+
+    def is_continued_by(self, other: "_Track") -> bool:
+        """Whether two bands share half of the narrower, and neither is far wider."""
+        narrow, wide = sorted([len(self.excess), len(other.excess)])
+        return (
+            2 * (min(self.stop, other.stop) - max(self.first, other.first)) >= narrow
+            and wide <= 4 * narrow + 4
+        )
+
+    def absorb(self, other: "_Track") -> None:
+        first = min(self.first, other.first)
+        excess = np.zeros(max(self.stop, other.stop) - first)
+        for part in (self, other):
+            excess[part.first - first : part.stop - first] += part.excess
+        self.first, self.excess, self.end_s = first, excess, other.end_s
+        self.sweeps, self.noise = self.sweeps + other.sweeps, self.noise + other.noise
+        self.is_carrier &= other.is_carrier
+
+
+class SweepRun:
+    """One scan of a log. Its offsets count from the middle of the range that the log begins with."""
+
+    def __init__(self, log: SweepLog, request: Request) -> None:
+        given = {
+            "`bridge_s`": request.bridge_s != "auto",
+            "`resolution_hz`": request.resolution_hz,
+            "`channel`": request.channel,
+        }
+        if unusable := [name for name, value in given.items() if value]:
+            raise InputError(
+                f"{unusable[0]} needs samples, and a log of sweeps holds only levels; leave it out"
+            )
+        self._log, self._request, bands = log, request, log.plan.bands
+        #: The log's own middle, and the one that the caller gives it, as behind a converter.
+        self._middle, self._tuning = log.plan.middle, log.center_frequency or 0.0
+        self._is_absolute = request.selection.is_absolute(bands[-1][1] - bands[0][0], [self._tuning])
+        self._timing, self._waterfall = Timing(), Waterfall(log.plan, self._middle)
+        self._events: list[Event] = []
+        self._carriers: list[Event] = []
+        self._gain_steps: list[GainStep] = []
+        self._warnings: dict[str, None] = {}
+        self._pfa = math.nan
+        self._cells = self._sweeps = self._filtered = 0
+
+    def steps(self, jobs: int | None) -> Iterator[Step]:
+        """Scan the whole log."""
+        for plan, sweeps in groupby(self._read(), lambda sweep: sweep.plan):
+            self._plan, self._open = plan, list[_Track]()
+            noise, carriers, floor, steady = SweepNoise(plan.hops), list[tuple[int, int]](), np.empty(0), 0
+            for block in self._blocks(sweeps, plan):
+                levels = np.array([sweep.levels for sweep in block])
+                starts, ends = self._timing.place([sweep.time for sweep in block])
+                if math.isnan(self._pfa):
+                    self._pfa = self._request.pfa_at(levels.shape[1] / self._timing.tick_s / TEST_SAMPLES)
+                ratios, gains, rises, is_fresh = noise.whiten(levels, self._pfa / TEST_SAMPLES)
+                if is_fresh:
+                    shape = noise.shape * float(np.median(noise.quiet))
+                    carriers, floor = find_carriers(noise.level, plan, shape, self._pfa / TEST_SAMPLES)
+                    self._waterfall.keep_noise(plan, noise.level, floor)
+                self._waterfall.add(plan, levels)
+                self._cells, steady = (
+                    self._cells + int(np.count_nonzero(~np.isnan(levels))),
+                    steady + len(block),
+                )
+                tests = list(zip(BOXES, noise.thresholds.tolist(), strict=True))
+                for first, stop in pairwise(
+                    [0, *(np.flatnonzero(starts[1:] > ends[:-1]) + 1).tolist(), len(block)]
+                ):
+                    part = slice(first, stop)
+                    boxes = find_boxes(ratios[part], tests, noise.shape, carriers)
+                    times = starts[part], ends[part], block[first].time
+                    found = _tracks(boxes, carriers, ratios[part], gains[part], noise.level, floor, *times)
+                    yield self._step(found, rises[part], *times)
+            if steady < LEAST_SWEEPS:
+                self._warnings[
+                    f"with under {LEAST_SWEEPS} sweeps of a range, whatever is on in it is listed as a carrier"
+                ] = None
+            over, self._open = self._open, []
+            yield Step([], *self._listed(over), [], list, self._done())
+
+    def samples(self) -> None:
+        """A log has none."""
+
+    def result(self) -> ScanResult:
+        """The result, once every step has been taken."""
+        return ScanResult(
+            source=self._log.source,
+            method="sweeps",
+            basis="approximate",
+            pfa=self._pfa,
+            tests=-(-self._cells // TEST_SAMPLES),
+            detections=tuple(sorted(self._events, key=lambda event: (event.start_s, event.low_hz))),
+            sample_rate=None,
+            center_frequency=self._tuning,
+            duration_s=self._timing.end_s,
+            noise_dbfs=None,
+            carriers=tuple(sorted(self._carriers, key=lambda carrier: carrier.low_hz)),
+            folded=(),
+            impulses=(),
+            gain_steps=tuple(self._gain_steps),
+            filtered=self._filtered,
+            overview=self._waterfall.overview(),
+            warnings=(*self._log.warnings, *self._timing.warnings, *self._warnings),
+        )
+
+    def _read(self) -> Iterator[Sweep]:
+        with reading(self._log.source):
+            yield from self._log.sweeps()
+
+    def _done(self) -> tuple[int, int | None]:
+        return self._sweeps, None if self._log.inflow else max(self._log.shape[0], self._sweeps)
+
+    def _blocks(self, sweeps: Iterable[Sweep], plan: Plan) -> Iterator[list[Sweep]]:
+        """Full blocks of a file. From a pipe, whatever has arrived."""
+        size, block = min(max(_BLOCK_CELLS // len(plan.centres), _FIRST_SWEEPS), _MOST_SWEEPS), []
+        for count, sweep in enumerate(sweeps, 1):
+            block.append(sweep)
+            is_due = self._log.inflow and sweep.is_latest and count >= _FIRST_SWEEPS
+            if len(block) == size or (is_due and (count > len(block) or sweep.time > block[0].time)):
+                yield block
+                block = []
+        if block:
+            yield block
+
+    def _step(self, found: list[_Track], rises: Array, starts: Array, ends: Array, time: datetime) -> Step:
+        """Join what was found in an unbroken run of sweeps to what was on before it."""
+        start, end, over = float(starts[0]), float(ends[-1]), []
+        waiting = [track for track in self._open if track.is_carrier or track.end_s == start]
+        over += [track for track in self._open if not (track.is_carrier or track.end_s == start)]
+        self._open = []
+        for track in sorted(found, key=lambda track: not track.is_carrier):
+            earlier = (
+                next((each for each in waiting if each.is_continued_by(track)), None)
+                if track.start_s == start
+                else None
+            )
+            if earlier and (track.is_carrier or earlier.end_s == start):
+                waiting.remove(earlier)
+                earlier.absorb(track)
+                track = earlier
+            (self._open if track.end_s == end else over).append(track)
+        # A faint carrier does not show in every block.
+        self._open += [track for track in waiting if track.is_carrier]
+        over += [track for track in waiting if not track.is_carrier]
+        steps = [
+            GainStep(float(starts[n]), round(float(rises[n]), 2))
+            for n in np.flatnonzero(rises > _GAIN_STEP_DB)
+        ]
+        if steps and not self._gain_steps:
+            self._warnings[
+                f"the whole range rises by {steps[0].step_db:.0f} dB at {steps[0].start_s:.6g} s; that was taken for "
+                "the receiver's gain, though a signal as wide as the range looks the same"
+            ] = None
+        self._gain_steps += steps[: _MOST_GAIN_STEPS - len(self._gain_steps)]
+        self._sweeps += len(starts)
+        bands = tuple((low - self._middle, high - self._middle) for low, high in self._plan.bands)
+        stretch = Stretch(start, end, bands, self._tuning, time, self._plan.step, self._timing.tick_s)
+        return Step([stretch], *self._listed(over), steps, self._ongoing, self._done())
+
+    def _ongoing(self) -> list[tuple[Event, bool]]:
+        events = [(self._event(track), track.is_carrier) for track in self._open]
+        return [each for each in events if self._request.selection.keeps(each[0], self._is_absolute)]
+
+    def _listed(self, over: list[_Track]) -> tuple[list[Event], list[Event]]:
+        """The transmissions and the carriers among what is over, as far as the caller wants them."""
+        selection = self._request.selection
+        events, steady = ([self._event(t) for t in over if t.is_carrier == kind] for kind in (False, True))
+        wanted = [event for event in events if selection.keeps(event, self._is_absolute)]
+        carriers = [carrier for carrier in steady if selection.in_band(carrier, self._is_absolute)]
+        self._filtered += len(events) - len(wanted)
+        self._events += wanted if self._request.keep else []
+        self._carriers += carriers
+        return wanted, carriers
+
+    def _event(self, track: _Track) -> Event:
+        plan, below = self._plan, np.cumsum(track.excess.clip(min=0))
+        first, last = below.searchsorted(np.array([0.05, 0.95]) * below[-1]).tolist()
+        low = round(float(plan.centres[track.first + first]) - plan.step / 2 - self._middle, 3)
+        high = round(float(plan.centres[track.first + last]) + plan.step / 2 - self._middle, 3)
+        inside = max(float(track.excess[first : last + 1].sum()), 1e-300)
+        return Event(
+            start_s=round(track.start_s, 6),
+            end_s=round(track.end_s, 6),
+            low_hz=low,
+            high_hz=high,
+            snr_db=round(10 * math.log10(inside / (last + 1 - first) / track.noise), 2),
+            power_dbfs=round(10 * math.log10(max(float(track.excess.sum()), inside) / track.sweeps), 2),
+            absolute_low_hz=self._tuning + low,
+            absolute_high_hz=self._tuning + high,
+            start_time=track.time,
+            clipped=False,
+        )
+
+
+def _tracks(
+    boxes: list[tuple[int, int, int, Array]],
+    carriers: list[tuple[int, int]],
+    ratios: Array,
+    gains: Array,
+    level: Array,
+    floor: Array,
+    starts: Array,
+    ends: Array,
+    time: datetime,
+) -> list[_Track]:
+    """The carriers and boxes of an unbroken run of sweeps, in the log's own powers."""
+    level, tracks = np.nan_to_num(level), []
+    steady = [
+        (0, len(starts), c0, (ratios[:, c0:c1] * level[c0:c1] - floor[c0:c1]).sum(axis=0))
+        for c0, c1 in carriers
+    ]
+    passing = [(r0, r1, c0, excess * level[c0 : c0 + len(excess)]) for r0, r1, c0, excess in boxes]
+    for is_carrier, parts in ((True, steady), (False, passing)):
+        for r0, r1, first, excess in parts:
+            gain, start = float(gains[r0:r1].mean()), float(starts[r0])
+            noise = float(np.nanmean(floor[first : first + len(excess)])) * (r1 - r0)
+            began = time + timedelta(seconds=start - float(starts[0]))
+            tracks.append(
+                _Track(
+                    start, float(ends[r1 - 1]), began, r1 - r0, first, gain * excess, gain * noise, is_carrier
+                )
+            )
+    return tracks

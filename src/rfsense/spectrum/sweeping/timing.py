@@ -1,0 +1,66 @@
+"""When each sweep began and ended, from stamps that are rounded, repeat, pause or step back."""
+
+from datetime import datetime
+
+import numpy as np
+
+from rfsense.core.types import Array
+
+
+class Timing:
+    """Counts seconds from the first sweep. A sweep lasts from its stamp to the next, unless the log pauses.
+
+    Attributes:
+        tick_s: The usual time from one sweep to the next. A lone sweep is taken to last a second.
+        end_s: The end of the latest sweep.
+    """
+
+    def __init__(self) -> None:
+        self.tick_s, self.end_s = 1.0, 0.0
+        self.warnings: list[str] = []
+        #: The latest stamps as times on this clock, and the stamp at which that clock is zero.
+        self._recent: list[float] = []
+        self._zero: datetime | None = None
+        self._skipped_s = 0.0
+
+    def place(self, stamps: list[datetime]) -> tuple[Array, Array]:
+        """The starts and the ends of the next sweeps."""
+        self._zero = self._zero or stamps[0]
+        seconds = np.array(
+            [*self._recent, *((stamp - self._zero).total_seconds() + self._skipped_s for stamp in stamps)]
+        )
+        for back in np.flatnonzero(np.diff(seconds) < 0).tolist():
+            skip = seconds[back] - seconds[back + 1]
+            if skip > 1 + self.tick_s:  # a pause follows, so that no transmission spans the step
+                skip += 4 * max(self.tick_s, float(np.median(np.diff(seconds)))) + 2
+                self.warnings = [
+                    "the log's clock steps back, as at the end of summer time; seconds go on counting"
+                ]
+            seconds[back + 1 :] += skip
+            self._skipped_s += skip
+        # Several sweeps may share a stamp, and are then spread over the time up to the next.
+        firsts = np.flatnonzero(np.diff(seconds, prepend=-np.inf) > 0)
+        jumps, counts = np.diff(seconds[firsts]), np.diff(firsts)
+        usual = float(np.median(jumps)) if len(jumps) else 1.0
+        is_pause = jumps > 3 * usual + 1
+        if len(jumps):
+            self.tick_s = float(jumps[~is_pause].sum() / counts[~is_pause].sum())
+        elif len(seconds) > 1:
+            self.tick_s = 1 / len(seconds)
+        counts = np.append(counts, len(seconds) - firsts[-1])
+        steps = np.repeat(
+            np.append(np.where(is_pause, self.tick_s, jumps / counts[:-1]), self.tick_s), counts
+        )
+        starts = np.repeat(seconds[firsts], counts) + steps * (
+            np.arange(len(seconds)) - np.repeat(firsts, counts)
+        )
+        is_last = np.zeros(len(seconds), bool)
+        is_last[firsts[1:][is_pause] - 1] = is_last[-1] = True
+        ends = np.where(is_last, starts + steps, np.roll(starts, -1))
+        known, self._recent = len(self._recent), seconds[-256:].tolist()
+        if known and not is_last[known - 1]:
+            starts[known] = self.end_s
+        ends = np.maximum(ends[known:], self.end_s + self.tick_s / 1000 * np.arange(1, len(stamps) + 1))
+        starts = np.maximum(starts[known:], np.concatenate([[self.end_s], ends[:-1]]))
+        self.end_s = float(ends[-1])
+        return starts, ends

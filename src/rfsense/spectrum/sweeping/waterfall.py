@@ -1,0 +1,57 @@
+"""A picture of a log of sweeps, of bounded size however long and wide the log is."""
+
+import numpy as np
+
+from rfsense.core.types import Array
+from rfsense.core.units import to_db
+from rfsense.recordings.formats.sweep_logs import Plan
+from rfsense.spectrum.scanning.result import Overview
+
+_ROWS, _COLUMNS = 1024, 1024
+
+
+class Waterfall:
+    """Averages sweeps into rows, over the range of the first plan, and merges pairs of rows when they run out."""
+
+    def __init__(self, plan: Plan, middle: float) -> None:
+        low, high = plan.bands[0][0], plan.bands[-1][1]
+        self._edges = np.linspace(low, high, min(round((high - low) / plan.step), _COLUMNS) + 1)
+        self._middle, self._sweeps, self._row_sweeps = middle, 0, 1
+        self._sums = np.zeros((_ROWS, 2, len(self._edges) - 1))
+        self._noise = np.zeros((2, 2, len(self._edges) - 1))
+
+    def add(self, plan: Plan, levels: Array) -> None:
+        """Take `(sweeps, bins)` in decibels."""
+        while self._sweeps + len(levels) > _ROWS * self._row_sweeps:
+            self._row_sweeps *= 2
+            self._sums[: _ROWS // 2] = self._sums[::2] + self._sums[1::2]
+            self._sums[_ROWS // 2 :] = 0
+        rows = (self._sweeps + np.arange(len(levels))) // self._row_sweeps
+        firsts = np.flatnonzero(np.diff(rows, prepend=-1))
+        self._sums[rows[firsts]] += np.add.reduceat(
+            self._pooled(plan, np.exp(levels * (np.log(10) / 10))), firsts
+        )
+        self._sweeps += len(levels)
+
+    def keep_noise(self, plan: Plan, steady: Array, floor: Array) -> None:
+        """Take the latest steady spectrum and the floor under it."""
+        pooled = self._pooled(plan, np.array([steady, floor]))
+        self._noise = np.where(pooled[:, 1:] > 0, pooled, self._noise)
+
+    def overview(self) -> Overview:
+        """The picture. What was never swept is minus infinity."""
+        picture, (steady, floor) = (
+            to_db(sums[:, 0] / sums[:, 1].clip(min=1)).astype(np.float32)
+            for sums in (self._sums[: -(-self._sweeps // self._row_sweeps)], self._noise)
+        )
+        return Overview(self._edges - self._middle, picture, steady, floor, False, ())
+
+    def _pooled(self, plan: Plan, power: Array) -> Array:
+        """The sums and the counts of each row's known cells in each column, `(rows, 2, columns)`."""
+        bounds = plan.centres.searchsorted(self._edges)
+        used, pooled = np.flatnonzero(np.diff(bounds)), np.zeros((len(power), 2, len(bounds) - 1))
+        if len(used):
+            power = power[:, : bounds[-1]]
+            for kind, cells in enumerate((np.nan_to_num(power), ~np.isnan(power))):
+                pooled[:, kind, used] = np.add.reduceat(cells, bounds[used], axis=1, dtype=float)
+        return pooled
