@@ -65,19 +65,18 @@ def tell(text: str) -> None:
 
 def show_table(header: Sequence[str], rows: Iterable[Sequence[Any]], total: int | None = None) -> None:
     """Print a short table. With `total`, the number of rows, a long one is cut and says so."""
-    from rich.console import Console
-    from rich.table import Table
+    from rich.cells import cell_len  # its tables take longer to load than many commands to run
 
-    table = Table(box=None, pad_edge=False)
-    for name in header:
-        table.add_column(name, justify="right")
-    for row in rows if total is None else islice(rows, MOST_ROWS):
-        table.add_row(*map(readable, row))
-    if table.row_count:
-        console = Console(width=1000, markup=False, emoji=False, highlight=False)
-        with console.capture() as captured:
-            console.print(table)
-        say(captured.get().rstrip("\n"))
+    shown = rows if total is None else islice(rows, MOST_ROWS)
+    lines = [list(header), *([_CONTROLS.sub("?", readable(cell)) for cell in row] for row in shown)]
+    if len(lines) > 1:
+        widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+        for line in lines:
+            say(
+                "  ".join(
+                    " " * (width - cell_len(cell)) + cell for cell, width in zip(line, widths, strict=True)
+                )
+            )
     if total is not None and total > MOST_ROWS:
         say(f"... and {total - MOST_ROWS:,} more; --json lists them all")
 
