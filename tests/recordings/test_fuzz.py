@@ -219,6 +219,15 @@ def test_sm2117_fields(folder, recorders, attributes, lengths):
     survivor(folder / "x.h5")
 
 
+def test_a_broken_hdf5_heap_is_refused_and_does_not_hang(folder):
+    with h5py.File(path := folder / "heap.h5", "w") as file:
+        file["iq"], file.attrs["note"] = np.ones(9), "8 bytes."
+    content = bytearray(path.read_bytes())
+    free_space = content.index(b"GCOL") + 40
+    content[free_space : free_space + 16] = bytes(16)
+    assert survivor(path) and survivor(path, content) is None
+
+
 CELLS = [
     "0",
     "1",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -15,6 +16,35 @@ from rfsense.recordings.source import Source
 from rfsense.recordings.stores import Derived, Key, Store
 
 _EAGER_BYTES = 1024
+_HEAP = b"GCOL\x01"
+_HEAP_ENTRY = struct.Struct("<H6xQ")
+
+
+class _Guarded:
+    """A file that refuses a heap of texts whose entries do not advance, on which the HDF5 library loops for ever."""
+
+    def __init__(self, file: Any) -> None:
+        self._file, self.read, self.seek, self.tell = file, file.read, file.seek, file.tell
+
+    def readinto(self, buffer: Any) -> int:
+        start, count = self.tell(), int(self._file.readinto(buffer))
+        if bytes(memoryview(buffer)[: len(_HEAP)]) == _HEAP:
+            self._check_heap(start)
+            self.seek(start + count)
+        return count
+
+    def _check_heap(self, start: int) -> None:
+        def entry(position: int) -> tuple[int, ...]:
+            self.seek(position)
+            return _HEAP_ENTRY.unpack(self.read(_HEAP_ENTRY.size))
+
+        position, end = start + _HEAP_ENTRY.size, start + entry(start)[1]
+        while position + _HEAP_ENTRY.size <= end:
+            index, size = entry(position)
+            step = _HEAP_ENTRY.size + size + -size % 8 if index else size  # entry 0 is the free space
+            if not 0 < step <= end - position:
+                raise ValueError("its heap of texts is broken")
+            position += step
 
 
 @contextmanager
@@ -22,7 +52,7 @@ def opened(source: Source) -> Iterator[Any]:
     """The source as an `h5py.File`."""
     import h5py
 
-    with source.open() as stream, h5py.File(stream, "r") as file:
+    with source.open() as stream, h5py.File(_Guarded(stream), "r") as file:
         yield file
 
 
