@@ -93,3 +93,12 @@ def rows(folder: Path):
         known = emitters.load_model(model)
         call = time_call(lambda known=known, file=file: emitters.identify(known, file), memory=True)
         yield Row("emitters.identify", size, call)
+    burst = scene.samples[0, 0, 0]
+    yield Row(
+        "emitters.identify", "1 record", time_call(lambda: emitters.identify(known, burst), repeats=200)
+    )
+    yield Row(
+        "emitters enroll --jobs 2",
+        "4,200 records",
+        time_command("emitters", "enroll", radios, "-o", model, "--jobs", 2, repeats=1),
+    )

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import h5py
 import numpy as np
 import pytest
@@ -5,10 +7,10 @@ from scipy.io import savemat
 from scipy.signal import lfilter, resample
 
 import rfsense
-from rfsense import emitters
+from rfsense import emitters, spectrum
 from rfsense.core.errors import InputError
 from rfsense.recordings import write_recording
-from rfsense.signals import complex_noise, gmsk
+from rfsense.signals import complex_noise, gmsk, ofdm
 
 
 def capture(rng, records, gap=4000):
@@ -86,6 +88,30 @@ def test_bursts_of_two_transmitters_in_one_capture_are_annotated(scene, known, r
     marks = rfsense.open(tmp_path / "marked").sigmf["annotations"]
     assert [mark["core:label"] for mark in marks] == ["tx1"] * 5 + ["tx2"] * 3 + ["unknown"]
     assert [mark["core:sample_start"] for mark in marks] == pytest.approx(4000 + 7000 * np.arange(9), abs=200)
+
+
+def test_the_bursts_are_the_scanners_events_as_they_are(scene, known, rng):
+    fading = np.pad(ofdm(rng, (5, 3000)) * np.linspace(1, 0.3, 3000), ((0, 0), (4000, 1000))).ravel()
+    stream = fading + complex_noise(rng, len(fading), 0.03)
+    events = spectrum.scan(stream, scene.sample_rate).detections
+    bursts = emitters.identify(known, stream, scene.sample_rate).bursts
+    assert len(bursts) >= 5
+    places = [[(x.start_s, x.end_s, x.low_hz, x.high_hz) for x in own] for own in (bursts, events)]
+    np.testing.assert_allclose(*places, atol=0.5 / scene.sample_rate)
+
+
+def test_a_signal_that_fills_the_capture_is_cut_evenly_though_it_wavers(known, rng):
+    swelling = 1 + 0.15 * (np.arange(60000) // 3000 == 7)
+    stream = swelling * ofdm(rng, (60000,)) + complex_noise(rng, 60000, 0.01)
+    assert [(b.start, b.count) for b in emitters.identify(known, stream).bursts] == [
+        (n, 5000) for n in range(0, 60000, 5000)
+    ]
+
+
+def test_a_model_of_the_first_release_names_no_stranger():
+    model = emitters.load_model(Path(__file__).parents[1] / "stored" / "0.1.0" / "emitters-hardware.model")
+    strangers = emitters.simulate(transmitters=6, recordings=1, records=4, seed=77).samples[:, 0]
+    assert {emitters.identify(model, records).status for records in strangers} <= {"unknown", "unsure"}
 
 
 def test_bursts_are_found_beside_a_louder_signal_that_fills_the_capture(scene, known, rng):

@@ -9,10 +9,7 @@ import numpy as np
 
 from rfsense.core.errors import InputError
 from rfsense.core.types import Array
-from rfsense.emitters.bursts.activity import (
-    holds_signal,
-    loud_part,
-)
+from rfsense.emitters.bursts.activity import holds_signal, loud_part
 from rfsense.emitters.features.band import find_band
 from rfsense.emitters.features.base import at_least, evenly, unit_power
 from rfsense.emitters.features.csi import looks_like_csi
@@ -137,7 +134,7 @@ def segment(rows: Rows, method: str, record_length: int) -> Segmentation:
     segments = Segmentation("iq" if rows.recording.dtype.kind == "c" else "real")
     longest_ready_cut = LONGEST_RECORD if rows.count > 1 else min(record_length, DEFAULT_RECORD_LENGTH)
     if rows.length <= longest_ready_cut:
-        _add_trimmed(segments, rows, whole)
+        _add_ready_cut(segments, rows, whole)
     else:
         for row in whole:
             _add_capture(segments, rows, row, record_length)
@@ -163,7 +160,8 @@ def _add_capture(segments: Segmentation, rows: Rows, row: Span, record_length: i
         segments.silences += _gaps(row, bursts)
     elif holds_signal(rows.read(row)):
         starts = range(0, max(rows.length - record_length, 0) + 1, record_length)
-        _add_trimmed(segments, rows, [Span(row.row, s, min(s + record_length, rows.length)) for s in starts])
+        cuts = (Span(row.row, start, min(start + record_length, rows.length)) for start in starts)
+        segments.records += [cut for cut in cuts if rows.read(cut).any()]
 
 
 def _is_filled(rows: Rows, row: Span, bursts: Sequence[Span]) -> bool:
@@ -238,8 +236,8 @@ def _gaps(row: Span, bursts: Sequence[Span]) -> Iterator[Span]:
         quiet_from = max(quiet_from, stop)
 
 
-def _add_trimmed(segments: Segmentation, rows: Rows, spans: Sequence[Span]) -> None:
-    """Add each span without the silence at its ends, such as a capture has before its trigger."""
+def _add_ready_cut(segments: Segmentation, rows: Rows, spans: Sequence[Span]) -> None:
+    """Add records that the user has cut, less the silence at their ends, such as comes before a trigger."""
     for span in spans:
         samples = rows.read(span)
         if not samples.any():
