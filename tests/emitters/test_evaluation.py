@@ -57,6 +57,13 @@ def test_lora_boards_across_sessions(data):
 
 
 @pytest.mark.slow
+def test_few_recordings_do_not_widen_what_earns_a_name(data):
+    """Boards A and C lie four drifts apart, which three recordings of each measure only roughly."""
+    result = emitters.enroll({board: sorted((data / "lora" / board).glob("wired*")) for board in "ABC"})
+    assert result.stranger_recordings_named == 0
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("waveform", ["ofdm", "gmsk", "chirp"])
 def test_a_preamble_tells_transmitters_with_equal_carriers_apart(waveform):
     result = simulated(waveform=waveform, preamble=1000, samples=2000, equal_carriers=True)

@@ -19,8 +19,6 @@ from rfsense.stats.calibration import HeldOutTail
 DEFAULT_PFA = 0.01
 #: A name needs this uncorrected p-value, or less if it takes that to name this share of held-out recordings.
 _NAMING_P, _NAMED_SHARE = 0.01, 0.8
-#: It needs this one if so few recordings show the drift that the first would reach many deviations out.
-_VAGUE_P = 0.05
 #: Where more than this share of strangers would be named, a name needs a higher p-value, up to the strictest.
 MOST_STRANGERS_NAMED, _STRICTEST_P = 0.05, 0.2
 #: It also needs this probability against the other known transmitters, this held-out precision and recall,
@@ -87,8 +85,7 @@ class Thresholds:
         reliable = (recall >= _RECALL) & (shares.diagonal() >= _PRECISION * shares.sum(axis=0))
         recordings = [rows for rows in table.by_recording() if tested[rows].all()]
         medians = np.array([np.median(own[rows]) for rows in recordings])
-        is_vague = len(set(table.recordings)) <= len(names) + 2
-        naming = pooled_naming = float(np.log(_VAGUE_P if is_vague else _NAMING_P))
+        naming = pooled_naming = float(np.log(_naming_p(len(set(table.recordings)) - len(names))))
         if len(recordings) >= _FOLDS:
             centres = np.array([np.median(pooled[rows], axis=0) for rows in recordings])
             is_own = np.arange(len(names)) == np.array([truth[rows[:1]] for rows in recordings])
@@ -140,6 +137,14 @@ class Thresholds:
         corrected = np.maximum(self.tail(log_p[chosen]), log_p[chosen] / _caution(gate.spare_recordings_))
         status = np.where(is_clear & (log_p[chosen] >= self.naming), Status.KNOWN, Status.UNSURE)
         return Answers(nearest, corrected, np.where(corrected < np.log(pfa), Status.UNKNOWN, status)), scores
+
+
+def _naming_p(spare_recordings: int) -> float:
+    """The p-value that reaches as many deviations out as `_NAMING_P` would if the drift were known exactly.
+
+    Doubt about the drift raises every p-value. That should keep a burst from being unknown, not earn it a name.
+    """
+    return float(2 * special.stdtr(max(spare_recordings, 2), special.ndtri(_NAMING_P / 2)))
 
 
 def _caution(spare_recordings: int) -> float:
