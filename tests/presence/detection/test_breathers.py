@@ -182,3 +182,12 @@ def test_faint_uneven_breathing_in_a_quiet_room_is_found(rng):
         frames = complex_noise(rng, (600, 40))
         frames[:, 20] += 1.2 * _uneven_breaths(rng, np.arange(600) / 20, 15, 0.35)
         assert detect(frames, 20).present
+
+
+@pytest.mark.parametrize("wavelength_m", [0.005, 0.07])
+@pytest.mark.parametrize("per_minute", [78, 95, 115])
+def test_an_infant_is_found_and_a_machine_at_the_same_rate_is_not(per_minute, wavelength_m):
+    scene = {"duration_s": 30, "wavelength_m": wavelength_m, "seed": per_minute}
+    (found,) = look(Person(2, per_minute, depth_mm=0.6, snr_db=28, unevenness=0.15), **scene).detections
+    assert (found.breaths_per_minute, found.may_be_heartbeat) == (pytest.approx(per_minute, rel=0.05), True)
+    assert look(fan=Fan(hz=per_minute / 60, depth_mm=0.6, snr_db=28), **scene).status == "not-detected"

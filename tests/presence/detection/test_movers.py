@@ -94,3 +94,26 @@ def test_noise_that_the_sensor_has_smoothed_is_no_motion(rng):
     for _ in range(10):
         frames = lfilter([1], [1, -0.9], complex_noise(rng, (700, 60)), axis=0)[100:]
         assert not detect(frames + 300 * (np.arange(60) == 2), 20).present
+
+
+@pytest.mark.parametrize(("frame_rate", "speed"), [(1, 0.4), (2, 1), (5, 1.2), (5, 2), (20, 3)])
+def test_a_walker_who_passes_many_cells_between_frames_is_motion(frame_rate, speed):
+    for seed in range(3):
+        result = look(Person(1, snr_db=18, walk=Walk(3.4, speed)), frame_rate=frame_rate, seed=seed)
+        assert [(found.evidence, found.breaths_per_minute) for found in result.detections] == [
+            ("motion", None)
+        ]
+
+
+def test_a_walker_who_turns_within_three_frames_is_never_nobody():
+    for seed in range(4):
+        person = Person(1, snr_db=25, walk=Walk(3.4, 1.07))
+        assert look(person, frame_rate=1, seed=seed).status != "not-detected"
+
+
+@pytest.mark.parametrize("frame_rate", [2, 5])
+def test_spikes_in_random_bins_draw_no_track_and_no_motion(rng, frame_rate):
+    for _ in range(15):
+        frames = complex_noise(rng, (60 * frame_rate, 64))
+        frames[rng.integers(len(frames), size=40), rng.integers(64, size=40)] *= 30
+        assert not detect(frames, frame_rate, layout=Layout(axes="frame,range")).present

@@ -77,7 +77,7 @@ def test_rate_at_60_ghz_is_not_a_harmonic(rng, per_minute, depth_mm):
 @pytest.mark.slow
 def test_white_noise_gives_about_the_requested_rate(rng, seconds, is_complex, trials):
     noise = complex_noise(rng, (trials, 10 * seconds, 16))
-    alarms = np.mean([detect(x if is_complex else x.real, 10, pfa=0.1).present for x in noise])
+    alarms = np.mean([detect(x if is_complex else x.real, 10, pfa=0.1).present is True for x in noise])
     assert 0.6 < alarms / 0.1 < 1.45
 
 
@@ -114,7 +114,7 @@ def test_uneven_breathing_as_weak_as_stated_is_found_and_a_twentieth_of_it_is_no
 
 
 def test_a_wide_pulse_is_found_when_no_single_bin_shows_it(rng):
-    assert np.mean([detect(tone(rng, 30, 0.28, width=3), 20).present for _ in range(20)]) >= 0.8
+    assert np.mean([detect(tone(rng, 30, 0.28, width=3), 20).present is True for _ in range(20)]) >= 0.8
 
 
 @pytest.mark.parametrize("scale", [1e-30, 1e-12, 1e12, 1e30])

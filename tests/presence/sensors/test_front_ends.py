@@ -80,3 +80,41 @@ def test_a_strong_breather_in_a_short_window_or_a_reverberant_room_is_not_hum(rn
     for shape in (np.exp(-0.5 * ((np.arange(bins) - bins / 2) / 2.2) ** 2), complex_noise(rng, (5 * bins,))):
         frames = chest * shape + complex_noise(rng, (600, len(shape)))
         assert detect(frames, 20, fixed=True).status != "not-detected"
+
+
+@pytest.mark.parametrize("height", [0.3, 2, 30])
+def test_uneven_hum_is_no_person_and_hides_nobody(rng, height):
+    place = np.arange(60) / 60
+    for gains in (
+        complex_noise(rng, (60,)),
+        0.3 + 2 * place,
+        2 * np.exp(-2 * place),
+        1 + 0.6 * np.sin(12 * place),
+    ):
+        frames = hum(rng, height, gains)
+        assert not detect(frames, 20).present
+        frames[:, 33] += 2 * np.sin(2 * np.pi * 0.22 * np.arange(600) / 20)
+        assert [found.range_bin for found in detect(frames, 20).detections] == [33]
+
+
+def test_multipath_that_starts_at_the_person_and_fades_is_not_hum(rng):
+    shape = complex_noise(rng, (60,)) * np.exp(-np.arange(60) / 30) * (np.arange(60) > 6)
+    assert detect(hum(rng, 20, shape), 20).present
+
+
+@pytest.mark.parametrize("delay_spread", [0.1, 4])
+def test_antennas_whose_gains_step_separately_show_nobody_and_hide_nobody(rng, delay_spread):
+    tones, time = np.arange(30) / 30, np.arange(800)[:, None, None] / 20
+
+    def path(turns=0):
+        return complex_noise(rng, (3, 1)) * np.exp(
+            2j * np.pi * (rng.uniform(0, delay_spread) * tones + turns)
+        )
+
+    for chance in (0.003, 0.01, 0.05):
+        gains = 1.25 ** ((rng.random((800, 3, 1)) < chance).cumsum(axis=0) % 2)
+        channel = sum(path() for _ in range(6)) + 0.05 * complex_noise(rng, (800, 3, 30))
+        assert not detect(channel * gains, 20, sensor="csi").present
+        chest = 0.2 * path(0.08 * np.sin(2 * np.pi * 0.3 * time))
+        (found,) = detect((channel + chest) * gains, 20, sensor="csi").detections
+        assert found.breaths_per_minute == pytest.approx(18, abs=1)

@@ -17,6 +17,12 @@ from rfsense.signals.series import runs, squared
 
 #: Beside someone who walks, weak breathing is sought only in a calm spell of this length.
 _SHORTEST_CALM_S = 15
+_EVERYWHERE = (
+    "nearly every range changes in step, which may be the receiver's drift or a chest's echoes; record again"
+)
+_UNSURE_WALK = (
+    "echoes come and go at many ranges, as a walker's do; record at more frames a second, or nearer"
+)
 
 
 @dataclass(frozen=True)
@@ -70,9 +76,8 @@ def analyse(stretch: Stretch, searched: Array, pfa: float, noise: Array | None, 
     if walker:
         findings = _with_walker(findings, walker, stretch)
     elif not stretch.walker and searched.any():
-        if stretch.front_end.sensor == "csi":
-            # The gain alone is no motion: receivers change it from packet to packet.
-            searched = searched & (np.arange(len(searched)) < len(searched) - 1)
+        # The gain alone is no motion: receivers change it from packet to packet.
+        searched = searched & (np.arange(len(searched)) < len(searched) - stretch.front_end.gain_cells)
         churning = find_churning(
             stretch.activity, stretch.cells, searched, noise, stretch.fixed, stretch.front_end.has_range
         )
@@ -80,6 +85,11 @@ def analyse(stretch: Stretch, searched: Array, pfa: float, noise: Array | None, 
             findings = _with_churning(findings, sure, stretch)
         elif churning and churning.mover in ("itself", "alone"):
             doubt = doubt or RESTLESS
+        if stretch.traveller and searched[stretch.traveller.cells].any():
+            doubt = doubt or _UNSURE_WALK
+    if findings and not walker and stretch.is_everywhere(max(findings, key=lambda person: person.power).cell):
+        findings = [person for person in findings if not stretch.is_everywhere(person.cell)]
+        doubt = _EVERYWHERE
     findings = _without_shifts(findings, stretch.duration_s)
     findings.sort(key=lambda person: -person.power)
     return Analysis(

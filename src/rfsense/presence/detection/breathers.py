@@ -115,7 +115,8 @@ def _candidates(stretch: Stretch, band: slice) -> list[tuple[int, Array]]:
     if not stretch.front_end.has_range:
         movement = slow.sum(axis=0)
         ratio = movement / (len(slow) * middle(power[len(power) // 2 :][:512]) + 1e-30)
-        cells = {int(ratio[: len(ratio) - 1 or 1].argmax()), len(ratio) - 1}
+        bodies = (stretch.body(cell, movement) for cell in (0, len(ratio) - 1))
+        cells = {body.start + int(ratio[body].argmax()) for body in bodies}
         return [(cell, movement) for cell in sorted(cells, key=lambda cell: -ratio[cell]) if ratio[cell] > 3]
     slow_noise = len(slow) * noise / len(stretch.coefficients)
     profiles = []

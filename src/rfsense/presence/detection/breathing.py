@@ -7,6 +7,7 @@ from scipy import fft
 
 from rfsense.core.types import Array
 from rfsense.presence.detection.spectrum import (
+    FASTEST_HZ,
     HIGHEST_HZ,
     LOWEST_HZ,
     Spectrum,
@@ -122,7 +123,7 @@ def _typical_peak(waveform: Array, duration_s: float) -> tuple[bool, float]:
 
 
 def _in_band(hz: Array) -> Array:
-    return (hz >= LOWEST_HZ) & (hz <= HIGHEST_HZ)
+    return (hz >= LOWEST_HZ) & (hz <= FASTEST_HZ)
 
 
 def _periodogram(waveform: Array, duration_s: float) -> tuple[Array, Array]:

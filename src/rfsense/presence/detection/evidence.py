@@ -3,9 +3,10 @@
 import math
 from dataclasses import dataclass
 
-#: How the false-alarm probability is shared out. Only the line tests use up theirs, and only in white noise.
-#: The rhythm test uses its share on a strong echo that sways, where the line tests are blind.
-SHARES = {"line": 0.85, "wide line": 0.15, "bump": 0.05, "movement": 0.05, "rhythm": 0.5, "motion": 0.01}
+#: How the false-alarm probability is shared out. The shares add up to more than one, since no scene uses them all:
+#: lines and bands do in white noise, where they overlap, and the rhythm does on a strong echo that sways.
+SHARES = {"line": 0.9, "band": 0.6, "movement": 0.05, "rhythm": 0.5, "motion": 0.1}
+SHARES |= {"wide line": 0.15, "wide band": 0.05}
 
 
 @dataclass(frozen=True)
@@ -13,6 +14,8 @@ class Evidence:
     """A test found more in one cell, between two frequencies, than noise explains.
 
     `log_count` is the log of how many findings this strong the test makes in an empty recording, on average.
+    It `is_peak` if it stands over the neighbouring frequencies, and so has a rate. It `is_suspect` if it rises
+    from them as drift seldom does, and white noise would not give it: then the scene is not known to be empty.
     """
 
     test: str
@@ -20,6 +23,8 @@ class Evidence:
     low_hz: float
     high_hz: float
     log_count: float
+    is_peak: bool = False
+    is_suspect: bool = False
 
     @property
     def hz(self) -> float:

@@ -8,8 +8,16 @@ from scipy import fft
 
 from rfsense.core.types import Array
 from rfsense.presence.detection.breathing import regularity
-from rfsense.presence.detection.spectrum import HIGHEST_HZ, LOWEST_HZ, middle, to_coefficients, to_series
+from rfsense.presence.detection.spectrum import (
+    FASTEST_HZ,
+    HIGHEST_HZ,
+    LOWEST_HZ,
+    middle,
+    to_coefficients,
+    to_series,
+)
 from rfsense.presence.detection.waveform import circle_centre
+from rfsense.presence.sensors.steadiness import is_steady
 from rfsense.signals.series import runs, squared
 
 _MOST_LINES = 6
@@ -52,7 +60,9 @@ def remove_vibrations(coefficients: Array, frame_rate: float, free: Array) -> tu
             coefficients = coefficients + np.outer(to_coefficients(unwound - series), shares).astype(
                 series.dtype
             )
-        elif (hz := _peak_hz(series, index / per_hz, frame_rate)) > HIGHEST_HZ:
+        elif (hz := _peak_hz(series, index / per_hz, frame_rate)) > FASTEST_HZ or (
+            hz > HIGHEST_HZ and is_steady(series, frame_rate, hz)
+        ):
             vibrations.append(Vibration(hz, power[near].sum(axis=0)))
         cleaned = _without(coefficients, vibrations, frame_rate) if vibrations else coefficients
     return cleaned, vibrations

@@ -1,5 +1,6 @@
 """Verdicts on frames as they arrive."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -76,9 +77,8 @@ class Monitor:
             )
         is_complex = block.dtype.kind == "c"
         if self._first is None:
-            front_end = FrontEnd(
-                self._sensor, block.shape[1] if block.ndim == 4 and self._sensor == "fmcw" else 1
-            )
+            antennas = {"fmcw": block.shape[1:-2], "csi": block.shape[1:-1]}.get(self._sensor, ())
+            front_end = FrontEnd(self._sensor, math.prod(antennas))
             bins = front_end.range_bins(block.shape[-1], is_complex) if front_end.has_range else 1
             rate = check_frame_rate(self._frame_rate, front_end.width(block.shape))
             ranges = range_axis(bins, self._layout, {}) if front_end.has_range else None

@@ -27,6 +27,8 @@ _SHORTEST_S, _SHARE = 1.5, 0.1
 #: It stands this far over the noise of the cells around it, or this far over that of the typical cell.
 _OVER_NEIGHBOURS, _OVER_NOISE = 4, 100
 _MOST_PLACES, _STEPS = 3, 10
+#: In most of a window's ten steps, motion changes by this share of its variance, as a sinusoid of 2 Hz does.
+_BUSY = 0.35
 
 
 @dataclass(frozen=True)
@@ -73,6 +75,8 @@ def find_churning(
         | (noise is not None or count == 1)
     )
     active = loud & is_sure & (power > least)
+    if not has_range and active.any():
+        active &= _is_busy(activity, cells.moving)
     strength = (power * active).sum(axis=0)
     doubtful = None
     for _ in range(_MOST_PLACES):
@@ -107,7 +111,10 @@ def find_churning(
         is_brief = is_passing[windows, cell].mean() > 0.5 and has_range
         mover: Testimony = "itself"
         if has_range and not _fluctuates(cells, frames, activity.size, near):
-            mover = who_moves(cell, whole, movement, movement, (activity.noise, activity.noise), fixed)
+            scatter = activity.noise / min(activity.terms * len(windows), 100) ** 0.5
+            mover = who_moves(
+                cell, whole, movement, movement - activity.noise, (activity.noise, scatter), fixed
+            )
         p_value = combined_chance(activity.tail(power[windows, places] / floor[places]) * count, len(power))
         # A cell that is merely noisy is white, and motion is not, unless the frame rate is too low for it.
         if not has_range and count > 1 and _smoothness(series, activity.size) < 0.4:
@@ -123,6 +130,13 @@ def find_churning(
         if height > _OVER_NOISE * activity.noise:
             doubtful = doubtful or found
     return doubtful
+
+
+def _is_busy(activity: Activity, moving: Array) -> Array:
+    """The windows and cells that change fast throughout. Drift is too slow for that, and a step of gain too brief."""
+    windows = moving[: len(activity.power) * activity.size].reshape(len(activity.power), activity.size, -1)
+    steps = squared(np.diff(windows[:, :: max(activity.size // _STEPS, 1)], axis=1))
+    return np.asarray(np.median(steps, axis=1) > _BUSY * activity.power)
 
 
 def _loud(activity: Activity, cells: Cells, noise: Array | None, has_range: bool) -> tuple[Array, Array]:
@@ -161,7 +175,13 @@ def _is_echo(series: Array, moving: Array, cell: int, stands_out: bool) -> bool:
 def is_on_circle(series: Array) -> bool:
     """Whether a complex history keeps to a circle, and goes a good way round it."""
     radius = np.abs(series - circle_centre(series))
-    return bool(radius.std() < 0.3 * radius.mean() and series.var() > 0.3 * radius.mean() ** 2)
+    # A circle also fits a few spikes beside one cluster.
+    spread = middle(squared(series - np.median(series.real) - 1j * np.median(series.imag)))
+    return bool(
+        radius.std() < 0.3 * radius.mean()
+        and series.var() > 0.3 * radius.mean() ** 2
+        and spread > series.var() / 10
+    )
 
 
 def combined_chance(chances: Array, windows: int) -> float:

@@ -13,9 +13,11 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
 import numpy as np
+from scipy import special
 
 from rfsense.core.types import Array
 from rfsense.presence.detection.echoes import LEAKAGE_ZONE, nearby_maximum, profile_peaks
+from rfsense.presence.detection.evidence import SHARES, Evidence
 from rfsense.presence.detection.spectrum import HIGHEST_HZ, Spectrum, middle
 from rfsense.presence.detection.steadying import DRIFT_SHARE, Steadied
 from rfsense.presence.detection.witnesses import who_moves
@@ -31,6 +33,13 @@ _LEFT_BEHIND_SHARE = 0.05
 _SPREAD = 4
 #: Where drift is added to every cell, one cell may have this many times what the calmer ones have.
 _UNEVEN = 100
+#: The weakest breathing is stated for 15 a minute. Uneven breaths put some of their power outside the band.
+_TYPICAL_HZ, _WEAKEST_MARGIN = 0.25, 2
+_BANDS_HZ = ((0.1, 0.7), (0.7, HIGHEST_HZ))
+#: One more, for recordings long enough to tell slow breathing from drift.
+_SLOW_BAND_HZ = 0.08, 0.35
+#: Movement is of no interest unless it is this many times what is allowed, and restless far over the noise.
+_LEAST_RATIO, _RESTLESS = 2, 1000
 
 
 @dataclass(frozen=True)
@@ -45,73 +54,149 @@ class SlowNoise:
     shaking: Array
     shared: Array | None
     has_range: bool
-    #: For a sensor without range, whether its still part may wander smoothly as well as in a random walk.
-    wanders: bool = True
 
     @property
     def is_rigid(self) -> bool:
         """Whether the scene moves as one."""
         return self.shared is not None
 
-    @property
-    def faint(self) -> float:
-        """The least flicker, as power at 1 Hz."""
-        return (
-            0.5 if self.is_quiet else _FAINT_HZ[bool(self.scene.echoes)]
-        ) * self.scene.spectrum.typical_floor
-
     @cached_property
     def is_quiet(self) -> bool:
         """Whether the recording is long enough to show that three cells in four do not stir at all."""
         spectrum = self.scene.spectrum
-        if not self.has_range or spectrum.duration_s < _SHORTEST_FOR_QUIET_S or len(spectrum.floor) < 16:
+        if spectrum.duration_s < _SHORTEST_FOR_QUIET_S or len(spectrum.floor) < 16:
             return False
         band = spectrum.band(0.05, 0.5)
-        slow = (spectrum.power[band] + self.scene.removed[band]).mean(axis=0)
-        return bool(np.sort(slow)[len(slow) * 3 // 4] < 1.7 * spectrum.typical_floor)
-
-    @property
-    def freedom(self) -> int:
-        """The degrees of freedom of the fitted levels."""
-        return min(self._above.stop - self._above.start, 100)
+        left = spectrum.power[band].mean(axis=0)
+        level = max(np.sort(left)[len(left) * 3 // 4], middle(left + self.scene.removed[band].mean(axis=0)))
+        return bool(level < 1.7 * spectrum.typical_floor)
 
     @cached_property
     def cancelled(self) -> Array:
         """The power of the machines and of the radar's motion that was taken out near each cell."""
         return np.asarray(nearby_maximum(self.scene.removed[2:].sum(axis=0)) + self.shaking)
 
-    def excess(self, band: slice) -> Array:
-        """Each cell's power in a band of coefficients over what is expected, weighted to level the flicker."""
-        spectrum, hz, power = self.scene.spectrum, self._hz[band], self._power[band]
-        seen = hz @ power / len(hz)
-        # What stirred nearly every cell is no person, even where it could be cancelled.
-        stirred = np.sort(seen + hz @ self.scene.removed[band] / len(hz))[len(seen) // 4] * (len(seen) >= 8)
-        stirred *= self.has_range
-        # Flicker is seldom exactly 1/f, and the upper band is where it steepens.
-        flicker = np.maximum(
-            self._faster.mean(axis=0) * (1 if hz[0] < 0.5 else 2), max(self.faint, _SPREAD * stirred)
+    def bound(self, cells: Array, hz: Array, widths: Array) -> Array:
+        """The most noise in one coefficient of some cells, in bands of so many coefficients around `hz`."""
+        if not self.has_range:
+            return np.full(len(cells), np.inf)
+        flicker, drift = self._usual
+        return np.asarray(self._white[cells] + flicker[cells] / hz + drift[cells] / np.maximum(widths, 4))
+
+    def find_movement(self, searched: Array) -> list[Evidence]:
+        """H0: a cell moves no more than the model allows. H1: it does, with or without a rhythm."""
+        spectrum = self.scene.spectrum
+        searched = searched & ~(self.scene.suspect | self.scene.blind)
+        bands = [band for band in _BANDS_HZ if spectrum.index(2 * band[1]) < len(spectrum.power)]
+        if self.scene.echoes and spectrum.duration_s >= _SHORTEST_FOR_QUIET_S:
+            bands.append(_SLOW_BAND_HZ)
+        least = 2 * spectrum.typical_floor if self.is_quiet else 2 * self._faint
+        if not bands or spectrum.power[2 : spectrum.index(HIGHEST_HZ) + 1, searched].max(initial=0) < least:
+            return []
+        found = []
+        for band in bands:
+            part = self._part(band)
+            ratio = self._excess(part)
+            (cells,) = (searched & (ratio > _LEAST_RATIO)).nonzero()
+            tails = special.fdtrc(*self._freedoms(part), ratio[cells].astype(float))
+            log_counts = np.log(np.maximum(tails, 1e-300) * len(bands) * np.count_nonzero(searched))
+            found += [
+                Evidence("movement", cell, *band, log_count)
+                for cell, log_count in zip(cells.tolist(), log_counts.tolist(), strict=True)
+            ]
+        return found
+
+    def weakest(self, searched: Array, pfa: float) -> float:
+        """The power of the movement that `find_movement` shows nine times in ten, in three cells of four."""
+        part = self._part(_BANDS_HZ[0])
+        flicker, drift = self._usual
+        allowed = (part.stop - part.start) * (self._white + flicker / _TYPICAL_HZ) + drift
+        tail = pfa * SHARES["movement"] / (3 * np.count_nonzero(searched))
+        ratio = 1 / special.fdtri(*self._freedoms(part)[::-1], tail)
+        return float(
+            _WEAKEST_MARGIN * ratio * np.sort(allowed[searched])[np.count_nonzero(searched) * 3 // 4]
         )
+
+    def is_restless(self, searched: Array) -> bool:
+        """Whether one place moves far more than anything explains, however little that looks like breathing."""
+        scene = self.scene
+        if not self.has_range:
+            # Without other echoes, only a random walk is known to be drift. It shows below and above the band too.
+            part, slower = self._part((0.15, 0.5)), slice(1, scene.spectrum.index(0.15))
+            power, floor = scene.spectrum.power, scene.spectrum.floor
+            above = self._hz[self._above] @ self._faster / len(self._faster)
+            below = self._hz[slower] ** 2 @ power[slower] / max(slower.stop - 1, 1)
+            walk = np.minimum(3 * above, 5 * below) * (self._hz[part] ** -2).mean()
+            return bool(
+                (power[part].mean(axis=0) > walk + floor * (1 + 7 / (part.stop - part.start) ** 0.5)).any()
+            )
+        slow = scene.spectrum.power[2 : scene.spectrum.index(HIGHEST_HZ) + 1]
+        movement = slow.sum(axis=0) * (searched & ~(scene.suspect | scene.blind))
+        if movement.max() < _RESTLESS * len(slow) * scene.spectrum.typical_floor:
+            return False
+        cell = movement.argmax()
+        elsewhere = 100 * np.sort(slow.sum(axis=0))[len(movement) // 4]
+        echo = 0.2 * nearby_maximum(scene.spectrum.profile)[cell]
+        return not self.is_rigid and bool(movement[cell] > max(self.cancelled[cell], elsewhere, echo))
+
+    def _part(self, band: tuple[float, float]) -> slice:
+        spectrum = self.scene.spectrum
+        return slice(max(spectrum.index(band[0]), 2), min(spectrum.index(band[1]) + 1, len(spectrum.power)))
+
+    def _freedoms(self, part: slice) -> tuple[int, int]:
+        """The degrees of freedom of the power in a band, and of the fitted levels."""
+        return min(part.stop - part.start, 20), min(self._above.stop - self._above.start, 100)
+
+    def _excess(self, part: slice) -> Array:
+        """Each cell's power in a band of coefficients over what is allowed, weighted to level the flicker."""
+        hz, power = self._hz[part], self._power[part]
+        flicker, drift = self._usual if part == self._part(_BANDS_HZ[0]) else self._levels(part)
+        seen = hz @ power / len(hz)
+        # The drift is taken to have the spectrum that is seen.
+        return np.asarray(
+            seen / (hz.mean() * self._white + flicker + drift * seen / (power.sum(axis=0) + 1e-30))
+        )
+
+    @cached_property
+    def _usual(self) -> tuple[Array, Array]:
+        return self._levels(self._part(_BANDS_HZ[0]))
+
+    @cached_property
+    def _white(self) -> Array:
+        """The white noise that is allowed for. Where the room stirs, the flicker includes it."""
+        spectrum = self.scene.spectrum
+        return np.asarray(np.maximum(1.3 * spectrum.typical_floor, spectrum.floor) * self.is_quiet)
+
+    @property
+    def _faint(self) -> float:
+        return _FAINT_HZ[bool(self.scene.echoes)] * self.scene.spectrum.typical_floor
+
+    def _levels(self, band: slice) -> tuple[Array, Array]:
+        """Each cell's flicker, as power at 1 Hz, and the power of its drift in a band of coefficients."""
+        spectrum, hz = self.scene.spectrum, self._hz[band]
+        # What stirred nearly every cell is no person, even where it could be cancelled.
+        seen = hz @ (self._power[band] + self.scene.removed[band]) / len(hz)
+        stirred = np.sort(seen)[len(seen) // 4] * (len(seen) >= 8)
+        own = self._faster.mean(axis=0)
         if self.is_quiet:
             # There is no flicker but what a cell shows of it above the breathing rates.
-            white = 1.3 * spectrum.typical_floor
-            own = self._faster.mean(axis=0) - self._hz[self._above].mean() * white
-            flicker = hz.mean() * np.maximum(white, spectrum.floor) + np.maximum(2 * own - 2 * white, 0)
-        # The other terms are powers in the whole band, which are taken to have the spectrum that is seen.
-        per_power = seen / (power.sum(axis=0) + 1e-30)
+            flicker = 2 * np.maximum(
+                own - (self._hz[self._above].mean() + 1) * 1.3 * spectrum.typical_floor, 0
+            )
+        else:
+            # Flicker is seldom exactly 1/f, and the upper band is where it steepens.
+            flicker = np.maximum(own * (1 if hz[0] < 0.5 else 2), max(self._faint, _SPREAD * stirred))
         drift = self._drift(band, max(stirred - 2 * hz.mean() * spectrum.typical_floor, 0) * (1 / hz).sum())
-        left = _LEFT_BEHIND_SHARE * self.cancelled
+        drift = drift + _LEFT_BEHIND_SHARE * self.cancelled
         if self.shared is not None:
-            left = left + DRIFT_SHARE * squared(self.shared[band.start - 1 : band.stop - 1]).sum(axis=0).max()
-        return np.asarray(seen / (flicker + per_power * (drift + left)))
+            drift += DRIFT_SHARE * squared(self.shared[band.start - 1 : band.stop - 1]).sum(axis=0).max()
+        return flicker, drift
 
     def _drift(self, band: slice, everywhere: float) -> Array:
         """Each cell's drift in a band. `everywhere` is the power by which even the calmer cells are stirred."""
         spectrum, power, echoes = self.scene.spectrum, self._power[band], self.scene.echoes
         echo = nearby_maximum(spectrum.profile)
         walk = self._hz[self._above] @ self._faster / len(self._faster) * (self._hz[band] ** -2).sum()
-        if not self.has_range:
-            # Without other echoes to compare with, either kind of drift may be there.
-            return np.asarray(self.wanders * DRIFT_SHARE * echo + walk)
         if not echoes:
             return np.asarray(np.minimum(walk, DRIFT_SHARE * echo))
         unrest = sorted(max((power[:, e.peak] - spectrum.floor[e.peak]).sum(), 0) / e.power for e in echoes)

@@ -11,7 +11,7 @@ from rfsense.presence.detection.echoes import climb
 from rfsense.presence.detection.evidence import Evidence
 from rfsense.presence.detection.movers import Mover
 from rfsense.presence.detection.rhythm import Rhythm
-from rfsense.presence.detection.spectrum import HIGHEST_HZ, LOWEST_HZ, Spectrum
+from rfsense.presence.detection.spectrum import FASTEST_HZ, LOWEST_HZ, Spectrum
 from rfsense.presence.detection.stretch import SHORTEST_STAY_S, Stretch
 from rfsense.presence.detection.waveform import WAVEFORM_HZ, Waveform
 from rfsense.signals.series import squared
@@ -99,7 +99,7 @@ def gather_people(
         peak = climb(profile, item.cell) if stretch.front_end.has_range else next(iter(gathered), item.cell)
         if searched[peak] and profile[peak] > spectrum.floor[peak]:
             gathered.setdefault(next((c for c in gathered if abs(c - peak) <= 1), peak), []).append(item)
-    slow = spectrum.coefficients[spectrum.band(LOWEST_HZ, HIGHEST_HZ)]
+    slow = spectrum.coefficients[spectrum.band(LOWEST_HZ, FASTEST_HZ)]
     widest = {
         cell: profiles[max({e.band for e in items}, key=lambda band: (profiles[band][cell], band))]
         for cell, items in gathered.items()
@@ -108,25 +108,36 @@ def gather_people(
     for cell in sorted(gathered, key=lambda cell: -widest[cell][cell]):
         # A fast line that is faint beside the slow movement is the heartbeat under uneven breaths.
         slower = squared(slow[:, cell]).sum() - len(slow) * spectrum.floor[cell]
-        peaks = (item for item in gathered[cell] if item.test != "movement")
+        peaks = (item for item in gathered[cell] if item.is_peak)
         peak_found = next(
             (item for item in peaks if item.hz < 0.7 or profiles[item.band][cell] > slower / 30), None
         )
-        if not any(_is_echo_of(person, slow, cell, widest[cell][cell], peak_found) for person in people):
+        if not any(_is_echo_of(person, spectrum, cell, widest[cell][cell], peak_found) for person in people):
             people.append(
                 _describe_weak(stretch, spectrum, cell, widest[cell], gathered[cell][0].p_value, peak_found)
             )
     return people[:_MOST_PEOPLE]
 
 
-def _is_echo_of(person: Finding, slow: Array, cell: int, power: float, peak: Evidence | None) -> bool:
+def _is_echo_of(person: Finding, spectrum: Spectrum, cell: int, power: float, peak: Evidence | None) -> bool:
     """Multipath repeats a person's history further away; a second person has a history of their own."""
+    slow = spectrum.coefficients[spectrum.band(LOWEST_HZ, FASTEST_HZ)]
     rate = None if peak is None else Rate(peak.hz, (peak.high_hz - peak.low_hz) / 4)
     if is_repeat(Finding(cell, cell, 0, power, "", rate), person, slow.shape[1]):
         return True
     theirs, ours = slow[:, person.cell].astype(complex), slow[:, cell].astype(complex)
     coherence = abs(np.vdot(theirs, ours)) ** 2 / (squared(theirs).sum() * squared(ours).sum())
-    return bool(coherence > (0.3 if power < person.power / 4 else 0.97 if peak else 0.6))
+    if coherence > (0.3 if power < person.power / 4 else 0.97 if peak else 0.6):
+        return True
+    if peak is None:
+        return False
+    # Faint echoes of one history differ by no more than their noise.
+    pair = spectrum.coefficients[spectrum.band(0.8 * peak.low_hz, 1.2 * peak.high_hz)][:, [person.cell, cell]]
+    unlike = np.linalg.eigvalsh(pair.conj().T @ pair)[0]
+    return bool(
+        unlike
+        < min((len(pair) + 3 * len(pair) ** 0.5) * spectrum.floor[cell], squared(pair).sum(axis=0).min() / 2)
+    )
 
 
 def _describe_weak(

@@ -48,11 +48,11 @@ def detect(
     """Say whether someone breathes or moves in a recording, where, and how fast they breathe.
 
     H0: the frames hold still echoes, machines, hum and noise, and the radar may drift, shake or change its gain.
-    H1: some range also holds breathing of 6 to 70 a minute, or someone who moves. One test is one recording.
+    H1: some range also holds breathing of 6 to 120 a minute, or someone who moves. One test is one recording.
 
-    Five statistics share the false-alarm probability. Motion is the variance within half a second (a Gamma law).
-    Strong breathing is the autocorrelation of the chest's waveform (a simulated law). Weak breathing is a spectral
-    line, a narrow band, or the power of the whole band over a model of the noise (F laws).
+    Several statistics share the false-alarm probability. A walk is a count of even strides (a binomial law), and other
+    motion the variance within half a second (a Gamma law). Strong breathing is the autocorrelation of the chest's
+    waveform (a simulated law). Weak breathing is a spectral line or band over a model of the noise (F laws).
 
     Args:
         recording: A path, a recording or an array, real or complex, with the axes that `sensor` names.

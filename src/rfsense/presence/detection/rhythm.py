@@ -1,7 +1,7 @@
 """Strong breathing of any shape and evenness: a waveform that repeats from one breath to the next.
 
 H0: the waveform is Gaussian noise with any spectrum that does not rise with frequency: drift, sway or shake.
-H1: it repeats, 6 to 70 times a minute.
+H1: it repeats, 6 to 120 times a minute.
 
 The statistic is Fisher's z of the autocorrelation one period on, times the root of the number of periods. It has
 no exact law. The p-value is an envelope of its simulated tails under those spectra, the worst of which is one that
@@ -15,10 +15,11 @@ import numpy as np
 from scipy import fft
 
 from rfsense.core.types import Array
-from rfsense.presence.detection.spectrum import LOWEST_HZ
+from rfsense.presence.detection.spectrum import FASTEST_HZ, HIGHEST_HZ, LOWEST_HZ
 from rfsense.presence.detection.waveform import WAVEFORM_HZ, Waveform
+from rfsense.presence.sensors.steadiness import is_steady
 
-_OVERSAMPLING, _SHORTEST_PERIOD_S = 4, 60 / 73
+_OVERSAMPLING = 4
 _LONGEST_BEAT_S = 1.45
 #: The envelopes of the null law, whose tail is exp(start - slope · statistic). The first is for any spectrum, and
 #: falls with the length beyond 30 s. The second is for an echo's own drift, which rolls off smoothly.
@@ -82,7 +83,10 @@ def find_rhythm(readings: list[Waveform]) -> Rhythm | None:
         even = [_fundamental(rhythm) for rhythm in found if rhythm.correlation > 0.85] or [best]
         shortest_s = best.period_s
         best = max(even, key=lambda rhythm: (round(rhythm.period_s / shortest_s), rhythm.correlation))
-    return best if best and best.period_s > _SHORTEST_PERIOD_S else None
+    if best is None or (hz := 1 / best.period_s) > FASTEST_HZ:
+        return None
+    is_machine = hz > HIGHEST_HZ and is_steady(best.waveform.filtered(0, WAVEFORM_HZ)[:, 0], WAVEFORM_HZ, hz)
+    return None if is_machine else best
 
 
 def _fundamental(rhythm: Rhythm) -> Rhythm:

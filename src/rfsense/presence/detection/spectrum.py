@@ -9,8 +9,10 @@ from scipy import fft
 from rfsense.core.types import Array
 from rfsense.signals.series import squared
 
-#: Breathing is sought between these frequencies: 6 to 70 a minute, with a margin at each end.
+#: Slow movement is breathing between these frequencies: 6 to 70 a minute, with a margin at each end.
 LOWEST_HZ, HIGHEST_HZ = 0.09, 1.25
+#: An infant breathes up to 120 times a minute. That fast, a rhythm is breathing only if it is not a machine's.
+FASTEST_HZ = 2.05
 
 #: The slow spectrum is kept up to here, and to at least this many coefficients.
 _KEPT_HZ, _KEPT_COEFFICIENTS = 6.0, 129

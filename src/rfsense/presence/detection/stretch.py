@@ -12,7 +12,7 @@ from rfsense.presence.detection.evidence import SHARES
 from rfsense.presence.detection.movers import Mover, is_on_circle, repeats
 from rfsense.presence.detection.rhythm import Rhythm, find_rhythm
 from rfsense.presence.detection.spectrum import (
-    HIGHEST_HZ,
+    FASTEST_HZ,
     LOWEST_HZ,
     Spectrum,
     middle,
@@ -23,6 +23,7 @@ from rfsense.presence.detection.walkers import find_walker
 from rfsense.presence.detection.waveform import Waveform, circle_centre, read_waveforms
 from rfsense.presence.sensors.cells import Cells
 from rfsense.presence.sensors.front_ends import FrontEnd
+from rfsense.presence.sensors.hum import sharing
 from rfsense.signals.series import runs, squared
 
 #: Breaths are counted in a stay of this length or more.
@@ -74,9 +75,14 @@ class Stretch:
         return min(self.activity.noise, self.spectrum.typical_floor * self.spectrum.frames)
 
     @cached_property
+    def traveller(self) -> Mover | None:
+        """The echo that seems to travel through the ranges, if any."""
+        return find_walker(self.activity, self.cells, self.fixed) if self.front_end.has_range else None
+
+    @cached_property
     def walker(self) -> Mover | None:
-        """The echo that travels through the ranges, if any."""
-        walker = find_walker(self.activity, self.cells, self.fixed) if self.front_end.has_range else None
+        """The `traveller`, if that is significant."""
+        walker = self.traveller
         return walker if walker and walker.p_value <= self.pfa * SHARES["motion"] else None
 
     @cached_property
@@ -104,9 +110,9 @@ class Stretch:
     def body(self, cell: int, movement: Array) -> slice:
         """The cells that hold most of the `movement` that peaks in `cell`."""
         if not self.front_end.has_range:
-            # The gain of a channel is the last cell, and is read apart from its shape.
-            last = len(movement) - 1
-            return slice(last, last + 1) if cell == last else slice(0, last)
+            # The gain of a channel is read apart from its shape.
+            shapes = len(movement) - self.front_end.gain_cells
+            return slice(0, shapes) if cell < shapes else slice(shapes, len(movement))
         lobe = lobe_around(movement, cell)
         return slice(max(lobe.start, cell - _BODY_CELLS), min(lobe.stop, cell + _BODY_CELLS + 1))
 
@@ -182,7 +188,7 @@ class Stretch:
         if (
             series.dtype.kind != "c"
             or not is_fast
-            or not repeats(series, slice(0, max(round(self.frame_rate / HIGHEST_HZ), 1)))
+            or not repeats(series, slice(0, max(round(self.frame_rate / FASTEST_HZ), 1)))
         ):
             return False
         radius = np.abs(series - circle_centre(series))
@@ -202,8 +208,20 @@ class Stretch:
             middle(squared(series - np.median(series.real) - 1j * np.median(series.imag))) < least
         ) and not is_on_circle(series)
 
+    def is_everywhere(self, cell: int) -> bool:
+        """Whether most cells have a cell's history, each unlike its neighbour, as no pulse can leave it."""
+        slow = self.coefficients[1 : self.breathing_band().stop]
+        shares = slow[:, cell].conj() @ slow / np.linalg.norm(slow[:, cell])
+        power = squared(shares)
+        if not self.front_end.has_range or abs(np.vdot(shares[1:], shares[:-1])) > 0.4 * power.sum():
+            return False
+        is_carried = power > 0.3 * squared(slow).sum(axis=0)
+        return bool(
+            sharing(power * is_carried, np.full(len(power), self.noise / len(self.coefficients)), 1000)
+        )
+
     def breathing_band(self) -> slice:
         """The coefficients of the breathing rates."""
         return slice(
-            max(round(2 * LOWEST_HZ * self.duration_s), 1), round(2 * HIGHEST_HZ * self.duration_s) + 1
+            max(round(2 * LOWEST_HZ * self.duration_s), 1), round(2 * FASTEST_HZ * self.duration_s) + 1
         )

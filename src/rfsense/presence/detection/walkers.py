@@ -1,6 +1,15 @@
-"""Someone who walks: an echo that travels through the ranges, far faster than anything drifts."""
+"""Someone who walks: an echo that travels through the ranges, far faster than anything drifts.
 
+H0: the place of the strongest change, from one moment to the next, stays put or hops at random.
+H1: it moves on at about the speed that it had.
+
+A stride is two equal steps in one direction. Strides are counted at every scale of time, so that no speed is special,
+and their number has a binomial law.
+"""
+
+import math
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
@@ -8,113 +17,135 @@ from scipy import special
 from rfsense.core.types import Array
 from rfsense.presence.detection.activity import Activity
 from rfsense.presence.detection.echoes import LEAKAGE_ZONE, nearby_maximum
-from rfsense.presence.detection.movers import Mover, combined_chance
+from rfsense.presence.detection.movers import Mover
 from rfsense.presence.detection.spectrum import middle
 from rfsense.presence.detection.witnesses import Testimony
 from rfsense.presence.sensors.cells import Cells
 from rfsense.signals.series import runs, squared
 
-#: An echo has travelled once it has gone one way for this many windows and this many times its own width, and
-#: this many cells. Its width in a window includes how far it goes in that time.
-_STRIDE_WINDOWS, _STRIDE_WIDTHS, _STRIDE_CELLS = 4, 2.3, 6
+#: A track has this many points, and visits this many cells.
+_FEWEST_POINTS, _FEWEST_CELLS = 4, 6
+#: A step is this many cells or more, and the next may differ from it by one cell and this share.
+_LEAST_STEP, _SLACK = 2, 0.25
+#: Someone who passes many cells within a window is followed in single frames, this many of each window.
+_FRAMES_A_WINDOW = 4
+_LONGEST_STEP_S, _SLOW_WINDOW_S = 16, 2
+
+
+class _Track(NamedTuple):
+    """The moments on a track, as fractional windows, with their cells and powers."""
+
+    times: Array
+    places: Array
+    heights: Array
+    log_p: float
 
 
 def find_walker(activity: Activity, cells: Cells, fixed: bool) -> Mover | None:
-    """The strongest echo that travels.
+    """The strongest echo that seems to travel, however unsure that is.
 
     What stays in its cell, such as a fan or a chest, is taken as that cell's floor. Someone who paces a short way
     is in each cell too often for that, and is then sought over the noise alone.
     """
-    if activity.power.shape[1] < 2 * _STRIDE_WINDOWS or activity.fast_windows < _STRIDE_WINDOWS:
+    power, count = activity.power, activity.power.shape[1]
+    if count < 2 * _FEWEST_POINTS or activity.fast_windows < 2:
         return None
-    usual = np.maximum(activity.quartiles, activity.noise)
-    found = [_follow(activity, cells, usual[1], fixed)]
-    if found[0] is None or found[0].p_value > 1e-30:
-        found.append(_follow(activity, cells, activity.local_noise, fixed))
-    return min(filter(None, found), key=lambda mover: mover.p_value, default=None)
+    chosen = (np.arange(_FRAMES_A_WINDOW) * activity.size) // _FRAMES_A_WINDOW
+    frames = cells.moving[: len(power) * activity.size].reshape(len(power), activity.size, count)[:, chosen]
+    # A passing echo stands out both from its window's mean and from the whole stretch's.
+    single = np.minimum(squared(frames - activity.means[:, None]), squared(frames)).reshape(-1, count)
+    terms = 1 if cells.moving.dtype.kind == "c" else 0.5
+    level = middle(single) * (2 / terms**0.6)
+    level = np.maximum(level, middle(level) + 1e-30)
+    in_frames = _follow(single, terms, level, _FRAMES_A_WINDOW, activity.step_s)
+    for usual in (np.maximum(activity.quartiles[1], activity.noise), activity.local_noise):
+        if (in_windows := _follow(power, activity.terms, usual, 1, activity.step_s)) is not None:
+            break
+    tracks = [track for track in (in_windows, in_frames) if track]
+    return _walker(tracks, activity, cells, usual if in_windows else level, fixed) if tracks else None
 
 
-def _follow(activity: Activity, cells: Cells, usual: Array, fixed: bool) -> Mover | None:
-    power = activity.power
-    count = power.shape[1]
-    ratio = power / usual
-    least = max(special.gammainccinv(activity.terms, 0.1 / count) / activity.terms, 2)
-    if np.count_nonzero(ratio.max(axis=1) > least) < _STRIDE_WINDOWS:
+def _least(terms: float, cells: int) -> float:
+    """The multiple of its level that noise exceeds, in any of so many cells, one time in ten."""
+    return max(float(special.gammainccinv(terms, 0.1 / cells)) / terms, 2)
+
+
+def _follow(power: Array, terms: float, usual: Array, parts: int, window_s: float) -> _Track | None:
+    """The track in the `power` of (moments, cells), with so many moments to a window."""
+    count, ratio = power.shape[1], power / usual
+    least = _least(terms, count)
+    if np.count_nonzero(ratio.max(axis=1) > least) < _FEWEST_POINTS:
         return None
     # Interference raises all cells at once.
     ratio /= np.maximum(np.sort(ratio)[:, count // 4, None], 1)
-    passing = power * (ratio > least)
-    crests = passing * (power >= nearby_maximum(power.T).T)
-    (windows,) = crests.any(axis=1).nonzero()
-    if len(windows) < _STRIDE_WINDOWS:
+    # An echo that crosses some cells within a window is placed at their middle.
+    wide = power * (ratio > least / 2)
+    for _ in range(2 if parts == 1 else 0):
+        wide[:, 1:-1] = wide[:, :-2] + wide[:, 1:-1] + wide[:, 2:]
+    crests = wide * nearby_maximum(least < ratio.T).T * (wide >= nearby_maximum(wide.T).T)
+    (moments,) = crests.any(axis=1).nonzero()
+    places = crests[moments].argmax(axis=1)
+    if np.count_nonzero(np.bincount(places)) < _FEWEST_CELLS:
         return None
-    places, heights = crests[windows].argmax(axis=1), crests[windows].max(axis=1)
-    # Noise has crests too, which would prolong a clear track.
-    clarity = ratio[windows, places]
+    # Noise has crests too, which would break up a clear track.
+    clarity = nearby_maximum(ratio.T)[places, moments]
     is_clear = clarity > min(2 * least, np.sort(clarity)[len(clarity) * 9 // 10] / 10)
-    windows, places, heights = windows[is_clear], places[is_clear], heights[is_clear]
-    if len(windows) < _STRIDE_WINDOWS or places.max() - places.min() < _STRIDE_CELLS:
+    moments, places = moments[is_clear], places[is_clear]
+    on_track, log_p = _strides(moments, places, _LONGEST_STEP_S / window_s * parts)
+    # At a frame a second or so, a walker has turned before a stride is over. What is left proves nothing.
+    if on_track.any() or window_s < _SLOW_WINDOW_S or len(moments) < 0.6 * len(power):
+        moments, places = moments[on_track], places[on_track]
+    if np.count_nonzero(np.bincount(places)) < _FEWEST_CELLS or not _leaves(power, moments, places):
         return None
-    widths = _around(power[windows] > heights[:, None] / 2, places).sum(axis=1) - 2
-    on_track = _travelling(windows, places, np.maximum(widths, 1.5), activity.step_s)
-    if on_track.sum() < _STRIDE_WINDOWS or not _leaves(power, windows[on_track], places[on_track]):
-        return None
-    windows, places, heights = windows[on_track], places[on_track], heights[on_track]
-    # Noise can draw a stride beside a spike or two, so the two clearest points do not count.
-    p_value = combined_chance(np.sort(activity.tail(ratio[windows, places]))[2:] * count, len(power))
+    return _Track((moments + 0.5) / parts, places, power[moments, places], log_p)
+
+
+def _strides(moments: Array, places: Array, longest: float) -> tuple[Array, float]:
+    """Which points are part of a stride, at those scales where chance would not give so many, and that log chance."""
+    on_track, least, span = np.zeros(len(places), bool), 0.0, int(np.ptp(places)) + 1
+    lags = 2 ** np.arange(int(math.log2(max(min(longest, len(places) / 2.5), 1))) + 1)
+    for lag in lags.tolist():
+        # Each row is a stride's start, its middle and its end, and the points halfway between.
+        at = np.arange(len(places) - 2 * lag) + np.array(
+            [[0], [lag], [2 * lag], [lag // 2], [lag + lag // 2]]
+        )
+        gone, waited = places[at[1:]] - places[at[0]], moments[at[1:]] - moments[at[0]]
+        slack = 1 + _SLACK * np.abs(gone[0])
+        is_step = (np.abs(gone[0]) >= _LEAST_STEP) & (waited[1] <= 6 * lag)
+        is_stride = is_step & (np.abs(gone - waited * (gone[0] / waited[0])) <= slack).all(axis=0)
+        if strides := np.count_nonzero(is_stride):
+            chance = min(float((2 * slack[is_step] + 1).mean()) / span, 0.9)
+            log_p = math.log(
+                len(lags) * special.bdtrc(strides - 1, np.count_nonzero(is_step), chance) + 1e-300
+            )
+            if log_p < math.log(0.01):
+                on_track[at[:, is_stride]], least = True, min(least, log_p)
+    return on_track, least
+
+
+def _walker(tracks: list[_Track], activity: Activity, cells: Cells, usual: Array, fixed: bool) -> Mover:
+    """One walker from their tracks in windows and in single frames."""
+    power, count = activity.power, activity.power.shape[1]
+    times, places, heights = (np.concatenate(values) for values in list(zip(*tracks, strict=True))[:3])
+    # Of the points in one window, the one nearest to its middle stands for it.
+    order = np.lexsort([np.abs(times % 1 - 0.5), times.astype(int)])
+    windows, first = np.unique(times[order].astype(int), return_index=True)
+    path, ratio = places[order[first]], power / usual
+    passing = ratio > _least(activity.terms, count)
     # The radar's own travel shows as other echoes that travel at the same time, and none that stands.
     still = squared(cells.still) > np.maximum(10 * power.mean(axis=0), 10 * activity.noise)
-    others = np.sort([_other_echoes(passing[w], c) for w, c in zip(windows, places, strict=True)])
-    is_carried = others[len(others) // 2] >= 1 and not (fixed or still[_beyond_leakage(count) :].any())
+    mover: Testimony = "itself"
+    if not (fixed or still[_beyond_leakage(count) :].any()):
+        others = sorted(_other_echoes(power[w] * passing[w], c) for w, c in zip(windows, path, strict=True))
+        mover = "radar" if others[len(others) // 2] >= 1 else mover
     crossed = np.zeros(power.shape, bool)
     stirred = power > 3 * np.maximum(np.minimum(activity.quartiles[0], usual), activity.noise)
-    for first, last in pairwise([*windows, windows[-1] + 1]):
-        if (last - first) * activity.step_s < 3:
-            crossed[max(first - 3, 0) : last + 3] = True
-    crossed &= (ratio > least) | _around(stirred, np.interp(np.arange(len(power)), windows, places))
-    mover: Testimony = "radar" if is_carried else "itself"
-    return Mover(windows, places, float(middle(heights)), p_value, mover, crossed=crossed)
-
-
-def _travelling(windows: Array, places: Array, widths: Array, step_s: float) -> Array:
-    """Which points lie on a continuous track that has a stride in it, without the rest at either end."""
-    tracks: list[list[int]] = []
-    times, cells, sizes = windows.tolist(), places.tolist(), widths.tolist()
-    for point, (window, cell) in enumerate(zip(times, cells, strict=True)):
-        for track in sorted(tracks[-6:], key=len, reverse=True):
-            gap, reach = window - times[track[-1]], max(sizes[point], sizes[track[-1]])
-            if (
-                gap * step_s <= max(2.5, 2 * step_s)
-                and abs(cell - cells[track[-1]]) <= (gap + 1.5) * reach + 1
-            ):
-                track.append(point)
-                tracks.append(tracks.pop(tracks.index(track)))
-                break
-        else:
-            tracks.append([point])
-    on_track = np.zeros(len(windows), bool)
-    for points in (np.array(track) for track in tracks if len(track) >= _STRIDE_WINDOWS):
-        path, width = places[points], float(middle(widths[points]))
-        if path.max() - path.min() < _STRIDE_CELLS:
-            continue
-        if _has_stride(windows[points], path, width) or _paces(windows[points], path, width):
-            first, last = (int(np.argmax(np.abs(ends - ends[0]) > width)) for ends in (path, path[::-1]))
-            on_track[points[max(first - 2, 0) : len(points) - max(last - 2, 0)]] = True
-    return on_track
-
-
-def _has_stride(windows: Array, path: Array, width: float) -> bool:
-    for direction in (1, -1):
-        steps = direction * np.diff(path)
-        for run in runs((steps >= -width / 2) & (np.diff(windows) <= 3)):
-            leg = path[run.start : run.stop + 1]
-            if len(leg) < _STRIDE_WINDOWS:
-                continue
-            # Hopping between two echoes covers the distance too, but never visits the ranges between.
-            is_even = steps[run].max() <= 0.45 * np.ptp(leg)
-            if is_even and np.ptp(leg) >= max(_STRIDE_WIDTHS * width, _STRIDE_CELLS):
-                return True
-    return False
+    for start, stop in pairwise([*windows, windows[-1] + 1]):
+        if (stop - start - 1) * activity.step_s < 2.5:
+            crossed[max(start - 3, 0) : stop + 3] = True
+    crossed &= passing | _around(stirred, np.interp(np.arange(len(power)), windows, path))
+    p_value = 4 * math.exp(min(track.log_p for track in tracks))
+    return Mover(windows, path, float(middle(heights)), p_value, mover, crossed=crossed)
 
 
 def _leaves(power: Array, windows: Array, path: Array) -> bool:
@@ -125,15 +156,6 @@ def _leaves(power: Array, windows: Array, path: Array) -> bool:
         nearby_maximum(power[windows[end]].T)[int(middle(path[other]))] for end, other in (ends, ends[::-1])
     ]
     return bool(np.mean(np.log(here / (np.concatenate(there) + 1e-30))) > np.log(2.2))
-
-
-def _paces(windows: Array, path: Array, width: float) -> bool:
-    """Whether a long, unbroken track sweeps to and fro, in legs too brief for a stride."""
-    if len(path) < max(3 * _STRIDE_WINDOWS, 0.8 * np.ptp(windows)):
-        return False
-    near, far = np.sort(path)[[len(path) // 10, len(path) * 9 // 10]]
-    is_between = np.abs(path - (near + far) / 2) < (far - near) / 4
-    return bool(far - near >= max(width, _STRIDE_CELLS) and is_between.mean() > 0.15)
 
 
 def _other_echoes(passing: Array, cell: int) -> float:

@@ -1,17 +1,17 @@
-"""The search for weak breathing: three tests on steadied cells, and what they are not allowed to count."""
+"""The search for weak breathing: peaks and movement in steadied cells, and what they are not allowed to count."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from rfsense.core.types import Array
-from rfsense.presence.detection.bands import find_bumps, find_movement, is_restless
 from rfsense.presence.detection.breathers import Breathers
 from rfsense.presence.detection.echoes import nearby_maximum
-from rfsense.presence.detection.evidence import SHARES, Evidence
-from rfsense.presence.detection.lines import find_lines, find_wide_lines, weakest_line
+from rfsense.presence.detection.evidence import Evidence
 from rfsense.presence.detection.machines import Vibration, remove_vibrations
 from rfsense.presence.detection.noise import SlowNoise, fit_noise
+from rfsense.presence.detection.peaks import find_peaks
 from rfsense.presence.detection.people import Finding, gather_people
 from rfsense.presence.detection.spectrum import (
     HIGHEST_HZ,
@@ -23,17 +23,25 @@ from rfsense.presence.detection.spectrum import (
 )
 from rfsense.presence.detection.steadying import Steadied, steady
 from rfsense.presence.detection.stretch import Stretch
+from rfsense.presence.detection.witnesses import find_turning
+from rfsense.presence.sensors.hum import Sharing, sharing
+from rfsense.presence.sensors.steadiness import is_steady
 from rfsense.signals.series import squared
 
-#: The weakest breathing is stated for 15 breaths a minute.
-_TYPICAL_HZ = 0.25
 #: In less time than this, a peak is believed only if it has three cycles or more.
 _SHORTEST_FOR_SLOW_PEAKS_S = 15
-#: In less time than this, breathing has too few cycles to be told from drift by its rhythm alone.
-_SHORTEST_FOR_RHYTHM_S = 25
-#: A line that half of this many cells share, in step, is hum that was too faint or too slow to be subtracted.
-_FEWEST_CELLS_FOR_HUM = 32
-_UNSURE_MOVEMENT = "the signal changes slowly, which may be a person or the sensor's drift; record for longer"
+#: What may be a person leaves a doubt at this p-value, however many false alarms the user would accept.
+_DOUBT = 1e-3
+#: Among many cells, some drift looks like a peak by chance, and only one with this p-value leaves a doubt.
+_NEAR_MISS = 0.3
+_TOO_FAST = (
+    "a faint rhythm of over 75 a minute may be an infant, a heart or a machine; record nearer or for longer"
+)
+_UNEVEN_HUM = (
+    "nearly every range shows one steady rhythm, which may be hum or a chest's echoes; "
+    "record again at another frame rate, which moves hum but not breathing"
+)
+_UNSURE_MOVEMENT = "something changes slowly, which may be a person or drift; record for a minute or more"
 RESTLESS = (
     "something moves too fast or too unevenly for breathing to show, and may be a person; "
     "record again for 30 s or more, or give `fixed=True` if the radar stood still"
@@ -74,15 +82,15 @@ def search_weak(whole: Stretch, strong: Breathers, searched: Array, pfa: float) 
     no_reference = strong.taken if has_range else np.ones(len(searched), bool)
     scene = steady(cells, slow_spectrum(moving, cells.still, rate), shaking, no_reference, whole.fixed)
     spectrum = scene.spectrum
-    # A receiver's gain steps at will, which only a rhythm tells from breathing.
-    movable = searched & (np.arange(len(searched)) < len(searched) - (whole.front_end.sensor == "csi"))
     noise = fit_noise(scene, shaking, whole.fixed, has_range)
-    movement = [item for item in find_movement(scene, noise, movable) if item.p_value <= pfa]
-    is_unfiltered = whole.front_end.sensor == "pulsed" and cells.columns[-1] == len(searched) - 1
-    rhythms = [] if movement and _has_no_rate(spectrum) else _rhythms(scene, searched, pfa, is_unfiltered)
-    evidence = movement + [
-        item for item in rhythms if item.p_value <= pfa and not _is_artefact(item, scene, vibrations, rate)
-    ]
+    movement = noise.find_movement(searched) if has_range else find_turning(spectrum)
+    evidence, peaks = [item for item in movement if item.p_value <= pfa], []
+    if not (evidence and _has_no_rate(spectrum)):
+        seen = searched & ~scene.blind
+        is_unfiltered = whole.front_end.sensor == "pulsed" and cells.columns[-1] == len(searched) - 1
+        peaks = find_peaks(noise, seen, seen & ~scene.suspect & is_unfiltered, pfa)
+        peaks = [item for item in peaks if not _is_artefact(item, scene, vibrations, rate)]
+    evidence, unsure = _sifted(evidence + peaks, noise, cells.hum_hz, pfa)
     findings = [
         _delayed(person, start_s)
         for person in gather_people(evidence, spectrum, searched, stretch)
@@ -94,21 +102,43 @@ def search_weak(whole: Stretch, strong: Breathers, searched: Array, pfa: float) 
             or stretch.is_passed(person.cell)
         )
     ]
-    doubt = scene.doubt or (RESTLESS if not findings and is_restless(scene, noise, movable) else None)
-    if not (has_range or findings or doubt):
-        doubt = _UNSURE_MOVEMENT if _may_be_someone(scene, noise, searched, pfa) else None
-    is_empty = not (findings or strong.findings or doubt) and has_range
-    weakest = _weakest(spectrum, searched, pfa, cells.unit) if is_empty else None
+    doubt = scene.doubt or (_UNEVEN_HUM if cells.hum_is_uneven else unsure)
+    if not (findings or doubt) and noise.is_restless(searched):
+        doubt = RESTLESS if has_range else _UNSURE_MOVEMENT
+    weakest = None
+    if has_range and not (findings or strong.findings or doubt):
+        power = noise.weakest(searched, pfa)
+        weakest = cells.unit * (2 * power) ** 0.5, power / (spectrum.typical_floor * spectrum.frames)
     return WeakSearch(findings, doubt, start_s, scene, vibrations, noise.is_rigid, weakest)
 
 
-def _may_be_someone(scene: Steadied, noise: SlowNoise, searched: Array, pfa: float) -> bool:
-    """Whether a sensor without range shows slow change. It has no witness to say that this is its own drift."""
-    spectrum = scene.spectrum
-    if spectrum.duration_s < _SHORTEST_FOR_RHYTHM_S:
-        slow = spectrum.power[max(spectrum.index(0.15), 3) : spectrum.index(0.7)]
-        return bool((slow.mean(axis=0) > 5 * spectrum.floor).any())
-    return any(item.p_value <= pfa for item in find_movement(scene, replace(noise, wanders=False), searched))
+def _sifted(
+    evidence: list[Evidence], noise: SlowNoise, hum_hz: float | None, pfa: float
+) -> tuple[list[Evidence], str | None]:
+    """The evidence that is significant and a person's, and the doubt that the rest leaves."""
+    scene, doubt = noise.scene, None
+    kept: list[Evidence] = []
+    for p_value, item in sorted(((item.p_value, item) for item in evidence), key=lambda pair: pair[0]):
+        if p_value > pfa:
+            is_near_miss = item.is_suspect and (p_value < _NEAR_MISS or noise.is_quiet or not noise.has_range)
+            doubt = doubt or (_UNSURE_MOVEMENT if is_near_miss else None)
+        elif item.test == "movement":
+            kept.append(item)
+        elif _may_be_machine(item, scene.spectrum):
+            doubt = doubt or (_TOO_FAST if p_value < _DOUBT else None)
+        elif hum_hz and abs(item.hz - hum_hz) < 1.2 / scene.spectrum.duration_s:
+            doubt = doubt or (_UNEVEN_HUM if p_value < _DOUBT else None)
+        elif (
+            # What stands out of a band that holds a person is theirs too, or someone else's.
+            any(known.low_hz <= item.hz <= known.high_hz and known.test != "movement" for known in kept)
+            or not noise.has_range
+            or scene.suspect[item.cell]
+            or not (shared := _sharing(item, scene.spectrum))
+        ):
+            kept.append(item)
+        elif shared == "clear" and p_value < _DOUBT:
+            doubt = doubt or _UNEVEN_HUM
+    return kept, doubt
 
 
 def _delayed(person: Finding, seconds: float) -> Finding:
@@ -137,28 +167,34 @@ def _has_no_rate(spectrum: Spectrum) -> bool:
     return not (countable > np.maximum(rival, slowest.max() / 30)).any()
 
 
-def _rhythms(scene: Steadied, searched: Array, pfa: float, unfiltered: bool) -> list[Evidence]:
-    """Lines and bumps. Cells that are still the input's own bins may each hold only a part of the pulse."""
-    seen = searched & ~scene.blind
-    wide = find_wide_lines(scene.spectrum, seen & ~scene.suspect, pfa) if unfiltered else []
-    return find_lines(scene.spectrum, seen, pfa) + find_bumps(scene.spectrum, seen) + wide
+def _sharing(peak: Evidence, spectrum: Spectrum) -> Sharing | None:
+    """How most cells carry a peak's history, if they do: it is faint hum or drift that all of them have."""
+    band = spectrum.coefficients[spectrum.band(*peak.band)]
+    reach = 2 * peak.test.startswith("wide")
+    history = band[:, max(peak.cell - reach, 0) : peak.cell + reach + 1].mean(axis=1)
+    rows = np.vstack([history.conj() @ band / np.linalg.norm(history), spectrum.coefficients[-64:]])
+    powers = squared(rows)
+    if (found := sharing(powers[0], powers[1:].mean(axis=0))) or len(powers[0]) < 5:
+        return found
+    # Hum that is too faint for single cells shows in sums of five.
+    powers = squared(sliding_window_view(rows, 5, axis=1).sum(axis=2))
+    return sharing(powers[0], powers[1:].mean(axis=0))
+
+
+def _may_be_machine(peak: Evidence, spectrum: Spectrum) -> bool:
+    """Whether a peak is faster than an adult's breathing and is not seen to wander as an infant's does."""
+    band = spectrum.band(*peak.band)
+    hz = (band.start + int(spectrum.power[band, peak.cell].argmax())) / (2 * spectrum.duration_s)
+    rate = len(spectrum.power) / spectrum.duration_s
+    return hz > HIGHEST_HZ and is_steady(spectrum.series(peak.cell), rate, hz)
 
 
 def _is_artefact(evidence: Evidence, scene: Steadied, vibrations: list[Vibration], frame_rate: float) -> bool:
-    """Whether a rhythm is faint hum, what cancelling the radar's motion left behind, or a folded harmonic."""
+    """Whether a rhythm is what cancelling the radar's motion left behind, a machine's skirt, or its folded harmonic."""
     cell, band = evidence.cell, scene.spectrum.band(*evidence.band)
     power = scene.spectrum.power[band, cell].sum()
     if scene.suspect[cell]:
         return False
-    if len(scene.suspect) >= _FEWEST_CELLS_FOR_HUM:
-        line = scene.spectrum.coefficients[band]
-        near = (
-            line[:, max(cell - 2, 0) : cell + 3].mean(axis=1)
-            if evidence.test == "wide line"
-            else line[:, cell]
-        )
-        if middle((near.conj() @ line).real) > 0.25 * squared(near).sum():
-            return True
     removed = scene.removed[:, max(cell - 1, 0) : cell + 2].max(axis=1)
     around = removed[max(band.start - 8, 1) : band.stop + 8]
     if power < 0.03 * removed[band].sum() and removed[band].max() > 20 * middle(around):
@@ -166,18 +202,7 @@ def _is_artefact(evidence: Evidence, scene: Steadied, vibrations: list[Vibration
     reach = (evidence.high_hz - evidence.low_hz) / 2
     return any(
         np.abs(vibration.folded_harmonics(frame_rate) - evidence.hz).min() < reach + 0.005 * vibration.hz
+        or abs(vibration.hz - evidence.hz) < reach + 0.1 * vibration.hz
         for vibration in vibrations
         if 2 * vibration.power[cell] > power
     )
-
-
-def _weakest(spectrum: Spectrum, searched: Array, pfa: float, unit: float) -> tuple[float, float]:
-    """The amplitude and the SNR of the weakest uneven breathing that would have shown in three cells of four."""
-    candidates = np.flatnonzero(searched)
-    clutter = spectrum.power[spectrum.index(0.1) : spectrum.index(0.7), candidates].sum(axis=0)
-    cell = int(candidates[np.argsort(clutter)[len(clutter) * 3 // 4]])
-    power = weakest_line(spectrum, cell, _TYPICAL_HZ, len(candidates), pfa * SHARES["line"])
-    # Uneven breaths spread their power beyond the line, and a few of them are hard to tell from stirring. The
-    # factor in amplitude is fitted to simulated breaths that differ by up to 20% in length and 40% in depth.
-    power *= min(2.8 * max(60 / spectrum.duration_s, 1) ** 1.6, 11) ** 2
-    return unit * (2 * power) ** 0.5, power / (float(spectrum.floor[cell]) * spectrum.frames)

@@ -19,6 +19,8 @@ class Cells:
     columns: Array
     unit: float
     hum_hz: float | None = None
+    #: Whether that hum differed so much from bin to bin that it may have been a chest's multipath.
+    hum_is_uneven: bool = False
 
     def during(self, frames: slice) -> "Cells":
         """The same cells over some of the frames."""

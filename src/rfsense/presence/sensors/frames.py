@@ -177,6 +177,8 @@ def open_frames(
         order = _chirp_order(axes or recording.metadata.get("axes"), recording.ndim)
         antennas = shape[order[1]] if recording.ndim == 4 else 1
         frames = Frames(recording, False, warnings, FrontEnd(sensor, antennas), order=order)
+    elif sensor == "csi" and recording.ndim > 2 and axes is None:
+        frames = Frames(recording, False, warnings, FrontEnd(sensor, math.prod(shape[1:-1])))
     elif axes is not None:
         if axes.replace(" ", "") not in _AXES or recording.ndim != 2:
             raise InputError(f"`axes` must be frame,range or range,frame, for a matrix; not {axes!r}")

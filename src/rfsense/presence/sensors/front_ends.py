@@ -13,11 +13,13 @@ from rfsense.signals import range_fft
 from rfsense.signals.series import squared
 
 _CSI_COMPONENTS = 12
+#: A change of gain is a jump at this many times the median change, which is five standard deviations.
+_JUMP = 7.5
 
 
 @dataclass(frozen=True)
 class FrontEnd:
-    """A sensor, one of `methods.SENSORS`. An FMCW radar's frames hold the chirps of its `antennas` end to end."""
+    """A sensor, one of `methods.SENSORS`. Its frames hold the chirps or subcarriers of its `antennas` end to end."""
 
     sensor: str = "pulsed"
     antennas: int = 1
@@ -26,6 +28,11 @@ class FrontEnd:
     def has_range(self) -> bool:
         """Whether its cells lie at different ranges."""
         return self.sensor in ("pulsed", "fmcw")
+
+    @property
+    def gain_cells(self) -> int:
+        """How many of its cells, the last, hold the receiver's gain."""
+        return self.antennas if self.sensor == "csi" else 0
 
     def range_bins(self, samples: int, is_complex: bool) -> int:
         """How many range bins a sweep or a chirp of so many samples gives."""
@@ -44,7 +51,7 @@ class FrontEnd:
     def cells(self, frames: Array, frame_rate: float) -> Cells:
         """Turn (frames, numbers) into cells."""
         if self.sensor == "csi":
-            return _channel_cells(frames)
+            return _channel_cells(frames, self.antennas)
         if self.sensor == "fmcw":
             return _beat_cells(frames, self.antennas, frame_rate)
         cells = centred_cells(frames)
@@ -72,22 +79,35 @@ def _beat_cells(frames: Array, antennas: int, frame_rate: float) -> Cells:
     )
 
 
-def _channel_cells(packets: Array) -> Cells:
-    """The principal components of the magnitudes over subcarriers, and last the logarithm of their gain.
+def _channel_cells(packets: Array, antennas: int) -> Cells:
+    """The principal components of the magnitudes over subcarriers, and last those of each antenna's log gain.
 
-    Each packet has a phase, a timing and a gain of its own, and the magnitudes' shape depends on none of them.
-    Nor do the components depend on the order of the packets, so white noise stays white in them.
+    Each packet has a phase and a timing of its own, and each antenna a gain. The magnitudes' shape depends on none of
+    them. Nor do the components depend on the order of the packets, so white noise stays white in them.
     """
     sizes = np.abs(packets)
-    sizes = (sizes / (sizes.max() or 1)).astype(np.float32)
+    sizes = (sizes / (sizes.max() or 1)).astype(np.float32).reshape(len(sizes), antennas, -1)
     # Guard and centre subcarriers are empty, or hold a constant far above the others.
-    level = sizes.mean(axis=0)
+    level = sizes.mean(axis=(0, 1))
     if (live := (level > 0) & (level < 8 * np.median(level[level > 0]))).any():
-        sizes = sizes[:, live]
-    gain = np.sqrt(squared(sizes).sum(axis=1)) + np.float32(1e-12)
-    shapes = sizes / gain[:, None]
-    shapes -= shapes.mean(axis=0)
-    count = max(min(_CSI_COMPONENTS, shapes.shape[1] - 1), 1)
-    directions = np.linalg.eigh(shapes.T @ shapes)[1][:, ::-1][:, :count]
-    moving = np.column_stack([shapes @ directions, np.log(gain) - np.log(gain).mean()])
-    return Cells(moving, np.ones(count + 1), np.zeros(count + 1), 1.0)
+        sizes = sizes[..., live]
+    gains = np.sqrt(squared(sizes).sum(axis=2)) + np.float32(1e-12)
+    # A weak antenna keeps its small say, and so its noise the level of the others'.
+    weights = gains.mean(axis=0) / np.linalg.norm(gains.mean(axis=0))
+    shapes = (sizes * (weights / gains)[..., None]).reshape(len(sizes), -1)
+    count = max(min(_CSI_COMPONENTS, shapes.shape[1] - antennas), 1)
+    levels = _without_steps(np.log(gains)) * weights
+    moving = np.hstack([_components(shapes, count), _components(levels, antennas)])
+    return Cells(moving, np.ones(moving.shape[1]), np.zeros(moving.shape[1]), 1.0)
+
+
+def _components(values: Array, count: int) -> Array:
+    centred = values - values.mean(axis=0)
+    return np.asarray(centred @ np.linalg.eigh(centred.T @ centred)[1][:, ::-1][:, :count])
+
+
+def _without_steps(levels: Array) -> Array:
+    """Log gains as (packets, antennas), less the jumps from one packet to the next that stand far out of the rest."""
+    steps = np.diff(levels, axis=0, prepend=levels[:1])
+    jumps = steps * (np.abs(steps) > _JUMP * np.median(np.abs(steps), axis=0))
+    return np.asarray(levels - np.cumsum(jumps, axis=0))

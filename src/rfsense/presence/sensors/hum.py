@@ -2,15 +2,21 @@
 
 import math
 from dataclasses import replace
+from typing import Literal
 
 import numpy as np
 from scipy import fft
 
 from rfsense.core.types import Array
 from rfsense.presence.sensors.cells import Cells
+from rfsense.presence.sensors.steadiness import is_steady
 from rfsense.signals.series import squared
 
+Sharing = Literal["faint", "clear"]
+
 _FEWEST_BINS, _MOST_LINES = 8, 3
+#: Fewer bins than this may all lie within one echo.
+_FEWEST_FOR_UNEVEN = 20
 #: Hum is sought from this frequency up to half of `_STEPS_A_SECOND`, which spans the breathing rates.
 _LOWEST_HZ, _STEPS_A_SECOND = 0.07, 3
 
@@ -37,7 +43,9 @@ def without_hum(cells: Cells, frame_rate: float) -> Cells:
         shares = history.conj() @ slow / energy
         blur = np.sqrt(np.maximum(power / energy - squared(shares), 0) / len(slow))
         if not _is_level(shares, blur, quiet):
-            break
+            if not (sharing(squared(shares), blur**2, 1000) and is_steady(history, frame_rate / group, hz)):
+                break
+            cells = replace(cells, hum_is_uneven=True)
         # In a bin that holds something else, the share is known better from the others, if they agree.
         common = shares[quiet].mean()
         if shares[quiet].std() < abs(common) / 4:
@@ -45,6 +53,26 @@ def without_hum(cells: Cells, frame_rate: float) -> Cells:
         cleaned = moving - np.outer(moving[:, quiet] @ weights, shares)
         cells = replace(cells, moving=cleaned.astype(moving.dtype), hum_hz=cells.hum_hz or hz)
     return cells
+
+
+def sharing(power: Array, noise: Array, most: float = 40) -> Sharing | None:
+    """How clearly most bins carry a history that has this `power` in each; None if an echo may have brought it.
+
+    An echo's is in a few bins, or more than `most` times the typical bin's. With its multipath it may reach most of
+    them, but none before it, and it fades with range.
+    """
+    count = len(power)
+    if count < _FEWEST_FOR_UNEVEN or np.count_nonzero(power > 2 * noise) < 0.45 * count:
+        return None
+    (typical, highest), edge = np.sort(power)[[count // 2, -1]].tolist(), max(count // 16, 2)
+    if highest > most * typical:
+        return None
+    # Bins count as free of the history only where noise could not hide it.
+    front, back = (np.maximum(power, noise)[part].mean() for part in (slice(edge), slice(-2 * edge, None)))
+    crest = np.convolve(power, np.full(edge, 1 / edge), "valid").max()
+    if back < typical / 15 or (front < min(crest / 50, typical / 10) and back < crest / 2):
+        return None
+    return "faint" if highest < 25 * np.median(noise) else "clear"
 
 
 def _common_line(slow: Array, rate: float) -> tuple[float, Array] | None:
