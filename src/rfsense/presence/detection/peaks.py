@@ -89,20 +89,15 @@ def find_peaks(noise: SlowNoise, searched: Array, pooled: Array, pfa: float) -> 
     bound = np.where(is_sum, 1 + (bound - 1) * _POOLING.sum() ** 2 / (_POOLING @ _POOLING), bound)
     floor = floor[peaks.cell] / (1 + spectrum.is_complex)
     counts, means = _rest(peaks, coefficients)
-    log_p, unbounded = _log_p(peaks, counts, means, floor, white, bound, _FIRMNESS[noise.is_quiet])
-    below = np.maximum(counts[:, : len(_BELOW) - 1].sum(axis=1), 1e-3)
-    level = (counts * means)[:, : len(_BELOW) - 1].sum(axis=1) / below
-    # What steadying took out was there, and a hole that it left below a band is no rise.
-    slower = np.arange(peaks.low.max())[:, None] < peaks.low
-    level += (noise.scene.removed[: len(slower), places] * slower).sum(axis=0) / (10 * below)
-    plain, rise = (
-        _log_beta_tail(terms * power / peaks.energy + 1e-12, peaks.terms / 2, terms / 2)
-        for terms, power in ((np.full(len(floor), 500), floor), (below, np.maximum(level, floor)))
-    )
+    log_p, unbounded, plain = _log_p(peaks, counts, means, floor, white, bound, _FIRMNESS[noise.is_quiet])
     is_line = peaks.terms == 2
     searches = np.log(_searches(peaks, log_p, spectrum) * np.where(is_sum, len(neighbours), len(cells)))
     log_count = log_p + searches
-    is_suspect = (plain + searches < math.log(min(pfa, _CLEAR))) & (rise < math.log(_RISES))
+    is_suspect = plain + searches < math.log(min(pfa, _CLEAR))
+    if is_suspect.any():
+        is_suspect &= _rises(
+            peaks, counts, np.maximum(means, floor[:, None] / 2), noise.scene.removed[:, places]
+        )
     half = np.where(is_line, 2, (peaks.high - peaks.low) / 2)
     lows, highs = ((peaks.centre + sign * half) / per_hz for sign in (-1, 1))
     return [
@@ -226,10 +221,20 @@ def _rest(peaks: _Peaks, coefficients: Array) -> tuple[Array, Array]:
     return counts, np.diff(along)[:, is_group] / np.maximum(counts, 1)
 
 
+def _rises(peaks: _Peaks, counts: Array, means: Array, removed: Array) -> Array:
+    """Whether each peak stands over all that is slower. A hole that steadying left there does not count."""
+    groups, slower = slice(len(_BELOW) - 1), np.arange(len(removed))[:, None] < peaks.low
+    below = (counts * means)[:, groups].sum(axis=1) + (removed * slower).sum(axis=0) / 10
+    terms = counts[:, groups].sum(axis=1) + 1e-3
+    return np.asarray(
+        _log_beta_tail(below / peaks.energy + 1e-12, peaks.terms / 2, terms / 2) < math.log(_RISES)
+    )
+
+
 def _log_p(
     peaks: _Peaks, counts: Array, means: Array, floor: Array, white: float, bound: Array, firmness: float
-) -> tuple[Array, Array]:
-    """The log p-value of each peak, where the noise may be `bound` times the floor and where it may be anything."""
+) -> tuple[Array, Array, Array]:
+    """Each peak's log p-value where noise may be `bound` times the floor, where it may be anything, and if white."""
     counted, terms = np.minimum(counts, _MOST_COUNTED), np.minimum(peaks.terms, _MOST_COUNTED)
     # No table fits every way in which drift can fall off, so what stands over the floor there counts for little.
     is_falling = (means > 2 * floor[:, None]) & (np.arange(counts.shape[1]) >= len(_BELOW) - 1)
@@ -249,7 +254,7 @@ def _log_p(
     )
     weights = np.array([log_weight - firmness * excess, log_weight])
     bounded, unbounded = _log_sum(weights + log_tail) - _log_sum(weights)
-    return bounded, unbounded
+    return bounded, unbounded, log_tail[:, 0]
 
 
 def _log_beta_tail(rest: Array, a: Array, b: Array) -> Array:
