@@ -1,4 +1,4 @@
-"""A keyed signal's levels, its edges, and the spectral line of its symbol clock, in cycles per sample."""
+"""The spectral line of a keyed signal's symbol clock, in cycles per sample."""
 
 import math
 from itertools import pairwise
@@ -11,6 +11,9 @@ from rfsense.core.types import Array
 #: The chance that noise alone is taken for a spectral line, in one search.
 LINE_PFA = 1e-5
 _PADDING = 2
+#: The shortest runs, as far as they take this share of the time, are noise.
+_GLITCHES = 0.02
+_PER_RUN = 8
 
 
 class ClockSpectrum:
@@ -44,44 +47,22 @@ class ClockSpectrum:
         return None
 
 
-def two_levels(values: Array) -> tuple[float, float, float]:
-    """The two levels that fit `values` best, and the share of the variance that they explain (Otsu)."""
-    ordered = np.sort(values[:: 1 + len(values) // 4096 | 1]).astype(float)
-    below, sums = np.arange(1.0, len(ordered)), np.cumsum(ordered)
-    above = len(ordered) - below
-    low, high = sums[:-1] / below, (sums[-1] - sums[:-1]) / above
-    between = below * above * (high - low) ** 2
-    best = between.argmax()
-    return (
-        float(low[best]),
-        float(high[best]),
-        float(between[best] / len(ordered) ** 2 / (ordered.var() or 1)),
-    )
-
-
-def crossings(values: Array, low: float, high: float) -> tuple[Array, bool]:
-    """Where `values` pass from one level to the other, with hysteresis, and whether they begin high."""
-    side = (values - (low + high) / 2) / (high - low or 1)
-    sure = np.flatnonzero(np.abs(side) > 0.15)
-    is_high = side[sure] > 0
-    changes = np.flatnonzero(np.diff(is_high))
-    before, after = sure[changes], sure[changes + 1]
-    edges = before + (after - before) * side[before] / (side[before] - side[after])
-    return edges, bool(is_high[:1].any())
-
-
-def clock_of_runs(edges: Array, steps: ClockSpectrum) -> float | None:
-    """The line near the shortest common run, or near half of it. Repeated data puts stronger lines elsewhere."""
+def clock_of_runs(edges: Array) -> float | None:
+    """The edges' line near the shortest common run, or near half of it. Repeated data puts stronger ones elsewhere."""
     if len(edges) < 8:
         return None
-    run = max(float(np.sort(np.diff(edges))[(len(edges) - 1) // 5]), 1)
-    best, best_fit = None, 0.3
-    for parts in (1, 2):
-        if clock := steps.line(0.75 * parts / run, 1.25 * parts / run, pfa=1e-2):
-            # From one edge to the next of its kind is a whole number of symbols, wherever the threshold lies.
-            fit = float(np.mean(np.cos(2 * np.pi * clock * (edges[2:] - edges[:-2]))))
-            if fit > best_fit:
-                best, best_fit = clock, fit + 0.05
-        if best_fit > 1:
-            break
+    runs, cycles = np.sort(np.diff(edges)), edges[2:] - edges[:-2]
+    runs = runs[np.cumsum(runs) >= _GLITCHES * runs.sum()]
+    run = max(float(runs[len(runs) // 5]), 1)
+    # An impulse for each edge, on a grid that is as fine as the run needs, however the signal was sampled.
+    places = ((edges - edges[0]) * (_PER_RUN / run)).round().astype(int)
+    spectrum = ClockSpectrum(np.bincount(places).astype(np.float32))
+    found = (spectrum.line(0.7 * parts / _PER_RUN, 1.35 * parts / _PER_RUN, pfa=1e-2) for parts in (1, 2))
+    lines = [line * _PER_RUN / run for line in found if line]
+    best, best_fit = None, max(0.3, 3 / math.sqrt(len(cycles)) - 0.4)
+    for clock in sorted([*lines, *(line / 2 for line in lines if line * run > 1.5)]):
+        # From one edge to the next of its kind is a whole number of symbols, wherever the threshold lies.
+        fit = float(np.mean(np.cos(2 * np.pi * clock * cycles)))
+        if fit > best_fit:
+            best, best_fit = clock, fit + 0.1
     return best

@@ -17,9 +17,21 @@ def two_levels(values: Array) -> tuple[float, float, float]:
 
 
 def crossings(values: Array, low: float, high: float) -> tuple[Array, bool]:
-    """Where `values` pass from one level to the other, with hysteresis, and whether they begin high."""
+    """The samples at which `values` pass from one level to the other, and whether they begin high."""
+    before, after, _, begins_high = _passages(values, low, high)
+    return (before + after) // 2, begins_high
+
+
+def fine_crossings(values: Array, low: float, high: float) -> tuple[Array, bool]:
+    """`crossings`, interpolated between the samples."""
+    before, after, side, begins_high = _passages(values, low, high)
+    return before + (after - before) * side[before] / (side[before] - side[after]), begins_high
+
+
+def _passages(values: Array, low: float, high: float) -> tuple[Array, Array, Array, bool]:
+    """The last sample that is clearly on one side and the first on the other, for each passage."""
     side = (values - (low + high) / 2) / (high - low or 1)
     sure = np.flatnonzero(np.abs(side) > 0.15)
     is_high = side[sure] > 0
     changes = np.flatnonzero(np.diff(is_high))
-    return (sure[changes] + sure[changes + 1]) // 2, bool(is_high[:1].any())
+    return sure[changes], sure[changes + 1], side, bool(is_high[:1].any())

@@ -11,7 +11,8 @@ import numpy as np
 from scipy import fft
 
 from rfsense.core.types import Array
-from rfsense.signals.clocks import LINE_PFA, ClockSpectrum, clock_of_runs, crossings, two_levels
+from rfsense.signals.clocks import LINE_PFA, ClockSpectrum, clock_of_runs
+from rfsense.signals.levels import fine_crossings, two_levels
 
 Modulation = Literal["tone", "ook", "fsk", "psk", "chirp", "ofdm", "fm", "pulsed"]
 
@@ -19,8 +20,10 @@ Modulation = Literal["tone", "ook", "fsk", "psk", "chirp", "ofdm", "fm", "pulsed
 _FILTER_WIDTHS = 1.6
 #: The filter leaves at least this many independent samples, and half as many show no keying.
 _LEAST_CELLS = 48
-_FLAT_KURTOSIS, _GAUSSIAN_KURTOSIS = 1.15, 1.75
-#: Pulses are timed in the widest band that leaves them this SNR.
+_FLAT_KURTOSIS, _GAUSSIAN_KURTOSIS = 1.4, 1.75
+#: The most of a frequency-modulated signal's change that is in its amplitude.
+_ANGLE_SHARE = 0.125
+#: Edges are timed in the widest band that leaves them this SNR.
 _EDGE_SNR = 50
 #: Subcarriers must lower the kurtosis of the bins by this many standard errors of independent cells.
 _SUBCARRIER_SIGMAS = 3.5
@@ -65,20 +68,30 @@ def describe(samples: Array, width: float, snr: float) -> Description:
         return Description()
     if (keyed := _on_off(x, samples, width, snr)) is not None:
         return keyed
-    if kurtosis < 1.4 and (swept := _chirp(x, width)) is not None:
+    if kurtosis < _FLAT_KURTOSIS and (swept := _chirp(x, width)) is not None:
         return swept
-    if (
-        kurtosis < _FLAT_KURTOSIS
-        and (shifted := _angle_modulated(x, width, kurtosis, noise_ratio)) is not None
-    ):
-        return shifted
+    if kurtosis < _FLAT_KURTOSIS and _amplitude_share(x, band, noise_ratio) < _ANGLE_SHARE:
+        wider = min(width * snr / _EDGE_SNR, 2 * band, 1)
+        return _angle_modulated(_filtered(samples, wider) if wider > band else x, width, noise_ratio)
     if kurtosis > _GAUSSIAN_KURTOSIS and (multiplexed := _ofdm(x, width)) is not None:
         return multiplexed
-    lines = (ClockSpectrum(each).line(0.3 * width, band) for each in (power, np.abs(np.diff(x)) ** 2))
-    clock = next(filter(None, lines), None)
-    if clock and _line_power(x) < 0.25:
-        return Description("psk", clock)
+    if _line_power(x) < 0.25:
+        for series in (power, np.abs(np.diff(x)) ** 2):
+            spectrum = ClockSpectrum(series)
+            if clock := spectrum.line(0.3 * width, band):
+                fundamental = clock > 0.6 * width and spectrum.line(0.495 * clock, 0.505 * clock, pfa=1e-3)
+                return Description("psk", fundamental or clock)
     return Description("ofdm" if kurtosis > _GAUSSIAN_KURTOSIS and _has_subcarriers(x, width) else None)
+
+
+def _amplitude_share(x: Array, band: float, noise_ratio: float) -> float:
+    """How much of the signal's change from sample to sample is in its amplitude, the noise's own taken out.
+
+    It is near 0 for any frequency modulation, even behind a filter or an echo, and over 0.3 for PSK and noise.
+    """
+    noise = 2 * noise_ratio * (1 - np.sinc(band))
+    whole, radial = (float(np.mean(np.abs(np.diff(series)) ** 2)) for series in (x, np.abs(x)))
+    return float((radial - 0.48 * noise) / max(whole - noise, 1e-9))
 
 
 def _filtered(x: Array, band: float) -> Array:
@@ -99,7 +112,7 @@ def _on_off(x: Array, unfiltered: Array, width: float, snr: float) -> Descriptio
     """A burst whose envelope has two levels, of which the lower is nearly nothing."""
     envelope = np.abs(x)
     low, high, explained = two_levels(envelope)
-    edges, begins_on = crossings(envelope, low, high)
+    edges, begins_on = fine_crossings(envelope, low, high)
     on = float(np.mean(envelope > (low + high) / 2))
     if explained < 0.76 or low > 0.36 * high or on > 0.85 or not len(edges):
         return None
@@ -120,16 +133,14 @@ def _on_off(x: Array, unfiltered: Array, width: float, snr: float) -> Descriptio
     if (wider := min(width * snr / on / _EDGE_SNR, 1)) > _FILTER_WIDTHS * width:
         envelope = np.abs(_filtered(unfiltered, wider))
     top = float(np.median(envelope[((starts + stops) / 2).astype(int)]))
-    edges, begins_on = crossings(envelope, 0, top)
+    edges, begins_on = fine_crossings(envelope, 0, top)
     if len(edges) < 6:
         return None
     starts, stops = _runs(edges, begins_on, len(x))
     pulse_width, interval = _usual(stops - starts), _usual(np.diff(starts))
     if on < 0.2 and np.mean(np.abs(np.diff(starts) / interval - 1) < 0.05) > 0.9:
         return Description("pulsed", 1 / interval, None, pulse_width, interval)
-    steps = np.zeros(len(x), np.float32)
-    steps[edges.round().astype(int)] = 1
-    clock = clock_of_runs(edges, ClockSpectrum(steps))
+    clock = clock_of_runs(edges)
     # A carrier that fades has two levels too, but neither a clock nor clean edges.
     return Description("ook", clock, None, pulse_width, interval) if clock or explained > 0.88 else None
 
@@ -172,31 +183,33 @@ def _chirp(x: Array, width: float) -> Description | None:
     return Description("chirp", jumps.line(0.75 * guess, 1.3 * guess, pfa=1e-2))
 
 
-def _angle_modulated(x: Array, width: float, kurtosis: float, noise_ratio: float) -> Description | None:
+def _angle_modulated(x: Array, width: float, noise_ratio: float) -> Description:
     """FSK if the frequency steps with a clock or between two levels, and FM if it clearly does neither."""
     lag = max(round(0.3 / width), 1)
     frequency = np.angle(x[lag:] * x[:-lag].conj()) / (2 * np.pi * lag)
-    shares = np.array([0.02, 0.125, 0.2, 0.8, 0.875, 0.98])
-    lowest, lower, low, high, higher, highest = np.sort(frequency)[
-        (shares * len(frequency)).astype(int)
-    ].tolist()
+    places = (np.array([0.02, 0.125, 0.875, 0.98]) * len(frequency)).astype(int)
+    lowest, lower, higher, highest = np.sort(frequency)[places].tolist()
     frequency = frequency.clip(lowest, highest)
-    low_level, high_level, explained = two_levels(frequency)
-    is_binary = explained > 0.8
-    # PSK can be nearly as flat. Its envelope ripples a little, or its frequency rests at the centre and leaps.
-    if not is_binary and (kurtosis > 1.09 or high - low < 0.2 * width):
-        return None
+    low, high, explained = two_levels(frequency)
+    edges, begins_high = fine_crossings(frequency, low, high)
+    cycles = edges[2:] - edges[:-2]
+    if len(cycles) > 8 and np.mean(np.abs(cycles / np.median(cycles) - 1) < 0.2) > 0.85 and explained < 0.9:
+        return Description("fm", None, float(frequency.std() * math.sqrt(2)))  # by one tone
+    clock = clock_of_runs(edges)
+    sides = (_runs(edges, side, len(frequency)) for side in (begins_high, not begins_high))
+    if explained > 0.8 or (clock and len(edges) >= _LEAST_CELLS / 2):
+        high, low = (_settled(frequency, *runs) for runs in sides)
+        # With more than two levels, the long runs are of any of them.
+        return Description("fsk", clock, max(high - low, (higher - lower) * (explained <= 0.8)) / 2)
     steps = ClockSpectrum(np.abs(frequency[2 * lag :] - frequency[: -2 * lag]) ** 2)
-    edges, begins_high = crossings(frequency, low_level, high_level)
-    if is_binary:
-        levels = [
-            _settled(frequency, *_runs(edges, side, len(frequency)))
-            for side in (begins_high, not begins_high)
-        ]
-        return Description("fsk", clock_of_runs(edges, steps), (levels[0] - levels[1]) / 2)
-    if clock := steps.line(width / 50, 2 * width):
-        return Description("fsk", clock_of_runs(edges, steps) or clock, (higher - lower) / 2)
-    is_sure = width * len(x) > 1000 and noise_ratio < 0.05
+    if line := steps.line(width / 50, 2 * width):
+        return Description("fsk", line, (higher - lower) / 2)
+    # A programme's frequency has long tails, where that of FSK with a faint clock has none.
+    is_sure = (
+        width * len(x) > 200
+        and noise_ratio < 0.1
+        and highest - lowest > (1.6 + 4 * noise_ratio) * (higher - lower)
+    )
     return Description("fm", None, (highest - lowest) / 2) if is_sure else Description()
 
 
