@@ -19,6 +19,7 @@ nav:
   - Jobs:
       - Scan a capture: scan.md
       - Survey a band: survey.md
+      - Logs of sweeps: sweeps.md
       - Sense a band: sense.md
       - Radar targets: radar.md
       - Radar point clouds: radar-fmcw.md

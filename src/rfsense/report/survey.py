@@ -15,7 +15,7 @@ from rfsense.report.page import Facts, Picture, Section, Table, Thumbnail
 from rfsense.spectrum.surveying.result import Portrait, Signal, SurveyResult, clock_time
 
 #: More signals than this would crowd a picture; the new ones and the strongest are drawn.
-_MOST_DRAWN = 30
+_MOST_DRAWN, _LABEL_ROWS = 30, 4
 _ROWS, _COLUMNS = 40, 128
 _MOST_HOURS = 2000
 
@@ -86,8 +86,14 @@ def _waterfall(result: SurveyResult) -> Figure:
         vmax=top,
     )
     bands = [(number, signal, place([signal.low_hz, signal.high_hz])) for number, signal in _drawn(result)]
-    for row, (number, signal, band) in enumerate(each for each in bands if low <= each[2].mean() <= high):
-        height = 1.015 + 0.06 * (row % 3)  # neighbours, and signals that share a channel, stand apart
+    ends, room = np.full(_LABEL_ROWS, -np.inf), (high - low) / 70
+    for number, signal, band in sorted(bands, key=lambda each: each[2][0]):
+        if not low <= band.mean() <= high:
+            continue
+        # Neighbours, and signals that share a channel, stand in rows of their own.
+        is_free = ends < min(band[0], band.mean() - room)
+        row = int(is_free.argmax() if is_free.any() else ends.argmin())
+        ends[row], height = max(band[1], band.mean() + room, ends[row]), 1.015 + 0.06 * row
         style = {"color": _colour(signal), "transform": axes.get_xaxis_transform(), "clip_on": False}
         axes.plot(band.clip(low, high), [height] * 2, "|-", lw=2, ms=4)[0].set(**style)
         axes.text(band.mean(), height + 0.008, str(number + 1), ha="center", fontsize="small").set(**style)
