@@ -7,9 +7,11 @@ import pytest
 
 import rfsense
 from rfsense.core.errors import InputError
+from rfsense.core.tables import Table
 from rfsense.recordings import write_recording
 from rfsense.spectrum import Burst, save_baseline, simulate, survey
 from rfsense.spectrum.surveying.periods import period_of, period_of_gaps
+from rfsense.studies.demo import survey as demo
 
 RATE = 1e6
 
@@ -240,3 +242,11 @@ def test_the_tables_hold_each_signal_and_each_hour(cli, tmp_path):
     assert float(row["power_dbm"]) == pytest.approx(float(row["power_dbfs"]) - 30)
     used = [float(row["occupancy"]) for row in csv.DictReader(occupancy.read_text().splitlines())]
     assert used == pytest.approx([1 / 6, 0, 0.04 / 0.3, 0.04 / 0.3, 0, 0.2, 0.2, 0], abs=0.005)
+
+
+@pytest.mark.slow
+def test_the_demo_finds_the_newcomer_and_the_meters_period():
+    table = next(block for block in demo.section(0).blocks if isinstance(block, Table))
+    rows = [dict(zip(table.header, row, strict=True)) for row in table.rows]
+    assert [row["modulation"] for row in rows if "NEW" in (row["note"] or "")] == ["chirp"]
+    assert (len(rows), rows[0]["count"], float(rows[0]["period s"])) == (4, 5, pytest.approx(0.25, rel=1e-3))
