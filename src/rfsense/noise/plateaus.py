@@ -15,6 +15,10 @@ _ECHO = 20.0
 #: A band around the tuning that stands this far above the rest is behind a filter. Under that lies only
 #: what leaks from it, so the floor goes no lower.
 _STOPBAND = 5e3
+#: Tilt and ripple change the floor by less than this factor over a 32nd of the band.
+_SLOPE = 1.5
+#: With each 15% of its height in decibels, a Lorentzian hump widens by 1.37 or more; a Gaussian, by 1.2 or less.
+_WIDENING = 1.26
 
 
 @dataclass(frozen=True)
@@ -41,11 +45,12 @@ def running(
 
 
 def separate_carriers(
-    steady: Array, is_stationary: Array, is_real: bool
+    steady: Array, valleys: Array, is_stationary: Array, is_real: bool
 ) -> tuple[Array, Array, tuple[Plateau, ...], str | None]:
     """Take the carriers out of a steady spectrum.
 
-    A wide, stationary signal stays in, since bursts on top of it are found best against it.
+    A wide, stationary signal stays in, since bursts on top of it are found best against it. `valleys` is the
+    lowest level that finer frames show within each bin.
 
     Returns:
         The floor; which bins are in the passband; the signals left in the floor; and why the floor may be a
@@ -54,6 +59,12 @@ def separate_carriers(
     size = len(steady)
     smooth = running(steady, 3, "median")
     base = _opened(smooth, _NARROWEST * size / (2 if is_real else 1))
+    # Channels too close for these bins look like one wide hump, but the noise shows all along it.
+    # It takes several valleys to tell that from the notches of a receiver.
+    bank = 1 / _opened(1 / _opened(np.minimum(smooth, valleys), size / 10), size / 4)
+    bank = _opened(bank, _NARROWEST * size / (2 if is_real else 1))
+    is_bank = _widened(_RIPPLE * bank < running(base, 5, "min"), 1.3 * bank < base)
+    base = np.where(is_bank, bank, base)
     plateaus, doubt = [], None
     narrow = _opened(smooth, size / 20)
     if (
@@ -61,7 +72,12 @@ def separate_carriers(
         and np.mean(is_stationary[narrow > narrow.max() / 10]) > 0.5
     ):
         base = narrow
-    receiver = base.copy()
+    receiver, wide, beside = base.copy(), _opened(smooth, 5), float(np.median(base))
+    for peak in {size // 2, int(wide.argmax())}:
+        colour = _colour(wide, peak, beside)
+        if colour is not None and np.mean(is_stationary[colour > _RIPPLE * beside]) > 0.5:
+            base = np.maximum(base, colour)
+            receiver = np.where(colour > beside, np.minimum(receiver, beside), receiver)
     for _ in range(4):
         first, stop = _highest_band(receiver)
         inside, outside = np.arange(first, stop) % size, np.arange(stop, first + size) % size
@@ -71,7 +87,8 @@ def separate_carriers(
         is_centred = abs((first + stop) / 2 % size - size / 2) < size / 32 or is_real
         is_filter = is_centred and top > _STOPBAND * np.quantile(receiver[outside], 0.2)
         if is_filter or not (
-            _has_sharp_edges(receiver, first, stop) or _has_shelf(receiver[outside], size, is_centred)
+            _has_sharp_edges(receiver, first, stop)
+            or (_has_shelf(receiver[outside], size, is_centred) and _has_slopes(receiver))
         ):
             if len(inside) * (2 if is_real else 1) < 0.7 * size and top > 10 * beside:
                 doubt = (
@@ -124,6 +141,28 @@ def _has_sharp_edges(spectrum: Array, first: int, stop: int) -> bool:
     )
     near, far = levels[:, 0] - levels[:, 1], levels[:, 0] - levels[:, 2]
     return bool(np.all((near > np.log(3)) & (near > 0.7 * far)))
+
+
+def _has_slopes(spectrum: Array) -> bool:
+    """Whether the spectrum both rises and falls more steeply than a receiver's tilt or ripple."""
+    steps = spectrum / np.roll(spectrum, len(spectrum) // 32)
+    return bool(min(steps.max(), 1 / steps.min()) > _SLOPE)
+
+
+def _colour(spectrum: Array, peak: int, beside: float) -> Array | None:
+    """The hump around `peak`, if it has no edge: like 1/f noise, it widens by a like factor at each step down."""
+    size, top = len(spectrum), spectrum[peak]
+    if top < _RIPPLE * beside:
+        return None
+    sides = (peak + np.outer([1, -1], np.arange(size // 2 + 1))) % size
+    slopes = np.minimum.accumulate(spectrum[sides], axis=1)
+    levels = np.log(beside) + np.log(top / beside) * np.linspace(0.8, 0.2, 5)
+    widths = sum(np.interp(-levels, -np.log(slope), np.arange(len(slope))) for slope in slopes)
+    if np.diff(np.log(widths)).min() < np.log(_WIDENING):
+        return None
+    colour = np.empty(size)
+    colour[sides] = slopes
+    return colour
 
 
 def _has_shelf(outside: Array, size: int, is_centred: bool) -> bool:

@@ -4,24 +4,28 @@ Signals only add power, so the noise is what the quietest cells have in common. 
 sample, bin b of n lies at b/n − 1/2, and levels are spectral densities.
 """
 
-import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
+from typing import Protocol
 
 import numpy as np
 
-from rfsense.core.jit import kernel
 from rfsense.core.types import Array
+from rfsense.noise.gaps import between_channels, between_packets, quietest, spread_out
 from rfsense.noise.plateaus import Plateau, running, separate_carriers
-from rfsense.noise.tracking import ROW_TERMS, track_gain
+from rfsense.noise.tracking import ROW_TERMS, find_compression, track_gain
 
 #: A row is the mean of `FRAMES` half-overlapping Hann frames of `BINS` bins.
 BINS, FRAMES = 256, 8
 ROW_SAMPLES = BINS * FRAMES // 2
+#: The bins of the frames that fit between packets.
+BRIEF_BINS = 16
 #: Rows that are averaged again, to show a faint signal that a single row cannot.
 _POOLED = 16
 #: How far the floor's shape may wander between one window and the next.
 _DRIFT = 0.02
+#: A gain that moves by less than this factor does not bend the floor.
+_LEAST_SWING = 1.3
 
 
 @dataclass(frozen=True)
@@ -54,20 +58,25 @@ class NoiseModel:
         if size < BINS:
             return np.asarray(spectra @ _blurring(size))
         if size > BINS:  # a finer bin beside a steep edge holds more than the coarse one that blurs it
-            spectra = np.maximum(
-                spectra, np.maximum(np.roll(spectra, 1, axis=1), np.roll(spectra, -1, axis=1))
-            )
-            spectra = np.roll(spectra.repeat(size // BINS, axis=1), -(size // BINS // 2), axis=1)
+            ring, within = np.concatenate([spectra[:, -1:], spectra, spectra[:, :2]], axis=1), size // BINS
+            spectra = np.maximum(np.maximum(ring[:, :-2], ring[:, 2:]), ring[:, 1:-1])
+            spectra = spectra.repeat(within, axis=1)[:, within // 2 :][:, :size]
         return spectra
 
     def frame_gain(self, hop: int, frames: int) -> Array:
         """An upper estimate of the gain in each of `frames` frames, `hop` samples apart."""
         rows = max(hop // ROW_SAMPLES, 1)
-        padded = np.pad(self.gain, (1, 2 * rows + 2), mode="edge")
+        padded = self.gain.take(np.arange(-1, len(self.gain) + 2 * rows + 2), mode="clip")
         gain = np.maximum(np.maximum(padded[:-2], padded[2:]), padded[1:-1]).astype(np.float32)
         if rows == 1:
             return np.asarray(gain.repeat(ROW_SAMPLES // hop)[:frames])
         return np.asarray(gain[: frames * rows].reshape(frames, rows).max(axis=1))
+
+    def scaled(self, factor: float) -> "NoiseModel":
+        """The same noise, `factor` times as strong."""
+        plateaus = tuple(replace(plateau, beside=plateau.beside * factor) for plateau in self.plateaus)
+        floor, fixed, steady = self.floor * factor, self.fixed * factor, self.steady * factor
+        return replace(self, floor=floor, fixed=fixed, steady=steady, plateaus=plateaus)
 
     def density(self, low: float, high: float) -> float:
         """The mean floor in a band."""
@@ -75,14 +84,24 @@ class NoiseModel:
         return float(self.floor.take(range(first, last + 1), mode="wrap").sum()) / (last + 1 - first)
 
 
+class OtherScales(Protocol):
+    """The start of a window in other frames. They are computed only if the noise has to be learnt anew."""
+
+    def brief(self) -> Array:
+        """Rows of frames so short that they fit between packets, `(rows, BRIEF_BINS)`; only those that hold samples."""
+
+    def fine(self) -> Array:
+        """Frames so long that they resolve the gaps between channels, `(frames, bins)`."""
+
+
 def learn_noise(
-    rows: Array, brief: Array, is_live: Array, least: float, is_real: bool, prior: NoiseModel | None
+    rows: Array, others: OtherScales, is_live: Array, least: float, is_real: bool, prior: NoiseModel | None
 ) -> NoiseModel:
     """Learn the noise of one window of a recording.
 
     Args:
         rows: Its spectrogram, `(rows, BINS)`.
-        brief: Part of it in rows of much shorter frames, `(rows, bins)`, which fit between packets.
+        others: Its start at other scales.
         is_live: Which of `rows` hold samples.
         least: The lowest floor that is credible.
         is_real: Whether the spectrum is that of real samples, and so mirrored.
@@ -91,35 +110,115 @@ def learn_noise(
     Returns:
         The model, at a median gain of one.
     """
-    live = rows if is_live.all() else rows[is_live]
-    gaps, early = _floor_in_gaps(brief), max(len(brief) * brief.shape[1] // BINS, 1)
+    if prior and is_live.all() and (unchanged := _if_unchanged(rows, prior)):
+        return unchanged
+    places, brief = np.flatnonzero(is_live), others.brief()
+    places, brief = places[~find_compression(rows[places])], brief[~find_compression(brief)]
+    live = rows[places]
+    gaps, early = between_packets(brief, BINS), max(len(brief) * brief.shape[1] // BINS, 1)
     # A bin that is lower between packets than in any row says nothing of the gain.
     is_seen = running(live[:early].min(axis=0), 9, "median") < gaps
-    reference = prior or _shape(live, np.ones(len(live), np.float32), gaps, least, is_real, None)
+    reference = prior or _shape(live, gaps, np.full(BINS, np.inf), least, is_real, None)
     gain, is_usual = _gain(live, reference, is_seen)
-    level = float(np.median(gain))
-    scaled = None if prior is None else (np.maximum(level * prior.floor, prior.fixed), prior.error)
-    model = _shape(
-        live[is_usual], gain[is_usual] / level, gaps * level / gain[:early].min(), least, is_real, scaled
+    level = _median(gain)
+    scaled = None if prior is None else (_highest_floor(prior, level), prior.error)
+    gaps, gain = gaps * level / gain[:early].min(), gain / level
+    usual = live[is_usual] / gain[is_usual, None].astype(np.float32)
+    valleys = _valleys(others.fine(), places, gain, len(rows))
+    model = _shape(usual, gaps, valleys, least, is_real, scaled)
+    if prior is None:
+        gain = _gain(live, model, is_seen)[0]
+    floor = model.floor * _bend(usual, model, gain.max() / gain.min())
+    gain = np.interp(np.arange(len(rows)), places, gain)
+    return replace(model, floor=floor, fixed=model.fixed * gain.max(), gain=gain)
+
+
+def _if_unchanged(rows: Array, prior: NoiseModel) -> NoiseModel | None:
+    """The prior at this window's gain, if its shape still holds and this window could not better it."""
+    terms = ROW_TERMS * len(rows)
+    if prior.doubt or len(rows) < 8 * _POOLED or _median(prior.error) > 0.75 / np.sqrt(terms):
+        return None
+    gain = _gain(rows, prior, np.ones(BINS, bool))[0]
+    if gain[: 4 * _POOLED].max() > 2 * prior.gain[-1]:  # packets with brief gaps would look the same
+        return None
+    count = len(rows) // _POOLED
+    weights = (1 / _POOLED / gain[: count * _POOLED]).astype(np.float32).reshape(count, 1, _POOLED)
+    pooled = (weights @ rows[: count * _POOLED].reshape(count, _POOLED, BINS))[:, 0]
+    ratios = (pooled / np.minimum(prior.floor, 1.15 * prior.steady).astype(np.float32)).T
+    usual = np.sort(ratios)[:, count // 2].reshape(-1, _POOLED)
+    # A narrow rise is a signal, which the floor would not follow anyway. A wide one, or any fall, is news.
+    moved = abs(np.sort(usual)[:, _POOLED // 2] - 1).max() - 2 / np.sqrt(terms)
+    parts = ratios.reshape(-1, _POOLED, count).mean(axis=1)
+    if moved > 2 * _DRIFT or usual.min() < 0.7 or ratios.min() < 0.5 or parts.min() < 0.83:
+        return None
+    level = _median(gain)
+    return replace(
+        prior.scaled(level), fixed=np.where(prior.fixed, prior.floor * gain.max(), 0), gain=gain / level
     )
-    gain = _gain(live, model, is_seen)[0] if prior is None else gain / level
-    gain = np.interp(np.arange(len(rows)), np.flatnonzero(is_live), gain)
-    fixed = model.fixed * gain.max()
-    return NoiseModel(model.floor, fixed, model.error, model.steady, gain, model.plateaus, model.doubt)
+
+
+def _highest_floor(prior: NoiseModel, gain: float) -> Array:
+    """The most that a floor can be at another `gain`, of which noise that arises after it takes no notice."""
+    if gain > 1:  # then the gain has risen by more than it seems to
+        return np.maximum(prior.floor * gain * min(gain, 2), prior.fixed)
+    flattened = np.minimum(prior.floor, gain * _passband(prior)[1])
+    return np.asarray(np.maximum(np.maximum(gain * prior.floor, flattened), prior.fixed))
+
+
+def _passband(model: NoiseModel) -> tuple[Array, float]:
+    """The bins of the passband that show only noise, and its usual level."""
+    is_clear = (model.fixed == 0) & (model.steady < 2 * model.floor)
+    for plateau in model.plateaus:
+        is_clear[np.arange(plateau.first, plateau.stop) % BINS] = False
+    return is_clear, _median(model.floor[is_clear] if is_clear.any() else model.floor)
+
+
+def _median(values: Array) -> float:
+    return float(np.sort(values)[len(values) // 2])
+
+
+def _valleys(fine: Array, places: Array, gain: Array, rows: int) -> Array:
+    """The noise between channels, from the frames whose rows are all among `places`, which have this `gain`."""
+    if not len(fine):
+        return np.full(BINS, np.inf)
+    known = np.zeros(rows)
+    known[places] = gain
+    step = fine.shape[1] // 2 // ROW_SAMPLES
+    lowest = running(known, 2 * step + 1, "min", "nearest")[step // 2 :: step][: len(fine)]
+    frames = np.flatnonzero(lowest)
+    return between_channels(fine[frames] / lowest[frames, None].astype(np.float32), BINS)
+
+
+def _bend(rows: Array, model: NoiseModel, swing: float) -> Array:
+    """The most by which each bin's floor is exceeded at some gain, in `rows` at a gain of one.
+
+    Noise that arises after the gain flattens the passband when the gain falls. That moves all bins of one level
+    alike, wherever they lie, and by less than the gain's `swing`.
+    """
+    bins = np.flatnonzero(model.fixed == 0)
+    bins, count = bins[np.argsort(model.floor[bins])][len(bins) % 8 :], len(rows) // _POOLED
+    if swing < _LEAST_SWING or count < 8 or len(bins) < 32 or np.ptp(np.log(model.floor[bins])) < 0.5:
+        return np.ones(BINS)
+    pooled = rows[: count * _POOLED].reshape(count, _POOLED, BINS).mean(axis=1)
+    classes = (pooled[:, bins] / model.floor[bins]).reshape(count, 8, -1)
+    ratios = np.sort(classes)[..., classes.shape[2] // 2]
+    ratios /= np.maximum(ratios.min(axis=1, keepdims=True), 1)
+    ratios = np.minimum(ratios[1:], ratios[:-1])
+    highest = np.where(ratios < min(swing, 4), ratios, 1).max(axis=0)
+    lifts, levels = np.where(highest > 1.08, highest, 1), model.floor[bins].reshape(8, -1).mean(axis=1)
+    beyond = lifts[0] * max(lifts[0] / lifts[1], 1)
+    return np.where(model.fixed, 1, np.interp(model.floor, [model.floor[bins[0]], *levels], [beyond, *lifts]))
 
 
 def _gain(rows: Array, model: NoiseModel, is_seen: Array) -> tuple[Array, Array]:
-    is_telling = is_seen & (model.fixed == 0) & (model.steady < 2 * model.floor)
-    for plateau in model.plateaus:
-        is_telling[np.arange(plateau.first, plateau.stop) % BINS] = False
-    return track_gain(rows, model.floor, np.flatnonzero(is_telling))
+    is_clear, level = _passband(model)
+    return track_gain(rows, model.floor, np.flatnonzero(is_seen & is_clear & (2 * model.floor > level)))
 
 
 def _shape(
-    rows: Array, gain: Array, gaps: Array, least: float, is_real: bool, prior: tuple[Array, Array] | None
+    rows: Array, gaps: Array, valleys: Array, least: float, is_real: bool, prior: tuple[Array, Array] | None
 ) -> NoiseModel:
-    """The floor of rows at a known gain."""
-    rows = rows / gain[:, None].astype(np.float32)
+    """The floor of rows at a gain of one, whose noise is seen at `gaps` in time and `valleys` in frequency."""
     steady, count, spread = quietest(rows, ROW_TERMS, max(len(rows) // 128, 3))
     terms = ROW_TERMS * count
     # A signal too faint to stand out of single cells does so from their means, over time or over frequency.
@@ -139,14 +238,17 @@ def _shape(
         lower * (1.1 + 3 / np.sqrt(ROW_TERMS * _POOLED / 2 * count)) < 1, lower, 1
     ).repeat(_POOLED)
     steady = np.maximum(steady, least)
-    is_in_gaps = steady > 2 * gaps
+    # Short frames flatten a narrow hump, which is no sign of gaps.
+    is_in_gaps = np.minimum(steady, spread_out(steady @ _blurring(BRIEF_BINS), BINS)) > 2 * gaps
     error = running(1 / np.sqrt(terms), 9, "median")
     seen = np.where(is_in_gaps, np.maximum(gaps, least), steady)
     is_stationary = is_in_gaps | (spread * ROW_TERMS < 1.3)
     floor, error = _smoothed(seen, np.where(is_in_gaps, 0.2, error), error * np.sqrt(terms) > 0.7)
     if prior is not None:
         floor, error = _updated(*prior, floor, error)
-    floor, is_passband, plateaus, doubt = separate_carriers(floor, is_stationary, is_real)
+    floor, is_passband, plateaus, doubt = separate_carriers(
+        floor, np.maximum(valleys, least), is_stationary, is_real
+    )
     return NoiseModel(floor, np.where(is_passband, 0, floor), error, steady, np.ones(1), plateaus, doubt)
 
 
@@ -161,6 +263,9 @@ def _smoothed(levels: Array, error: Array, is_sure: Array) -> tuple[Array, Array
 
 def _updated(old: Array, old_error: Array, new: Array, error: Array) -> tuple[Array, Array]:
     """Average two estimates that agree. The floor falls at once, but rises only slowly, and not under a signal."""
+    # Where part of the floor has fallen, the gain was read too low, and the rest only seems to have risen.
+    lower, usual = np.sort(new / old)[[BINS // 16, BINS // 2]]
+    old = old * (usual if lower < 0.85 and 1 < usual < 1.5 else 1)
     before, now = old_error**2 + _DRIFT**2, error**2
     ratio, tolerance = new / old, 1 + 3 * np.sqrt(before + now)
     floor = (old * now + new * before) / (before + now)
@@ -170,68 +275,9 @@ def _updated(old: Array, old_error: Array, new: Array, error: Array) -> tuple[Ar
     return np.where(is_lower, new, floor), np.where(is_lower, error, merged)
 
 
-def _floor_in_gaps(brief: Array) -> Array:
-    """What each bin falls to in brief gaps that keep coming. One dip alone may be the receiver's."""
-    if len(brief) < 64:
-        return np.full(BINS, np.inf)
-    parts = np.array_split(brief, 4)
-    lowest = np.sort([quietest(part, ROW_TERMS, max(len(part) // 256, 2))[0] for part in parts], axis=0)[2]
-    places = np.arange(BINS) * brief.shape[1] / BINS
-    return np.asarray(
-        np.exp(np.interp(places, np.arange(len(lowest)), np.log(lowest + 1e-37), period=len(lowest)))
-    )
-
-
 @cache
 def _blurring(size: int) -> Array:
     """The weight of each of `BINS` bins in each bin of a shorter Hann frame, `(BINS, size)`."""
     response = abs(np.fft.fft(np.sin(np.pi * np.arange(size) / size) ** 2, BINS)) ** 2
     weights = response[(np.arange(BINS)[:, None] - np.arange(size) * (BINS // size)) % BINS]
     return np.asarray(weights / response.sum())
-
-
-def quietest(cells: Array, terms: float, least: int) -> tuple[Array, Array, Array]:
-    """The mean, size and relative variance of the lowest cluster in each column of `cells`.
-
-    Each cell is a mean of `terms` independent powers. From the column's lowest cell, the cluster takes in
-    whatever lies within 2.75 standard deviations of its mean, until that stops rising. It has `least` members
-    or more.
-    """
-    from scipy.special import gammainc
-
-    reach = 1 + 2.75 / math.sqrt(terms)
-    bias = gammainc(terms + 1, terms * reach) / gammainc(terms, terms * reach)
-    mean, count, square = _cluster(
-        np.ascontiguousarray(cells, np.float32), reach / bias, min(least, len(cells))
-    )
-    return mean / bias, count, square - 1
-
-
-@kernel
-def _cluster(cells: Array, reach: float, least: int) -> Array:
-    rows, columns = cells.shape
-    limit = np.full(columns, np.inf, np.float32)
-    for row in range(rows):
-        for c in range(columns):
-            limit[c] = min(limit[c], max(cells[row, c] * np.float32(reach), np.float32(1e-30)))
-    total, count, square = np.empty((3, columns), np.float32)
-    for _ in range(100):
-        for c in range(columns):
-            total[c] = count[c] = square[c] = 0
-        for row in range(rows):
-            for c in range(columns):
-                value = min(cells[row, c] / limit[c], np.float32(2))
-                inside = np.float32(value <= 1)
-                total[c] += inside * value
-                square[c] += inside * value * value
-                count[c] += inside
-        out, is_settled = np.empty((3, columns)), True
-        for c in range(columns):
-            mean = total[c] / count[c]
-            out[0, c], out[1, c], out[2, c] = mean * limit[c], count[c], square[c] / count[c] / (mean * mean)
-            rise = mean * reach if count[c] >= least else max(mean * reach, 2.0)
-            is_settled &= rise < 1.01
-            limit[c] *= max(rise, 1)
-        if is_settled:
-            break
-    return out

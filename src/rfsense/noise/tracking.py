@@ -24,8 +24,11 @@ def track_gain(rows: Array, floor: Array, bins: Array) -> tuple[Array, Array]:
     weights[bins, part] = 1 / floor[bins] / np.bincount(part)[part]
     ratios = np.sort(rows @ weights, axis=1)
     deviation = np.sqrt(2 * parts / len(bins) / ROW_TERMS)
-    is_quiet = ratios <= ratios[:, 1:2] * (1 + 6 * deviation)
-    level = np.maximum((ratios * is_quiet).sum(axis=1) / is_quiet.sum(axis=1), 1e-12)
+    is_quiet = (ratios <= ratios[:, 1:2] * np.float32(1 + 6 * deviation)).astype(np.float32)
+    level = np.maximum(
+        np.einsum("ij,ij->i", ratios, is_quiet) / (is_quiet @ np.ones(parts, np.float32)), 1e-12
+    )
+    level = level.astype(float)
     keeps_shape = ratios[:, 3 * parts // 4] < np.minimum(2 * level, MOST_SWING * ratios[:, 0]) * (
         1 + deviation
     )
@@ -37,8 +40,29 @@ def track_gain(rows: Array, floor: Array, bins: Array) -> tuple[Array, Array]:
     if not is_gain.any():
         return np.ones(len(rows)), np.ones(len(rows), bool)
     smooth = running(level[is_gain], _SMOOTHING, "median", "mirror")
-    gain = np.interp(np.arange(len(rows)), np.flatnonzero(is_gain), smooth)
-    # The shape is best learnt where nothing wide is on: skirts that pass for gain would dent it.
+    places = np.arange(len(rows)), np.flatnonzero(is_gain)
+    gain = np.interp(*places, smooth)
     is_usual = level > gain / 2
+    # If many rows without a signal stray from that by more than chance, the level swings quickly. Follow its peaks.
+    chance = 1 + 3 * deviation / np.sqrt(parts)
+    ratio = (level / gain)[is_gain & (ratios[:, -1] < 10 * level)]
+    if np.count_nonzero((ratio > chance) | (ratio < 1 / chance)) > max(len(ratio) / 4, 2 * _SMOOTHING):
+        quick = np.interp(*places, running(level[is_gain], 3, "median", "mirror"))
+        gain, is_usual = np.maximum(gain, quick), level * chance > gain
+    # The shape is best learnt where nothing wide is on: skirts that pass for gain would dent it.
     is_clear = is_usual & (ratios[:, 3 * parts // 4] < ratios[:, parts // 8] * (1 + 3 * deviation))
     return gain, is_clear if is_clear.sum() > max(len(rows) / 4, _SMOOTHING) else is_usual
+
+
+def find_compression(rows: Array) -> Array:
+    """The rows in which a strong signal presses the noise down, as it does in an overloaded receiver."""
+    if len(rows) < 2 * _SMOOTHING:
+        return np.zeros(len(rows), bool)
+    totals = rows @ np.ones(rows.shape[1], np.float32)
+    calm = np.argsort(totals)[: len(rows) // 10 + 1]
+    parts = rows.reshape(len(rows), _PARTS // 2, -1) @ np.ones(2 * rows.shape[1] // _PARTS, np.float32)
+    ratios = parts / (parts[calm].mean(axis=0) + 1e-30)
+    is_lower = np.count_nonzero(ratios < 0.75, axis=1) > parts.shape[1] / 2
+    is_pressed = running(is_lower & (totals > 3 * totals[calm[-1]]), 3, "max", "nearest")
+    is_pressed[calm] = False
+    return is_pressed

@@ -65,6 +65,13 @@ def test_conditioning_takes_out_dc_clicks_and_dropouts_but_not_a_pulse(rng):
     assert np.mean(clean.samples[0, :6000] ** 2) * 2 * clean.unit == pytest.approx(1, rel=0.05)
 
 
+def test_a_clean_tone_only_touches_the_rails_where_a_strong_one_is_clipped(rng):
+    tone, out = np.exp(0.25j * np.pi * np.arange(20_000)), np.empty((1, 40_000, 2), np.float32)
+    assert not condition(pairs(np.r_[0 * tone, tone[:10_000], np.ones(10_000)]), 0.0, out).at_rail.any()
+    clipped = pairs(complex_noise(rng, 40_000) + np.r_[0 * tone, 12 * tone]).clip(-10, 10)
+    assert condition(clipped, 0.0, out).at_rail[-100:].min() > 0.1
+
+
 def test_conditioning_brings_channels_to_one_level_of_noise(rng):
     samples = complex_noise(rng, (3, 40_000)) * np.array([[100], [1], [0]])
     samples[1] += 30 * np.exp(1j * np.arange(40_000)) * (np.arange(40_000) > 10_000)

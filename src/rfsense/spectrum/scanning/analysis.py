@@ -6,16 +6,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from rfsense.core.types import Array
-from rfsense.noise.spectrogram import BINS, FRAMES, ROW_SAMPLES, NoiseModel, learn_noise
+from rfsense.noise.spectrogram import BINS, BRIEF_BINS, FRAMES, ROW_SAMPLES, NoiseModel, learn_noise
 from rfsense.recordings.coding import Coding
 from rfsense.spectrum.scanning.close_ups import take_close_ups
 from rfsense.spectrum.scanning.conditioning import BLOCK, Conditioned, condition
 from rfsense.spectrum.scanning.cusum import OFF
 from rfsense.spectrum.scanning.dependence import note_dependence
+from rfsense.spectrum.scanning.overview import COLUMNS
 from rfsense.spectrum.scanning.pieces import Piece, flat_piece
 from rfsense.spectrum.scanning.search import search
-from rfsense.spectrum.scanning.settings import SCALES, Settings
-from rfsense.spectrum.scanning.spectrograms import Spectrograms, Workspace
+from rfsense.spectrum.scanning.settings import SCREENED, Settings
+from rfsense.spectrum.scanning.spectrograms import Spectrogram, Spectrograms, Workspace
 from rfsense.spectrum.scanning.windows import Excerpt
 
 #: The samples at the start of a window in which the noise is also sought between packets.
@@ -66,34 +67,34 @@ def analyse(
         samples = workspace.array("samples", channels, length, 2)
         clean = condition(excerpt.numbers, coding.zero if coding else 0.0, samples)
         window = Spectrograms(samples, length, workspace)
-        frames = window[BINS].power(0, window[BINS].frames)
+        rows = window[BINS].rows(window[BINS].frames)
         # Clipping compresses the noise and every weaker signal, so neither can be judged meanwhile.
         is_clipped = clean.at_rail > _CLIPPED
-        is_blind = clean.dead | is_clipped if is_clipped.mean() < 0.9 else clean.dead
-        rows, is_live = _rows(frames, BINS, is_blind)
+        is_blind = (
+            clean.dead | is_clipped if np.count_nonzero(is_clipped) < 0.9 * len(is_clipped) else clean.dead
+        )
+        is_live = _are_live(rows, is_blind)
         if is_live.sum() < min(16, len(rows) // 4):
-            is_blind, is_live = clean.dead, _rows(frames, BINS, clean.dead)[1]
-        brief = window[SCALES[0]].power(0, min(length, _BRIEF_SAMPLES) // window[SCALES[0]].hop)
-        brief, is_brief_live = _rows(brief, SCALES[0], is_blind)
+            is_blind, is_live = clean.dead, _are_live(rows, clean.dead)
         rounding = excerpt.numbers.shape[2] / 12 / 4 / clean.unit if coding else 0.0
         prior = before.result()
         window.noise = _noise(
             rows,
-            brief[is_brief_live],
+            _OtherScales(window, is_blind),
             is_live,
             float(clean.dead.mean()),
             rounding,
             settings,
-            _scaled(prior, 1 / clean.unit),
+            prior and prior.scaled(1 / clean.unit),
         )
-        noise = _scaled(window.noise, clean.unit)
-        assert noise
+        noise = window.noise.scaled(clean.unit)
         after.set_result(noise if noise.is_noise else prior)
     except BaseException as error:
         after.set_exception(error)
         raise
     window.expect(window.noise, is_clipped, settings)
-    if noise.is_noise:
+    has_dropouts = noise.is_noise and bool(clean.dead.any())
+    if has_dropouts:
         _mask_dropouts(clean.dead, window)
     _mask_dc_wander(clean, window)
     pieces = search(window, settings) if not clean.dead.all() else []
@@ -122,7 +123,7 @@ def analyse(
     for piece in pieces + clicks:
         piece.move(excerpt.first)
         piece.energy, piece.noise = piece.energy * clean.unit, piece.noise * clean.unit
-    picture, hop = (frames, BINS // 2) if len(excerpt.core) == length < 1 << 20 else (rows, ROW_SAMPLES)
+    picture, hop = _picture(window[BINS], excerpt)
     return Findings(
         excerpt.first + excerpt.core.start,
         excerpt.first + excerpt.core.stop,
@@ -132,27 +133,38 @@ def analyse(
         clean.dc_power * clean.unit,
         noise,
         excerpt.first,
-        noise.is_noise and bool(clean.dead.any()),
-        picture[excerpt.core.start // hop : excerpt.core.stop // hop].copy(),
+        has_dropouts,
+        picture,
         clean.unit,
         hop,
     )
 
 
-def _rows(frames: Array, size: int, dead: Array) -> tuple[Array, Array]:
-    """Means of `FRAMES` frames, and which of them are clear of the blocks that are `dead`."""
-    count = len(frames) // FRAMES
-    rows = np.full(FRAMES, 1 / FRAMES, np.float32) @ frames[: count * FRAMES].reshape(count, FRAMES, size)
+def _picture(scale: Spectrogram, excerpt: Excerpt) -> tuple[Array, int]:
+    """The core's spectrogram and its step, no finer than the overview of so long a recording will be."""
+    core, hop = excerpt.core, BINS // 2
+    while hop * COLUMNS < excerpt.first + core.stop and 2 * hop <= len(core):
+        hop *= 2
+    cells = scale.power(0, scale.frames) if hop < ROW_SAMPLES else scale.rows(scale.frames)
+    step = scale.hop if hop < ROW_SAMPLES else ROW_SAMPLES
+    count, pooled = len(core) // hop, hop // step
+    cells = cells[core.start // step :][: count * pooled].reshape(count, pooled, BINS)
+    return np.full(pooled, 1 / pooled, np.float32) @ cells, hop
+
+
+def _are_live(rows: Array, dead: Array) -> Array:
+    """Which rows are clear of the blocks that are `dead`."""
+    count, size = rows.shape
     if not dead.any():
-        return rows, np.ones(count, bool)
+        return np.ones(count, bool)
     edges = np.arange(count + 1) * (FRAMES * size // 2) // BLOCK
     below = np.concatenate([[0], np.cumsum(dead)])
-    return rows, below[np.minimum(edges[1:] + 3, len(dead))] == below[np.maximum(edges[:-1] - 2, 0)]
+    return np.asarray(below[np.minimum(edges[1:] + 3, len(dead))] == below[np.maximum(edges[:-1] - 2, 0)])
 
 
 def _noise(
     rows: Array,
-    brief: Array,
+    others: "_OtherScales",
     is_live: Array,
     dead: float,
     rounding: float,
@@ -162,7 +174,7 @@ def _noise(
     strongest = max(float(rows.max()), 1e-20)
     if is_live.sum() >= 2:
         noise = learn_noise(
-            rows, brief, is_live, max(rounding, _PRECISION * strongest), settings.is_real, prior
+            rows, others, is_live, max(rounding, _PRECISION * strongest), settings.is_real, prior
         )
         # Between long silences, it is noise only if stronger signals come and go in it, as behind a squelch.
         is_background = dead < 0.5 or strongest * OFF > noise.steady.max()
@@ -180,12 +192,21 @@ def _is_modulated(pairs: Array) -> bool:
     return bool(len(power) * (power @ power) < _STEADY_KURTOSIS * power.sum() ** 2)
 
 
-def _scaled(noise: NoiseModel | None, factor: float) -> NoiseModel | None:
-    if noise is None:
-        return None
-    plateaus = tuple(replace(plateau, beside=plateau.beside * factor) for plateau in noise.plateaus)
-    floor, fixed, steady = noise.floor * factor, noise.fixed * factor, noise.steady * factor
-    return replace(noise, floor=floor, fixed=fixed, steady=steady, plateaus=plateaus)
+@dataclass(frozen=True)
+class _OtherScales:
+    window: Spectrograms
+    is_blind: Array
+
+    def brief(self) -> Array:
+        scale = self.window[BRIEF_BINS]
+        rows = scale.rows(min(self.window.length, _BRIEF_SAMPLES) // scale.hop)
+        return np.asarray(rows[_are_live(rows, self.is_blind)])
+
+    def fine(self) -> Array:
+        if self.window.length < SCREENED[-1]:
+            return np.empty((0, SCREENED[-1]))
+        scale = self.window[SCREENED[-1]]
+        return scale.power(0, min(self.window.length, 2 * _BRIEF_SAMPLES) // scale.hop)
 
 
 def _mask_dropouts(dead: Array, window: Spectrograms) -> None:

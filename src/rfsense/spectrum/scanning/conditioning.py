@@ -71,7 +71,8 @@ def condition(numbers: Array, zero: float, out: Array) -> Conditioned:
     scale = 2.0 ** round(math.log2((usual if peak > _WILD * usual > 0 else peak) or 1))
     spans /= scale
     is_faint = numbers.dtype.kind != "f" and highest - lowest < 16  # so few codes are noise, not clipping
-    rails = (-np.inf, np.inf) if is_faint else (lowest, highest)
+    rails = (lowest if lowest < zero else -np.inf, highest if highest > zero else np.inf)
+    rails = (-np.inf, np.inf) if is_faint else rails
     samples = out[:, :length]
     dead, at_rail = np.ones(-(-length // BLOCK), bool), np.zeros(-(-length // BLOCK), np.float32)
     envelope = np.zeros(length // (LANES * _CELL) * LANES, np.float32)
@@ -92,9 +93,19 @@ def condition(numbers: Array, zero: float, out: Array) -> Conditioned:
         _convert(
             flat, components, dc[0], dc[-1], factor, *limits, channel.reshape(-1), dead, at_rail, envelope
         )
+    if components == 2 and _is_one_magnitude(numbers, zero, rails, int(at_rail.argmax())):
+        at_rail[:] = 0
     clicks = np.empty((len(envelope) // 4 + 1, 4))
     clicks = clicks[: _blank_clicks(out, envelope, clicks)]
     return Conditioned(samples, scale**2, dc_power, dc_error, dead, at_rail / channels, clicks)
+
+
+def _is_one_magnitude(numbers: Array, zero: float, rails: tuple[float, float], block: int) -> bool:
+    """Whether a block only touches the rails, as a clean tone does. Clipping pins I while Q moves, or both."""
+    pairs = numbers[:, block * BLOCK : (block + 1) * BLOCK].astype(float)
+    count = ((pairs <= rails[0]) | (pairs >= rails[1])).sum(axis=2)
+    magnitudes = np.hypot(*(pairs[count > 0] - zero).T)
+    return bool(len(magnitudes) and count.max() < 2 and magnitudes.max() < 1.01 * magnitudes.min())
 
 
 def _weights(spans: Array) -> list[float]:
@@ -112,7 +123,7 @@ def _weights(spans: Array) -> list[float]:
 def _dc_offset(spans: Array, is_live: Array) -> tuple[Array, float, float]:
     """The median of the means of `(spans, components, samples)`, its variance, and that of the quieter spans.
 
-    An offset that part of the window lacks is a signal at 0 Hz.
+    An offset that part of the window lacks is a signal at 0 Hz, and one within its error is none.
     """
     means, powers = spans.sum(axis=2) / _SPAN, np.vecdot(spans, spans).sum(axis=1) / _SPAN
     quiet = float(np.sort(powers - np.vecdot(means, means))[len(spans) // 4]) / spans.shape[1]
@@ -121,7 +132,8 @@ def _dc_offset(spans: Array, is_live: Array) -> tuple[Array, float, float]:
     middle, ordered = len(means) // 2, np.sort(means, axis=0)
     offset = (ordered[middle] + ordered[~middle]) / 2
     variance = 2 * float(np.sort(np.vecdot(means - offset, means - offset))[middle]) / len(means)
-    return offset * (np.sort(powers)[len(powers) // 20] >= offset @ offset / 4), variance, max(quiet, 0.0)
+    is_offset = 6 * variance <= offset @ offset <= 4 * np.sort(powers)[len(powers) // 20]
+    return offset * is_offset, variance, max(quiet, 0.0)
 
 
 def _coarse_step(stored: Array, variance: float) -> float:

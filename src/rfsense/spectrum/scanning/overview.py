@@ -6,26 +6,27 @@ from rfsense.core.jit import kernel
 from rfsense.core.types import Array
 from rfsense.noise.spectrogram import BINS
 
-_COLUMNS = 2048
+#: The most columns of the overview.
+COLUMNS = 2048
 
 
 class Thumbnail:
     """Averages spectra into columns, and merges pairs of columns whenever they run out."""
 
     def __init__(self) -> None:
-        self._sums = np.zeros((_COLUMNS, BINS))
-        self._counts = np.zeros(_COLUMNS)
+        self._sums = np.zeros((COLUMNS, BINS))
+        self._counts = np.zeros(COLUMNS)
         self._column_samples = 1
 
     def add(self, spectra: Array, unit: float, start: int, hop: int) -> None:
         """Take `(spectra, BINS)`, in steps of `unit`, that lie `hop` samples apart from sample `start` on."""
         if not len(spectra):
             return
-        while self._column_samples < hop or start + len(spectra) * hop > _COLUMNS * self._column_samples:
+        while self._column_samples < hop or start + len(spectra) * hop > COLUMNS * self._column_samples:
             self._column_samples *= 2
             for array in (self._sums, self._counts):
-                array[: _COLUMNS // 2] = array[::2] + array[1::2]
-                array[_COLUMNS // 2 :] = 0
+                array[: COLUMNS // 2] = array[::2] + array[1::2]
+                array[COLUMNS // 2 :] = 0
         columns = (start + hop * np.arange(len(spectra))) // self._column_samples
         _add(spectra, columns, unit, self._sums, self._counts)
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from rfsense.core.types import Array
 from rfsense.spectrum.scanning.box import Box
-from rfsense.spectrum.scanning.fitting import fit, fit_steady
+from rfsense.spectrum.scanning.fitting import fit
 from rfsense.spectrum.scanning.pieces import Piece
 from rfsense.spectrum.scanning.seeds import (
     DENSITY,
@@ -22,12 +22,10 @@ from rfsense.spectrum.scanning.seeds import (
 )
 from rfsense.spectrum.scanning.settings import NOISE_UNCERTAINTY, Settings
 from rfsense.spectrum.scanning.spectrograms import Spectrograms
-from rfsense.spectrum.scanning.tones import steady_tone
+from rfsense.spectrum.scanning.steady import steady_pieces
 
 #: The window is screened again around new pieces, for what their seeds hid, at most this many times.
 _MOST_ROUNDS = 4
-#: A steady signal shows in every one of this many parts of the window.
-_PARTS = 8
 #: The widths of box at the finer scale. Wider ones are as well seen at the coarser.
 _FINE_WIDTHS = 3
 
@@ -37,10 +35,12 @@ def search(window: Spectrograms, settings: Settings) -> list[Piece]:
     sizes = [size for size in settings.screened if 2 * size <= window.length]
     # The floor is known less well where the gain moves, which bends it.
     swing = math.log(window.noise.gain.max() / window.noise.gain.min())
-    limits = thresholds(settings.pfa, len(settings.screened)) + NOISE_UNCERTAINTY * (1 + swing)
+    limits = 1 + np.hypot(
+        thresholds(settings.pfa, len(settings.screened)) - 1, NOISE_UNCERTAINTY * (1 + swing)
+    )
     for size in sizes:
         window[size].power(0, window[size].frames)
-    pieces = _steady_pieces(window, settings, sizes[-1], limits) if sizes else []
+    pieces = steady_pieces(window, sizes[-1], limits) if sizes else []
     rejected: list[Box] = []
     narrow = limits[:, :_FINE_WIDTHS].copy()
     start, stop = 0.0, float(window.length)
@@ -107,44 +107,3 @@ def _box(window: Spectrograms, settings: Settings, seed: Array) -> Box:
         scale.frequency(high),
     )
     return Box.around(scale.size, *box, density)
-
-
-def _steady_pieces(window: Spectrograms, settings: Settings, size: int, limits: Array) -> list[Piece]:
-    """Fit what never stops before all else, so that no burst that crosses it is taken for part of it."""
-    scale = window[size]
-    power, _, _, gain, spectra = cells = window.cells(size)
-    height = scale.frames // _PARTS
-    if height < 2:
-        return []
-    parts = np.full(height, 1 / height, np.float32) @ power[: height * _PARTS].reshape(_PARTS, height, size)
-    background = np.maximum(spectra[0] * gain.mean(), spectra[1])
-    parts -= background
-    excess = parts.min(axis=0)
-    excess[: size // 2 * settings.is_real] = 0
-    bins = np.flatnonzero(excess > background / 2)
-    bins = bins[np.argsort(-excess[bins], kind="stable")]
-    seeds = np.empty((len(bins), DENSITY + 1), np.float32)
-    seeds[:] = (
-        size,
-        0,
-        height * _PARTS,
-        0,
-        0,
-        limits[min(int(np.log2(height * _PARTS)), len(limits)) - 1, 0],
-        0,
-    )
-    seeds[:, LOW] = np.clip(bins - 1, 0, size - 4)
-    may_skip_fit = settings.bridge is None and scale.frames > 8 * _PARTS
-    seeds[:, HIGH], seeds[:, DENSITY] = seeds[:, LOW] + 4, excess[bins] / 2
-    pieces = []
-    while (index := next_unexplained(seeds, 0, cells, cells)) < len(seeds):
-        peak = int(seeds[index, LOW]) + 1
-        box, seeds = _box(window, settings, seeds[index]), seeds[index + 1 :]
-        tone = steady_tone(window, size, parts, background, peak) if may_skip_fit else None
-        if found := tone or fit_steady(window, box):
-            pieces.append(found)
-            window.cells(size)
-        else:
-            low, high = scale.bins_of(box.low, box.high)
-            seeds = seeds[(seeds[:, HIGH] - low) % size > high - low + 4]
-    return pieces

@@ -17,9 +17,8 @@ from rfsense.spectrum.scanning.windows import TEST_SAMPLES
 MARGIN = 4.0
 #: Boxes are 2, 4, 8 … frames long and 4, 8, 16 … bins wide.
 _HEIGHTS, _WIDTHS = 13, 7
-#: The largest eigenvalue of the correlation between cells. A mean of n cells has a lighter tail than one of
-#: n / 8 × 3 independent cells.
-_REDUNDANCY = 8 / 3
+#: The largest eigenvalue of the correlation between cells, and the factor by which it raises a mean's variance.
+_EIGENVALUE, _REDUNDANCY = 8 / 3, 19 / 9
 #: Of the boxes that pass in one place within this many steps, only the densest is kept.
 _THINNING = 16
 #: The columns of a seed.
@@ -30,13 +29,14 @@ SIZE, FIRST, STOP, LOW, HIGH, THRESHOLD, DENSITY = range(7)
 def thresholds(pfa: float, scales: int) -> Array:
     """The mean, over that of the noise, which each shape `(heights, widths)` must exceed.
 
-    Every shape of every scale gets an equal share of `pfa`, which it divides among its places.
+    Every shape of every scale gets an equal share of `pfa`, which it divides among its places. A box's sum has
+    a lighter tail than the shifted gamma law with its mean and variance whose scale is `_EIGENVALUE`.
     """
     frames, bins = 2.0 ** np.arange(1, _HEIGHTS + 1)[:, None], 2.0 ** np.arange(2, _WIDTHS + 2)
     places = 2 * TEST_SAMPLES / (np.maximum(frames / 2, 2) * bins / 2)
     tail = np.minimum(pfa / (scales * _HEIGHTS * _WIDTHS) / places, 0.01)
-    terms = frames * bins / _REDUNDANCY
-    return np.asarray(gammainccinv(terms, tail) / terms)
+    terms = frames * bins * _REDUNDANCY / _EIGENVALUE**2
+    return np.asarray(1 + (gammainccinv(terms, tail) - terms) * _EIGENVALUE / (frames * bins))
 
 
 def find_seeds(cells: Cells, first: int, stop: int, limits: Array, workspace: Workspace) -> Array:
@@ -45,7 +45,8 @@ def find_seeds(cells: Cells, first: int, stop: int, limits: Array, workspace: Wo
     A box that passes is left out of all larger ones, so a seed is never much larger than what fired it.
     """
     size = cells[0].shape[1]
-    bars, shapes = _layout(limits.tobytes(), limits.shape[1], size)
+    widths, cells_in, shapes = _layout(limits.shape[1], size)
+    bars = limits.astype(np.float32).take(widths, axis=1) * cells_in
     sums = workspace.array("sums", 3 * _HEIGHTS + 1, size + LANES)
     latest = workspace.array("latest", _HEIGHTS, size)
     seeds = workspace.array("seeds", (stop - first) * size // 16 + latest.size, DENSITY + 1)
@@ -54,20 +55,20 @@ def find_seeds(cells: Cells, first: int, stop: int, limits: Array, workspace: Wo
 
 
 @lru_cache(maxsize=8)
-def _layout(limits: bytes, widths: int, size: int) -> tuple[Array, Array]:
+def _layout(widths: int, size: int) -> tuple[Array, Array, Array]:
     """The places along a row of sums: one for each two bins, then for each four, and so on.
 
     Returns:
-        The sum that the box at each `(height, place)` must exceed, and the first bin and bins of each place's box.
+        The width of each place's box, as a column of the limits; its cells at each `(height, place)`, infinite
+        where there is no box; and its first bin and number of bins.
     """
     used = range(min(widths, size.bit_length() - 2))
     width = np.concatenate([np.full(size // 2 >> w, w) for w in used])
     low = np.concatenate([np.arange(0, size, 2 << w) for w in used])
-    bars = np.frombuffer(limits).reshape(-1, widths)[:, width] * (4 << width)
-    bars *= 2 << np.arange(len(bars))[:, None]
-    bars[:, low + (4 << width) > size] = np.inf
-    bars = np.pad(bars, ((0, 0), (0, -len(low) % LANES)), constant_values=np.inf)
-    return np.ascontiguousarray(bars, np.float32), np.array([low, 4 << width])
+    bins, spare = 4 << width, (0, -len(low) % LANES)
+    across = np.pad(np.where(low + bins > size, np.inf, bins), spare, constant_values=np.inf)
+    cells = np.outer(2 << np.arange(_HEIGHTS), across).astype(np.float32)
+    return np.pad(width, spare), cells, np.array([low, bins])
 
 
 @step

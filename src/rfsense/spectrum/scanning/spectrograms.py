@@ -44,15 +44,19 @@ class Spectrogram:
         self.frames = -(-length // self.hop)
         self._done = np.zeros(-(-self.frames // TILE), bool)
         self._power = workspace.array(("power", size), len(self._done) * TILE, size)
+        self._means = workspace.array(("means", size), len(self._done), size)
         self.cells: Cells | None = None
 
     def power(self, first: int, stop: int) -> Array:
         """The cells of the frames from `first` to `stop`, `(frames, bins)`."""
-        tables = transform.plan(self.size)
-        transform.compute(
-            self._samples, self._length, tables, first // TILE, -(-stop // TILE), self._done, self._power
-        )
+        tiles, tables = (first // TILE, -(-stop // TILE)), transform.plan(self.size)
+        transform.compute(self._samples, self._length, tables, *tiles, self._done, self._power, self._means)
         return self._power[first:stop]
+
+    def rows(self, frames: int) -> Array:
+        """The means of each `TILE` of the first `frames` frames, `(rows, bins)`."""
+        self.power(0, frames)
+        return self._means[: frames // TILE]
 
     def expect(self, noise: NoiseModel) -> tuple[int, ...]:
         """Give the cells their background, and return their `SCALE`."""

@@ -20,7 +20,7 @@ from rfsense.spectrum.scanning.butterflies import (
     taper_row,
     turn_row,
 )
-from rfsense.spectrum.scanning.vectors import LANES, ROW, prefetch
+from rfsense.spectrum.scanning.vectors import LANES, ROW, Place, prefetch, step
 
 #: Frames are computed in tiles of this many.
 TILE = 8
@@ -50,6 +50,11 @@ def frame_start(frame: int, size: int, length: int) -> int:
     return max(min(frame * (size // 2) - size // 4, length - size), 0)
 
 
+@step
+def _add_share(cells: Place, mean: Place) -> None:
+    mean.store(mean.vector() + cells.vector() * (1 / TILE))
+
+
 @kernel
 def compute(
     samples: Array,
@@ -59,8 +64,12 @@ def compute(
     stop: int,
     done: Array,
     out: Array,
+    means: Array,
 ) -> None:
-    """Fill the tiles `first` to `stop` of `out` that are not `done`, with the mean over the channels."""
+    """Fill the tiles `first` to `stop` of `out` that are not `done`, with the mean over the channels.
+
+    `means` gets the mean of each tile's frames.
+    """
     taper, turns, places = tables
     size, channels, height = len(taper), len(samples), len(places)
     batch = min(max(_BATCH // size, 1), TILE)
@@ -118,3 +127,9 @@ def compute(
             to, k = frame + row // height, row & (height - 1)
             for b in range(LANES):
                 out[np.uint64(to), np.uint64(b * height + k)] = work[np.uint64(at + b * LANES)]
+        tile = frame // TILE * size
+        for i in range(size if frame % TILE == 0 else 0):
+            means[np.uint64(frame // TILE), np.uint64(i)] = 0
+        for index in range(frame, frame + batch):
+            for b in range(0, size, LANES):
+                _add_share((out, index * size + b, means, tile + b))
