@@ -24,7 +24,7 @@ class Thumbnail:
             return
         while self._column_samples < hop or start + len(spectra) * hop > COLUMNS * self._column_samples:
             self._column_samples *= 2
-            for array in (self._sums, self._counts):
+            for array in (self._sums, self._counts) if self._counts.any() else ():
                 array[: COLUMNS // 2] = array[::2] + array[1::2]
                 array[COLUMNS // 2 :] = 0
         columns = (start + hop * np.arange(len(spectra))) // self._column_samples
@@ -33,7 +33,7 @@ class Thumbnail:
     def power(self) -> Array:
         """The mean power of each `(column, bin)`."""
         used = self._counts > 0
-        return np.asarray(self._sums[used] / self._counts[used, None] / BINS)
+        return np.asarray(self._sums[used] * (1 / BINS / self._counts[used, None]))
 
 
 @kernel

@@ -49,7 +49,7 @@ def find_seeds(cells: Cells, first: int, stop: int, limits: Array, workspace: Wo
     bars = limits.astype(np.float32).take(widths, axis=1) * cells_in
     sums = workspace.array("sums", 3 * _HEIGHTS + 1, size + LANES)
     latest = workspace.array("latest", _HEIGHTS, size)
-    seeds = workspace.array("seeds", (stop - first) * size // 16 + latest.size, DENSITY + 1)
+    seeds = workspace.array("seeds", (stop - first) * size // 16 + latest.size, DENSITY + 1, is_sparse=True)
     count = _screen(cells, first - first % 2, stop, bars, shapes, sums, latest, seeds)
     return seeds[:count].copy()
 
@@ -136,8 +136,10 @@ def _screen(
     """
     power, _, _, gain, spectra = cells
     size, used, places, apart = power.shape[1], shapes.shape[1], bars.shape[1], sums.shape[1]
-    flat, count, zeros = sums.reshape(-1), 0, size + 2 * apart
+    flat, count, crowd, zeros = sums.reshape(-1), 0, 0, size + 2 * apart
     for newest in range((stop - first) // 2):
+        if newest % _THINNING == 0:
+            crowd = count + max(size // 8, 32)
         _whiten(cells, first + 2 * newest, 0, size, flat)
         # The last vector holds several widths, and each pass gets one more of them right.
         for c in range(0, places + 2 * LANES, LANES):
@@ -158,14 +160,16 @@ def _screen(
                     if not total > bars[height, place]:
                         continue
                     wider = place
-                    while wider < used:
+                    while wider < used and flat[here + wider] > -np.inf:
                         flat[here + wider], wider = -np.inf, size // 2 + wider // 2
                     frames, low, bins = 2 << height, shapes[0, place], shapes[1, place]
                     start = first + (row + 1 << pooling + 1) - frames
                     density = (total / (frames * bins) - 1) * gain[start] * spectra[0, low + bins // 2]
-                    slot, span = int(latest[height, place // 2]), _THINNING << pooling + 1
+                    # Where signals fill the band, one seed stands for a whole vector of places.
+                    column = c if count > crowd else place - place % 2
+                    slot, span = int(latest[height, column]), _THINNING << pooling + 1
                     if slot < 0 or (start - first) // span > (int(seeds[slot, FIRST]) - first) // span:
-                        slot = latest[height, place // 2] = count
+                        slot = latest[height, column] = count
                         count += 1
                     elif density <= seeds[slot, DENSITY]:
                         continue

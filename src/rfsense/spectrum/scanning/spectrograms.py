@@ -1,6 +1,7 @@
 """A window seen at every scale. Each spectrogram is computed only where the search looks at it."""
 
 import math
+import mmap
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -12,7 +13,7 @@ from rfsense.spectrum.scanning import profiles, transform
 from rfsense.spectrum.scanning.box import Box
 from rfsense.spectrum.scanning.masking import MASK, paint
 from rfsense.spectrum.scanning.profiles import MASKS, SCALE, WANTED, Cells, MissingCellsError, View
-from rfsense.spectrum.scanning.settings import Settings
+from rfsense.spectrum.scanning.settings import SCREENED, Settings
 from rfsense.spectrum.scanning.transform import TILE
 
 T = TypeVar("T")
@@ -26,12 +27,21 @@ class Workspace:
     def __init__(self) -> None:
         self._arrays: dict[object, Array] = {}
 
-    def array(self, key: object, *shape: int) -> Array:
-        """An array of single-precision numbers, holding whatever was left in it."""
+    def array(self, key: object, *shape: int, is_sparse: bool = False) -> Array:
+        """An array of single-precision numbers on a cache line, holding whatever was left in it.
+
+        If it `is_sparse`, only what is written takes memory. NumPy's own arrays may take 2 MB for one cell.
+        """
         size = math.prod(shape)
         if key not in self._arrays or len(self._arrays[key]) < size:
-            memory = np.empty(size + size // 16 + 16, np.float32)
-            self._arrays[key] = memory[-memory.ctypes.data // 4 % 16 :]  # on a cache line
+            length = 4 * (size + size // 16 + 16)
+            memory = (
+                mmap.mmap(-1, length, access=mmap.ACCESS_COPY)
+                if is_sparse
+                else np.empty(length, np.uint8).data
+            )
+            numbers = np.frombuffer(memory, np.float32)
+            self._arrays[key] = numbers[-numbers.ctypes.data // 4 % 16 :]
         return self._arrays[key][:size].reshape(shape)
 
 
@@ -43,7 +53,9 @@ class Spectrogram:
         self.size, self.hop = size, size // 2
         self.frames = -(-length // self.hop)
         self._done = np.zeros(-(-self.frames // TILE), bool)
-        self._power = workspace.array(("power", size), len(self._done) * TILE, size)
+        self._power = workspace.array(
+            ("power", size), len(self._done) * TILE, size, is_sparse=size not in SCREENED
+        )
         self._means = workspace.array(("means", size), len(self._done), size)
         self.cells: Cells | None = None
 
@@ -62,7 +74,7 @@ class Spectrogram:
         """Give the cells their background, and return their `SCALE`."""
         spectra = np.zeros((3, self.size), np.float32)
         spectra[:2] = noise.spectra(self.size)
-        mask = self._workspace.array(("mask", self.size), self.frames, self.size)
+        mask = self._workspace.array(("mask", self.size), self.frames, self.size, is_sparse=True)
         gain = np.ascontiguousarray(noise.frame_gain(self.hop, self.frames), np.float32)
         self.cells = self._power, mask, np.zeros(self.frames, bool), gain, spectra
         return self.size, *(array.ctypes.data for array in (*self.cells, self._done)), 0
@@ -118,7 +130,9 @@ class Spectrograms:
             np.concatenate([[0], np.cumsum(is_clipped)]),
             np.zeros(16, MASK),
             np.zeros(WANTED + 3, np.int64),
-            self.workspace.array("profile", 4, max(2 * self.length // self.scales[0], self.scales[-1]) + 64),
+            self.workspace.array(
+                "profile", 4, max(2 * self.length // self.scales[0], self.scales[-1]) + 64, is_sparse=True
+            ),
         )
 
     def cells(self, size: int) -> Cells:
