@@ -142,3 +142,11 @@ def test_a_floor_that_still_holds_is_kept_and_one_that_has_fallen_is_not(rng):
     assert second.floor[128] == pytest.approx(1.5 * 1.7, rel=0.03)
     third = learnt(draw(rng, np.ones_like(levels)), second)
     assert third.floor[128] / third.floor[0] < 1.2
+
+
+def test_the_floor_covers_a_plateau_s_skirt_though_it_comes_in_clicks(rng):
+    outside = np.maximum(abs(FREQUENCY - 0.1) - 0.2, 1e-9)
+    clicks = np.outer(np.arange(600) % 3 == 0, np.minimum(0.003 / outside**2, 300))
+    levels = 1 + 500 * (outside < 1e-6) + clicks
+    noise = learnt(draw(rng, levels))
+    assert (noise.floor * noise.gain.mean() / levels.mean(axis=0))[outside > 0.01].min() > 0.93

@@ -15,6 +15,8 @@ _ECHO = 20.0
 #: A band around the tuning that stands this far above the rest is behind a filter. Under that lies only
 #: what leaks from it, so the floor goes no lower.
 _STOPBAND = 5e3
+#: A plateau's skirt counts this many times over, since it comes in clicks.
+_SKIRT_MARGIN = 2.0
 #: Tilt and ripple change the floor by less than this factor over a 32nd of the band.
 _SLOPE = 1.5
 #: With each 15% of its height in decibels, a Lorentzian hump widens by 1.37 or more; a Gaussian, by 1.2 or less.
@@ -112,6 +114,22 @@ def separate_carriers(
     return floor, is_passband, tuple(plateaus), doubt
 
 
+def with_skirts(floor: Array, usual: Array, plateaus: tuple[Plateau, ...]) -> Array:
+    """The floor, raised where the `usual` level slopes away from a plateau.
+
+    Such a skirt is made of the clicks of the signal's symbols. The quietest cells lie between them.
+    """
+    size, floor = len(floor), floor.copy()
+    for plateau in plateaus:
+        steps = np.arange((size - plateau.stop + plateau.first) // 2)
+        for bins in (plateau.stop + steps) % size, (plateau.first - 1 - steps) % size:
+            skirt = np.minimum.accumulate(usual[bins]) - plateau.beside
+            floor[bins] = np.maximum(
+                floor[bins], plateau.beside + _SKIRT_MARGIN * skirt.clip(max=_ECHO * plateau.beside)
+            )
+    return floor
+
+
 def _opened(spectrum: Array, width: float) -> Array:
     """The spectrum without humps narrower than `width` bins."""
     return running(running(spectrum, int(width) | 1, "min"), int(width) | 1, "max")
@@ -152,7 +170,7 @@ def _has_slopes(spectrum: Array) -> bool:
 def _colour(spectrum: Array, peak: int, beside: float) -> Array | None:
     """The hump around `peak`, if it has no edge: like 1/f noise, it widens by a like factor at each step down."""
     size, top = len(spectrum), spectrum[peak]
-    if top < _RIPPLE * beside:
+    if not _RIPPLE < top / beside < size**2 / 4:  # a power of 2 or less reaches no higher
         return None
     sides = (peak + np.outer([1, -1], np.arange(size // 2 + 1))) % size
     slopes = np.minimum.accumulate(spectrum[sides], axis=1)

@@ -12,7 +12,7 @@ import numpy as np
 
 from rfsense.core.types import Array
 from rfsense.noise.gaps import between_channels, between_packets, quietest, spread_out
-from rfsense.noise.plateaus import Plateau, running, separate_carriers
+from rfsense.noise.plateaus import Plateau, running, separate_carriers, with_skirts
 from rfsense.noise.tracking import ROW_TERMS, find_compression, track_gain
 
 #: A row is the mean of `FRAMES` half-overlapping Hann frames of `BINS` bins.
@@ -129,6 +129,8 @@ def learn_noise(
     if prior is None:
         gain = _gain(live, model, is_seen)[0]
     floor = model.floor * _bend(usual, model, gain.max() / gain.min())
+    if model.plateaus and len(usual) >= _POOLED:
+        floor = with_skirts(floor, np.median(_pooled(live / gain[:, None]), axis=0), model.plateaus)
     gain = np.interp(np.arange(len(rows)), places, gain)
     return replace(model, floor=floor, fixed=model.fixed * gain.max(), gain=gain)
 
@@ -173,6 +175,11 @@ def _passband(model: NoiseModel) -> tuple[Array, float]:
     return is_clear, _median(model.floor[is_clear] if is_clear.any() else model.floor)
 
 
+def _pooled(rows: Array) -> Array:
+    groups = rows[: len(rows) // _POOLED * _POOLED].reshape(-1, _POOLED, BINS)
+    return np.asarray(np.full(_POOLED, 1 / _POOLED, np.float32) @ groups)
+
+
 def _median(values: Array) -> float:
     return float(np.sort(values)[len(values) // 2])
 
@@ -199,8 +206,7 @@ def _bend(rows: Array, model: NoiseModel, swing: float) -> Array:
     bins, count = bins[np.argsort(model.floor[bins])][len(bins) % 8 :], len(rows) // _POOLED
     if swing < _LEAST_SWING or count < 8 or len(bins) < 32 or np.ptp(np.log(model.floor[bins])) < 0.5:
         return np.ones(BINS)
-    pooled = rows[: count * _POOLED].reshape(count, _POOLED, BINS).mean(axis=1)
-    classes = (pooled[:, bins] / model.floor[bins]).reshape(count, 8, -1)
+    classes = (_pooled(rows)[:, bins] / model.floor[bins]).reshape(count, 8, -1)
     ratios = np.sort(classes)[..., classes.shape[2] // 2]
     ratios /= np.maximum(ratios.min(axis=1, keepdims=True), 1)
     ratios = np.minimum(ratios[1:], ratios[:-1])
@@ -223,8 +229,7 @@ def _shape(
     terms = ROW_TERMS * count
     # A signal too faint to stand out of single cells does so from their means, over time or over frequency.
     if len(rows) >= 6 * _POOLED:
-        pooled = rows[: len(rows) // _POOLED * _POOLED].reshape(-1, _POOLED, BINS).mean(axis=1)
-        lower, count, _ = quietest(pooled, ROW_TERMS * _POOLED, 4)
+        lower, count, _ = quietest(_pooled(rows), ROW_TERMS * _POOLED, 4)
         is_lower = lower * (1 + 3 / np.sqrt(ROW_TERMS * _POOLED * count)) < steady
         steady, terms = (
             np.where(is_lower, lower, steady),
