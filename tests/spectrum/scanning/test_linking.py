@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 
-from rfsense.spectrum.scanning.causes import cause
+from rfsense.spectrum.scanning.causes import is_part, name_of, surplus
 from rfsense.spectrum.scanning.linking import Linker
 from rfsense.spectrum.scanning.pieces import flat_piece
 from rfsense.spectrum.scanning.settings import Settings
@@ -74,4 +74,6 @@ def test_a_transmission_is_held_until_nothing_more_can_join_it():
     ],
 )
 def test_a_by_product_is_far_weaker_and_keeps_its_cause_s_time(child, expected):
-    assert cause(piece(*child), piece(10_000, 50_000, power=1e4), False) == expected
+    pair = piece(*child), piece(10_000, 50_000, power=1e4)
+    is_folded = surplus(*pair, False) >= 0 and not is_part(*pair)
+    assert (name_of(*pair, False) if is_folded else None) == expected

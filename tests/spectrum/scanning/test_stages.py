@@ -98,7 +98,13 @@ def test_the_screen_finds_a_box_of_each_shape_where_it_lies(size, widths):
     for height, width in np.ndindex(5, min(widths, size.bit_length() - 2)):
         first, stop, low = 96, 96 + (2 << height), size - (4 << width)
         power = np.ones((frames, size), np.float32)
-        cells = power, np.empty_like(power), np.zeros(frames, bool), np.ones(frames, np.float32), spectra
+        cells = (
+            power,
+            np.empty_like(power),
+            np.full(frames, -1, np.int32),
+            np.ones(frames, np.float32),
+            spectra,
+        )
         power[first:stop, low:] = 0.99 * limits[height, width]
         assert len(seeds.find_seeds(cells, 0, frames, limits, Workspace())) == 0
         power[first:stop, low:] = 1.01 * limits[height, width]

@@ -29,6 +29,7 @@ class Box(ctypes.Structure):
         is_overlapped: Whether a narrower signal lies on top of it, which its mask must leave standing.
         is_early: Whether it was not seen to be off before its start; `is_late` is that for its end.
         snr: Its mean power over the background; `terms` independent values show that.
+        seen: The share of its cells that no mask hides.
         blur: From here on, what `measuring.measure` finds for the `Piece`.
     """
 
@@ -58,6 +59,7 @@ class Box(ctypes.Structure):
     duty: float
     longest: float
     snr: float
+    seen: float
     terms: float
     blur: float
     ramp: float

@@ -1,100 +1,158 @@
-"""Whether a piece is a by-product of a stronger one: of its edges, its transmitter or the receiver."""
+"""Whether a piece that is on with a stronger one comes from the same transmitter, and what it then is.
 
-from rfsense.spectrum.scanning.cusum import OFF, RESUMED
+There is one test. A transmitter leaves less the further from its band, so a piece comes from another if it is
+weaker by as many decibels as its place demands. Whatever else ties the two together lowers that demand, and
+whatever gives the piece a life of its own raises it.
+"""
+
+import math
+
 from rfsense.spectrum.scanning.pieces import Piece, band_gap, distance, time_gap
-from rfsense.spectrum.scanning.relations import ALIKE, are_simultaneous, dependence, is_during, slack
+from rfsense.spectrum.scanning.relations import (
+    ALIKE,
+    are_concentric,
+    are_like_pulses,
+    decibels,
+    dependence,
+    is_during,
+    slack,
+)
+from rfsense.spectrum.scanning.settings import PLAIN
 
-#: Spurious products are at least this far under their cause.
-_SPURIOUS = 100
-#: Stations in one slot can be that far apart too, so timing and place alone count only from here.
-_UNPROVEN = 300
-#: No receiver is free of them further down than this, nor of faint ones 20 dB above that.
-_DYNAMIC_RANGE = 1e7
-#: The multiples of a frequency at which mixers and amplifiers put them.
+#: The decibels under a transmitter at which it may leave something: within its band; at the edge of that; anywhere,
+#: if the receiver clips; anywhere, if its power moves about; at its image or a harmonic; and anywhere at all.
+_INSIDE, _EDGE, _CLIPPED, _RESTLESS, _IMAGE, _ANYWHERE = -3.0, 15.0, 5.0, 27.0, 30.0, 60.0
+#: What lowers the demand, at most: an edge that both pieces have; being brief; being too faint to judge.
+_SHARED_EDGE, _BRIEF, _FAINT = 15.0, 10.0, 15.0
+#: What raises it: being long enough for a message; a constant envelope; an edge outside the other's span.
+_MESSAGE, _CONSTANT, _OUTLASTS = 6.0, 15.0, 8.0
+#: The demand on sidebands that lie a whole width of theirs off their carrier.
+_UNEVEN = 300.0
+#: A piece within so many decibels of its cause is part of its band, and no by-product.
+_PART = 10.0
+#: One length or width is far less than another under this share of it, and an SNR is clear from its inverse.
+_SMALL = 0.1
+#: The multiples of a frequency at which mixers and amplifiers put their products.
 _HARMONICS = (0, -2, 2, -3, 3, 5)
 
 
-def cause(child: Piece, parent: Piece, is_real: bool) -> str | None:
-    """How `parent` gave rise to `child`: clipping, image, harmonic, splatter or tail; None if it did not.
-
-    A by-product is far weaker than its cause and keeps its time. Where it lies gives it its name.
-    """
-    ratio = parent.power / child.power
-    if child.longest > ALIKE * parent.longest:  # it spans the parent's gaps
-        ratio *= parent.on / parent.length * child.length / child.on
-    if ratio < 2 or parent.is_background:
-        return None
+def surplus(child: Piece, parent: Piece, is_real: bool) -> float:
+    """By how many decibels `child` is weaker than it must be to come from `parent`; negative if it does not."""
+    if time_gap(child, parent) > slack(child, child) + min(
+        child.length, _SMALL * parent.length * child.is_plain
+    ):
+        return -math.inf
+    if (parent.is_background or child.is_background) and _is_plateau_again(child, parent):
+        return math.inf
+    ratio, demand = _ratio(child, parent), _demand(child, parent, is_real)
+    if _is_across_train(child, parent):  # it may be more of the train's pulses, too faint to show singly
+        return -math.inf if all(child.is_open) else ratio - max(demand, _EDGE - _spikiness(child))
     if not is_during(child, parent):
-        return "tail" if ratio > 1 / RESUMED and _is_attached(child, parent) else None
-    if parent.is_clipped and (ratio > 1 / RESUMED or child.width > ALIKE * parent.width):
-        return "clipping"
-    is_timed, is_bound = _keeps_time(child, parent), _is_bound(child, parent, ratio)
-    # An image is faint and may show only in places, so its edges say little.
-    is_unsure = child.snr < 1 or child.length > parent.length / ALIKE or all(child.is_open + parent.is_open)
-    may_be_image = (is_bound and ratio > 1 / OFF) or (ratio > _UNPROVEN and (is_timed or is_unsure))
-    if may_be_image and not is_real and _is_at(child, parent, -1):
-        return "image"
-    is_product = (is_bound and ratio > _SPURIOUS) or (is_timed and ratio > _UNPROVEN)
-    if is_product and any(_is_at(child, parent, factor) for factor in _HARMONICS):
-        return "harmonic"
-    is_sidelobe = is_timed and ratio > (1 / OFF if _is_near(child, parent) else 10 * _SPURIOUS)
-    is_sideband = (
-        child.width > ALIKE * parent.width and distance(child.centre, parent.centre) < child.width / 50
-    )
-    if is_sidelobe or (is_bound and ratio > 1 / RESUMED) or (is_sideband and ratio > ALIKE):
-        return "splatter"
-    return "splatter" if _is_jump(child, parent) or _is_in_skirt(child, parent, ratio) else None
-
-
-def _is_near(child: Piece, parent: Piece) -> bool:
-    return band_gap(child, parent) < max(parent.width, child.width)
-
-
-def _keeps_time(child: Piece, parent: Piece) -> bool:
-    """Whether the child has every edge of the parent that was seen, and at least one."""
-    is_alike = child.is_open == parent.is_open and not all(child.is_open) and is_during(parent, child)
-    return is_alike or are_simultaneous(child, parent)
-
-
-def _is_bound(child: Piece, parent: Piece, ratio: float) -> bool:
-    """Whether the child follows the parent's envelope, or is too weak to be told from its products."""
+        is_tail = band_gap(child, parent) < parent.width / ALIKE and child.length < ALIKE * parent.length
+        return ratio - _OUTLASTS - max(demand, 0) if is_tail and not all(child.is_open) else -math.inf
     correlation = dependence(child, parent)
-    # Sidelobes take turns with their main lobe. Further away, that is only the receiver's gain giving way.
-    if correlation > 0 or (correlation < 0 and _is_near(child, parent)):
+    # Further away, a weak signal that sinks when a strong one is on shows only the receiver's gain giving way.
+    if correlation > 0 or (correlation < 0 and (ratio < _EDGE or band_gap(child, parent) < parent.width)):
+        return ratio - min(demand, _INSIDE + _CONSTANT * child.is_constant if correlation > 0 else -_EDGE)
+    return ratio - demand
+
+
+def is_part(child: Piece, parent: Piece) -> bool:
+    """Whether a piece that comes from another belongs in its band, where a by-product does not."""
+    gap, ratio = band_gap(child, parent), _ratio(child, parent)
+    if dependence(child, parent) < 0 and ratio < _EDGE:
         return True
-    return ratio > (
-        10 * _SPURIOUS if parent.is_restless else _DYNAMIC_RANGE / (_SPURIOUS if child.snr < 1 else 1)
-    )
-
-
-def _is_jump(child: Piece, parent: Piece) -> bool:
-    """Whether the child may be jumps in the parent's amplitude, whose spectrum falls with the square."""
-    offset = max(band_gap(child, parent), 0) + min(child.width, parent.width) / 2
-    energy = parent.power * child.width / (offset * (offset + child.width)) / 4
-    return child.is_plain and child.energy < child.pulses * energy
-
-
-def _is_in_skirt(child: Piece, parent: Piece, ratio: float) -> bool:
-    """Whether the child is a bump on the parent's skirt, which the mask did not cover."""
-    apart = band_gap(child, parent)
-    is_beside = apart < parent.width / 2 and child.width < ALIKE * parent.width
-    if ratio > _SPURIOUS:
-        is_as_long = child.length > 0.75 * parent.length and not any(parent.is_open)
-        if is_beside or (is_as_long and _is_near(child, parent)) or (parent.is_restless and apart < 0):
-            return True
-    is_flash = apart < parent.width / 10 and child.length < parent.length / 100
-    return (is_beside and child.snr < ALIKE) or (is_flash and ratio > 1 / RESUMED)
-
-
-def _is_attached(child: Piece, parent: Piece) -> bool:
-    """Whether the child is in the parent's band, and leads up to it or dies away after it."""
-    is_brief = child.length < parent.length / 10
-    margin = slack(child, child) + is_brief * (
-        child.length if child.is_plain else min(child.length, parent.ramp)
-    )
-    if parent.is_open[int(child.stop > parent.stop)] or abs(time_gap(child, parent)) > margin:
+    is_haze = child.width > ALIKE * parent.width and not are_concentric(child, parent) and ratio > _PART / 2
+    if is_haze or _is_across_train(child, parent) or _SMALL * gap > child.width + parent.width:
         return False
-    return band_gap(child, parent) < is_brief * parent.width / ALIKE and child.length < ALIKE * parent.length
+    if gap < 0 and is_during(child, parent):
+        return True
+    return ratio < (-_INSIDE if parent.is_clipped else _EDGE if gap < parent.width / ALIKE else _PART)
+
+
+def name_of(child: Piece, parent: Piece, is_real: bool) -> str:
+    """What a by-product is called: its place and time say how it arose."""
+    if time_gap(child, parent) > -child.length / 2:
+        return "tail"
+    if parent.is_clipped:
+        return "clipping"
+    if not is_real and _is_at(child, parent, -1):
+        return "image"
+    return "harmonic" if any(_is_at(child, parent, factor) for factor in _HARMONICS) else "splatter"
+
+
+def _demand(child: Piece, parent: Piece, is_real: bool) -> float:
+    """How much weaker than the parent a child must be: the least that any way of arising from it asks."""
+    offset, timing = distance(child.centre, parent.centre), _SHARED_EDGE * _shared_edges(child, parent)
+    message = min(
+        max((decibels(child.longest * child.width / PLAIN) - _spikiness(child)) / 2, -_BRIEF), _MESSAGE
+    )
+    faint = min(max(2 * decibels(_SMALL * child.snr), -_FAINT), 0)
+    # A line at the side of a wider band has a constant envelope too.
+    is_whole = child.is_constant and (child.width > parent.width / ALIKE or not timing)
+    own = message + (_CONSTANT - timing if is_whole else min(faint, -timing))
+    # A moment of a signal may reach out of its band, and clicks are wide for being brief.
+    is_moment = child.is_plain or (parent.may_gather and child.longest < _SMALL * parent.length)
+    brevity = math.inf if timing > _SHARED_EDGE else PLAIN * max(child.swing, 1) ** 2 / child.longest
+    unit = max(parent.width, min(child.width, brevity))
+    reach = -0.75 * min(child.width, unit) if is_moment else max(child.width - unit, 0) / 2
+    beyond = max(offset + reach - parent.width / 2, 0) / unit
+    if beyond:
+        # Its mask holds the parent's steady skirts, so what comes and goes beside them must fall faster.
+        slope = 2 if is_moment or timing or band_gap(child, parent) < 0 else 3
+        demands = [min(_EDGE + slope * decibels(1 + 3 * beyond), _ANYWHERE) + own]
+    else:
+        demands = [_INSIDE + max(decibels(parent.width / child.width), 0) + own]
+    if (parent.may_gather or parent.pulses > 1) and (is_moment or not beyond):
+        demands.append(_INSIDE + min(message, 0) + _ANYWHERE * beyond)
+    # Sidebands lie evenly about their carrier, unless that is the receiver's own offset.
+    if child.width > 2 * parent.width and distance(parent.centre, 0) > _SMALL * parent.width:
+        demands.append(_UNEVEN * offset / child.width + (_CONSTANT if is_whole else faint))
+    if parent.is_restless:
+        demands.append(_RESTLESS + message + _CONSTANT * child.is_constant - timing / 3)
+    is_lasting = child.length > parent.length / ALIKE or child.snr < 1
+    if is_lasting and any(_is_at(child, parent, factor) for factor in _HARMONICS + (-1,) * (not is_real)):
+        demands.append(_IMAGE - timing / 3)
+    if parent.is_clipped:
+        demands.append(_CLIPPED)
+    return max(min(demands), -_INSIDE) if parent.is_tone else min(demands)
+
+
+def _ratio(child: Piece, parent: Piece) -> float:
+    """The decibels by which the child is weaker: on average, if it spans the parent's gaps."""
+    spans_gaps = child.longest > ALIKE * parent.longest
+    duty = parent.on / parent.length * child.length / child.on if spans_gaps else 1
+    return decibels(duty * parent.power / child.power)
+
+
+def _spikiness(piece: Piece) -> float:
+    """In decibels, how far its envelope swings beyond that of a Gaussian signal."""
+    return 2 * decibels(max(piece.swing, 1))
+
+
+def _shared_edges(child: Piece, parent: Piece) -> float:
+    """How many edges two pieces were seen to share; a part of one if it is too blurred to be a surprise."""
+    allowed = slack(child, parent) + parent.length / 200
+    misses = abs(child.start - parent.start), abs(child.stop - parent.stop)
+    count = sum(
+        max(1 - (miss / allowed / 2) ** 2, 0)
+        for miss, is_open, is_unseen in zip(misses, child.is_open, parent.is_open, strict=True)
+        if not (is_open or is_unseen)
+    )
+    return count * min(max(decibels(parent.length / allowed) / _SHARED_EDGE, 0), 1)
+
+
+def _is_across_train(child: Piece, parent: Piece) -> bool:
+    return parent.period > 0 and child.longest > parent.longest and not are_like_pulses(child, parent)
+
+
+def _is_plateau_again(a: Piece, b: Piece) -> bool:
+    """Whether a piece is the edge of a signal that is in the floor, or that signal where it was seen to stop."""
+    gap, width = band_gap(a, b), max(a.width, b.width)
+    is_edge = gap < width / 50 and all(a.is_open + b.is_open) and min(a.snr, b.snr) < 2
+    return time_gap(a, b) < 0 and (
+        is_edge or (gap < -width / 1.5 and abs(decibels(a.power / b.power)) < _PART)
+    )
 
 
 def _is_at(child: Piece, parent: Piece, factor: int) -> bool:

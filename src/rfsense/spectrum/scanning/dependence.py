@@ -41,11 +41,11 @@ def note_dependence(pieces: list[Piece], window: Spectrograms, settings: Setting
     for pair in neighbours(pieces, lambda _: 0):
         short, long = sorted(pair, key=lambda piece: piece.length)
         is_idle = all(long.is_open) and not any(short.is_open) and long.power < short.power / RESUMED
-        if (
-            not (is_idle or long.is_tone or short.is_tone)
-            and band_gap(short, long) > 0
-            and is_during(short, long)
-        ):
+        if band_gap(short, long) <= 0 or not is_during(short, long):
+            continue
+        if _is_sideband(short, long, window, settings):
+            short.dependents[long] = long.dependents[short] = 1.0
+        elif not (is_idle or long.is_tone or short.is_tone):
             partners[short].append(long)
     for piece, others in partners.items():
         others.sort(key=lambda other: distance(piece.centre, other.centre) ** 2 / other.power)
@@ -57,11 +57,30 @@ def note_dependence(pieces: list[Piece], window: Spectrograms, settings: Setting
                 piece.dependents[other] = other.dependents[piece] = correlation
 
 
+def _is_sideband(child: Piece, carrier: Piece, window: Spectrograms, settings: Settings) -> bool:
+    """Whether a band beside a line is matched by as much power, at the same time, on the line's other side."""
+    gap = band_gap(child, carrier)
+    sizes = [size for size in settings.scales if 8 / child.width <= size <= child.length]
+    is_beside = ALIKE * carrier.width < child.width > gap / ALIKE and carrier.power > child.power
+    if not (sizes and is_beside) or child.is_constant:
+        return False
+    scale = window[sizes[0]]
+    frames, excess = scale.frames_of(child.start, child.stop), []
+    for low, high in (
+        (child.low, child.high),
+        (2 * carrier.centre - child.high, 2 * carrier.centre - child.low),
+    ):
+        power, _, cells = window.sums(scale.size, frames, scale.bins_of(low, high), np.inf, 1)
+        excess.append(np.median(power / cells) - child.noise)
+    return bool(excess[0] / 2 < excess[1] < 2 * excess[0])
+
+
 def _is_lit_by(child: Piece, parent: Piece, window: Spectrograms, settings: Settings) -> bool:
     """Whether the band of a far weaker neighbour is about as full throughout the parent, and empty beside that."""
     sizes = [size for size in settings.scales if 2 / child.width <= size <= parent.length / _PARTS]
     if (
         not sizes
+        or child.is_constant
         or all(parent.is_open)
         or child.power > OFF * parent.power
         or band_gap(child, parent) > max(child.width, parent.width)
@@ -88,7 +107,11 @@ def _are_joined(a: Piece, b: Piece, window: Spectrograms, settings: Settings) ->
     """Whether two simultaneous bands have only a fade between them, which is on with them."""
     gap = band_gap(a, b)
     sizes = [size for size in settings.scales if 12 / gap <= size <= a.length]
-    if not (sizes and gap < 2 * (a.width + b.width) and are_simultaneous(a, b)):
+    if (
+        a.is_constant
+        or b.is_constant
+        or not (sizes and gap < 2 * (a.width + b.width) and are_simultaneous(a, b))
+    ):
         return False
     if max(a.snr, b.snr) < _FAINT / 2:  # any fade takes them under the noise
         return True

@@ -10,6 +10,8 @@ from rfsense.spectrum.scanning.profiles import STEP, View, bins_of, frames_of, s
 _FADE = 1.5
 #: The mean of n neighbouring cells of Gaussian noise has a relative variance of this over n.
 _CORRELATED_BINS = 1.94
+#: The fewest frames that show the variance of a clear signal.
+_FRAMES = 16
 
 
 @lean_kernel
@@ -22,7 +24,11 @@ def measure_envelope(view: View, box: Box) -> None:
     for side in range(2):
         if box.snr >= 10 and not (box.is_late if side else box.is_early):
             ramp = max(ramp, _fade(view.profile, steps, level, side == 1))
-    box.noise, box.ramp, box.swing = noise_of(view, box), ramp * size / 2, _swing(view.profile, steps)
+    box.noise, box.ramp, box.swing = (
+        noise_of(view, box),
+        ramp * size / 2,
+        _swing(view.profile, steps, box.snr),
+    )
     box.blur = size / 2
     while size > view.shortest and length_of(box) < view.length and _sharpen(view, box, size // STEP):
         size //= STEP
@@ -42,15 +48,18 @@ def _fade(profile: Array, steps: int, level: float, is_end: bool) -> int:
 
 
 @routine
-def _swing(profile: Array, steps: int) -> float:
-    """The variance of the power from frame to frame, over what it would be for a Gaussian signal."""
+def _swing(profile: Array, steps: int, snr: float) -> float:
+    """The variance of a signal's power from frame to frame, over that of a Gaussian one; 1 if noise hides it."""
     change = expected = 0.0
     for i in range(1, steps - 3):
         if profile[2, i] > 0 and profile[2, i + 2] > 0:
             now, later = profile[0, i] / profile[2, i], profile[0, i + 2] / profile[2, i + 2]
             change += (now - later) * (now - later) / 2
             expected += now * later * _CORRELATED_BINS / (profile[2, i] + 1)
-    return change / expected if expected > 0 else 1.0
+    own = (snr / (1 + snr)) ** 2  # the share of a Gaussian signal's variance that is not the noise's doing
+    return (
+        max(1 + (change / expected - 1) / own, 0.0) if expected > 0 and own * own * steps > _FRAMES else 1.0
+    )
 
 
 @routine

@@ -6,6 +6,7 @@ import numpy as np
 
 from rfsense.core.types import Array
 from rfsense.spectrum.scanning.box import (
+    MEASURING_BINS,
     TIMING_BINS,
     Box,
     frame_limit,
@@ -15,12 +16,14 @@ from rfsense.spectrum.scanning.box import (
     width_of,
 )
 from rfsense.spectrum.scanning.cusum import OFF, PROOF, RESUMED
+from rfsense.spectrum.scanning.edges import measure_envelope
 from rfsense.spectrum.scanning.growth import ROUNDS, settle
 from rfsense.spectrum.scanning.keying import frame_gap, show_pulses, take_sidebands, take_tones
 from rfsense.spectrum.scanning.measuring import measure
 from rfsense.spectrum.scanning.overlap import drop_overlap
-from rfsense.spectrum.scanning.pieces import SHARES, Piece
-from rfsense.spectrum.scanning.settings import NOISE_UNCERTAINTY
+from rfsense.spectrum.scanning.pieces import CONSTANT, SHARES, Piece
+from rfsense.spectrum.scanning.profiles import STEP
+from rfsense.spectrum.scanning.settings import MESSAGE, NOISE_UNCERTAINTY
 from rfsense.spectrum.scanning.spectrograms import Spectrograms
 
 #: A box under this SNR is also compared with this many like it on each side, at least and at most, and must
@@ -66,6 +69,7 @@ def _finish(window: Spectrograms, box: Box) -> Piece | None:
         is_widened = widen(window, wider) and window.run(settle, wider, ROUNDS)
         if is_widened and length_of(wider) < 1.5 * length_of(box) + box.time_size:
             box.restore(bytes(wider))
+    _drop_neighbours(window, box)
     bandwidth, settings = width_of(box), window.settings
     # One unresolved pulse has no unit of time to measure its gaps by, until the linker has found its other parts.
     if box.keyed_size or is_resolved(box):
@@ -89,6 +93,21 @@ def _finish(window: Spectrograms, box: Box) -> Piece | None:
     if (box.is_steady and not _is_as_seeded(window, box)) or not _stands_out(window, box):
         return None
     return _measured(window, box, bandwidth)
+
+
+def _drop_neighbours(window: Spectrograms, box: Box) -> None:
+    """Short frames blur neighbours together. If longer ones show a band with a constant envelope, that is whole."""
+    finer = Box.from_buffer_copy(box)
+    while 0 < finer.keyed_size < min(box.seed_size, length_of(box) / MEASURING_BINS):
+        finer.keyed_size *= STEP
+        if not window.run(settle, finer, ROUNDS) or width_of(finer) * finer.band_size < MEASURING_BINS / 2:
+            return
+        if width_of(finer) < width_of(box) / 2 and finer.power < 0.9 * box.power:
+            measured = Box.from_buffer_copy(finer)
+            window.run(measure_envelope, measured)
+            if measured.swing < CONSTANT / 2 and length_of(finer) * width_of(finer) > MESSAGE:
+                box.restore(bytes(finer))
+            return
 
 
 def _bridge(window: Spectrograms, box: Box, gap: float) -> bool:

@@ -74,6 +74,8 @@ def _measuring_size(view: View, box: Box) -> int:
     start, stop = measured_span(box)
     resolving = MEASURING_BINS / width_of(box)
     size = scale_over(view, max(resolving, min(box.seed_size, 8 * resolving)))
+    if box.seen < 0.5:  # it shows between stronger signals, which longer frames would all take in
+        size = min(size, max(box.band_size, view.screened))
     return min(size, scale_under(view, box.keyed_size if box.keyed_size else stop - start))
 
 
@@ -145,6 +147,7 @@ def _grow_span(view: View, box: Box, padding: float) -> bool:
     if power <= background:
         return False
     box.snr, box.terms = power / background - 1, cells / 2
+    box.seen = cells / (bins[1] - bins[0]) / (stop - first)
     box.power = (power - background) / cells * (bins[1] - bins[0]) / size / box.duty
     return True
 

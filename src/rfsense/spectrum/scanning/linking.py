@@ -1,19 +1,11 @@
 """Pieces become transmissions, window after window, and each is let go once nothing more can join it."""
 
+import math
 from collections.abc import Callable
 
-from rfsense.spectrum.scanning.causes import cause
-from rfsense.spectrum.scanning.pieces import Piece
-from rfsense.spectrum.scanning.relations import (
-    ALIKE,
-    are_parts,
-    are_successive,
-    is_continued,
-    is_during,
-    longest_gap,
-    neighbours,
-    slack,
-)
+from rfsense.spectrum.scanning.causes import is_part, name_of, surplus
+from rfsense.spectrum.scanning.pieces import Piece, band_gap
+from rfsense.spectrum.scanning.relations import ALIKE, allowance, is_during, longest_gap, neighbours, slack
 from rfsense.spectrum.scanning.settings import Settings
 from rfsense.spectrum.scanning.trains import gather, is_click, is_pulse
 
@@ -35,12 +27,12 @@ class Linker:
 
     def add(self, pieces: list[Piece], clicks: list[Piece], until: float) -> list[Piece]:
         """Take what was found up to sample `until`, and return what is now over, in order of ending."""
-        pieces = _merged(pieces, are_parts, lambda _: 0)
-        pieces = _merged(self._open + pieces, is_continued, lambda _: 0)
+        pieces = _merged(pieces, self._as_parts, lambda _: 0)
+        pieces = _merged(self._open + pieces, self._as_continued, lambda _: 0)
         # By-products are named before they can be chained across the gaps between their causes.
         # A tail is named later, since it may turn out to be a fade within its signal.
         self._blame(pieces, lambda child, parent: not any(child.is_open) and is_during(child, parent))
-        tracks, clicks = self._with_trains(_merged(pieces, self._are_one, self._reach), self._clicks + clicks)
+        tracks, clicks = self._with_trains(_merged(pieces, self._as_one, self._reach), self._clicks + clicks)
         wait = self._settings.longest_wait
         over = {
             t for t in tracks if t.stop + (wait if is_pulse(t, self._settings) else self._reach(t)) < until
@@ -69,7 +61,7 @@ class Linker:
         if not taken:
             return tracks, clicks
         tracks = _merged(
-            [track for track in tracks if track not in taken] + trains, self._are_one, self._reach
+            [track for track in tracks if track not in taken] + trains, self._as_one, self._reach
         )
         return tracks, [click for click in clicks if click not in taken]
 
@@ -79,10 +71,19 @@ class Linker:
         gap = wait if piece.period else min(ALIKE * longest_gap(piece, self._settings), wait)
         return gap + 2 * slack(piece, piece)
 
-    def _are_one(self, a: Piece, b: Piece) -> bool:
-        return (a.cause is None) == (b.cause is None) and (
-            are_parts(a, b) or are_successive(a, b, self._settings)
-        )
+    def _as_parts(self, a: Piece, b: Piece) -> float:
+        child, parent = (a, b) if a.energy < b.energy else (b, a)
+        score = surplus(child, parent, self._settings.is_real)
+        return score if score >= 0 and is_part(child, parent) else -math.inf
+
+    def _as_continued(self, a: Piece, b: Piece) -> float:
+        is_cut = a.stop == b.start and band_gap(a, b) < -max(a.width, b.width) / ALIKE
+        return allowance(a, b, self._settings) if is_cut else -math.inf
+
+    def _as_one(self, a: Piece, b: Piece) -> float:
+        if (a.cause is None) != (b.cause is None):
+            return -math.inf
+        return max(self._as_parts(a, b), allowance(a, b, self._settings))
 
     def _blame(self, pieces: list[Piece], is_judged: Callable[[Piece, Piece], bool]) -> None:
         recent = set(self._recent)
@@ -90,21 +91,25 @@ class Linker:
             self._recent + pieces,
             lambda piece: slack(piece, piece) + min(piece.length, self._settings.longest_wait),
         ):
-            child, parent = pair if pair[0].power < pair[1].power else pair[::-1]
+            child, parent = pair if pair[0].energy < pair[1].energy else pair[::-1]
             if not child.cause and child not in recent and is_judged(child, parent):
-                child.cause = cause(child, parent, self._settings.is_real)
+                is_real = self._settings.is_real
+                if surplus(child, parent, is_real) >= 0 and not is_part(child, parent):
+                    child.cause = name_of(child, parent, is_real)
 
 
 def _merged(
-    pieces: list[Piece], are_one: Callable[[Piece, Piece], bool], reach: Callable[[Piece], float]
+    pieces: list[Piece], score: Callable[[Piece, Piece], float], reach: Callable[[Piece], float]
 ) -> list[Piece]:
-    """Merge pairs that `are_one`, the earlier first, until none is left."""
+    """Merge each piece into the earlier one that gives it the best `score`, until all scores are negative."""
     while True:
         kept: list[Piece] = []
         active: dict[Piece, float] = {}
         for piece in sorted(pieces, key=lambda piece: piece.start):
             active = {other: until for other, until in active.items() if until >= piece.start}
-            if owner := next((other for other in reversed(active) if are_one(other, piece)), None):
+            scores = {other: value for other in active if (value := score(other, piece)) >= 0}
+            if scores:
+                owner = max(scores, key=scores.__getitem__)
                 owner.absorb(piece)
                 for dependent, correlation in list(piece.dependents.items()):
                     dependent.dependents[owner] = correlation

@@ -62,7 +62,12 @@ def paint(view: View, also: int) -> None:
             mask = view.masks[scale.painted]
             is_steady = mask.start <= 0 and mask.stop >= view.length
             first, count = _shape(mask, scale.size, is_steady, view.profile)
-            _add(cells_at(view.length, scale), view.length, mask, is_steady, first, count, view.profile)
+            cells = cells_at(view.length, scale)
+            if is_steady:
+                for i in range(count):
+                    cells[4][2, (first + i) % scale.size] += view.profile[0, i]
+            else:
+                _add(cells, view.length, mask, first, count, view.profile)
             scale.painted += 1
 
 
@@ -102,30 +107,41 @@ def _shape(mask: Any, size: int, is_steady: bool, out: Array) -> tuple[int, int]
 
 
 @routine
-def _add(cells: Cells, length: int, mask: Any, is_steady: bool, first: int, count: int, shape: Array) -> None:
-    """Add the rows of `_shape` to each frame that a mask touches."""
-    _, painted, is_masked, _, spectra = cells
-    size = painted.shape[1]
-    if is_steady:
-        for i in range(count):
-            spectra[2, (first + i) % size] += shape[0, i]
-        return
-    hop, at = size // 2, np.uint64(first % size)
-    wraps = np.uint64(min(size - first % size, count))
-    for frame in range(max(int(mask.start / hop) - 2, 0), min(int(mask.stop / hop) + 3, len(painted))):
+def _add(cells: Cells, length: int, mask: Any, first: int, count: int, shape: Array) -> None:
+    """Add the rows of `_shape` to each frame that a mask touches. Frames that lie within it share a row."""
+    _, painted, rows, _, _ = cells
+    size, hop, shared = painted.shape[1], painted.shape[1] // 2, -1
+    at, wraps = np.uint64(first % size), np.uint64(min(size - first % size, count))
+    early, late = max(int(mask.start / hop) - 2, 0), min(int(mask.stop / hop) + 3, len(rows))
+    inside = early + 4, late - 5
+    for frame in range(min(late, len(rows) - 1), early - 1, -1):
+        if not inside[0] < frame < inside[1] and 0 <= rows[frame] < frame:
+            _give_row(painted, rows, frame)
+    for frame in range(early, late):
+        if 0 <= rows[frame] < frame or (rows[frame] < 0 <= shared and frame < inside[1]):
+            rows[frame], shared = max(rows[frame], shared), shared if rows[frame] < 0 else -1
+            continue
         begins = max(min(frame * hop - size // 4, length - size), 0)
         before, after = (mask.start - begins) / size, (mask.stop - begins) / size
         if after <= 0 or before >= 1:
             continue
-        row, share, clicks = np.uint64(frame), np.float32(1), np.float32(0)
-        if before > 0 or after < 1:
-            share = np.float32(_window_share(after) - _window_share(before))
-            clicks = np.float32(min(8 * float(share), 1.0))
-        if not is_masked[row]:
-            is_masked[row] = True
-            for b in range(np.uint64(size)):
-                painted[row, b] = 0
+        row, share = np.uint64(frame), np.float32(_window_share(after) - _window_share(before))
+        clicks = np.float32(min(8 * share, 1.0) if before > 0 or after < 1 else 0.0)
+        shared = frame if rows[frame] < 0 and frame >= inside[0] else -1
+        for b in range(np.uint64(size if rows[frame] < 0 else 0)):
+            painted[row, b] = 0
+        rows[frame] = frame
         for i in range(wraps):
             painted[row, at + i] += share * shape[0, i] + clicks * shape[1, i]
         for i in range(wraps, np.uint64(count)):
             painted[row, i - wraps] += share * shape[0, i] + clicks * shape[1, i]
+
+
+@routine
+def _give_row(painted: Array, rows: Array, first: int) -> None:
+    """Give a frame, and those after it that share its row, a copy of that."""
+    old, frame = rows[first], first
+    for b in range(np.uint64(painted.shape[1])):
+        painted[np.uint64(first), b] = painted[np.uint64(old), b]
+    while frame < len(rows) and rows[frame] == old:
+        rows[frame], frame = first, frame + 1

@@ -6,12 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from rfsense.core.types import Array
-from rfsense.spectrum.scanning.settings import PLAIN
+from rfsense.spectrum.scanning.settings import MESSAGE, PLAIN
 
 #: A spectrum is kept as the frequencies under which these shares of its power lie.
 SHARES = np.linspace(0, 1, 21)
 #: A part with less than this share of the energy does not widen the band of the whole.
 _SCRAP = 0.1
+#: A constant envelope has less than this share of a Gaussian signal's variance.
+CONSTANT = 0.35
 
 
 class Picture(NamedTuple):
@@ -103,6 +105,16 @@ class Piece:
         return self.on / self.pulses * self.bandwidth < PLAIN
 
     @property
+    def is_constant(self) -> bool:
+        """Whether its envelope is constant, as that of frequency modulation is, and no part of a signal's."""
+        return self.swing < CONSTANT and self.longest * self.width > MESSAGE
+
+    @property
+    def may_gather(self) -> bool:
+        """Whether all of its power may for a time lie in any one part of its band."""
+        return self.is_restless or self.swing < CONSTANT
+
+    @property
     def occupied(self) -> tuple[float, float]:
         """The band that holds 90% of its power."""
         return float(self.quantiles[1]), float(self.quantiles[-2])
@@ -126,7 +138,11 @@ class Piece:
         self.quantiles = np.interp(SHARES, below, knots)
         common = max(-time_gap(self, other), 0)
         inside = common / min(self.length, other.length)
-        if inside > 0.5 and band_gap(self, other) < 0:  # parts of the same pulses
+        major = other if share > 0.5 else self
+        is_scrap = inside > 0.5 and min(share, 1 - share) < _SCRAP**2
+        if is_scrap:
+            self.on, self.pulses, self.longest = major.on, major.pulses, major.longest
+        elif inside > 0.5 and band_gap(self, other) < 0:  # parts of the same pulses
             self.on = max(self.on, other.on, (self.on + other.on) * (1 - inside))
             self.pulses = max(self.pulses, other.pulses)
         else:
@@ -139,20 +155,23 @@ class Piece:
             or (other.is_restless and share > _SCRAP)
             or (inside < 0.5 and band_gap(self, other) > 0 and 1 / 3 < self.power / other.power < 3)
         )
-        first = self if self.start <= other.start else other
-        last = self if self.stop >= other.stop else other
+        first = major if is_scrap else self if self.start <= other.start else other
+        last = major if is_scrap else self if self.stop >= other.stop else other
         self.is_open = (first.is_open[0], last.is_open[1])
         self.start, self.stop = first.start, last.stop
         self.on = min(self.on, self.length)
-        if inside > 0.5 and share > 1 - _SCRAP:
-            self.low, self.high = other.low + turn, other.high + turn
-        elif inside < 0.5 or share > _SCRAP:
-            self.low, self.high = min(self.low, other.low + turn), max(self.high, other.high + turn)
-        self.longest = self.length if self.pulses == 1 else max(self.longest, other.longest)
+        # The minor part widens the band only as far as it holds a share of the power.
+        (low, high), shift = self.occupied, turn * (major is other)
+        self.low, self.high = (
+            max(min(self.low, other.low + turn), min(major.low + shift, low - (high - low) * _SCRAP)),
+            min(max(self.high, other.high + turn), max(major.high + shift, high + (high - low) * _SCRAP)),
+        )
+        self.longest = self.length if self.pulses == 1 else max(self.longest, other.longest * (not is_scrap))
         self.bandwidth += share * (other.bandwidth - self.bandwidth)
         if inside > 0.5 and share > _SCRAP and not self.period:
             self.bandwidth = max(self.bandwidth, self.occupied[1] - self.occupied[0])
         self.blur += share * (other.blur - self.blur)
+        self.swing += share * (other.swing - self.swing)
         self.noise += share * (other.noise - self.noise)
         self.energy += other.energy
         self.period, self.ramp = self.period or other.period, max(self.ramp, other.ramp)

@@ -15,15 +15,13 @@ from rfsense.spectrum.scanning.transform import TILE
 
 #: Each scale's frames are this many times as long as those of the one before.
 STEP = 4
-#: What kernels take of a spectrogram: its cells; the mask's cells, and which frames have any; each frame's
-#: gain; and the spectra of the noise that follows the gain, the noise that does not, and the steady masks.
+#: What kernels take of a spectrogram: its cells; the masks' cells, and the row of those that holds each frame's,
+#: or -1; each frame's gain; and the spectra of the noise that follows the gain, of the noise that does not, and of
+#: the steady masks.
 Cells = tuple[Array, Array, Array, Array, Array]
 #: Where the arrays of a scale's `Cells` lie, with the flags of its computed tiles; and the masks painted on it.
 SCALE = np.dtype(
-    [
-        (name, np.int64)
-        for name in ("size", "power", "mask", "is_masked", "gain", "spectra", "done", "painted")
-    ]
+    [(name, np.int64) for name in ("size", "power", "mask", "rows", "gain", "spectra", "done", "painted")]
 )
 #: The places of `View.state`: the number of masks, and the frame length and frames that were missing.
 MASKS, WANTED = 0, 1
@@ -145,7 +143,7 @@ def cells_at(length: int, scale: np.void) -> Cells:
     return (
         array_at(scale["power"], (frames, size), np.float32),
         array_at(scale["mask"], (frames, size), np.float32),
-        array_at(scale["is_masked"], (frames,), np.bool_),
+        array_at(scale["rows"], (frames,), np.int32),
         array_at(scale["gain"], (frames,), np.float32),
         array_at(scale["spectra"], (3, size), np.float32),
     )
@@ -174,22 +172,21 @@ def sum_frames(view: View, size: int, frames: tuple[int, int], bins: tuple[int, 
     Cells whose mask exceeds `limit` are left out; elsewhere the mask counts as background.
     """
     (first, stop), (low, high) = frames, bins
-    power, mask, is_masked, gain, spectra = cells_of(view, size, first, stop)
+    power, mask, rows, gain, spectra = cells_of(view, size, first, stop)
     out, most, begin = view.profile, np.float32(limit), low
     while begin < high:  # twice, if the band runs over the edge
         at = begin % size
         columns = np.uint64(at), np.uint64(min(at + high - begin, size))
         level = background = used = np.float32(-1)
+        row = np.int32(-1)
         for frame in range(np.uint64(first), np.uint64(stop)):
-            has_mask = is_masked[frame]
-            if has_mask or gain[frame] != level:
-                background = used = np.float32(0)
+            if rows[frame] != row or gain[frame] != level:
+                row, level, background, used = rows[frame], gain[frame], np.float32(0), np.float32(0)
                 for b in range(*columns):
-                    masked = spectra[2, b] + (mask[frame, b] if has_mask else np.float32(0))
+                    masked = spectra[2, b] + (mask[np.uint64(row), b] if row >= 0 else np.float32(0))
                     out[3, b] = weight = np.float32(masked <= most)
-                    background += weight * (max(gain[frame] * spectra[0, b], spectra[1, b]) + masked)
+                    background += weight * (max(level * spectra[0, b], spectra[1, b]) + masked)
                     used += weight
-                level = np.float32(-1) if has_mask else gain[frame]
             total, step = np.float32(0), frame - np.uint64(first)
             for b in range(*columns):
                 total += out[3, b] * power[frame, b]
@@ -206,7 +203,7 @@ def sum_frames(view: View, size: int, frames: tuple[int, int], bins: tuple[int, 
 def sum_bins(view: View, size: int, frames: tuple[int, int], bins: tuple[int, int], limit: float) -> None:
     """Fill the profile as `sum_frames` does, but for each bin over a span."""
     (first, stop), (low, high) = frames, bins
-    power, mask, is_masked, gain, spectra = cells_of(view, size, first, stop)
+    power, mask, rows, gain, spectra = cells_of(view, size, first, stop)
     out, most, begin = view.profile, np.float32(limit), low
     for i in range(np.uint64(high - low)):
         out[0, i] = out[1, i] = out[2, i] = 0
@@ -214,10 +211,10 @@ def sum_bins(view: View, size: int, frames: tuple[int, int], bins: tuple[int, in
         at = begin % size
         column, offset, count = np.uint64(at), np.uint64(begin - low), np.uint64(min(high - begin, size - at))
         for frame in range(np.uint64(first), np.uint64(stop)):
-            level, has_mask = gain[frame], is_masked[frame]
+            level, row = gain[frame], rows[frame]
             for i in range(count):
                 b = column + i
-                masked = spectra[2, b] + (mask[frame, b] if has_mask else np.float32(0))
+                masked = spectra[2, b] + (mask[np.uint64(row), b] if row >= 0 else np.float32(0))
                 weight = np.float32(masked <= most)
                 out[0, offset + i] += weight * power[frame, b]
                 out[1, offset + i] += weight * (max(level * spectra[0, b], spectra[1, b]) + masked)

@@ -3,16 +3,15 @@
 import math
 from collections.abc import Callable, Iterator
 
-from rfsense.spectrum.scanning.conditioning import CLICK_SAMPLES
-from rfsense.spectrum.scanning.cusum import OFF, RESUMED
+from rfsense.spectrum.scanning.cusum import OFF
 from rfsense.spectrum.scanning.pieces import Piece, band_gap, distance
-from rfsense.spectrum.scanning.settings import KEYING_GAP, PLAIN, Settings
+from rfsense.spectrum.scanning.settings import KEYING_GAP, MESSAGE, Settings
 from rfsense.spectrum.scanning.trains import LEAST_PULSES
 
 #: Widths or lengths within this factor of each other are alike.
 ALIKE = 4
-#: A part with less than the inverse of this share of the power lies outside the 90% band anyway.
-_OCCUPIED = 10
+#: The decibels by which a transmission may change: in its band without a break, as it hops, and over a gap.
+_UNBROKEN, _HOP, _RESUMED = 30.0, 5.0, 9.0
 
 
 def neighbours(pieces: list[Piece], reach: Callable[[Piece], float]) -> Iterator[tuple[Piece, Piece]]:
@@ -42,16 +41,19 @@ def are_simultaneous(a: Piece, b: Piece) -> bool:
     return max(abs(a.start - b.start), abs(a.stop - b.stop)) < margin and not any(a.is_open + b.is_open)
 
 
-def is_same_band(a: Piece, b: Piece, factor: float) -> bool:
-    """Whether two bands overlap well, and their widths are within `factor` of each other."""
-    return band_gap(a, b) < -min(a.width, b.width) / ALIKE and _is_within(a.width / b.width, factor)
+def decibels(ratio: float) -> float:
+    """A ratio of powers in decibels."""
+    return 10 * math.log10(ratio)
 
 
-def _are_aligned(a: Piece, b: Piece) -> bool:
-    """Whether two bands overlap as one signal's do: they are alike, or the narrower is central."""
-    narrow, wide = (a, b) if a.width < b.width else (b, a)
-    is_central = distance(a.centre, b.centre) < wide.width / 10
-    return band_gap(a, b) < 0 and (is_central or wide.width < ALIKE * narrow.width or wide.is_restless)
+def are_concentric(a: Piece, b: Piece) -> bool:
+    """Whether the narrower of two bands lies in the middle of the other."""
+    return distance(a.centre, b.centre) < max(a.width, b.width) / 10
+
+
+def are_like_pulses(a: Piece, b: Piece) -> bool:
+    """Whether the longest pulses of two pieces could be those of one code."""
+    return OFF < a.longest / b.longest < 1 / OFF
 
 
 def dependence(a: Piece, b: Piece) -> float:
@@ -63,149 +65,78 @@ def longest_gap(piece: Piece, settings: Settings) -> float:
     """The longest silence after a piece that may still be part of its transmission."""
     if settings.bridge is not None:
         return max(settings.bridge, ALIKE * piece.period)
-    is_keyed = piece.pulses >= LEAST_PULSES and piece.on / piece.pulses * piece.bandwidth < ALIKE * PLAIN
+    is_keyed = piece.pulses >= LEAST_PULSES and piece.on / piece.pulses * piece.bandwidth < MESSAGE
     rhythm = settings.keying(ALIKE * piece.length / piece.pulses) if is_keyed else 0
     gap = settings.longest_gap(piece.bandwidth, piece.on / piece.pulses)
     return min(max(gap, rhythm, ALIKE * max(piece.period, piece.ramp)), settings.longest_wait)
 
 
-def are_parts(a: Piece, b: Piece) -> bool:
-    """Whether two pieces, one during the other, are parts of one signal's spectrum."""
-    short, long = (a, b) if a.length < b.length else (b, a)
-    if not is_during(short, long):
-        return False
-    if dependence(a, b) < 0 and not _is_on_carrier(short, long):
-        return _take_turns(short, long)
+def allowance(a: Piece, b: Piece, settings: Settings) -> float:
+    """By how many more decibels the level of `b` could differ from that of `a`, and `b` still carry it on.
+
+    An unbroken signal may change much, and one that resumes after a gap little. A change of band uses up as much
+    of that as a change of level. The result is negative if `b`, which starts later, is another transmission.
+    """
+    gap, change = b.start - a.stop, abs(decibels(a.power / b.power))
+    if gap > settings.longest_wait + slack(a, b):
+        return -math.inf
+    mismatch, apart = _mismatch(a, b), band_gap(a, b)
     if a.is_background or b.is_background:
-        return _is_plateau_again(a, b)
-    if are_simultaneous(a, b):
-        return _share_a_band(a, b)
-    is_as_long = is_during(long, short) and a.is_open == b.is_open
-    return (is_as_long and _are_aligned(a, b) and _are_within(a, b, 1 / OFF)) or _is_leftover(short, long)
-
-
-def _is_on_carrier(short: Piece, long: Piece) -> bool:
-    return all(long.is_open) and not any(short.is_open)
-
-
-def _take_turns(short: Piece, long: Piece) -> bool:
-    """Whether two pieces with opposite envelopes are the tones of one signal."""
-    is_near = band_gap(short, long) < max(short.width, long.width)
-    return _are_within(short, long, 1 / OFF) and (
-        is_near or long.pulses > 1 or short.length > 0.75 * long.length
-    )
-
-
-def _is_plateau_again(a: Piece, b: Piece) -> bool:
-    """Whether a piece is the edge of a signal that is in the floor, or that signal where it was seen to stop."""
-    is_edge = (
-        band_gap(a, b) < max(a.width, b.width) / 50 and all(a.is_open + b.is_open) and min(a.snr, b.snr) < 2
-    )
-    return is_edge or (is_same_band(a, b, 1.5) and _are_within(a, b, 1 / RESUMED))
-
-
-def _share_a_band(a: Piece, b: Piece) -> bool:
-    """Whether two simultaneous pieces are a carrier and its sidebands, or one band with a notch in it."""
+        return 1 - mismatch if gap == 0 else -math.inf
+    if a.period and b.period and (abs(a.period / b.period - 1) < 0.01 or min(a.width, b.width) > 0.8):
+        return _UNBROKEN * (
+            1 - mismatch
+        )  # one train of which some pulses were missed, or more of the same clicks
     narrow, wide = (a, b) if a.width < b.width else (b, a)
-    apart = band_gap(a, b)
-    is_apart_within = apart <= -narrow.width / 2 and narrow.power > wide.power and not _are_aligned(a, b)
-    if not is_apart_within and apart < (wide.width / ALIKE if _are_within(a, b, 1 / OFF) else 0):
-        return True
-    is_distortion = (a.is_clipped or b.is_clipped) and apart > wide.width
-    return dependence(a, b) > 0 and _are_within(a, b, 2 if is_distortion else _OCCUPIED)
-
-
-def _is_leftover(short: Piece, long: Piece) -> bool:
-    """Whether a piece is what the mask of a signal did not cover: a moment when its power gathers in one place."""
-    is_moment = short.longest * long.width < KEYING_GAP * PLAIN or short.width > long.width / ALIKE
-    may_gather = long.is_restless or long.pulses > 1 or not _is_on_carrier(short, long)
-    if not (is_moment or (may_gather and (short.is_plain or short.pulses > 1))):
-        return False
-    is_inside = band_gap(short, long) < short.is_plain * long.width / 10 and short.width < 1.5 * long.width
-    is_minor = short.energy < long.energy and short.longest < ALIKE * long.longest
-    return is_inside and is_minor and short.power < (1 / RESUMED if short.is_plain else 2) * long.power
-
-
-def is_continued(a: Piece, b: Piece) -> bool:
-    """Whether `b` is the rest of `a`, beyond the edge of a window."""
-    is_alike = _is_within(a.width / b.width, ALIKE) and _are_within(a, b, 1 / OFF)
-    return a.stop == b.start and is_alike and band_gap(a, b) < -min(a.width, b.width) / 2
-
-
-def are_successive(a: Piece, b: Piece, settings: Settings) -> bool:
-    """Whether `b`, which starts later, carries on the transmission of `a`."""
-    if a.is_background or b.is_background:
-        return a.stop == b.start and is_same_band(a, b, ALIKE)
-    if _goes_on(a, b) or _changes(a, b, settings) or _resumes_train(a, b, settings):
-        return True
-    are_like_pulses = _is_within(a.longest / b.longest, 1 / OFF)
-    if (
-        b.stop <= a.stop
-        or not _are_within(a, b, 1 / RESUMED)
-        or ((a.period or b.period) and not are_like_pulses)
-    ):
-        return False
-    # The band of a short pulse is far wider than that of a long one from the same transmitter.
-    if not is_same_band(a, b, ALIKE**2 if a.is_plain or b.is_plain else ALIKE):
-        return _hops(a, b)
-    gap, limits = b.start - a.stop, (longest_gap(a, settings), longest_gap(b, settings))
-    if settings.bridge is None and _is_packet(a) and _is_packet(b):
-        return gap <= min(limits) / 3
-    is_keyed = max(a.pulses, b.pulses) >= LEAST_PULSES and are_like_pulses
-    return gap <= (limits[a.pulses < b.pulses] if is_keyed else min(limits)) + a.blur + b.blur
-
-
-def _goes_on(a: Piece, b: Piece) -> bool:
-    """Whether the edge between two pieces is a window's, or one that no window saw, and so no edge."""
-    is_touching = band_gap(a, b) < min(a.width, b.width) / ALIKE and _are_within(a, b, 1 / RESUMED)
-    if a.stop == b.start and (is_touching or is_same_band(a, b, ALIKE)):
-        return True
-    is_unseen = (b.is_open[0] and a.start < b.start) or (a.is_open[1] and a.stop < b.stop)
-    return is_unseen and b.start <= a.stop and _are_aligned(a, b) and _are_within(a, b, 1 / OFF)
-
-
-def _changes(a: Piece, b: Piece, settings: Settings) -> bool:
-    """Whether one unbroken signal changes its level in its band, or its width about its centre, as FM does."""
-    if a.on <= a.length / 2 or b.on <= b.length / 2:
-        return False
-    gap, fade = b.start - a.stop, ALIKE * max(a.ramp, b.ramp) * (settings.bridge is None)
-    if (
-        is_same_band(a, b, 2)
-        and _are_within(a, b, OFF**-2)
-        and gap <= min(slack(a, b) + fade, settings.longest_wait)
-    ):
-        return True
-    is_concentric = distance(a.centre, b.centre) < max(a.width, b.width) / 10 and not (a.is_tone or b.is_tone)
-    return is_concentric and gap <= slack(a, b) and _are_within(a, b, 2)
-
-
-def _resumes_train(a: Piece, b: Piece, settings: Settings) -> bool:
-    """Whether two trains are one, of which some pulses were missed."""
-    if not (a.period and b.period and is_same_band(a, b, ALIKE)):
-        return False
-    is_alike = _is_within(a.period / b.period, 1.01) or max(a.longest, b.longest) < CLICK_SAMPLES
-    return is_alike and b.start - a.stop <= settings.longest_wait
-
-
-def _hops(a: Piece, b: Piece) -> bool:
-    """Whether the same power goes on at once, close by: a hop, or the next stretch of a sweep."""
-    apart = band_gap(a, b)
-    is_sweep = (
-        apart < min(a.width, b.width) / ALIKE and min(a.length * a.width, b.length * b.width) < 2 * KEYING_GAP
+    is_within = (
+        gap < 0
+        and wide.is_constant
+        and not all(narrow.is_open)
+        and distance(a.centre, b.centre) < wide.width / 2
     )
-    overlap = min(a.length, b.length) / 2 * is_sweep
-    is_close = apart < KEYING_GAP / min(a.longest, b.longest) and _are_within(a, b, 3)
-    return is_close and -overlap - slack(a, b) <= b.start - a.stop <= slack(a, b)
+    allowed = _HOP if is_within else -math.inf
+    may_change = wide.width < ALIKE**2 * narrow.width or wide.may_gather or are_concentric(a, b)
+    if may_change and _is_unbroken(a, b, settings):
+        is_hop = apart < KEYING_GAP / min(a.longest, b.longest)
+        allowed = max(allowed, _UNBROKEN - _UNBROKEN * mismatch**2, _HOP if is_hop else -math.inf)
+        if gap == 0 and apart < min(a.width, b.width) / ALIKE:  # the edge is a window's
+            allowed = max(allowed, _RESUMED)
+    if a.stop < b.stop and gap <= _longest_pause(a, b, settings):
+        allowed = max(allowed, _RESUMED * (1 - mismatch**4))
+    return allowed - change
+
+
+def _mismatch(a: Piece, b: Piece) -> float:
+    """How unlike two bands are: 1 if their widths differ `ALIKE` times, or they are a width apart."""
+    widths = abs(math.log(a.width / b.width, ALIKE))
+    if a.is_plain or b.is_plain:  # the band of a short pulse is wider than that of a long one
+        widths /= 2
+    return math.hypot(widths, 2 * distance(a.centre, b.centre) / (a.width + b.width))
+
+
+def _is_unbroken(a: Piece, b: Piece, settings: Settings) -> bool:
+    """Whether one piece takes over as the other ends, or fades, or where no window saw an edge."""
+    gap, margin = b.start - a.stop, slack(a, b)
+    if gap <= 0 and ((b.is_open[0] and a.start < b.start) or (a.is_open[1] and a.stop < b.stop)):
+        return True
+    is_sweep = min(a.length * a.width, b.length * b.width) < 2 * KEYING_GAP
+    fade = ALIKE * max(a.ramp, b.ramp) * (settings.bridge is None)
+    return (
+        -margin - min(a.length, b.length) / 2 * is_sweep <= gap <= min(margin + fade, settings.longest_wait)
+    )
+
+
+def _longest_pause(a: Piece, b: Piece, settings: Settings) -> float:
+    """The longest gap between two pieces of one band."""
+    if (a.period or b.period) and not are_like_pulses(a, b):
+        return -math.inf
+    limits = longest_gap(a, settings), longest_gap(b, settings)
+    if settings.bridge is None and _is_packet(a) and _is_packet(b):
+        return min(limits) / 3
+    is_keyed = max(a.pulses, b.pulses) >= LEAST_PULSES and are_like_pulses(a, b)
+    return (limits[a.pulses < b.pulses] if is_keyed else min(limits)) + a.blur + b.blur
 
 
 def _is_packet(piece: Piece) -> bool:
     """Whether its pulses are whole messages, and clear enough that a gap in one would not be the noise's doing."""
-    return piece.on / piece.pulses * piece.bandwidth > ALIKE * PLAIN and piece.snr > 10
-
-
-def _are_within(a: Piece, b: Piece, factor: float) -> bool:
-    return _is_within(a.power / b.power, factor)
-
-
-def _is_within(ratio: float, factor: float) -> bool:
-    return 1 / factor < ratio < factor
+    return piece.on / piece.pulses * piece.bandwidth > MESSAGE and piece.snr > 10

@@ -109,16 +109,16 @@ def _add(first: Place, second: Place, out: Place) -> None:
 @inline
 def _whiten(cells: Cells, frame: int, low: int, high: int, out: Array) -> None:
     """Two frames' power over the noise and the masks in them, in the vectors that hold bins `low` to `high`."""
-    power, mask, is_masked, gain, spectra = cells
+    power, mask, rows, gain, spectra = cells
     size, b = power.shape[1], low - low % LANES
-    has_upper, has_lower = is_masked[frame], is_masked[frame + 1]
+    upper, lower = rows[frame], rows[frame + 1]
     while b < high:
         at = frame * size + b
         _background((gain, frame, spectra, b, size, out, b))
-        if has_upper:
-            _add_mask((mask, at, out, b))
-        if has_lower:
-            _add_mask((mask, at + size, out, b))
+        if upper >= 0:
+            _add_mask((mask, upper * size + b, out, b))
+        if lower >= 0:
+            _add_mask((mask, lower * size + b, out, b))
         _divide((power, at, size, out, b))
         prefetch((power, at + 4 * size))
         prefetch((power, at + 5 * size))

@@ -13,6 +13,8 @@ from rfsense.spectrum.scanning.conditioning import CLICK_SAMPLES
 KEYING_GAP = 60
 #: A pulse whose length times its bandwidth is under this is plain: too simple to carry a message.
 PLAIN = 32
+#: Over this, it is long enough to be a message of its own.
+MESSAGE = 4 * PLAIN
 #: A gap of so many plain pulses is keying too.
 _PULSE_GAP = 10
 #: The pulse codes of sensors and remote controls leave no longer gap within a packet.

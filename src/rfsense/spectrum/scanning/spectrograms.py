@@ -76,7 +76,7 @@ class Spectrogram:
         spectra[:2] = noise.spectra(self.size)
         mask = self._workspace.array(("mask", self.size), self.frames, self.size, is_sparse=True)
         gain = np.ascontiguousarray(noise.frame_gain(self.hop, self.frames), np.float32)
-        self.cells = self._power, mask, np.zeros(self.frames, bool), gain, spectra
+        self.cells = self._power, mask, np.full(self.frames, -1, np.int32), gain, spectra
         return self.size, *(array.ctypes.data for array in (*self.cells, self._done)), 0
 
     def frames_of(self, start: float, stop: float) -> tuple[int, int]:
