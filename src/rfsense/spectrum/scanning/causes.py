@@ -17,7 +17,7 @@ from rfsense.spectrum.scanning.relations import (
     is_during,
     slack,
 )
-from rfsense.spectrum.scanning.settings import PLAIN
+from rfsense.spectrum.scanning.settings import MESSAGE, PLAIN
 
 #: The decibels under a transmitter at which it may leave something: within its band; at the edge of that; anywhere,
 #: if the receiver clips; anywhere, if its power moves about; at its image or a harmonic; and anywhere at all.
@@ -48,8 +48,11 @@ def surplus(child: Piece, parent: Piece, is_real: bool) -> float:
     if _is_across_train(child, parent):  # it may be more of the train's pulses, too faint to show singly
         return -math.inf if all(child.is_open) else ratio - max(demand, _EDGE - _spikiness(child))
     if not is_during(child, parent):
-        is_tail = band_gap(child, parent) < parent.width / ALIKE and child.length < ALIKE * parent.length
-        return ratio - _OUTLASTS - max(demand, 0) if is_tail and not all(child.is_open) else -math.inf
+        is_near = (
+            band_gap(child, parent) < parent.width / ALIKE or time_gap(child, parent) < -child.length / ALIKE
+        )
+        is_tail = is_near and child.length < ALIKE * parent.length and not all(child.is_open)
+        return ratio - _OUTLASTS - max(demand, 0) if is_tail else -math.inf
     correlation = dependence(child, parent)
     # Further away, a weak signal that sinks when a strong one is on shows only the receiver's gain giving way.
     if correlation > 0 or (correlation < 0 and (ratio < _EDGE or band_gap(child, parent) < parent.width)):
@@ -92,14 +95,15 @@ def _demand(child: Piece, parent: Piece, is_real: bool) -> float:
     is_whole = child.is_constant and (child.width > parent.width / ALIKE or not timing)
     own = message + (_CONSTANT - timing if is_whole else min(faint, -timing))
     # A moment of a signal may reach out of its band, and clicks are wide for being brief.
-    is_moment = child.is_plain or (parent.may_gather and child.longest < _SMALL * parent.length)
+    is_slight = parent.may_gather or child.longest * child.width < MESSAGE
+    is_moment = child.is_plain or (is_slight and child.longest < _SMALL * parent.length)
     brevity = math.inf if timing > _SHARED_EDGE else PLAIN * max(child.swing, 1) ** 2 / child.longest
     unit = max(parent.width, min(child.width, brevity))
     reach = -0.75 * min(child.width, unit) if is_moment else max(child.width - unit, 0) / 2
     beyond = max(offset + reach - parent.width / 2, 0) / unit
     if beyond:
         # Its mask holds the parent's steady skirts, so what comes and goes beside them must fall faster.
-        slope = 2 if is_moment or timing or band_gap(child, parent) < 0 else 3
+        slope = 2 if is_moment or timing or band_gap(child, parent) < 0 else 4
         demands = [min(_EDGE + slope * decibels(1 + 3 * beyond), _ANYWHERE) + own]
     else:
         demands = [_INSIDE + max(decibels(parent.width / child.width), 0) + own]
@@ -109,7 +113,7 @@ def _demand(child: Piece, parent: Piece, is_real: bool) -> float:
     if child.width > 2 * parent.width and distance(parent.centre, 0) > _SMALL * parent.width:
         demands.append(_UNEVEN * offset / child.width + (_CONSTANT if is_whole else faint))
     if parent.is_restless:
-        demands.append(_RESTLESS + message + _CONSTANT * child.is_constant - timing / 3)
+        demands.append(_RESTLESS + (_CONSTANT if child.is_constant else message) - timing / 3)
     is_lasting = child.length > parent.length / ALIKE or child.snr < 1
     if is_lasting and any(_is_at(child, parent, factor) for factor in _HARMONICS + (-1,) * (not is_real)):
         demands.append(_IMAGE - timing / 3)

@@ -122,7 +122,9 @@ def _is_unbroken(a: Piece, b: Piece, settings: Settings) -> bool:
     is_sweep = min(a.length * a.width, b.length * b.width) < 2 * KEYING_GAP
     fade = ALIKE * max(a.ramp, b.ramp) * (settings.bridge is None)
     return (
-        -margin - min(a.length, b.length) / 2 * is_sweep <= gap <= min(margin + fade, settings.longest_wait)
+        -margin - 0.75 * min(a.length, b.length) * is_sweep
+        <= gap
+        <= min(margin + fade, settings.longest_wait)
     )
 
 
