@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy.ndimage import gaussian_filter1d
 
 from rfsense.signals import complex_noise
 from rfsense.signals.modulation import describe
@@ -99,3 +100,12 @@ def test_packets_with_a_pause_between_them_are_not_on_off_keying():
 @pytest.mark.parametrize("samples", [np.zeros(1000), np.ones(1), np.ones(0)])
 def test_silence_and_scraps_have_no_name(samples):
     assert describe(samples, 0.1, 100)[:2] == (None, None)
+
+
+@pytest.mark.parametrize("echo", [0, 0.3j])
+@pytest.mark.parametrize(("levels", "index", "bt"), [(2, 0.5, 0.3), (2, 0.32, 0.5), (4, 1, 9), (2, 8, 9)])
+def test_smooth_and_wide_fsk_is_named_behind_an_echo_too(levels, index, bt, echo):
+    rng = np.random.default_rng(0)
+    steps = np.repeat(rng.integers(levels, size=1000) - (levels - 1) / 2, 30)
+    clean = np.exp(2j * np.pi * np.cumsum(gaussian_filter1d(steps, 4 / bt) * index / 30))
+    assert named(clean + echo * np.roll(clean, 15), 1000, rng) == ("fsk", pytest.approx(1 / 30, rel=0.01))

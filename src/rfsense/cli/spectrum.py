@@ -112,12 +112,12 @@ def scan(
     if csv:
         check_output(csv, inputs, EVENT_TABLE)
     opener, is_alone = Opener(rate, frequency, format, var), len(files) == 1 and not scheduler
-
-    def prints_live(file: str) -> bool:
-        return (events and is_alone) or (is_stream(file) and (events or not as_json))
+    streamed: set[str | None] = set()
 
     def scan_here(file: Any, threads: int | None) -> ScanResult:
-        recording, live = open_live(file, opener), prints_live(file)
+        recording = open_live(file, opener)
+        if live := events or (recording.samples is None and not as_json):
+            streamed.add(recording.source)
         _check_writable(recording, annotate, extract)
         result = spectrum.scan(
             recording,
@@ -155,7 +155,7 @@ def scan(
         return result
 
     def show(result: ScanResult) -> None:
-        if events or prints_live(result.source or ""):
+        if events or result.source in streamed:
             tell(f"{result.source}: {result.duration_s:.6g} s scanned; {_asides(result)}")
         else:
             show_result(result)

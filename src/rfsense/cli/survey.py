@@ -117,9 +117,10 @@ def survey(
             raise typer.Exit(BAD_INPUT)
 
     identify = partial(emitters.identify, emitters.load_model(model), jobs=1) if model else None
-    is_live = len(files) == 1 and is_stream(files[0])
+    is_piped = len(files) == 1 and is_stream(files[0])
     with naming(files[0]):
-        stream = open_live(files[0], Opener(rate, frequency, format, var)) if is_live else None
+        stream = open_live(files[0], Opener(rate, frequency, format, var)) if is_piped else None
+    is_live = stream is not None and stream.samples is None
     result = spectrum.survey(
         stream or files,
         rate,

@@ -25,8 +25,10 @@ _FLAT_KURTOSIS, _GAUSSIAN_KURTOSIS = 1.4, 1.75
 _ANGLE_SHARE = 0.125
 #: Edges are timed in the widest band that leaves them this SNR.
 _EDGE_SNR = 50
-#: Subcarriers must lower the kurtosis of the bins by this many standard errors of independent cells.
-_SUBCARRIER_SIGMAS = 3.5
+#: A wider filter that lets in more power than this, against the usual one, has met a neighbour.
+_MOST_SKIRTS = 1.12
+#: Subcarriers must lower the kurtosis of the bins by this many standard errors, within so many cells.
+_SUBCARRIER_SIGMAS, _MOST_CELLS = 3.5, 1 << 14
 
 
 class Description(NamedTuple):
@@ -71,8 +73,7 @@ def describe(samples: Array, width: float, snr: float) -> Description:
     if kurtosis < _FLAT_KURTOSIS and (swept := _chirp(x, width)) is not None:
         return swept
     if kurtosis < _FLAT_KURTOSIS and _amplitude_share(x, band, noise_ratio) < _ANGLE_SHARE:
-        wider = min(width * snr / _EDGE_SNR, 2 * band, 1)
-        return _angle_modulated(_filtered(samples, wider) if wider > band else x, width, noise_ratio)
+        return _angle_modulated(_widened(samples, x, width, snr, 2 * band), width, noise_ratio)
     if kurtosis > _GAUSSIAN_KURTOSIS and (multiplexed := _ofdm(x, width)) is not None:
         return multiplexed
     if _line_power(x) < 0.25:
@@ -99,6 +100,19 @@ def _filtered(x: Array, band: float) -> Array:
     size = fft.next_fast_len(len(x) + round(4 / band))
     gain = np.clip(5.5 - 10 * np.abs(fft.fftfreq(size)) / band, 0, 1).astype(np.float32)
     return np.asarray(fft.ifft(fft.fft(x, size) * gain)[: len(x)])
+
+
+def _widened(samples: Array, narrow: Array, width: float, snr: float, widest: float) -> Array:
+    """The burst with sharper edges than `narrow` has, as far as the noise and its neighbours allow."""
+    band = min(width * snr / _EDGE_SNR, widest, 1)
+    if band > _FILTER_WIDTHS * width:
+        power, distance = np.abs(fft.fft(samples)) ** 2, np.abs(fft.fftfreq(len(samples)))
+        most = _MOST_SKIRTS * power[distance <= _FILTER_WIDTHS * width / 2].sum()
+        while band > _FILTER_WIDTHS * width:
+            if power[distance <= 0.55 * band].sum() <= most:
+                return _filtered(samples, band)
+            band /= 1.3
+    return narrow
 
 
 def _line_power(x: Array) -> float:
@@ -130,8 +144,7 @@ def _on_off(x: Array, unfiltered: Array, width: float, snr: float) -> Descriptio
     if explained < 0.85 and abs(turns.sum()) < 0.5 * np.abs(turns).sum():  # BPSK dips too, but has no carrier
         return None
     # The carrier holds so much of the power that a filter of this band rounds the pulses. Widen it as noise allows.
-    if (wider := min(width * snr / on / _EDGE_SNR, 1)) > _FILTER_WIDTHS * width:
-        envelope = np.abs(_filtered(unfiltered, wider))
+    envelope = np.abs(_widened(unfiltered, x, width, snr / on, 1))
     top = float(np.median(envelope[((starts + stops) / 2).astype(int)]))
     edges, begins_on = fine_crossings(envelope, 0, top)
     if len(edges) < 6:
@@ -196,6 +209,7 @@ def _angle_modulated(x: Array, width: float, noise_ratio: float) -> Description:
     if len(cycles) > 8 and np.mean(np.abs(cycles / np.median(cycles) - 1) < 0.2) > 0.85 and explained < 0.9:
         return Description("fm", None, float(frequency.std() * math.sqrt(2)))  # by one tone
     clock = clock_of_runs(edges)
+    clock = clock if clock and clock < 3 * width else None  # no keying is so much faster than its band
     sides = (_runs(edges, side, len(frequency)) for side in (begins_high, not begins_high))
     if explained > 0.8 or (clock and len(edges) >= _LEAST_CELLS / 2):
         high, low = (_settled(frequency, *runs) for runs in sides)
@@ -234,7 +248,7 @@ def _ofdm(x: Array, width: float) -> Description | None:
         return None
     lag = first + int(scaled.argmax())
     product = ClockSpectrum(x[lag:] * x[:-lag].conj())
-    clock = product.line(1 / (1.55 * lag), 1 / lag, pfa=1e-2)  # an echo repeats too, but all the time
+    clock = product.line(1 / (1.55 * lag), 0.98 / lag, pfa=1e-2)  # an echo repeats too, but all the time
     return Description("ofdm", clock) if clock else None
 
 
@@ -243,12 +257,13 @@ def _has_subcarriers(x: Array, width: float) -> bool:
 
     Keyed subcarriers sum to noise in time, but a frame of about one symbol holds only a few in each bin.
     """
-    lengths = [4**n for n in range(2, 9) if 4**n * width >= 16 and 4**n <= len(x)]
-    for size in (length * half // 2 for length in lengths for half in (1, 2)):
-        frames = np.lib.stride_tricks.sliding_window_view(x, size)[:: size // 2]
-        reach = int(0.45 * width * size)
-        power = np.abs(fft.fft(frames)[:, np.arange(-reach, reach)]) ** 2
-        kurtosis = np.mean(power**2) / np.mean(power) ** 2
-        if kurtosis < 2 - _SUBCARRIER_SIGMAS * 2 / math.sqrt(0.9 * width * len(x)):
+    x = x[: round(_MOST_CELLS / width)]
+    for size in (round(cells / width) for cells in (16, 64, 256, 1024, 4096) if 2 * cells <= width * len(x)):
+        frames = np.lib.stride_tricks.sliding_window_view(x, size)[:: size // 4]
+        padded = fft.next_fast_len(2 * size)
+        reach = int(0.45 * width * padded)
+        power = np.abs(fft.fft(frames, padded)[:, np.arange(-reach, reach)]) ** 2
+        error = 1.2 / math.sqrt(0.9 * width * len(x))  # as measured on noise
+        if np.mean(power**2) / np.mean(power) ** 2 < 2 - _SUBCARRIER_SIGMAS * error:
             return True
     return False

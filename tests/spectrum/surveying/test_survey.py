@@ -218,11 +218,9 @@ def test_a_hopper_is_found_beside_a_like_sender_and_one_hop_is_then_known(tmp_pa
 
 def test_the_tables_hold_each_signal_and_each_hour(cli, tmp_path):
     late = datetime(2024, 5, 1, 12, 59, 59, 700_000, tzinfo=UTC)
-    recording, signals, occupancy = (
-        stored(tmp_path / "a.sigmf-meta", METER, start_time=late),
-        tmp_path / "s.csv",
-        tmp_path / "o.csv",
-    )
+    recording = stored(tmp_path / "a.sigmf-meta", METER, start_time=late)
+    signals = tmp_path / "s.csv"
+    occupancy = tmp_path / "o.csv"
     options = (
         "--channels",
         "150k:350k:100k",
@@ -250,3 +248,16 @@ def test_the_demo_finds_the_newcomer_and_the_meters_period():
     rows = [dict(zip(table.header, row, strict=True)) for row in table.rows]
     assert [row["modulation"] for row in rows if "NEW" in (row["note"] or "")] == ["chirp"]
     assert (len(rows), rows[0]["count"], float(rows[0]["period s"])) == (4, 5, pytest.approx(0.25, rel=1e-3))
+
+
+def test_scraps_of_a_burst_that_was_due_count_as_that_burst():
+    tones = [Burst(0.22, 0.24, hz, hz, 5, "tone") for hz in (1.88e5, 2.12e5)]
+    assert [(s.modulation, s.count) for s in survey(capture(METER + tones), RATE).signals] == [("fsk", 6)]
+    untimely = [Burst(0.25, 0.27, 1.88e5, 1.88e5, 5, "tone")]
+    assert [s.count for s in survey(capture(METER + untimely), RATE).signals] == [1, 5]
+
+
+def test_a_faint_carrier_under_loud_bursts_is_still_a_tone():
+    loud = [Burst(t, t + 0.06, 1e5, 1.4e5, 20, "ook") for t in (0.02, 0.12, 0.22)]
+    samples = capture(loud) + 0.003 * np.exp(0.3j * np.pi * np.arange(600_000))
+    assert [s.modulation for s in survey(samples, RATE).signals if s.carrier] == ["tone"]

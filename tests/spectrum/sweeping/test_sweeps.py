@@ -1,7 +1,9 @@
+import io
 import json
 import lzma
 import os
 import threading
+from dataclasses import replace
 from datetime import datetime
 
 import numpy as np
@@ -9,6 +11,7 @@ import pytest
 
 import rfsense
 from rfsense.core.errors import InputError
+from rfsense.recordings.pipe import Inflow
 from rfsense.spectrum import scan, survey
 
 LOW, STEP = 400e6, 25e3
@@ -165,11 +168,9 @@ def test_a_survey_counts_and_times_a_beacon_hour_by_hour(logs, rng):
 def test_a_pipe_reports_a_signal_before_the_next_sweep_is_written(logs, rng, tmp_path):
     power = logs.noise(rng, 40, 128, 256)
     power[20:, 60:70] *= 10
-    lines, heard, pipe = (
-        logs.rtl_power(power).read_text().splitlines(True),
-        threading.Event(),
-        tmp_path / "pipe",
-    )
+    lines = logs.rtl_power(power).read_text().splitlines(True)
+    heard = threading.Event()
+    pipe = tmp_path / "pipe"
     os.mkfifo(pipe)
     scan(logs.rtl_power(power))  # compiles, which the writer should not wait for
     in_time = []
@@ -201,3 +202,14 @@ def test_a_real_log_shows_the_transponders_band(cli, data, tmp_path):
         )
         widest = max(json.loads(done.out)[name], key=lambda entry: entry["high_hz"] - entry["low_hz"])
         assert widest["absolute_low_hz"] == pytest.approx(1089e6, abs=1e6)
+
+
+def test_a_log_that_trickles_in_gives_the_period_of_the_whole(logs, rng):
+    power = logs.noise(rng, 90, 64, 256)
+    power[12::15, 20:23] *= 10
+    log = rfsense.open(logs.rtl_power(power, seconds=np.floor(4.92 * np.arange(90))))
+    sweeps = [sweep._replace(is_latest=True) for sweep in log.sweeps()]
+    trickle = replace(log, sweeps=lambda: iter(sweeps), inflow=Inflow(io.BytesIO(), closes=True))
+    (whole,), (live,) = survey(log).signals, survey(trickle).signals
+    assert (whole.count, live.count) == (6, 6)
+    assert (whole.period_s, live.period_s) == pytest.approx((73.8, 73.8), abs=0.5)

@@ -99,10 +99,8 @@ class SampleRun:
         bands = ((0 if self._settings.is_real else -rate / 2, rate / 2),)
         while start < stop:
             following = bisect_right(starts, start)
-            capture, end = (
-                self._recording.captures[max(following - 1, 0)],
-                min([stop, *starts[following : following + 1]]),
-            )
+            capture = self._recording.captures[max(following - 1, 0)]
+            end = min([stop, *starts[following : following + 1]])
             time = capture.start_time and capture.start_time + timedelta(
                 seconds=(start - capture.sample_start) / rate
             )

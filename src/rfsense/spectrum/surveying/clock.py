@@ -61,12 +61,10 @@ class Clock:
 
     def next_recording(self) -> None:
         """Begin another recording."""
-        self._recordings, self._starts, self._frames, self._laid_s = (
-            self._recordings + 1,
-            [],
-            [],
-            self.latest_s,
-        )
+        self._recordings = self._recordings + 1
+        self._starts = []
+        self._frames = []
+        self._laid_s = self.latest_s
 
     def place(self, stretch: Stretch) -> Frame:
         """Take the recording's next stretch."""
@@ -87,20 +85,17 @@ class Clock:
         )
         tuning = stretch.tuning or 0.0
         self._watches += not (last and abuts and last.tuning == tuning and (own or min(sign, last.watch) > 0))
-        frame = Frame(
-            shift, tuning, sign * self._watches, self._recordings, stretch.resolution_hz, stretch.tick_s
-        )
+        # The time between sweeps is measured anew for each stretch.
+        tick = own.tick_s if own and abs(stretch.tick_s - own.tick_s) <= own.tick_s / 2 else stretch.tick_s
+        frame = Frame(shift, tuning, sign * self._watches, self._recordings, stretch.resolution_hz, tick)
         if frame != own:
             self._starts.append(stretch.start_s)
             self._frames.append(frame)
         self._last, self._end_s = self._frames[-1], stretch.end_s + shift
-        self.earliest_s, self.latest_s = (
-            min(self.earliest_s, stretch.start_s + shift),
-            max(self.latest_s, self._end_s),
-        )
-        self.watched[tuple((tuning + low, tuning + high) for low, high in stretch.bands)] += (
-            stretch.end_s - stretch.start_s
-        )
+        self.earliest_s = min(self.earliest_s, stretch.start_s + shift)
+        self.latest_s = max(self.latest_s, self._end_s)
+        bands = tuple((tuning + low, tuning + high) for low, high in stretch.bands)
+        self.watched[bands] += stretch.end_s - stretch.start_s
         return self._last
 
     def frame_of(self, event: Event) -> Frame:

@@ -29,6 +29,8 @@ _LENGTH_STEP, _LEVEL_STEP_DB, _WIDTH_STEP = 0.06, 3.0, 1.08
 _UNFINISHED = 10_000
 #: In any one band, at most so many descriptions at once, and so many a second.
 _MOST_AT_ONCE, _PER_SECOND = 24, 8.0
+#: A carrier is described between transmissions that are this many times stronger, in a spell this long if any is.
+_LOUDER, _QUIET_S = 10, 0.5
 _MOST_BANDS = 2000
 
 
@@ -150,9 +152,13 @@ class Describer:
         self._looks: defaultdict[int, dict[tuple[int, int], _Look]] = defaultdict(dict)
         #: For each band, the time up to which its allowance of descriptions has been spent.
         self._spent: dict[tuple[int, int], float] = {}
+        #: A spell without transmissions, the end of the latest, and the most power of any, over the noise's density.
+        self._quiet, self._busy_until_s, self._loudest = (0.0, 0.0), 0.0, 0.0
 
     def hear(self, event: Event, is_carrier: bool, is_over: bool = True) -> Heard:
         """The event with its own description, or with the keying of its like."""
+        if not is_carrier:
+            self._note_quiet(event)
         if len(self._spent) > _MOST_BANDS:
             self._looks.clear()
             self._spent.clear()
@@ -163,7 +169,7 @@ class Describer:
         look = self._looks[length].get(band) or _Look(Kind(low + width / 2, width, Keying()))
         spent = max(self._spent.get(band, -math.inf), now - _MOST_AT_ONCE / _PER_SECOND) + 1 / _PER_SECOND
         at_hand = self._samples() if spent <= now and (self._name or look.wants(event)) else None
-        description = at_hand and describe_event(*at_hand, event, is_carrier)
+        description = at_hand and describe_event(*at_hand, self._undisturbed(event, is_carrier), is_carrier)
         if not (at_hand and description):
             return Heard(event, is_carrier, look.kind.keying)
         self._spent[band], self._looks[length][band] = spent, look
@@ -176,3 +182,33 @@ class Describer:
                 description, emitter=verdict.emitter, is_stranger=verdict.status == "unknown"
             )
         return Heard(event, is_carrier, description.keying, description)
+
+    def _note_quiet(self, event: Event) -> None:
+        self._quiet = self._quiet_before(event.start_s)
+        self._busy_until_s = max(self._busy_until_s, event.end_s)
+        self._loudest = max(self._loudest, _power(event))
+
+    def _quiet_before(self, time_s: float) -> tuple[float, float]:
+        """The latest spell without transmissions that is long enough, or else the longest."""
+        start, end = self._quiet
+        return (
+            (self._busy_until_s, time_s)
+            if time_s - self._busy_until_s >= min(end - start, _QUIET_S)
+            else self._quiet
+        )
+
+    def _undisturbed(self, event: Event, is_carrier: bool) -> Event:
+        """The part of an event to describe. A loud burst's splatter would pass for a faint carrier's keying."""
+        if not is_carrier or self._loudest < _LOUDER * _power(event):
+            return event
+        start, end = self._quiet_before(event.end_s)
+        start, end = max(start, event.start_s), min(end, event.end_s)
+        return (
+            replace(event, start_s=start, end_s=end)
+            if end - start > min((event.end_s - event.start_s) / 8, _QUIET_S)
+            else event
+        )
+
+
+def _power(event: Event) -> float:
+    return float(10 ** ((event.snr_db or 0) / 10) * (event.high_hz - event.low_hz))

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
-from itertools import pairwise
+from itertools import chain, pairwise
 from statistics import median
 
 import numpy as np
@@ -23,6 +23,8 @@ from rfsense.spectrum.surveying.periods import JITTER, period_of, period_of_gaps
 from rfsense.spectrum.surveying.tracks import Member, Track
 
 _LEAST_HOPS, _LEAST_HOP_BURSTS = 3, 8
+#: So many transmissions show when the next is due.
+_LEAST_BURSTS = 4
 #: Channels take turns if independent senders would have overlapped this often, and they did a tenth as often.
 _LEAST_COLLISIONS = 8
 
@@ -33,9 +35,20 @@ class Group:
     def __init__(self, tracks: Iterable[Track], hops: Sequence["Group"] = ()) -> None:
         self.tracks, self.hops = list(tracks), hops
         self.count = sum(track.count for track in self.tracks)
+        self.on_s = sum(track.on_s for track in self.tracks)
+        self._fragments: list[float] = []
         self.first_s = min(track.first_s for track in self.tracks)
         self.last_s = max(track.last_s for track in self.tracks)
         self.is_carrier = all(track.carriers == track.count for track in self.tracks)
+
+    def take_fragments(self, other: "Group") -> None:
+        """Count those of another group's transmissions that are not on together with one of its own."""
+        for member in other.members:
+            starts = chain(self._fragments, (own.start for own in self.members))
+            if not any(abs(start - member.start) < self.length / 2 for start in starts):
+                self._fragments.append(member.start)
+                self.count, self.on_s = self.count + 1, self.on_s + member.length
+        self.first_s, self.last_s = min(self.first_s, other.first_s), max(self.last_s, other.last_s)
 
     @cached_property
     def members(self) -> list[Member]:
@@ -104,7 +117,38 @@ def gather(tracks: Iterable[Track]) -> list[Group]:
     signals = [_joined(each) for each in _sets(alike, _continues, is_local=True)]
     for look_alike in (_look_alike, _are_keyed_alike):
         signals = [signal for channels in _sets(signals, look_alike) for signal in _across_channels(channels)]
-    return signals
+    return _without_fragments(signals)
+
+
+def _without_fragments(signals: list[Group]) -> list[Group]:
+    """Count what the scan has left of a burst, such as each tone of FSK by itself, as that burst."""
+    regular = [group for group in signals if group.count >= _LEAST_BURSTS and group.period]
+    kept = []
+    for small in signals:
+        large = next(
+            (each for each in regular if 4 * small.count <= each.count and _holds(each, small)), None
+        )
+        if large:
+            large.take_fragments(small)
+        else:
+            kept.append(small)
+    return kept
+
+
+def _holds(large: Group, small: Group) -> bool:
+    """Whether a small group lies in a regular signal's band, has its length, and starts only when it is due."""
+    if small.count > len(small.members) or not large.period or not _same_length(large, small):
+        return False
+    if not any(
+        abs(small.kind.centre - part.kind.centre) < 0.6 * part.kind.width for part in large.hops or [large]
+    ):
+        return False
+    gaps = np.abs(np.subtract.outer([m.start for m in small.members], [m.start for m in large.members])).min(
+        axis=1
+    )
+    return bool(
+        np.abs(gaps - np.round(gaps / large.period) * large.period).max() < large.length * (LENGTH_RATIO - 1)
+    )
 
 
 def _joined(groups: Sequence[Group], hops: Sequence[Group] = ()) -> Group:
@@ -178,10 +222,8 @@ def _across_channels(groups: list[Group]) -> list[Group]:
         group for group in groups if group.hops or group.count < _LEAST_HOP_BURSTS or not group.period
     ]
     for chosen in [groups] + [restless] * (1 < len(restless) < len(groups)):
-        channels, others = (
-            [c for group in chosen for c in group.hops or [group]],
-            [g for g in groups if g not in chosen],
-        )
+        channels = [c for group in chosen for c in group.hops or [group]]
+        others = [g for g in groups if g not in chosen]
         whole = _joined(channels)
         is_slotted = (whole.slot or 0) >= whole.length / LENGTH_RATIO / 2
         if is_slotted and _drifts(channels):

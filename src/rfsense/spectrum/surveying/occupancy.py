@@ -38,11 +38,9 @@ class Occupancy:
     """Sums the seconds recorded and in use. Each hour has a column for each channel and a last for the band."""
 
     def __init__(self, edges: Array | None, clock: Clock) -> None:
-        self._edges, self._clock, self._is_placed = (
-            np.zeros(1) if edges is None else edges,
-            clock,
-            edges is None,
-        )
+        self._edges = np.zeros(1) if edges is None else edges
+        self._clock = clock
+        self._is_placed = edges is None
         self._hours: dict[int, Array] = {}
         self._stretches: list[tuple[Stretch, Frame]] = []
         self._heard: list[Heard] = []

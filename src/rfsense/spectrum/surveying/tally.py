@@ -157,7 +157,7 @@ class Tally:
         described, events = group.descriptions, [member.event for member in group.members]
         below, above = (_median(d.band99_hz and d.band99_hz[side] for d in described) for side in (0, 1))
         centres = sorted(part.kind.centre for part in parts)
-        power, on = _median(event.power_dbfs for event in events), sum(track.on_s for track in group.tracks)
+        power, on = _median(event.power_dbfs for event in events), group.on_s
         emitters = sum((track.emitters for track in group.tracks), Counter[str]()).most_common()
         strangers = sum(track.strangers for track in group.tracks)
         is_named = emitters and 2 * emitters[0][1] > strangers + sum(count for _, count in emitters)

@@ -51,11 +51,9 @@ class Track:
         """Count one more transmission."""
         start, end = member.start, member.start + member.length
         self.members.append(member)
-        self.count, self.carriers, self.on_s = (
-            self.count + 1,
-            self.carriers + heard.is_carrier,
-            self.on_s + member.length,
-        )
+        self.count = self.count + 1
+        self.carriers = self.carriers + heard.is_carrier
+        self.on_s = self.on_s + member.length
         self.first_s, self.last_s = min(self.first_s, start), max(self.last_s, end)
         self.spans.append((start, end))
         if len(self.spans) > _MOST_SPANS:

@@ -25,6 +25,7 @@ from rfsense.spectrum.sweeping.waterfall import Waterfall
 _BLOCK_CELLS, _MOST_SWEEPS = 1 << 22, 1024
 #: A pipe's first block, from which the noise is first learnt.
 _FIRST_SWEEPS = 8
+_TOO_FEW = f"with under {LEAST_SWEEPS} sweeps of a range, whatever is on in it is listed as a carrier"
 _GAIN_STEP_DB, _MOST_GAIN_STEPS = 2.0, 100_000
 
 
@@ -81,6 +82,7 @@ class SweepRun:
         self._middle, self._tuning = log.plan.middle, log.center_frequency or 0.0
         self._is_absolute = request.selection.is_absolute(bands[-1][1] - bands[0][0], [self._tuning])
         self._timing, self._waterfall = Timing(), Waterfall(log.plan, self._middle)
+        self._open: list[_Track] = []
         self._events: list[Event] = []
         self._carriers: list[Event] = []
         self._gain_steps: list[GainStep] = []
@@ -91,38 +93,35 @@ class SweepRun:
     def steps(self, jobs: int | None) -> Iterator[Step]:
         """Scan the whole log."""
         for plan, sweeps in groupby(self._read(), lambda sweep: sweep.plan):
-            self._plan, self._open = plan, list[_Track]()
-            noise, carriers, floor, steady = SweepNoise(plan.hops), list[tuple[int, int]](), np.empty(0), 0
+            self._plan, self._noise, before = plan, SweepNoise(plan.hops), self._sweeps
             for block in self._blocks(sweeps, plan):
-                levels = np.array([sweep.levels for sweep in block])
-                starts, ends = self._timing.place([sweep.time for sweep in block])
-                if math.isnan(self._pfa):
-                    self._pfa = self._request.pfa_at(levels.shape[1] / self._timing.tick_s / TEST_SAMPLES)
-                ratios, gains, rises, is_fresh = noise.whiten(levels, self._pfa / TEST_SAMPLES)
-                if is_fresh:
-                    shape = noise.shape * float(np.median(noise.quiet))
-                    carriers, floor = find_carriers(noise.level, plan, shape, self._pfa / TEST_SAMPLES)
-                    self._waterfall.keep_noise(plan, noise.level, floor)
-                self._waterfall.add(plan, levels)
-                self._cells, steady = (
-                    self._cells + int(np.count_nonzero(~np.isnan(levels))),
-                    steady + len(block),
-                )
-                tests = list(zip(BOXES, noise.thresholds.tolist(), strict=True))
-                for first, stop in pairwise(
-                    [0, *(np.flatnonzero(starts[1:] > ends[:-1]) + 1).tolist(), len(block)]
-                ):
-                    part = slice(first, stop)
-                    boxes = find_boxes(ratios[part], tests, noise.shape, carriers)
-                    times = starts[part], ends[part], block[first].time
-                    found = _tracks(boxes, carriers, ratios[part], gains[part], noise.level, floor, *times)
-                    yield self._step(found, rises[part], *times)
-            if steady < LEAST_SWEEPS:
-                self._warnings[
-                    f"with under {LEAST_SWEEPS} sweeps of a range, whatever is on in it is listed as a carrier"
-                ] = None
+                yield from self._scan(block)
+            if self._sweeps - before < LEAST_SWEEPS:
+                self._warnings[_TOO_FEW] = None
             over, self._open = self._open, []
             yield Step([], *self._listed(over), [], list, self._done())
+
+    def _scan(self, block: list[Sweep]) -> Iterator[Step]:
+        """A step for each run of sweeps between pauses."""
+        plan, noise, levels = self._plan, self._noise, np.array([sweep.levels for sweep in block])
+        starts, ends, ahead = self._timing.place([sweep.time for sweep in block])
+        if math.isnan(self._pfa):
+            self._pfa = self._request.pfa_at(levels.shape[1] / self._timing.tick_s / TEST_SAMPLES)
+        ratios, gains, rises, is_fresh = noise.whiten(levels, self._pfa / TEST_SAMPLES)
+        if is_fresh:
+            shape = noise.shape * float(np.median(noise.quiet))
+            self._steady, self._floor = find_carriers(noise.level, plan, shape, self._pfa / TEST_SAMPLES)
+            self._waterfall.keep_noise(plan, noise.level, self._floor)
+        self._waterfall.add(plan, levels, starts, ends)
+        self._cells += int(np.count_nonzero(~np.isnan(levels)))
+        tests = list(zip(BOXES, noise.thresholds.tolist(), strict=True))
+        pauses = (np.flatnonzero(starts[1:] > ends[:-1]) + 1).tolist()
+        for first, stop in pairwise([0, *pauses, len(block)]):
+            part = slice(first, stop)
+            boxes = find_boxes(ratios[part], tests, noise.shape, self._steady)
+            times = starts[part], ends[part], self._timing.time_at(float(starts[first] - ahead[first]))
+            found = _tracks(boxes, self._steady, ratios[part], gains[part], noise.level, self._floor, *times)
+            yield self._step(found, rises[part], *times)
 
     def samples(self) -> None:
         """A log has none."""

@@ -1,6 +1,6 @@
 """When each sweep began and ended, from stamps that are rounded, repeat, pause or step back."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 
 import numpy as np
 
@@ -23,12 +23,11 @@ class Timing:
         self._zero: datetime | None = None
         self._skipped_s = 0.0
 
-    def place(self, stamps: list[datetime]) -> tuple[Array, Array]:
-        """The starts and the ends of the next sweeps."""
+    def place(self, stamps: list[datetime]) -> tuple[Array, Array, Array]:
+        """The starts and the ends of the next sweeps, and by how much this clock is ahead of their stamps."""
         self._zero = self._zero or stamps[0]
-        seconds = np.array(
-            [*self._recent, *((stamp - self._zero).total_seconds() + self._skipped_s for stamp in stamps)]
-        )
+        logged = np.array([(stamp - self._zero).total_seconds() for stamp in stamps])
+        seconds = np.concatenate([self._recent, logged + self._skipped_s])
         for back in np.flatnonzero(np.diff(seconds) < 0).tolist():
             skip = seconds[back] - seconds[back + 1]
             if skip > 1 + self.tick_s:  # a pause follows, so that no transmission spans the step
@@ -63,4 +62,9 @@ class Timing:
         ends = np.maximum(ends[known:], self.end_s + self.tick_s / 1000 * np.arange(1, len(stamps) + 1))
         starts = np.maximum(starts[known:], np.concatenate([[self.end_s], ends[:-1]]))
         self.end_s = float(ends[-1])
-        return starts, ends
+        return starts, ends, seconds[known:] - logged
+
+    def time_at(self, logged_s: float) -> datetime:
+        """The time of day, so many seconds after the first stamp."""
+        assert self._zero
+        return self._zero + timedelta(seconds=logged_s)

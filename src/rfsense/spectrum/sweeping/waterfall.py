@@ -11,27 +11,26 @@ _ROWS, _COLUMNS = 1024, 1024
 
 
 class Waterfall:
-    """Averages sweeps into rows, over the range of the first plan, and merges pairs of rows when they run out."""
+    """Averages sweeps into rows of equal time over the first plan's range, and merges pairs when they run out."""
 
     def __init__(self, plan: Plan, middle: float) -> None:
         low, high = plan.bands[0][0], plan.bands[-1][1]
         self._edges = np.linspace(low, high, min(round((high - low) / plan.step), _COLUMNS) + 1)
-        self._middle, self._sweeps, self._row_sweeps = middle, 0, 1
+        self._middle, self._row_s, self._end_s = middle, 0.0, 0.0
         self._sums = np.zeros((_ROWS, 2, len(self._edges) - 1))
         self._noise = np.zeros((2, 2, len(self._edges) - 1))
 
-    def add(self, plan: Plan, levels: Array) -> None:
-        """Take `(sweeps, bins)` in decibels."""
-        while self._sweeps + len(levels) > _ROWS * self._row_sweeps:
-            self._row_sweeps *= 2
+    def add(self, plan: Plan, levels: Array, starts: Array, ends: Array) -> None:
+        """Take `(sweeps, bins)` in decibels, with the seconds at which each starts and ends."""
+        self._row_s, self._end_s = self._row_s or float(np.median(ends - starts)) / 4, float(ends[-1])
+        while self._end_s >= _ROWS * self._row_s:
+            self._row_s *= 2
             self._sums[: _ROWS // 2] = self._sums[::2] + self._sums[1::2]
             self._sums[_ROWS // 2 :] = 0
-        rows = (self._sweeps + np.arange(len(levels))) // self._row_sweeps
-        firsts = np.flatnonzero(np.diff(rows, prepend=-1))
-        self._sums[rows[firsts]] += np.add.reduceat(
-            self._pooled(plan, np.exp(levels * (np.log(10) / 10))), firsts
-        )
-        self._sweeps += len(levels)
+        pooled = self._pooled(plan, np.exp(levels * (np.log(10) / 10)))
+        for sums, start, end in zip(pooled, starts / self._row_s, ends / self._row_s, strict=True):
+            first = min(round(start), _ROWS - 1)
+            self._sums[first : max(round(end), first + 1)] += sums
 
     def keep_noise(self, plan: Plan, steady: Array, floor: Array) -> None:
         """Take the latest steady spectrum and the floor under it."""
@@ -42,7 +41,7 @@ class Waterfall:
         """The picture. What was never swept is minus infinity."""
         picture, (steady, floor) = (
             to_db(sums[:, 0] / sums[:, 1].clip(min=1)).astype(np.float32)
-            for sums in (self._sums[: -(-self._sweeps // self._row_sweeps)], self._noise)
+            for sums in (self._sums[: max(round(self._end_s / self._row_s), 1)], self._noise)
         )
         return Overview(self._edges - self._middle, picture, steady, floor, False, ())
 
