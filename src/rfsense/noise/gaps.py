@@ -5,7 +5,7 @@ import math
 import numpy as np
 from scipy.special import gammainc
 
-from rfsense.core.jit import kernel
+from rfsense.core.jit import lean_kernel
 from rfsense.core.types import Array
 from rfsense.noise.plateaus import running
 from rfsense.noise.tracking import ROW_TERMS
@@ -54,37 +54,28 @@ def quietest(cells: Array, terms: float, least: int) -> tuple[Array, Array, Arra
     """
     reach = 1 + 2.75 / math.sqrt(terms)
     bias = gammainc(terms + 1, terms * reach) / gammainc(terms, terms * reach)
-    mean, count, square = _cluster(
-        np.ascontiguousarray(cells, np.float32), reach / bias, min(least, len(cells))
-    )
-    return mean / bias, count, square - 1
-
-
-@kernel
-def _cluster(cells: Array, reach: float, least: int) -> Array:
-    rows, columns = cells.shape
-    limit = np.full(columns, np.inf, np.float32)
-    for row in range(rows):
-        for c in range(columns):
-            limit[c] = min(limit[c], max(cells[row, c] * np.float32(reach), np.float32(1e-30)))
-    total, count, square = np.empty((3, columns), np.float32)
+    cells, least = np.ascontiguousarray(cells, np.float32), min(least, len(cells))
+    limit = np.maximum(cells.min(axis=0) * np.float32(reach / bias), np.float32(1e-30))
+    sums = np.empty((3, cells.shape[1]), np.float32)
     for _ in range(100):
-        for c in range(columns):
-            total[c] = count[c] = square[c] = 0
-        for row in range(rows):
-            for c in range(columns):
-                value = min(cells[row, c] / limit[c], np.float32(2))
-                inside = np.float32(value <= 1)
-                total[c] += inside * value
-                square[c] += inside * value * value
-                count[c] += inside
-        out, is_settled = np.empty((3, columns)), True
-        for c in range(columns):
-            mean = total[c] / count[c]
-            out[0, c], out[1, c], out[2, c] = mean * limit[c], count[c], square[c] / count[c] / (mean * mean)
-            rise = mean * reach if count[c] >= least else max(mean * reach, 2.0)
-            is_settled &= rise < 1.01
-            limit[c] *= max(rise, 1)
-        if is_settled:
+        sums.fill(0)
+        _add_below(cells, limit, *sums)
+        count, total, square = sums
+        mean = total / count
+        rise = np.maximum(mean * np.float32(reach / bias), np.where(count < least, 2, 1), dtype=np.float32)
+        if rise.max() < 1.01:
             break
-    return out
+        limit = limit * rise
+    return (mean * limit).astype(float) / bias, count.astype(float), square / count / mean**2 - 1.0
+
+
+@lean_kernel
+def _add_below(cells: Array, limit: Array, count: Array, total: Array, square: Array) -> None:
+    """Sum each column's cells that are under its `limit`, in units of that."""
+    for row in range(np.uint64(len(cells))):
+        for c in range(np.uint64(len(limit))):
+            value = min(cells[row, c] / limit[c], np.float32(2))
+            inside = np.float32(value <= 1)
+            count[c] += inside
+            total[c] += inside * value
+            square[c] += inside * value * value

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rfsense.core.jit import kernel
+from rfsense.core.jit import lean_kernel
 from rfsense.core.types import Array
 from rfsense.noise.floor import quantile_floor
 from rfsense.spectrum.scanning.vectors import LANES, ROW, Place, step
@@ -88,11 +88,10 @@ def condition(numbers: Array, zero: float, out: Array) -> Conditioned:
             deviation = math.sqrt(_LEAST_VARIANCE * size**2 - variance * scale**2)
             noise = np.random.default_rng(np.count_nonzero(stored)).standard_normal(stored.shape, np.float32)
             stored, limits = stored + np.float32(deviation) * noise, (-np.inf, np.inf)
+        offsets = np.tile(dc * factor, BLOCK).astype(np.float32)
         flat = np.ascontiguousarray(stored).reshape(-1)
         flat.flags.writeable = False  # one compiled form for every source
-        _convert(
-            flat, components, dc[0], dc[-1], factor, *limits, channel.reshape(-1), dead, at_rail, envelope
-        )
+        _convert(flat, components, offsets, factor, *limits, channel.reshape(-1), dead, at_rail, envelope)
     if components == 2 and _is_one_magnitude(numbers, zero, rails, int(at_rail.argmax())):
         at_rail[:] = 0
     clicks = np.empty((len(envelope) // 4 + 1, 4))
@@ -162,12 +161,11 @@ def _add_cells(pairs: Place, cells: Place) -> None:
     cells.store(cells.vector() + sums[0])
 
 
-@kernel
+@lean_kernel
 def _convert(
     numbers: Array,
     components: int,
-    dc_real: float,
-    dc_imaginary: float,
+    offsets: Array,
     factor: float,
     lowest: float,
     highest: float,
@@ -177,9 +175,6 @@ def _convert(
     envelope: Array,
 ) -> None:
     whole, apart, one = BLOCK * components, np.uint64(components), np.uint64(1)
-    offsets = np.empty(whole, np.float32)
-    for k in range(whole):
-        offsets[k] = (dc_imaginary if k % 2 else dc_real) * factor
     times, low, high, wild = np.float32(factor), np.float32(lowest), np.float32(highest), np.float32(_WILD)
     for block in range(len(dead)):
         source, target = np.uint64(block * whole), np.uint64(2 * BLOCK * block)
@@ -204,7 +199,7 @@ def _convert(
             _add_cells((out, 2 * BLOCK * (block - 1), envelope, block // 2 * LANES))
 
 
-@kernel
+@lean_kernel
 def _blank_clicks(samples: Array, envelope: Array, clicks: Array) -> int:
     """Zero each short, broadband rise that stands alone, and list it in `clicks`."""
     count, cell, channels = 0, 4, len(samples)
@@ -223,20 +218,21 @@ def _blank_clicks(samples: Array, envelope: Array, clicks: Array) -> int:
         if peak <= _CLICK_RISE * after or after > 2 * before:
             continue
         background = max(before, after) / _CELL
-        first, last, onset, energy, highest, product = end * _CELL, 0, end * _CELL, 0.0, 0.0, 0j
+        first, last, onset, energy, highest = end * _CELL, 0, end * _CELL, 0.0, 0.0
+        along = across = 0.0
         for i in range((cell - 1) * _CELL, end * _CELL):
             power = 0.0
             for channel in range(channels):
-                value = complex(samples[channel, i, 0], samples[channel, i, 1])
-                power += value.real**2 + value.imag**2
-                product += value * complex(samples[channel, i - 1, 0], -samples[channel, i - 1, 1])
+                x, y = samples[channel, i, 0], samples[channel, i, 1]
+                u, v = samples[channel, i - 1, 0], samples[channel, i - 1, 1]
+                power, along, across = power + x * x + y * y, along + x * u + y * v, across + y * u - x * v
             energy, highest = energy + power, max(highest, power)
             if power > max(_CLICK_RISE * background, peak / 1e4):
                 first, last = min(first, i), i + 1
             if power > peak / 2 / _CELL:
                 onset = min(onset, i)
         if last - first >= CLICK_SAMPLES or (
-            abs(product) > _MOST_COHERENCE * energy and energy > _RINGING * highest
+            along * along + across * across > (_MOST_COHERENCE * energy) ** 2 and energy > _RINGING * highest
         ):
             continue
         for channel in range(channels):

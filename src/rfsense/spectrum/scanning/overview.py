@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from rfsense.core.jit import kernel
 from rfsense.core.types import Array
 from rfsense.noise.spectrogram import BINS
 
@@ -28,17 +27,13 @@ class Thumbnail:
                 array[: COLUMNS // 2] = array[::2] + array[1::2]
                 array[COLUMNS // 2 :] = 0
         columns = (start + hop * np.arange(len(spectra))) // self._column_samples
-        _add(spectra, columns, unit, self._sums, self._counts)
+        step = self._column_samples // hop  # spectra so far apart share no column
+        for phase in range(min(step, len(spectra))):
+            part = slice(columns[phase], columns[phase] + len(spectra[phase::step]))
+            self._sums[part] += np.multiply(spectra[phase::step], unit, dtype=float)
+            self._counts[part] += 1
 
     def power(self) -> Array:
         """The mean power of each `(column, bin)`."""
         used = self._counts > 0
         return np.asarray(self._sums[used] * (1 / BINS / self._counts[used, None]))
-
-
-@kernel
-def _add(spectra: Array, columns: Array, unit: float, sums: Array, counts: Array) -> None:
-    for index, column in enumerate(columns):
-        counts[column] += 1
-        for b in range(sums.shape[1]):
-            sums[column, b] += unit * spectra[index, b]

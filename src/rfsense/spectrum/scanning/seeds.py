@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.special import gammainccinv
 
-from rfsense.core.jit import inline, kernel
+from rfsense.core.jit import inline, lean_kernel
 from rfsense.core.types import Array
 from rfsense.spectrum.scanning.profiles import Cells
 from rfsense.spectrum.scanning.spectrograms import Workspace
@@ -47,7 +47,7 @@ def find_seeds(cells: Cells, first: int, stop: int, limits: Array, workspace: Wo
     size = cells[0].shape[1]
     widths, cells_in, shapes = _layout(limits.shape[1], size)
     bars = limits.astype(np.float32).take(widths, axis=1) * cells_in
-    sums = workspace.array("sums", 3 * _HEIGHTS + 1, size + LANES)
+    sums = workspace.array("sums", (3 * _HEIGHTS + 1) * (size + LANES))
     latest = workspace.array("latest", _HEIGHTS, size)
     seeds = workspace.array("seeds", (stop - first) * size // 16 + latest.size, DENSITY + 1, is_sparse=True)
     count = _screen(cells, first - first % 2, stop, bars, shapes, sums, latest, seeds)
@@ -125,18 +125,18 @@ def _whiten(cells: Cells, frame: int, low: int, high: int, out: Array) -> None:
         b += LANES
 
 
-@kernel
+@lean_kernel
 def _screen(
-    cells: Cells, first: int, stop: int, bars: Array, shapes: Array, sums: Array, latest: Array, seeds: Array
+    cells: Cells, first: int, stop: int, bars: Array, shapes: Array, flat: Array, latest: Array, seeds: Array
 ) -> int:
     """Take two frames at a time, and test each box as it is completed. Every second row completes a higher one.
 
-    `sums` starts with the bins of two frames. For each height it then holds a row of sums, and the sums of its
+    `flat` starts with the bins of two frames. For each height it then holds a row of sums, and the sums of its
     boxes in this row and in the one before. `latest` is the seed that each place gave last.
     """
     power, _, _, gain, spectra = cells
-    size, used, places, apart = power.shape[1], shapes.shape[1], bars.shape[1], sums.shape[1]
-    flat, count, crowd, zeros = sums.reshape(-1), 0, 0, size + 2 * apart
+    size, used, places, apart = power.shape[1], shapes.shape[1], bars.shape[1], power.shape[1] + LANES
+    count, crowd, zeros = 0, 0, size + 2 * apart
     for newest in range((stop - first) // 2):
         if newest % _THINNING == 0:
             crowd = count + max(size // 8, 32)
@@ -186,10 +186,14 @@ def _screen(
     return count
 
 
-@kernel
 def next_unexplained(seeds: Array, index: int, coarse: Cells, fine: Cells) -> int:
     """The first seed from `index` on that still passes its test under the masks of now."""
     line = np.empty(max(coarse[0].shape[1], fine[0].shape[1]), np.float32)
+    return _next_unexplained(seeds, index, coarse, fine, line)
+
+
+@lean_kernel
+def _next_unexplained(seeds: Array, index: int, coarse: Cells, fine: Cells, line: Array) -> int:
     while index < len(seeds):
         first, stop = int(seeds[index, FIRST]), int(seeds[index, STOP])
         low, high = int(seeds[index, LOW]), int(seeds[index, HIGH])

@@ -61,8 +61,8 @@ class Spectrogram:
 
     def power(self, first: int, stop: int) -> Array:
         """The cells of the frames from `first` to `stop`, `(frames, bins)`."""
-        tiles, tables = (first // TILE, -(-stop // TILE)), transform.plan(self.size)
-        transform.compute(self._samples, self._length, tables, *tiles, self._done, self._power, self._means)
+        tiles = range(first // TILE, -(-stop // TILE))
+        transform.compute(self._samples, self._length, self.size, tiles, self._done, self._power, self._means)
         return self._power[first:stop]
 
     def rows(self, frames: int) -> Array:

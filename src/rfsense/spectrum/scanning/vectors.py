@@ -127,6 +127,12 @@ def step(emit: Callable[..., Any]) -> Any:
 
 
 @step
+def clear(place: Place) -> None:
+    """Write a vector of zeros."""
+    place.store(Vector(place.builder, _VECTOR(None)))
+
+
+@step
 def prefetch(place: Place) -> None:
     """Ask for the memory at a place, which may lie beyond its array."""
     builder, address = place.builder, ir.IntType(8).as_pointer()
