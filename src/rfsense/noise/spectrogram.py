@@ -147,6 +147,7 @@ def _if_unchanged(rows: Array, prior: NoiseModel) -> NoiseModel | None:
     weights = (1 / _POOLED / gain[: count * _POOLED]).astype(np.float32).reshape(count, 1, _POOLED)
     pooled = (weights @ rows[: count * _POOLED].reshape(count, _POOLED, BINS))[:, 0]
     ratios = (pooled / np.minimum(prior.floor, 1.15 * prior.steady).astype(np.float32)).T
+    ratios[prior.fixed > 0] **= 0.5  # the stopband follows the gain only in part
     usual = np.sort(ratios)[:, count // 2].reshape(-1, _POOLED)
     # A narrow rise is a signal, which the floor would not follow anyway. A wide one, or any fall, is news.
     moved = abs(np.sort(usual)[:, _POOLED // 2] - 1).max() - 2 / np.sqrt(terms)
