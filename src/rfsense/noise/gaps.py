@@ -61,12 +61,16 @@ def quietest(cells: Array, terms: float, least: int) -> tuple[Array, Array, Arra
         sums.fill(0)
         _add_below(cells, limit, *sums)
         count, total, square = sums
-        mean = total / count
+        mean = np.maximum(total / count, np.float32(1e-9))
         rise = np.maximum(mean * np.float32(reach / bias), np.where(count < least, 2, 1), dtype=np.float32)
         if rise.max() < 1.01:
             break
         limit = limit * rise
-    return (mean * limit).astype(float) / bias, count.astype(float), square / count / mean**2 - 1.0
+    return (
+        (mean * limit).astype(float) / bias,
+        count.astype(float),
+        np.maximum(square / count / mean**2 - 1, 0),
+    )
 
 
 @lean_kernel

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy import signal
 
+from rfsense.core.errors import InputError
 from rfsense.noise.spectrogram import BINS, NoiseModel
 from rfsense.signals import complex_noise
 from rfsense.spectrum.scanning import cusum, keying, seeds
@@ -70,6 +71,22 @@ def test_a_clean_tone_only_touches_the_rails_where_a_strong_one_is_clipped(rng):
     assert not condition(pairs(np.r_[0 * tone, tone[:10_000], np.ones(10_000)]), 0.0, out).at_rail.any()
     clipped = pairs(complex_noise(rng, 40_000) + np.r_[0 * tone, 12 * tone]).clip(-10, 10)
     assert condition(clipped, 0.0, out).at_rail[-100:].min() > 0.1
+
+
+@pytest.mark.parametrize("frequency", [0.02, 0.17, 0.25])
+def test_the_fades_of_a_narrow_real_signal_make_no_clicks(rng, frequency):
+    body = signal.resample_poly(complex_noise(rng, 5000), 20, 1)
+    samples = (
+        10 * body * np.exp(2j * np.pi * frequency * np.arange(100_000)) + complex_noise(rng, 100_000)
+    ).real
+    samples[50_000] = 500
+    clean = condition(samples.reshape(1, -1, 1), 0.0, np.empty((1, 100_000, 2), np.float32))
+    assert clean.clicks[:, 0].tolist() == [50_000]
+
+
+def test_samples_beyond_single_precision_are_refused(rng):
+    with pytest.raises(InputError, match="rescale"):
+        condition(1e200 * rng.normal(size=(1, 4096, 2)), 0.0, np.empty((1, 4096, 2), np.float32))
 
 
 def test_conditioning_brings_channels_to_one_level_of_noise(rng):

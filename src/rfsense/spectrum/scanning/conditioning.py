@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from rfsense.core.errors import InputError
 from rfsense.core.jit import lean_kernel
 from rfsense.core.types import Array
 from rfsense.noise.floor import quantile_floor
@@ -30,6 +31,8 @@ _SPANS, _SPAN = 64, 512
 _LEAST_VARIANCE = 1 / 8
 #: So many lone steps show that there is such noise.
 _LEAST_FLIPS = 8
+#: Single precision holds samples from the inverse of this size up to it.
+_RANGE = 1e36
 #: No channel is made louder by more than this factor in power.
 _MOST_WEIGHT = 1e8
 
@@ -63,13 +66,19 @@ def condition(numbers: Array, zero: float, out: Array) -> Conditioned:
     channels, length, components = numbers.shape
     count = length // _SPAN
     spans = numbers[:, : count * _SPAN].reshape(channels, count, _SPAN, -1)[:, :: max(count // _SPANS, 1)]
-    spans = np.subtract(spans.swapaxes(2, 3), zero, dtype=float, order="C")
     lowest, highest = float(numbers.min()), float(numbers.max())
     peak = usual = max(highest - zero, zero - lowest)
     if numbers.dtype.itemsize > 2:
         usual = float(abs(numbers[:, ::101].astype(float) - zero).max())
     scale = 2.0 ** round(math.log2((usual if peak > _WILD * usual > 0 else peak) or 1))
-    spans /= scale
+    if scale > _RANGE:
+        raise InputError(
+            f"samples as large as {scale:.0e} cannot be scanned; rescale them, or check the format"
+        )
+    scale = max(scale, 1 / _RANGE)
+    spans = spans.swapaxes(2, 3).astype(float, order="C")
+    spans -= zero
+    spans *= 1 / scale
     is_faint = numbers.dtype.kind != "f" and highest - lowest < 16  # so few codes are noise, not clipping
     rails = (lowest if lowest < zero else -np.inf, highest if highest > zero else np.inf)
     rails = (-np.inf, np.inf) if is_faint else rails
@@ -95,7 +104,7 @@ def condition(numbers: Array, zero: float, out: Array) -> Conditioned:
     if components == 2 and _is_one_magnitude(numbers, zero, rails, int(at_rail.argmax())):
         at_rail[:] = 0
     clicks = np.empty((len(envelope) // 4 + 1, 4))
-    clicks = clicks[: _blank_clicks(out, envelope, clicks)]
+    clicks = clicks[: _blank_clicks(out, components, envelope, clicks)]
     return Conditioned(samples, scale**2, dc_power, dc_error, dead, at_rail / channels, clicks)
 
 
@@ -200,7 +209,7 @@ def _convert(
 
 
 @lean_kernel
-def _blank_clicks(samples: Array, envelope: Array, clicks: Array) -> int:
+def _blank_clicks(samples: Array, components: int, envelope: Array, clicks: Array) -> int:
     """Zero each short, broadband rise that stands alone, and list it in `clicks`."""
     count, cell, channels = 0, 4, len(samples)
     while cell < len(envelope) - 9:
@@ -226,13 +235,18 @@ def _blank_clicks(samples: Array, envelope: Array, clicks: Array) -> int:
                 x, y = samples[channel, i, 0], samples[channel, i, 1]
                 u, v = samples[channel, i - 1, 0], samples[channel, i - 1, 1]
                 power, along, across = power + x * x + y * y, along + x * u + y * v, across + y * u - x * v
+                if (
+                    components == 1
+                ):  # real neighbours do not correlate at a quarter of the rate, but the next do
+                    across += x * samples[channel, i - 2, 0]
             energy, highest = energy + power, max(highest, power)
             if power > max(_CLICK_RISE * background, peak / 1e4):
                 first, last = min(first, i), i + 1
             if power > peak / 2 / _CELL:
                 onset = min(onset, i)
         if last - first >= CLICK_SAMPLES or (
-            along * along + across * across > (_MOST_COHERENCE * energy) ** 2 and energy > _RINGING * highest
+            along * along + across * across > (_MOST_COHERENCE * energy) ** 2
+            and energy > _RINGING * highest * components / 2
         ):
             continue
         for channel in range(channels):
