@@ -16,7 +16,7 @@ from rfsense.core.errors import InputError
 from rfsense.core.types import Array, Progress
 from rfsense.emitters.classify.classifier import DriftClassifier
 from rfsense.emitters.features.base import each_record
-from rfsense.emitters.features.hardware import columns_of, columns_with
+from rfsense.emitters.features.hardware import COLUMNS, columns_of, columns_with
 from rfsense.emitters.features.templates import MOST_TEMPLATES
 from rfsense.emitters.methods import CLASSIFIERS, METHODS, PAPER_METHODS
 from rfsense.recordings import RecordingLike
@@ -27,6 +27,7 @@ _CARRIERS = tuple(
     at for at, column in enumerate(columns_with(MOST_TEMPLATES)) if column.crystal and column.spread
 )
 _LEAST_DRIFTS = tuple(column.least_drift for column in columns_with(MOST_TEMPLATES))
+_SHARED = tuple(at for at, column in enumerate(COLUMNS) if column.shared)
 _SPREADS = tuple(column.spread for column in columns_with(MOST_TEMPLATES))
 
 
@@ -108,6 +109,7 @@ class Recipe:
                 usual_spread=_SPREADS,
                 steady=_CARRIERS,
                 least_drift=_LEAST_DRIFTS,
+                shared=_SHARED,
             )
         return DriftClassifier(decorrelate=True)
 

@@ -86,6 +86,24 @@ def test_a_few_wild_records_do_not_let_strangers_in(rng):
     assert set(strangers) == {"unknown"}
 
 
+def test_strays_in_the_few_recordings_of_several_records_do_not_let_strangers_in(rng):
+    table = draw(rng, np.array([[0.0], [100.0]]), 8, 1)
+    strays = Table(rng.uniform(-100, 200, (4, 1)), np.zeros(4, int), np.array([0, 0, 1, 1]))
+    joined = Table(
+        *(np.concatenate(pair) for pair in zip(vars(table).values(), vars(strays).values(), strict=True))
+    )
+    own, stranger = fit_gate(DriftClassifier(), joined).typicality([[100.2], [80.0]])
+    assert own > np.log(0.05) > np.log(0.01) > stranger
+
+
+def test_a_waveform_of_its_own_earns_a_transmitter_no_name(rng):
+    """Any other device of its kind would share it."""
+    table = draw(rng, np.array([[0.0, 0], [500.0, 0]]), 5, 10)
+    for shared, answer in (((), "right"), ((0,), "unsure")):
+        trial = try_folds(DriftClassifier(shared=shared), table, table.held_out(table.recordings), 0.01)
+        assert np.mean(trial.recordings == answer) >= 0.8
+
+
 def test_transmitters_that_barely_differ_are_never_named(rng):
     """Their accuracy is high, but any stranger would land on one of them."""
     known, strangers = trials(draw(rng, np.array([[0.0], [3.0], [6.0]]), 5, 10))

@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.covariance import ledoit_wolf_shrinkage
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -48,12 +47,14 @@ class DriftClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         with_errors: The second half of each row holds the standard errors of the first half. False by default.
         decorrelate: First rotate to uncorrelated discriminants, and test a whole recording against the covariance
             of its transmitter's own drift; for many correlated features, as of CSI. False by default.
-        usual_spread: Each feature's deviation between transmitters, to assume if only one is known, from two
-            recordings or more. By default none is assumed.
+        usual_spread: Each feature's deviation between transmitters, to assume if only one shows it, and drift
+            is measured. By default none is assumed.
         steady: The columns that usually drift least, as a crystal does, for where drift cannot be measured. By
             default all are alike.
         least_drift: The least deviation of each feature between recordings, whatever those at hand show; none by
             default.
+        shared: The columns that every device of a kind shares, such as the bandwidth. They can rule a transmitter
+            out, but add nothing to the resolution. None by default.
 
     >>> x = [[0.0, 1.0], [0.1, 1.2], [0.1, 7.0], [0.2, 7.1], [5.0, 6.0], [5.1, 6.2], [5.1, 0.0], [5.2, 0.1]]
     >>> model = DriftClassifier().fit(x, list("aaaabbbb"), groups=[0, 0, 1, 1, 2, 2, 3, 3])
@@ -69,6 +70,7 @@ class DriftClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         usual_spread: Sequence[float] = (),
         steady: Sequence[int] = (),
         least_drift: Sequence[float] = (),
+        shared: Sequence[int] = (),
     ) -> None:
         self.angles = angles
         self.with_errors = with_errors
@@ -76,6 +78,7 @@ class DriftClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.usual_spread = usual_spread
         self.steady = steady
         self.least_drift = least_drift
+        self.shared = shared
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -99,6 +102,7 @@ class DriftClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 self.drifts_ = Drifts.fit(table, recording, pairs // len(label))
         values, errors = self._split(table)
         self.is_angle_ = np.isin(np.arange(values.shape[1]), self.angles)
+        self.is_shared_ = np.isin(np.arange(values.shape[1]), self.shared)
         is_steady = np.isin(np.arange(values.shape[1]), self.steady)
         guessed = np.where(is_steady, _STEADY_DRIFT, _OTHER_DRIFT) if len(self.steady) else _ANY_DRIFT
         least = np.array(self.least_drift[: values.shape[1]]) if len(self.least_drift) else 0.0
@@ -113,8 +117,9 @@ class DriftClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.means_ = middle + trust * difference(means, middle, self.is_angle_)
         # So are their errors, or each such feature would count against the transmitters with fewer recordings.
         self.mean_variance_ = trust * mean_variance + (1 - trust) * column_quantile(mean_variance, 0.5)
-        if len(self.classes_) == 1 and len(pairs) > 1 and len(self.usual_spread):
-            self.between_ = np.square(self.usual_spread[: len(middle)])
+        if self.spare_recordings_ and len(self.usual_spread):
+            is_lone = np.isfinite(means).sum(axis=0) == 1
+            self.between_ = np.where(is_lone, np.square(self.usual_spread[: len(middle)]), self.between_)
         return self
 
     def predict(self, X: ArrayLike) -> Array:
@@ -174,7 +179,14 @@ class DriftClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             self.means_,
             self.mean_variance_,
             np.column_stack(
-                [self.middle_, self.between_, scatter.drift, scatter.drift_dof, scatter.outliers]
+                [
+                    self.middle_,
+                    self.between_,
+                    scatter.drift,
+                    scatter.drift_dof,
+                    scatter.outliers,
+                    self.is_shared_,
+                ]
             ),
             self.is_angle_,
         )
@@ -198,7 +210,7 @@ def _sum_costs(
             if np.isnan(value + own):
                 continue
             middle, between, drift = features[at, 0], features[at, 1], features[at, 2]
-            drift_dof, outliers = features[at, 3], features[at, 4]
+            drift_dof, outliers, is_shared = features[at, 3], features[at, 4], features[at, 5]
             # Satterthwaite: a variance that is mostly drift is known only as well as the drift is.
             place = min(
                 math.log(drift_dof / max(drift / own, 1e-3) ** 2) / _LOG_DOF_STEP, _NULL_LAW.shape[1] - 1
@@ -227,7 +239,7 @@ def _sum_costs(
                 means_of_law[k] += weight * null_mean
                 variances_of_law[k] += weight * weight * null_variance
                 sums[2, row, k] += weight * cost
-                sums[3, row, k] += 0.5 * math.log1p(between / (total * widening * widening))
+                sums[3, row, k] += 0.5 * math.log1p((1 - is_shared) * between / (total * widening * widening))
         for k in range(classes):
             mean = max(means_of_law[k], 1e-12)
             scale = max(variances_of_law[k], 1e-24) / mean
@@ -250,6 +262,10 @@ _NULL_LAW = np.array(_null_law(np.exp(_LOG_DOF_STEP * np.arange(13))))
 
 def discriminants(table: Array, label: Array) -> tuple[Array, Array]:
     """An origin, and axes along which each class scatters alike, the most discriminating first."""
+    from sklearn.covariance import (
+        ledoit_wolf_shrinkage,
+    )  # slow to import, and the default features never need it
+
     one = np.zeros(len(table), int)
     origin = sum_by(table, one, 1)[0] / np.maximum(np.isfinite(table).sum(axis=0), 1)
     centred = np.nan_to_num(table - origin)

@@ -126,16 +126,20 @@ def fit_scatter(
     measured is ``guessed`` times the deviation between transmitters, and none is under ``least``.
     """
     recordings, classes = len(owner), int(owner.max()) + 1
-    shown = sum_by(np.isfinite(values), recording, recordings)[recording]
-    residual = difference(values, centre_by(values, recording, recordings, angles)[recording], angles)
-    residual *= np.sqrt(np.divide(shown, shown - 1, out=np.full_like(shown, np.nan), where=shown > 1))
+    residual = _residuals(values, recording, angles)
     usual_error = column_quantile(errors, 0.5)
     relative = _relative_variance(usual_error, errors)
     size = column_quantile(abs(values - column_quantile(values, 0.5)), 1.0)
-    # 80% of Gaussian values lie within 1.28 deviations. The floor keeps a constant feature usable.
-    noise = (
-        (column_quantile(abs(residual) / np.sqrt(relative), 0.8) / 1.28) ** 2 + (1e-7 * size) ** 2 + 1e-150
+    # 80% of Gaussian values lie within 1.28 deviations, and half within 0.67.
+    within = column_quantile(abs(residual) / np.sqrt(relative), 0.8) / 1.28
+    # Where most recordings hold one record, the few with more may hold strays. Those cannot make a transmitter's
+    # records scatter far more within its recordings than most do over all of them.
+    overall = (
+        column_quantile(abs(_residuals(values, owner[recording], angles)) / np.sqrt(relative), 0.5) / 0.67
     )
+    noise = (
+        np.minimum(within, 4 * overall) ** 2 + (1e-7 * size) ** 2 + 1e-150
+    )  # a constant feature stays usable
     variance = _record_variance(noise, usual_error, errors)
     outliers = np.sum(residual**2 > 64 * variance, axis=0) / np.maximum(np.isfinite(residual).sum(axis=0), 1)
 
@@ -152,6 +156,16 @@ def fit_scatter(
     discord = median_by(offsets**2, owner, classes)
     mean_variance = np.where(discord > 25 * mean_variance * seen, discord, mean_variance)
     return Scatter(noise, usual_error, drift, np.maximum(dof, 2), outliers), means, mean_variance
+
+
+def _residuals(values: Array, group: Array, angles: Array) -> Array:
+    """From each group's median, scaled to a value's own deviation; NaN where it is the group's only one."""
+    count = int(group.max()) + 1
+    shown = sum_by(np.isfinite(values), group, count)[group]
+    residual = difference(values, centre_by(values, group, count, angles)[group], angles)
+    return np.asarray(
+        residual * np.sqrt(np.divide(shown, shown - 1, out=np.full_like(shown, np.nan), where=shown > 1))
+    )
 
 
 def _drift(offsets: Array, owner: Array, centre_variance: Array) -> tuple[Array, Array]:

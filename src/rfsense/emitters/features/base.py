@@ -23,7 +23,8 @@ class Column:
 
     Noise can push an estimate past what is physically possible, so it is held within ``limits``. ``spread``
     is its usual deviation between transmitters, for a model of only one. Another channel can move it by
-    ``least_drift``, however steady it is in recordings from one place.
+    ``least_drift``, however steady it is in recordings from one place. What is ``shared`` describes the waveform,
+    and so is alike for every device of a kind.
     """
 
     name: str
@@ -32,6 +33,7 @@ class Column:
     limits: tuple[float, float] = (-np.inf, np.inf)
     spread: float = 0.0
     least_drift: float = 0.0
+    shared: bool = False
 
 
 class RecordTransformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]

@@ -44,9 +44,9 @@ _CARRIER_SPREAD, _FLAW_SPREAD = 1e-3, 0.015
 _FLAWS = [f"{flaw}_{part}" for flaw in ("image", "leakage", "compression") for part in ("real", "imag")]
 #: Stored models hold these columns by position, so new ones go last.
 COLUMNS = (
-    Column("fft_size"),
-    Column("bandwidth", least_drift=0.15),
-    Column("kurtosis", limits=(1, np.inf), least_drift=0.2),
+    Column("fft_size", shared=True),
+    Column("bandwidth", least_drift=0.15, shared=True),
+    Column("kurtosis", limits=(1, np.inf), least_drift=0.2, shared=True),
     Column("carrier_offset", crystal=True, limits=(-0.5, 0.5), spread=_CARRIER_SPREAD),
     Column("carrier_fraction", angle=True, crystal=True, spread=0.25),
     Column("leakage", limits=(0, 1), spread=_FLAW_SPREAD, least_drift=0.002),
@@ -56,9 +56,9 @@ COLUMNS = (
     Column("image_angle", angle=True, spread=0.25, least_drift=0.02),
     Column("compression", limits=(-1, 1), spread=_FLAW_SPREAD),
     Column("phase_compression", limits=(-1, 1), spread=_FLAW_SPREAD),
-    Column("deviation", least_drift=0.1),
-    Column("line_spacing", crystal=True, least_drift=0.3),
-    Column("symbol_rate", crystal=True, least_drift=0.3),
+    Column("deviation", least_drift=0.1, shared=True),
+    Column("line_spacing", crystal=True, least_drift=0.3, shared=True),
+    Column("symbol_rate", crystal=True, least_drift=0.3, shared=True),
     Column("edge_time", least_drift=0.7),
     Column("pulling", least_drift=0.01),
     Column("known_carrier_offset", crystal=True, spread=_CARRIER_SPREAD),

@@ -14,6 +14,7 @@ from rfsense.emitters.features.antipodal import measure_antipodal
 from rfsense.emitters.features.band import Band, isolate, kurtosis
 from rfsense.emitters.features.estimates import Estimates, Phasor, Score, modulator_flaws, tone, turns
 from rfsense.emitters.features.keying import measure_keying
+from rfsense.signals.clocks import ClockSpectrum
 from rfsense.signals.levels import two_levels
 from rfsense.signals.series import squared
 
@@ -237,6 +238,5 @@ def _symbol_rate(signal: Array, kept: float) -> Estimates:
     steps = signal[lag:] * signal[:-lag].conj()
     changes = squared(steps[lag:] - steps[:-lag])
     changes = (changes - changes.mean()) * np.hanning(len(changes)).astype(np.float32)
-    lines = find_lines(changes, 0.002)
-    cycles = abs(lines[0]) * len(signal) if lines else 0
-    return {"symbol_rate": (float(np.log(abs(lines[0]))), 0.1 / cycles)} if cycles >= 8 else {}
+    rate = ClockSpectrum(changes).line(8 / len(signal), 0.5)
+    return {"symbol_rate": (float(np.log(rate)), 0.1 / (rate * len(signal)))} if rate else {}
