@@ -96,6 +96,14 @@ def test_strays_in_the_few_recordings_of_several_records_do_not_let_strangers_in
     assert own > np.log(0.05) > np.log(0.01) > stranger
 
 
+def test_a_feature_that_often_fails_does_not_excuse_a_stranger_into_a_name(rng):
+    table = draw(rng, np.array([[0.0] + [0] * 5, [100.0] + [0] * 5]), 6, 12)
+    table.features[::6, 0] += 300 * rng.normal(size=24)
+    thresholds, gate = Thresholds.learn(DriftClassifier(), table), fit_gate(DriftClassifier(), table)
+    votes = [thresholds.judge(gate, np.eye(1, 6) * at, 0.01)[0].vote()[2] for at in (100, 160)]
+    assert votes[0] == "known" != votes[1]
+
+
 def test_a_waveform_of_its_own_earns_a_transmitter_no_name(rng):
     """Any other device of its kind would share it."""
     table = draw(rng, np.array([[0.0, 0], [500.0, 0]]), 5, 10)

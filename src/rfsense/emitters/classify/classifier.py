@@ -239,7 +239,8 @@ def _sum_costs(
                 means_of_law[k] += weight * null_mean
                 variances_of_law[k] += weight * weight * null_variance
                 sums[2, row, k] += weight * cost
-                sums[3, row, k] += 0.5 * math.log1p((1 - is_shared) * between / (total * widening * widening))
+                if cost < dearest and not is_shared:  # an estimate that is excused as failed resolves nothing
+                    sums[3, row, k] += 0.5 * math.log1p(between / (total * widening * widening))
         for k in range(classes):
             mean = max(means_of_law[k], 1e-12)
             scale = max(variances_of_law[k], 1e-24) / mean
