@@ -226,7 +226,10 @@ def _is_steady(measured: Measurements, device: Array, group: int, groups: Sequen
     apart = min((abs(np.median(offsets) - own) for offsets in others if len(offsets)), default=0)
     halves = [half for row in rows for half in np.array_split(measured.examples[row], 2)]
     found = HardwareFeatures(SINGLE_CARRIER).fit(halves[:1]).transform(halves)[:, carrier]
-    return bool(np.mean(abs(found - own) < max(_HALVES_AGREE, apart / 4)) >= 0.75)
+    agreeing = np.count_nonzero(abs(found - own) < max(_HALVES_AGREE, apart / 4))
+    return bool(
+        agreeing >= 0.75 * (len(found) + 1)
+    )  # a few bursts, grouped for being alike, agree more easily
 
 
 def _name(index: int) -> str:
