@@ -139,19 +139,25 @@ def open(
         return timed(overridden(completed(recording, hints), sample_rate, center_frequency))
 
 
-def as_recording(data: RecordingLike, sample_rate: float | None = None) -> Recording:
+def as_recording(data: RecordingLike, sample_rate: float | None = None, *, sweeps: bool = False) -> Recording:
     """Accept whatever a job may be given.
 
     Args:
         data: A recording, a path, or an array ``(..., channels, samples)``. A real array's last axis of 2 is
             I and Q.
         sample_rate: Samples per second; by default the recording's own, if it has one.
+        sweeps: Accept a log of sweeps too, which holds levels and no samples; False by default.
 
     Returns:
         An open recording. An array is not copied.
     """
     if isinstance(data, str | os.PathLike):
-        return open(data, sample_rate=sample_rate)
+        data = open(data, sample_rate=sample_rate)
+    if isinstance(data, sweep_logs.SweepLog) and not sweeps:
+        raise InputError(
+            f"{data.source}: a log of sweeps holds no samples; give it to `rfsense spectrum scan` or "
+            "`rfsense spectrum survey`"
+        )
     if not isinstance(data, Recording):
         data = from_array(np.asarray(data), "array", drop_single_column=False)
         _check_not_empty(data)

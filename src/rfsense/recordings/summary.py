@@ -72,7 +72,7 @@ def info(recording: RecordingLike) -> Summary:
         >>> rfsense.recordings.info(np.zeros((4, 100), np.complex64)).samples
         100
     """
-    recording = as_recording(recording)
+    recording = as_recording(recording, sweeps=True)
     shape = recording.shape
     if recording.samples is None:
         shape = (sum(len(block) for block in recording.blocks(_BLOCK_SAMPLES, raw=True)),)

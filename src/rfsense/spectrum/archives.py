@@ -34,7 +34,7 @@ class Opener:
 
     def __call__(self, given: RecordingLike) -> Recording:
         if not isinstance(given, str | os.PathLike):
-            return opening.as_recording(given, self.sample_rate)
+            return opening.as_recording(given, self.sample_rate, sweeps=True)
         recording = opening.open(
             given if Path.cwd() == self.folder else self.folder / given,
             format=self.format,

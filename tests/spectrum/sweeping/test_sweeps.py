@@ -190,6 +190,8 @@ def test_what_needs_samples_is_refused(cli, logs, rng, tmp_path):
     path = logs.rtl_power(logs.noise(rng, 8, 64, 16))
     with pytest.raises(InputError, match="needs samples"):
         scan(path, resolution_hz=100)
+    with pytest.raises(InputError, match="no samples"):
+        rfsense.spectrum.sense(path)
     done = cli("spectrum", "scan", path, "--extract", tmp_path / "events")
     assert (done.status, "no samples" in done.err) == (2, True)
 

@@ -93,6 +93,10 @@ class SweepLog(Recording):
     def samples(self) -> int | None:
         return None if self.inflow else self.shape[-1]
 
+    def blocks(self, size: int, raw: bool = False) -> Iterator[Array]:
+        """Blocks of bins from a file, and single sweeps, `(1, bins)`, from a pipe."""
+        return (sweep.levels[None] for sweep in self.sweeps()) if self.inflow else super().blocks(size, raw)
+
 
 def format_of(head: bytes) -> str | None:
     """Which tool's log starts with `head`, perhaps under a line of headings; None if it is no such log."""

@@ -82,7 +82,7 @@ def scan(
     """
     selection = Selection(band_hz, duration_s, min_snr_db)
     request = Request(pfa, false_alarms_per_hour, bridge_s, resolution_hz, selection, channel, keep)
-    run = start_scan(as_recording(recording, sample_rate), request)
+    run = start_scan(as_recording(recording, sample_rate, sweeps=True), request)
     for step in run.steps(jobs):
         for event in step.over:
             if on_event:

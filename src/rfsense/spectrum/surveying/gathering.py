@@ -115,9 +115,13 @@ def gather(tracks: Iterable[Track]) -> list[Group]:
         (Group([track]) for track in tracks), key=lambda g: (-g.count, g.kind.keying.modulation is None)
     )
     signals = [_joined(each) for each in _sets(alike, _continues, is_local=True)]
-    for look_alike in (_look_alike, _are_keyed_alike):
-        signals = [signal for channels in _sets(signals, look_alike) for signal in _across_channels(channels)]
-    return _without_fragments(signals)
+    signals = [signal for channels in _sets(signals, _look_alike) for signal in _across_channels(channels)]
+    # A hopper's packets may have many lengths, if their keying is known to be the same.
+    clocked = _sets([group for group in signals if group.kind.keying.symbol_rate], _may_hop)
+    others = [group for group in signals if not group.kind.keying.symbol_rate]
+    return _without_fragments(
+        [*(signal for channels in clocked for signal in _across_channels(channels)), *others]
+    )
 
 
 def _without_fragments(signals: list[Group]) -> list[Group]:
@@ -202,11 +206,6 @@ def _continues(large: Group, small: Group) -> bool:
 
 def _look_alike(a: Group, b: Group) -> bool:
     return _same_length(a, b) and _may_hop(a, b)
-
-
-def _are_keyed_alike(a: Group, b: Group) -> bool:
-    """A hopper's packets may have many lengths, if their keying is known to be the same."""
-    return _may_hop(a, b) and None not in (a.kind.keying.symbol_rate, b.kind.keying.symbol_rate)
 
 
 def _may_hop(a: Group, b: Group) -> bool:
