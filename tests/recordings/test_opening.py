@@ -43,6 +43,14 @@ def test_real_samples_keep_their_frequency(tmp_path, rng, format):
     assert (recording.dtype.kind, recording.shape, recording.sample_rate) == ("f", (5000,), 48e3)
 
 
+def test_a_real_extension_on_a_tuned_recording(tmp_path, iq, refusal):
+    iq.tofile(satdump := tmp_path / "2023-05-01_12-30-45_250000SPS_433920000Hz.f32")
+    np.testing.assert_array_equal(rfsense.open(satdump), iq)
+    assert "cf32 for I/Q" in refusal(satdump.rename(tmp_path / "x_433.92M_250k.f32"))
+    iq.tofile(demodulated := tmp_path / "x_433.92M_250k.am.f32")
+    assert rfsense.open(demodulated).dtype == np.float32
+
+
 def test_real_and_complex_are_not_mistaken(tmp_path, iq, refusal):
     for name in ("x.bin", "x.iq.f32", "x.s16", "x.data"):
         iq.tofile(tmp_path / name)
@@ -116,6 +124,33 @@ def test_contents_tell_the_format_and_contradict_a_wrong_option(tmp_path, iq, re
         ("range_32.5m.cu8", None, None),
         ("tx.433.92M.250k.cu8", 250e3, 433.92e6),
         ("g001.433.92M.250k.cu8", 250e3, 433.92e6),
+        ("2024-01-15_433MHz_2Msps.cu8", 2e6, 433e6),
+        ("2024-01-15_2MSps.cs8", 2e6, None),
+        ("2024_01_15_433MHz-2MSps.cs8", 2e6, 433e6),
+        ("rx-2_915MHz_1Msps.cu8", 1e6, 915e6),
+        ("RTL-20170101_120000-868MHz-2_500MSps.cu8", 2.5e6, 868e6),
+        ("cap_433_92MHz_2_4Msps.cu8", None, None),
+        ("cap_433_920MHz_2_048Msps.cu8", None, None),
+        ("adsb_1090M_2_4M.cu8", None, 1090e6),
+        ("cap_2_4GHz_20Msps.cu8", 20e6, None),
+        ("cap_868_3M_1024k.cu8", 1024e3, None),
+        ("run_1_433.92M_250k.cu8", 250e3, 433.92e6),
+        ("run_1_915M_250k.cu8", 250e3, 915e6),
+        ("80m_192k.cs16", 192e3, None),
+        ("lora_500m_125k.cs16", 125e3, None),
+        ("g001_145.8m_250k.cu8", 250e3, 145.8e6),
+        ("run.1.433M.250k.cu8", 250e3, None),
+        ("x_fs_100M_fc_70M.cu8", 100e6, 70e6),
+        ("x_sr_30.72MHz.cu8", 30.72e6, None),
+        ("cap_433.92M_10M_samples.cu8", None, 433.92e6),
+        ("x_1,090MHz_2,400ksps.cu8", None, None),
+        ("x_433,92MHz_2,4Msps.cu8", 2.4e6, 433.92e6),
+        ("hf_7.1MHz_10Msps.cs16", 10e6, 7.1e6),
+        ("2023-05-01_12-30-45_2000000SPS_1000000Hz.s16", 2e6, 1e6),
+        ("lte_20MHz_1.92Msps.cs16", 1.92e6, None),
+        ("wifi_80MHz_100Msps.cs16", 100e6, None),
+        ("lora_SF7_125kHz.cs16", None, None),
+        ("SDRuno_20200907_184033Z_10000kHz.wav", None, 10e6),
         ("f433.92M.cu8", None, None),
     ],
 )

@@ -39,7 +39,7 @@ from rfsense.recordings.formats import (
     wav,
     xethru,
 )
-from rfsense.recordings.names import format_of_name, hints_in_name
+from rfsense.recordings.names import format_of_name, hints_in_name, may_be_iq
 from rfsense.recordings.pipe import Inflow, PipeRecording
 from rfsense.recordings.recording import Recording
 from rfsense.recordings.source import Source, compression_of, decompressed, file_source, spooled
@@ -287,9 +287,9 @@ def _named_format(source: Source, given: str | None) -> str | None:
     named = format_of_name(source.path)
     if source.path.suffix.lower() == ".data" and named not in _verdicts(source):  # not only rtl_433 uses it
         return None
-    if given is None and named in raw.REAL and re.search(r"(?i)(?<![a-z])iq(?![a-z])", source.path.name):
+    if given is None and named in raw.REAL and may_be_iq(source.path):
         raise InputError(
-            f"the extension says real samples but the name says I/Q; give `format` c{named} for I/Q, or {named}"
+            f"the extension says real samples but the name suggests I/Q; give `format` c{named} for I/Q, or {named}"
         )
     return named
 

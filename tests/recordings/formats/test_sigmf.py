@@ -122,6 +122,7 @@ def test_a_required_extension_must_be_known(pair, refusal):
     assert (
         rfsense.open(declaring("packed", True)).samples == rfsense.open(declaring("antenna", False)).samples
     )
+    assert rfsense.open(declaring("ntia-algorithm", False)).samples == len(EXPECTED)
     assert "extension 'packed'" in refusal(declaring("packed", False))
     np.testing.assert_array_equal(rfsense.open(declaring("packed", False), format="cs16"), EXPECTED)
 

@@ -121,8 +121,8 @@ def from_document(
     if raw_format:
         dtype, is_iq = raw.DTYPES[raw_format], raw_format in raw.COMPLEX
     else:
-        _check_extensions(settings.get("core:extensions"))
         dtype, is_iq = parse_datatype(settings.get("core:datatype"))
+        _check_extensions(settings.get("core:extensions"), is_iq)
     channels = _count(settings, "core:num_channels", 1, least=1)
     limits.check_limit("channels", channels, limits.MAX_CHANNELS, "correct core:num_channels")
     origin = first_index(document)
@@ -150,9 +150,12 @@ def from_document(
     return at_one_rate(recording, dict(zip(starts, rates, strict=True)), var) if any(rates) else recording
 
 
-def _check_extensions(declared: Any) -> None:
+def _check_extensions(declared: Any, is_iq: bool) -> None:
+    """NTIA's `algorithm` describes the filters of I/Q samples, but its real data are spectra and the like."""
     for extension in declared if isinstance(declared, list) else ():
         is_required = isinstance(extension, dict) and extension.get("optional") is False
+        if is_required and extension.get("name") == "ntia-algorithm" and is_iq:
+            continue
         if is_required and not _UNDERSTOOD.fullmatch(str(extension.get("name"))):
             raise InputError(
                 f"it requires the SigMF extension {extension.get('name')!r:.40}, which rfsense does not know and "
