@@ -185,8 +185,9 @@ def test_extracted_signals_are_enrolled_and_their_senders_then_named(cli, tmp_pa
         "signal01": 10,
         "signal02": 8,
     }
-    for path in folder.glob("signal02/*.sigmf-meta"):
-        assert [round(event.low_hz, -4) for event in scan(path).detections] == [5e4]
+    for name, low in (("signal01", -8e4), ("signal02", 5e4)):
+        for path in (folder / name).glob("*.sigmf-meta"):
+            assert [round(event.low_hz, -4) for event in scan(path).detections] == [low], path
     assert cli("emitters", "enroll", folder, "-o", tmp_path / "known.model").status == 0
     named = cli(
         "spectrum", "survey", capture("second", 2, slice(None)), "--model", tmp_path / "known.model", "--json"
