@@ -75,8 +75,12 @@ def _colour_limits(decibels: Array) -> tuple[float, float]:
 
 def _waterfall(result: SurveyResult) -> Figure:
     view, figure = result.views.overview, page.new_figure(10, 4.6)
+    unit, time = _time_unit(result, result.views.span_s[1] - result.views.span_s[0])
     axes, (place, label) = figure.subplots(), _frequency_axis(result.center_frequency)
-    (low, high), (start, end) = place(view.edges_hz[[0, -1]] + result.views.shift_hz), result.views.span_s
+    (low, high), (start, end) = (
+        place(view.edges_hz[[0, -1]] + result.views.shift_hz),
+        np.array(result.views.span_s) / unit,
+    )
     bottom, top = _colour_limits(view.spectrogram_db)
     image = axes.imshow(
         view.spectrogram_db.clip(min=bottom),
@@ -97,7 +101,7 @@ def _waterfall(result: SurveyResult) -> Figure:
         style = {"color": _colour(signal), "transform": axes.get_xaxis_transform(), "clip_on": False}
         axes.plot(band.clip(low, high), [height] * 2, "|-", lw=2, ms=4)[0].set(**style)
         axes.text(band.mean(), height + 0.008, str(number + 1), ha="center", fontsize="small").set(**style)
-    axes.set(xlim=(low, high), ylim=(end, start), xlabel=label, ylabel="Time (s)")
+    axes.set(xlim=(low, high), ylim=(end, start), xlabel=label, ylabel=time)
     axes.ticklabel_format(useOffset=False)
     figure.colorbar(image, label=f"Power per bin ({'dBFS' if view.is_dbfs else 'dB'})", pad=0.015)
     return figure

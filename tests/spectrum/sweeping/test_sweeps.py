@@ -215,3 +215,24 @@ def test_a_log_that_trickles_in_gives_the_period_of_the_whole(logs, rng):
     (whole,), (live,) = survey(log).signals, survey(trickle).signals
     assert (whole.count, live.count) == (6, 6)
     assert (whole.period_s, live.period_s) == pytest.approx((73.8, 73.8), abs=0.5)
+
+
+def test_broadcasts_are_carriers_although_their_sidebands_waver(logs, rng):
+    power, bins = logs.noise(rng, 60, 512, 200, hop=128), np.arange(512)
+    for centre, level in {50: 3000, 90: 30, 130: 500, 300: 8, 420: 1000}.items():
+        power *= 1 + level * np.exp(-0.5 * ((bins - centre) / rng.uniform(1.5, 3.5, (60, 1))) ** 2)
+    result = scan(logs.rtl_power(power, hop=128))
+    assert [(low + high) / 2 for _, _, low, high in boxes(result.carriers)] == pytest.approx(
+        [50, 90, 130, 300, 420], abs=1
+    )
+    assert not result.detections
+
+
+def test_a_weak_channel_beside_a_strong_one_is_a_carrier_and_a_hump_is_not(logs, rng):
+    power = logs.noise(rng, 20, 2048, 200) * 10 ** (
+        0.6 * np.exp(-0.5 * ((np.arange(2048) - 1500) / 120) ** 2)
+    )
+    power[:, 200:504] *= 100
+    power[:, 520:824] *= 5
+    found = np.array(boxes(scan(logs.rtl_power(power)).carriers))[:, 2:]
+    assert found == pytest.approx(np.array([(215, 489), (535, 809)]), abs=8)

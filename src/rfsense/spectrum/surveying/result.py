@@ -197,6 +197,7 @@ class SurveyResult(Result):
 def signal_table(signals: Sequence[Signal], tuning: float | None, most: int) -> Table:
     """The first `most` signals for people, without the columns that none of them has."""
     shown = signals[:most]
+    unit, scale = ("s", 1) if all(signal.length_s >= 1 for signal in shown) else ("ms", 1e3)
     columns: dict[str, list[object]] = {
         "signal": list(range(1, len(shown) + 1)),
         **_bands(shown, tuning),
@@ -205,7 +206,7 @@ def signal_table(signals: Sequence[Signal], tuning: float | None, most: int) -> 
             _figure(s.symbol_rate, ",.0f" if (s.symbol_rate or 0) >= 100 else ".3g") for s in shown
         ],
         "count": [s.count for s in shown],
-        "length ms": [f"{1e3 * s.length_s:,.3f}" for s in shown],
+        f"length {unit}": [f"{scale * s.length_s:,.3f}" for s in shown],
         "period s": [_figure(s.period_s, ".5g") for s in shown],
         "duty %": [f"{100 * s.duty:.3g}" for s in shown],
         "SNR dB": [_figure(s.snr_db, ".1f") for s in shown],

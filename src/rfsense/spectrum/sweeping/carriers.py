@@ -16,7 +16,7 @@ _RIPPLE_DB, _HUMP_DB = 1.0, 3.0
 _WIDEST_HZ = 50e6
 #: Neighbours are told apart by a valley this deep.
 _VALLEY_DB = 6.0
-_NARROWEST_WINDOW = 12
+_NARROWEST_WINDOW, _SMOOTH_DB = 12, 0.3
 #: So many hops show which shape is the passband.
 _LEAST_HOPS = 3
 
@@ -41,6 +41,9 @@ def find_carriers(
     ripple = _ripple(spectrum, plan.hops)
     spectrum -= ripple
     shape = min(shape, shape_of_differences(spectrum[2:] - spectrum[:-2], 2))
+    needed = int(
+        3 * (spread_db(shape) / _SMOOTH_DB) ** 2
+    )  # more smoothing would only close the gaps between bands
     floor, is_taken, found = spectrum.copy(), np.zeros(len(level), bool), []
     window = max(min(len(level) // 2, int(_WIDEST_HZ / plan.step)), _NARROWEST_WINDOW)
     windows = [window >> 2 * n for n in range(12) if window >> 2 * n > 2 * _NARROWEST_WINDOW] + [
@@ -51,7 +54,7 @@ def find_carriers(
         opened = ndimage.grey_opening(ndimage.median_filter(spectrum, span, mode="reflect"), window)
         under = opened + max(float(np.median(spectrum - opened)), 0) * (spread_db(shape) > _RIPPLE_DB)
         floor[~is_taken] = under[~is_taken]
-        for smoothing in sorted({1, window // 16 | 1}, reverse=True):
+        for smoothing in sorted({1, min(window // 16, needed) | 1}, reverse=True):
             smooth = ndimage.median_filter(spectrum, smoothing, mode="reflect")
             own = shape * max(smoothing / 3, 1)
             margin = _RIPPLE_DB + float(to_db(quantile(own, 1 - max(bin_pfa / 2 / len(windows), 1e-15))))
@@ -97,16 +100,15 @@ def _is_sharp(smooth: Array, first: int, stop: int, heights: Array, hops: Array)
     is_passband = (
         first > hops[hop - 1] and stop < hops[hop] and stop - first > 0.6 * (hops[hop] - hops[hop - 1])
     )
-    height, reach = float(heights.max()), max((stop - first) // 4, 2)
+    height, reach = float(heights.max()), max((stop - first) // 8, 3)
     if height < _HUMP_DB or (is_passband and len(hops) <= _LEAST_HOPS and height < 6 * _HUMP_DB):
         return False
     sides = (
         (smooth[first : first + reach], smooth[max(first - reach, 0) : first]),
         (smooth[stop - reach : stop], smooth[stop : stop + reach]),
     )
-    return all(
-        np.median(inside) - np.median(outside) > _HUMP_DB / 2 for inside, outside in sides if len(outside)
-    )
+    fall = min(max(height / 2.5, _HUMP_DB / 2), _HUMP_DB)
+    return all(np.median(inside) - outside.min() > fall for inside, outside in sides if len(outside))
 
 
 def _split(heights: Array, first: int, depth: float) -> list[tuple[int, int]]:

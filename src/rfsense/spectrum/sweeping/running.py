@@ -26,6 +26,8 @@ _BLOCK_CELLS, _MOST_SWEEPS = 1 << 22, 1024
 #: A pipe's first block, from which the noise is first learnt.
 _FIRST_SWEEPS = 8
 _TOO_FEW = f"with under {LEAST_SWEEPS} sweeps of a range, whatever is on in it is listed as a carrier"
+#: A carrier's sidebands reach no further than a band of so many bins would.
+_WIDEST_SKIRT = 32
 _GAIN_STEP_DB, _MOST_GAIN_STEPS = 2.0, 100_000
 
 
@@ -265,4 +267,23 @@ def _tracks(
                     start, float(ends[r1 - 1]), began, r1 - r0, first, gain * excess, gain * noise, is_carrier
                 )
             )
-    return tracks
+    return tracks[: len(steady)] + _without_skirts(tracks[len(steady) :], tracks[: len(steady)])
+
+
+def _without_skirts(passing: list[_Track], carriers: list[_Track]) -> list[_Track]:
+    """Leave out what is only a carrier's sidebands coming and going: touching it, narrow, and weaker."""
+    if not carriers:
+        return passing
+    firsts, stops, powers = np.array([(c.first, c.stop, c.excess.sum() / c.sweeps) for c in carriers]).T
+    reach = 1.5 * (stops - firsts).clip(max=_WIDEST_SKIRT) + 1
+    return [
+        track
+        for track in passing
+        if not (
+            (track.first <= stops + 2)
+            & (track.stop >= firsts - 2)
+            & (track.first >= firsts - reach)
+            & (track.stop <= stops + reach)
+            & (track.excess.sum() / track.sweeps < powers)
+        ).any()
+    ]
