@@ -151,7 +151,7 @@ def test_the_rate_holds_in_the_worst_cells(kind, frames):
     cube = speckle * gain + complex_noise(np.random.default_rng(1), speckle.shape)
     parts = (radar.detect(part, "frame,range,pulse", pfa=1e-3) for part in np.split(cube, 200 // frames))
     cells = np.concatenate([part.detections.columns()["range"] for part in parts])
-    assert np.sum((cells >= worst) & (cells < worst + 8)) < 3 * 1e-3 * 200 * 8 * 16
+    assert np.sum((cells >= worst) & (cells < worst + 8)) < 2 * 1e-3 * 200 * 8 * 16
 
 
 @pytest.mark.slow

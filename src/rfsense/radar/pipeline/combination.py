@@ -12,20 +12,24 @@ import numpy as np
 
 from rfsense.core.types import Array
 from rfsense.radar.pipeline import ridges
-from rfsense.radar.pipeline.beams import Beams, Grid
+from rfsense.radar.pipeline.beams import Beams
+from rfsense.radar.pipeline.clutter_map import ClutterMap
+from rfsense.radar.pipeline.edges import level_by_strength
 from rfsense.radar.pipeline.plan import Plan
 from rfsense.radar.pipeline.power_test import (
     FEW_PULSES,
+    broad_levels,
+    broad_variance,
     clutter_rows,
+    filled_in,
+    gaussian_evidence,
     levels,
-    power_evidence,
-    range_sidelobes,
-    with_steady_cells_exposed,
+    over_own_level,
 )
 from rfsense.radar.pipeline.scoring import Scores
 from rfsense.radar.pipeline.targets import Witness
 from rfsense.radar.pipeline.tones import residual_levels
-from rfsense.stats.calibration import fit_pareto, is_uneven
+from rfsense.stats.calibration import fit_spiky_tail, has_spikes, is_uneven, texture_bound
 
 #: Each test's share of the rate. They add up to more than 1, as the tests often pass together.
 _COHERENCE_SHARE, _POWER_SHARE, _RIDGE_SHARE = 0.88, 0.13, 0.2
@@ -33,12 +37,14 @@ _COHERENCE_SHARE, _POWER_SHARE, _RIDGE_SHARE = 0.88, 0.13, 0.2
 _STEADY_GAIN = 4.0
 #: Glitches are looked for in the cells with more evidence than this.
 _NOTABLE = 6.0
-#: Among at least so many pulses, one with this share of the energy is an impulse.
-_PULSES_PER_IMPULSE, _IMPULSE_SHARE = 5, 0.65
+#: Among at least so many pulses, energy that lies in effectively so few of them, or this share, is impulses.
+_PULSES_PER_IMPULSE, _FEW_PULSES, _FEW_SHARE = 5, 2.2, 0.18
 #: A cell that is more coherent than one in this many is left out of the power tests' tails.
 _RARELY = 1e4
 #: A power is on the flank of its cell's clutter if it has a far stronger one within this many steps of the grid.
 _FLANK_STEPS = 5
+#: Clutter that the training cells lack leaks through every adaptive filter, whose level then has this variance.
+_MISFIT = 0.25
 #: A cell is odd if noise gives its power to one in this many.
 _ODDLY = 300
 
@@ -84,8 +90,8 @@ class Combination:
         return np.asarray(best)
 
 
-def combine(plan: Plan, scores: Scores, samples: Array, training: Array | None) -> Combination:
-    """Put the other tests of ``(lines, cells, pulses, antennas)`` `samples` beside their coherence `scores`."""
+def combine(plan: Plan, scores: Scores, clutter: ClutterMap, training: ClutterMap | None) -> Combination:
+    """Put the other tests of the cells in `clutter` beside their coherence `scores`."""
     beams, live = plan.beams, np.asarray(scores.found.valid.all(axis=(0, 1)))
     signal = scores.found.signal.reshape(beams.tested.size, -1)
     coherence = Verdict(
@@ -93,24 +99,23 @@ def combine(plan: Plan, scores: Scores, samples: Array, training: Array | None) 
     )
     if not live.any():
         return Combination([coherence])
-    tapered = _tapered_power(samples, beams)
-    ordinary = live & (coherence.evidence.max(axis=0) < np.log(_RARELY * len(signal)))
-    if not plan.along_time:
-        ordinary &= ~range_sidelobes(tapered)
+    ordinary = live & clutter.usual & (coherence.evidence.max(axis=0) < np.log(_RARELY * len(signal)))
     ordinary = ordinary if 2 * ordinary.sum() > live.sum() else live
-    usual = tapered.compress(ordinary, axis=1)
-    test = _PowerTest(
-        plan, samples.shape[1], live, ordinary, is_uneven(usual), clutter_rows(usual, beams.grid.shape)
-    )
-    trained = None, None
+    usual = clutter.power.compress(ordinary, axis=1)
+    in_clutter = clutter_rows(broad_levels(usual), beams.grid.shape, usual.shape[1])
+    texture = texture_bound(clutter.blocks[ordinary]) if in_clutter.any() else 0.0
+    test = _PowerTest(plan, clutter, live, ordinary, is_uneven(usual), in_clutter, texture)
+    trained: tuple[Array | None, Array | None] = None, None
     if scores.trained is not None and training is not None and plan.along_time:
-        trained = beams.on_grid(np.nan_to_num(scores.trained.signal)), _tapered_power(training, beams)  # type: ignore[assignment]
+        trained = beams.on_grid(np.nan_to_num(scores.trained.signal)), training.power
+    adaptive = filled_in(beams.on_grid(scores.found.signal), live)
+    level, variance = levels(adaptive, clutter.length, plan.window, plan.along_time)
     powers = [
-        test.judge(beams.on_grid(scores.found.signal), trained[0]),
-        test.judge(tapered, trained[1], is_tapered=True),
+        test.judge(adaptive, level, variance + np.float32(_MISFIT) * clutter.changes.max(axis=0), trained[0]),
+        test.judge(clutter.power, *clutter.levels, trained[1], is_tapered=True),
     ]
-    _discount_glitches(powers, samples, beams)
-    lines = _follow_lines(samples, training, beams)
+    _discount_glitches(powers, clutter.blocks, beams)
+    lines = _follow_lines(clutter.blocks, training.blocks if training else None, beams)
     if lines is None:
         return Combination([coherence, *powers])
     # A cell's one line stands for all of its steering vectors.
@@ -122,50 +127,52 @@ def combine(plan: Plan, scores: Scores, samples: Array, training: Array | None) 
     return Combination([coherence, *powers, Verdict(evidence)], lines)
 
 
-def _tapered_power(samples: Array, beams: Beams) -> Array:
-    """``(points of the grid, cells)`` of a Hann-windowed FFT, at any scale."""
-    blocks = samples.reshape(-1, *samples.shape[2:])
-    scale = np.abs(blocks[:: 1 + len(blocks) // 1024]).max() or np.abs(blocks).max()
-    blocks = beams.without_interferers(blocks / scale).astype(np.complex64, copy=False)
-    power = np.abs(Grid(beams.grid.live, beams.grid.aperture, is_tapered=True).transform(blocks))
-    return np.asarray(np.square(power, out=power))
-
-
 @dataclass(frozen=True)
 class _PowerTest:
     """Tests the `live` cells, in lines of `length`. The tail is fitted to the `ordinary` ones."""
 
     plan: Plan
-    length: int
+    clutter: ClutterMap
     live: Array
     ordinary: Array
     is_uneven: bool
     in_clutter: Array
+    texture: float
 
-    def judge(self, power: Array, trained: Array | None, is_tapered: bool = False) -> Verdict:
+    def judge(
+        self, power: Array, level: Array, variance: Array, trained: Array | None, is_tapered: bool = False
+    ) -> Verdict:
         """Test ``(points of the grid, cells)``; rows with a steady signal against a training recording's power."""
-        grid, guard, live = self.plan.beams.grid.shape, self.plan.window.guard_cells + 1, self.live
-        if not live.all():
-            power = np.where(live, power, np.median(power[:, live], axis=1, keepdims=True))
-        level, variance = levels(power, self.length, guard)
-        if is_tapered and self.plan.along_time:
-            level = with_steady_cells_exposed(level, power, self.length)
+        grid, live, shapes = self.plan.beams.grid.shape, self.live, np.where(self.in_clutter, self.texture, 0)
         ratio = power / level
-        plain = power_evidence(ratio, variance, grid)
-        tail = fit_pareto(plain.compress(self.ordinary, axis=1), self.is_uneven, self.in_clutter)
-        evidence, is_spiky = tail.correct(plain), bool(tail.shape.all())
-        if is_tapered and is_spiky:
-            self._spare_noise_rows(evidence, plain, power)
+        height = over_own_level(ratio, grid)
+        plain = gaussian_evidence(height, variance)
+        usual = plain.compress(self.ordinary, axis=1)
+        if is_spiky := self.is_uneven or not np.isfinite(self.texture) or has_spikes(usual):
+            evidence = np.minimum(
+                fit_spiky_tail(height.compress(self.ordinary, axis=1)).correct(height), plain
+            )
+            if is_tapered:
+                self._spare_noise_rows(evidence, plain, power)
+        else:
+            evidence = gaussian_evidence(height, variance + shapes[:, None].astype(np.float32))
+        if is_tapered:
+            summits = self.clutter.echoes.summits(grid)
+            spread = np.broadcast_to(variance, ratio.shape)[summits]
+            evidence[summits] = plain[summits] = gaussian_evidence(ratio[summits], spread)
+        if likeness := self.clutter.likeness():
+            level_by_strength(plain, likeness)
+            np.minimum(evidence, plain, out=evidence)
         if trained is not None:
-            usual, least = levels(trained, self.length, guard, is_local=False)
-            gains = levels(power, self.length, guard, is_local=False)[0] / usual
+            usual, least = broad_levels(trained), broad_variance(trained.shape[1])
+            gains = broad_levels(power) / usual
             if (steady := gains[:, 0] > _STEADY_GAIN * gains.min()).any():
                 since = power / (gains.min() * usual)
-                then = fit_pareto(
-                    power_evidence(trained / usual, least, grid), is_uneven(trained), self.in_clutter
-                )
+                then, now = (over_own_level(each, grid) for each in (trained / usual, since))
                 ratio[steady] = since[steady]
-                evidence[steady] = then.correct(power_evidence(since, least, grid))[steady]
+                evidence[steady] = np.minimum(
+                    fit_spiky_tail(then).correct(now), gaussian_evidence(now, least)
+                )[steady]
         evidence += np.float32(np.log(_POWER_SHARE))
         evidence[:, ~live] = 0
         tested = self.plan.beams.tested.ravel()
@@ -177,7 +184,7 @@ class _PowerTest:
         clear = np.flatnonzero(~self.in_clutter)
         if not len(clear) or is_uneven(power[clear].compress(self.ordinary, axis=1)):
             return
-        if fit_pareto(plain[clear].compress(self.ordinary, axis=1)).shape.any():
+        if has_spikes(plain[clear].compress(self.ordinary, axis=1)):
             return
         row, cell = np.nonzero(plain[clear] > _NOTABLE)
         row, reach = clear[row], np.c_[-_FLANK_STEPS : _FLANK_STEPS + 1] * self.plan.beams.grid.shape[1]
@@ -191,35 +198,33 @@ class _PowerTest:
         evidence[row[is_peak], cell[is_peak]] = plain[row[is_peak], cell[is_peak]]
 
 
-def _discount_glitches(verdicts: list[Verdict], samples: Array, beams: Beams) -> None:
+def _discount_glitches(verdicts: list[Verdict], blocks: Array, beams: Beams) -> None:
     """Take back the power tests' evidence for impulses and, in short blocks of spiky clutter, for noise bursts."""
-    pulses = samples.shape[2]
+    pulses = blocks.shape[1]
     cells = np.flatnonzero(np.max([each.evidence.max(axis=0) for each in verdicts], axis=0) > _NOTABLE)
     if not len(cells) or pulses < _PULSES_PER_IMPULSE:
         return
-    energy = np.sum(np.abs(samples.reshape(-1, *samples.shape[2:])[cells], dtype=float) ** 2, axis=2)
-    impulses = cells[energy.max(axis=1) > _IMPULSE_SHARE * energy.sum(axis=1)]
+    energy = np.sum(np.abs(blocks[cells], dtype=float) ** 2, axis=2)
+    impulses = cells[
+        energy.sum(axis=1) ** 2 < max(_FEW_PULSES, _FEW_SHARE * pulses) * np.sum(energy**2, axis=1)
+    ]
     for verdict in verdicts:
         verdict.evidence[:, impulses] = np.minimum(verdict.evidence[:, impulses], _NOTABLE)
     if pulses > FEW_PULSES or not _is_plain_series(beams) or not any(each.is_spiky for each in verdicts):
         return
-    level, freedom = residual_levels(samples.reshape(-1, samples.shape[2]), cells)
+    level, freedom = residual_levels(blocks[..., 0], cells)
     for verdict in verdicts:
         assert verdict.snr is not None
         supported = freedom * np.log1p(verdict.snr[:, cells] / np.maximum(level * freedom, 1e-9))
         verdict.evidence[:, cells] = np.minimum(verdict.evidence[:, cells], np.maximum(supported, _NOTABLE))
 
 
-def _follow_lines(samples: Array, training: Array | None, beams: Beams) -> ridges.Ridges | None:
-    if not _is_plain_series(beams) or samples.shape[2] < ridges.FEWEST_PULSES:
+def _follow_lines(blocks: Array, training: Array | None, beams: Beams) -> ridges.Ridges | None:
+    if not _is_plain_series(beams) or blocks.shape[1] < ridges.FEWEST_PULSES:
         return None
-    blocks, reference = (
-        None if each is None else each.reshape(-1, each.shape[2]) for each in (samples, training)
-    )
-    assert blocks is not None
-    if len(blocks if reference is None else reference) < ridges.FEWEST_CELLS:
+    if len(blocks if training is None else training) < ridges.FEWEST_CELLS:
         return None
-    return ridges.find_ridges(blocks, reference)
+    return ridges.find_ridges(blocks[..., 0], None if training is None else training[..., 0])
 
 
 def _is_plain_series(beams: Beams) -> bool:

@@ -10,6 +10,7 @@ from rfsense.radar.cfar_maps import cfar
 from rfsense.radar.detector_laws import OddsLaw
 from rfsense.radar.methods import Method
 from rfsense.radar.paper.glrt import constrained_glrt
+from rfsense.radar.pipeline.edges import Likeness
 from rfsense.radar.pipeline.measurement import Measurement
 from rfsense.radar.pipeline.power_rank import ace_power
 from rfsense.stats.covariance import ESTIMATORS
@@ -75,12 +76,18 @@ def energies_of(method: Method) -> Callable[[str, Array, Array, Windows, Array |
     return _glrt_energies if method.name == "constrained-glrt" else plain_energies
 
 
-def statistic_of(method: Method, found: Measurement, reference: Measurement, sizes: Sizes) -> Array:
-    """The statistic of every test of `found`. The cells of `reference` set any ranks."""
+def statistic_of(
+    method: Method,
+    found: Measurement,
+    reference: Measurement,
+    sizes: Sizes,
+    likeness: Likeness | None = None,
+) -> Array:
+    """The statistic of every test of `found`. The cells of `reference` set any ranks; `likeness` is `ace_power`'s."""
     if method.estimator is None:
         return found.signal
     if method.is_default:
-        return ace_power(found, reference, sizes.dimension)
+        return ace_power(found, reference, sizes.dimension, likeness)
     signal, total = (np.fmax(each, 0, dtype=float) / sizes.effective for each in (found.signal, found.total))
     if method.name == "power-pooling":
         total = total + sum(np.roll(total, offset, axis=-1) for offset in _POOLED_OFFSETS)

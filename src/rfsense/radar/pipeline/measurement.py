@@ -10,6 +10,8 @@ from rfsense.core.parallel import ordered_map
 from rfsense.core.types import Array
 from rfsense.radar.cfar_maps import cfar
 from rfsense.radar.pipeline.beams import Beams
+from rfsense.radar.pipeline.clutter_map import ClutterMap
+from rfsense.radar.pipeline.plan import Plan
 from rfsense.radar.pipeline.windows import Window
 from rfsense.stats.subspace import Energies
 from rfsense.stats.training import Windows
@@ -24,17 +26,21 @@ Measure = Callable[[Array, Array, Windows, Array | None], Energies]
 
 @dataclass(frozen=True)
 class Cells:
-    """The blocks of a segment, `length` to a line, as `Beams.prepare` leaves them."""
+    """The blocks of a segment, `length` to a line, as `Beams.prepare` leaves them; for the default, also their map."""
 
     prepared: Array
     live: Array
     length: int
+    clutter: ClutterMap | None
 
     @classmethod
-    def of(cls, samples: Array, beams: Beams) -> "Cells":
+    def of(cls, samples: Array, plan: Plan) -> "Cells":
         """From ``(lines, length, pulses, antennas)``."""
         blocks = samples.reshape(-1, *samples.shape[2:])
-        return cls(beams.prepare(blocks), np.asarray(blocks.any(axis=(1, 2))), samples.shape[1])
+        clutter = (
+            ClutterMap(samples, plan.beams, plan.window, plan.along_time) if plan.method.is_default else None
+        )
+        return cls(plan.beams.prepare(blocks), np.asarray(blocks.any(axis=(1, 2))), samples.shape[1], clutter)
 
     @property
     def lines(self) -> int:

@@ -9,6 +9,7 @@ whitened power is at least this one's, so it is uniform whatever the clutter. Th
 import numpy as np
 
 from rfsense.core.types import Array
+from rfsense.radar.pipeline.edges import Likeness, level_by_strength
 from rfsense.radar.pipeline.measurement import Measurement
 
 #: The share of target-free cells that is left out of the ranking for matching some steering vector too well.
@@ -35,7 +36,9 @@ def coherence(found: Measurement, dimension: int) -> Array:
     return np.asarray(ratio)
 
 
-def ace_power(found: Measurement, reference: Measurement, dimension: int) -> Array:
+def ace_power(
+    found: Measurement, reference: Measurement, dimension: int, likeness: Likeness | None = None
+) -> Array:
     """S for every test of `found`, with power ranked among the cells of `reference` in the same bank.
 
     Targets would crowd the top ranks, so coherent cells are left out of the ranking. That leaves the ranks
@@ -55,6 +58,8 @@ def ace_power(found: Measurement, reference: Measurement, dimension: int) -> Arr
     bank, cell = np.nonzero((own > powers[:, -1:]) & (powers[:, -1:] > 0))
     beyond = _pareto_exponent(powers, dimension)[bank] * np.log(own[bank, cell] / powers[bank, -1])
     gate = np.clip((statistic[bank, :, cell] - _GATE[0]) / (_GATE[1] - _GATE[0]), 0, 1)
+    if likeness is not None:
+        level_by_strength(statistic, likeness)
     statistic[bank, :, cell] += gate * np.minimum(beyond, 1e4)[:, None]
     statistic += rarity[:, None]
     return statistic

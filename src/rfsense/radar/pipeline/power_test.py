@@ -10,39 +10,57 @@ from scipy.ndimage import maximum_filter1d
 
 from rfsense.core.jit import kernel
 from rfsense.core.types import Array
-from rfsense.signals.series import runs
+from rfsense.radar.pipeline.windows import Window
 
 #: A side's level is the `_RANK`-th smallest of `_SIDE` cells.
 _SIDE, _RANK = 16, 10
 #: For unit exponentials, the mean and the variance of that cell's logarithm.
 _LOG_BIAS, _LOG_VARIANCE = -0.1257, 0.1116
+#: The cells around a test start to count when they are this many standard errors over its level.
+_PATCH = 2.0
 #: With more pulses than this, targets leave most of their own cell's Doppler bins free.
 FEW_PULSES = 16
 #: A cell's own level counts from this many times the usual one, so that a spread target does not raise it.
 _OWN_SLACK = 1.7
 #: A row holds clutter if its level is this many times the lowest, beyond its sampling error.
 _ABOVE_NOISE = 1.15
-#: Range sidelobes are a run of so many cells this far over the level, under a peak this far over most of them.
-_RUN_CELLS, _RUN_HEIGHT, _RUN_PEAK = 12, 20.0, 100.0
 #: Among at least so many range cells, one that is always this many times stronger than its neighbours is no clutter.
 FEWEST_LINES, _STEADY_HEIGHT = 8, 10.0
-_LANES = 256
+_BROAD_CELLS, _LANES = 4096, 256
 
 
-def levels(power: Array, length: int, guard: int, is_local: bool = True) -> tuple[Array, Array]:
-    """The level of each of the ``(rows, cells)`` powers, in lines of `length` cells, and its relative variance."""
-    sample = power[:, :: 1 + power.shape[1] // 4096]
-    broad = np.partition(sample, sample.shape[1] // 2, axis=1)[:, sample.shape[1] // 2, None] / np.float32(
-        np.log(2)
-    )
-    broad = np.maximum(broad, np.float32(1e-30))
-    least_variance = np.float32(2.1 / sample.shape[1])
-    if not is_local or length < 2 * (_SIDE + guard) + 1:
+def filled_in(power: Array, live: Array) -> Array:
+    """``(rows, cells)`` powers with each row's median in the cells that are not `live`."""
+    return power if live.all() else np.where(live, power, np.median(power[:, live], axis=1, keepdims=True))
+
+
+def broad_levels(power: Array) -> Array:
+    """``(rows, 1)``: the mean that each row's median implies."""
+    sample = power[:, :: 1 + power.shape[1] // _BROAD_CELLS]
+    median = np.partition(sample, sample.shape[1] // 2, axis=1)[:, sample.shape[1] // 2, None]
+    return np.asarray(np.maximum(median / np.float32(np.log(2)), np.float32(1e-30)))
+
+
+def broad_variance(cells: int) -> np.float32:
+    """The relative variance of the broad level of so many cells."""
+    return np.float32(2.1 * (1 + cells // _BROAD_CELLS) / cells)
+
+
+def levels(power: Array, length: int, window: Window, along_time: bool) -> tuple[Array, Array]:
+    """The level of each of the ``(rows, cells)`` powers, in lines of `length` cells, and its relative variance.
+
+    A patch of clutter that is too short to fill either side shows in the cells around the one under test. But so
+    would a target that lasts, or a point that is sampled several times over.
+    """
+    broad, least_variance, guard = broad_levels(power), broad_variance(power.shape[1]), window.guard_cells + 1
+    if length < 2 * (_SIDE + guard) + 1:
         return broad, np.full_like(broad, least_variance)
     logs = np.log(np.maximum(power / broad, np.float32(1e-30)))
     columns = np.ascontiguousarray(logs.reshape(-1, length).T)
     shift, variance = np.empty_like(columns), np.empty_like(columns)
-    _local_levels(columns, guard, float(least_variance), shift, variance)
+    _local_levels(
+        columns, guard, not along_time and window.spacing < 3, float(least_variance), shift, variance
+    )
     level = broad * np.exp(np.clip(shift, -60, 60, out=shift), out=shift).T.reshape(power.shape)
     return np.maximum(level, np.float32(1e-30), out=level), variance.T.reshape(power.shape)
 
@@ -69,30 +87,16 @@ def with_steady_cells_exposed(level: Array, power: Array, length: int) -> Array:
     ).reshape(power.shape)
 
 
-def clutter_rows(power: Array, grid: tuple[int, int]) -> Array:
-    """Which rows of a windowed FFT's ``(steering vectors, cells)`` power hold clutter, or lie beside it.
-
-    Receiver noise is Gaussian. That clutter is, no small scene can show far enough into the tail.
-    """
-    broad = levels(power, 1, 0, is_local=False)[0].reshape(grid)
-    is_raised = broad > broad.min() * _ABOVE_NOISE * np.exp(7 / np.sqrt(min(power.shape[1], 4096)))
+def clutter_rows(broad: Array, grid: tuple[int, int], cells: int) -> Array:
+    """Which rows of a windowed FFT hold clutter or lie beside it, given their `broad` levels over so many `cells`."""
+    bar = broad.min() * _ABOVE_NOISE * np.exp(7 / np.sqrt(min(cells, _BROAD_CELLS)))
+    is_raised = broad.reshape(grid) > bar
     is_raised = maximum_filter1d(is_raised, 5, axis=0, mode="wrap")
     return np.asarray(is_raised | (is_raised.mean() > 0.75)).ravel()
 
 
-def range_sidelobes(power: Array) -> Array:
-    """Which cells of ``(steering vectors, cells)`` power lie in the run of sidelobes around a very strong echo."""
-    height = (power / levels(power, 1, 0, is_local=False)[0]).max(axis=0)
-    is_sidelobe = np.zeros(len(height), bool)
-    if height.max() > _RUN_HEIGHT * _RUN_PEAK:
-        for run in runs(maximum_filter1d(height, 3) > _RUN_HEIGHT):
-            if run.stop - run.start >= _RUN_CELLS:
-                is_sidelobe[run] = height[run].max() > _RUN_PEAK * np.quantile(height[run], 0.75)
-    return is_sidelobe
-
-
-def power_evidence(ratio: Array, variance: Array, grid: tuple[int, int]) -> Array:
-    """−ln p in Gaussian clutter of ``(steering vectors, cells)`` powers over their levels.
+def over_own_level(ratio: Array, grid: tuple[int, int]) -> Array:
+    """``(steering vectors, cells)`` powers over their levels, lowered in a cell that is raised at every Doppler.
 
     An impulse or a burst of noise fills every Doppler of its cell, and so sets a level of its own.
     """
@@ -102,15 +106,21 @@ def power_evidence(ratio: Array, variance: Array, grid: tuple[int, int]) -> Arra
         own = np.sort(spread, axis=0)[round(0.6 * len(spread))] / _OWN_SLACK
     else:
         own = cube.min(axis=0) / 2 if grid[0] >= 8 else np.ones(1, np.float32)
-    evidence = (cube / np.maximum(own, 1)).reshape(ratio.shape)
-    evidence *= variance
+    return np.asarray(cube / np.maximum(own, 1)).reshape(ratio.shape)
+
+
+def gaussian_evidence(ratio: Array, variance: Array | np.float32) -> Array:
+    """−ln p in Gaussian clutter, of powers over levels that have this relative `variance`."""
+    evidence = ratio * variance
     np.log1p(evidence, out=evidence)
     evidence /= variance
     return np.asarray(evidence)
 
 
 @kernel
-def _local_levels(logs: Array, guard: int, least_variance: float, shift: Array, variance: Array) -> None:
+def _local_levels(
+    logs: Array, guard: int, has_patches: bool, least_variance: float, shift: Array, variance: Array
+) -> None:
     """For ``(cells, lines)`` logarithms over the broad level: how far each cell's level moves, and its variance."""
     cells, lines = logs.shape
     windows = cells - _SIDE + 1
@@ -151,3 +161,11 @@ def _local_levels(logs: Array, guard: int, least_variance: float, shift: Array, 
                 spread[j] = np.float32(least_variance) + (local * local + edge * edge) * np.float32(
                     _LOG_VARIANCE / 2
                 )
+            middle = sides[min(max(cell - _SIDE // 2, 0), windows - 1)]
+            for j in range(lanes * has_patches):
+                rise = middle[j] - max(moved[j], np.float32(0))
+                patch = min(
+                    max(rise / (np.float32(1.5) * error) - np.float32(_PATCH / 1.5), np.float32(0)), one
+                )
+                moved[j] += patch * (middle[j] - moved[j])
+                spread[j] += patch * patch * max(np.float32(_LOG_VARIANCE) - spread[j], np.float32(0))

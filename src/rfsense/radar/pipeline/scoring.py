@@ -62,6 +62,7 @@ class Scorer:
         dimension = plan.beams.dimension - plan.beams.interference_rank
         self.sizes = Sizes(dimension, plan.window.training_cells, plan.estimator)
         self.law = law_of(plan.method, self.sizes)
+        self._levels_runs = plan.recalibrate and not plan.along_time
 
     def score(self, cells: Cells) -> Scores:
         """Score cells that train each other."""
@@ -69,8 +70,8 @@ class Scorer:
         judged = found
         if self.plan.along_time and self.plan.method.is_default:
             judged = relative_to_neighbours(found, cells.length)
-        scores = replace(self._level(self._judge(judged, judged), cells), found=found)
-        return scores.corrected(self._tail(scores))
+        scores = replace(self._level(self._judge(judged, judged, cells), cells), found=found)
+        return scores.corrected(self._tail(scores, cells))
 
     def score_against(self, test: Cells, training: Cells, in_step: bool) -> Scores:
         """Score cells against a `training` recording, whose clutter may rise and fall `in_step` with theirs.
@@ -82,7 +83,7 @@ class Scorer:
         near = self.plan.window
         wide = near if in_step or not self.plan.recalibrate else near.spread_over(training.length)
         scores, trained = self._score_both(test, training, wide)
-        tail = self._tail(trained)
+        tail = self._tail(trained, training)
         scores = replace(
             scores.corrected(tail), training_evidence=trained.corrected(tail).evidence, trained=trained.found
         )
@@ -113,13 +114,18 @@ class Scorer:
             found = meter.measure()
             found = found if dropped is None else meter.measure(dropped)
         judged = _at_gain_of(reference, found) if self.plan.method.is_default else found
-        scores, trained = self._judge(judged, reference), self._judge(reference, reference)
+        scores, trained = self._judge(judged, reference, test), self._judge(reference, reference, training)
         return replace(self._level(scores, test), found=found), self._level(trained, training)
 
     def _level(self, scores: Scores, cells: Cells) -> Scores:
         """Along time, a run of cells with high evidence is a target that lasts."""
-        if self.plan.method.is_default and self.plan.recalibrate and not self.plan.along_time:
-            level_runs(scores.evidence, cells.length, self.plan.window)
+        if cells.clutter and self._levels_runs:
+            level_runs(
+                scores.evidence,
+                cells.length,
+                self.plan.window,
+                cells.clutter.changes[self.plan.beams.tested],
+            )
         return scores
 
     def _measure_own(self, cells: Cells, window: Window) -> tuple[Measurement, Array | None]:
@@ -139,16 +145,24 @@ class Scorer:
         energies = partial(energies_of(self.plan.method), self.plan.estimator or "")
         return Meter(pairing, self.plan.beams, energies, self.jobs)
 
-    def _judge(self, found: Measurement, reference: Measurement) -> Scores:
-        statistic = statistic_of(self.plan.method, found, reference, self.sizes)
+    def _judge(self, found: Measurement, reference: Measurement, cells: Cells) -> Scores:
+        likeness = (
+            cells.clutter.likeness(self.plan.beams.tested) if cells.clutter and self._levels_runs else None
+        )
+        statistic = statistic_of(self.plan.method, found, reference, self.sizes, likeness)
         evidence = self._evidence(statistic)
         if not (valid := found.valid).all():
             np.copyto(evidence, 0, where=~valid)
         return Scores(statistic, evidence, found)
 
-    def _tail(self, scores: Scores) -> Tail | None:
+    def _tail(self, scores: Scores, cells: Cells) -> Tail | None:
+        if not self.plan.recalibrate:
+            return None
         valid = scores.found.valid
-        return fit_tail(scores.evidence, int(valid.sum()) // len(valid)) if self.plan.recalibrate else None
+        spiky = None
+        if cells.clutter and cells.clutter.is_uneven:
+            spiky = cells.clutter.core[self.plan.beams.tested]
+        return fit_tail(scores.evidence, int(valid.sum()) // len(valid), spiky, self.plan.window.spacing)
 
     def _evidence(self, statistic: Array) -> Array:
         """−ln p, in pieces that stay in the cache."""

@@ -119,15 +119,16 @@ class Search:
                 np.empty(0, TARGET),
                 Tally(blank_cells=blank, untested=live * beams.tested.size),
             )
-        cells = Cells.of(part.samples, beams)
-        if training is None:
+        cells = Cells.of(part.samples, self.plan)
+        source = None if training is None else Cells.of(training, self.plan)
+        if training is None or source is None:
             scores = self.scorer.score(cells)
         else:
             together = in_step(part.samples, training, window, self.plan.along_time)
-            scores = self.scorer.score_against(cells, Cells.of(training, beams), together)
+            scores = self.scorer.score_against(cells, source, together)
         combined = Combination([])
-        if self.plan.method.is_default:
-            combined = combine(self.plan, scores, part.samples, training)
+        if cells.clutter:
+            combined = combine(self.plan, scores, cells.clutter, source.clutter if source else None)
             evidence = combined.evidence.reshape(scores.evidence.shape)
             scores = replace(scores, statistic=evidence, evidence=evidence)
         self.overview.add(part.segment, part.kept, cells, beams, scores.evidence)
@@ -181,6 +182,11 @@ class Search:
         peaks = peaks[
             self.finder.whole(hits[peaks], cell[peaks], strength[peaks], powers, self.plan.along_time)
         ]
+        if cells.clutter:
+            parts = cells.clutter.echoes.are_parts(
+                hits["steering"][peaks], cell[peaks], cells.clutter.power, beams.grid.shape
+            )
+            peaks = peaks[~parts]
         if combined.lines is not None:
             dopplers = beams.grid.dopplers[hits["steering"][peaks]]
             peaks = peaks[

@@ -10,18 +10,21 @@
 from rfsense.stats.calibration.empirical import Calibration, calibrate, load_calibration
 from rfsense.stats.calibration.gumbel import gumbel_evidence
 from rfsense.stats.calibration.held_out import HeldOutTail
-from rfsense.stats.calibration.pareto import ParetoTail, fit_pareto, is_uneven
 from rfsense.stats.calibration.scene import Tail, fit_tail
+from rfsense.stats.calibration.spiky import SpikyTail, fit_spiky_tail, has_spikes, is_uneven
+from rfsense.stats.calibration.texture import texture_bound
 
 __all__ = [
     "Calibration",
     "HeldOutTail",
-    "ParetoTail",
+    "SpikyTail",
     "Tail",
     "calibrate",
-    "fit_pareto",
+    "fit_spiky_tail",
     "fit_tail",
     "gumbel_evidence",
+    "has_spikes",
     "is_uneven",
     "load_calibration",
+    "texture_bound",
 ]

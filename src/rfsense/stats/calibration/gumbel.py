@@ -3,7 +3,7 @@
 import numpy as np
 
 from rfsense.core.types import Array
-from rfsense.stats.calibration.pareto import fit_pareto
+from rfsense.stats.calibration.spiky import fit_spiky_tail, has_spikes
 
 #: Values this many robust standard deviations over the median are left out of the fit.
 _OUTLYING = 6.0
@@ -23,4 +23,7 @@ def gumbel_evidence(values: Array, null: Array) -> Array:
         exact = -np.log(-np.expm1(-np.exp(-np.minimum(reduced, 20))))
         return np.atleast_2d(np.where(reduced > 20, reduced, exact))
 
-    return np.asarray(fit_pareto(evidence(null)).correct(evidence(values))[0])
+    found, empty = evidence(values), evidence(null)
+    return np.asarray(
+        (np.minimum(fit_spiky_tail(empty).correct(found), found) if has_spikes(empty) else found)[0]
+    )

@@ -19,7 +19,7 @@ _DEEPEST, _PLENTY_ABOVE = 0.2, 130
 #: A stretched tail is S-shaped: past a deep quantile its slope falls by this share of its stretch, and past
 #: a shallow one it grows as much.
 _BEND = 0.1
-_CELLS_FOR_OWN_FIT = 512
+_CELLS_FOR_OWN_FIT, _CELLS_FOR_SPIKY_FIT = 512, 96
 _MOST_POOLED = 1 << 20
 #: Clutter's tail falls at most this much more slowly than its fitted line; what lies above that is targets.
 _ENVELOPE = 1.4
@@ -52,19 +52,33 @@ class Tail:
         return np.asarray(corrected)
 
 
-def fit_tail(evidence: Array, cells: int) -> Tail:
+def fit_tail(evidence: Array, cells: int, spiky: Array | None = None, spacing: int = 1) -> Tail:
     """Fit ``(banks, steering vectors, cells)`` evidence, of which `cells` a row were tested.
 
-    With few cells, one large target could pass for a row's whole tail, so all rows share one fit.
+    With few cells, one large target could pass for a row's whole tail, so all rows share one fit. Only the
+    ``(banks, steering vectors)`` that are known to be `spiky` get their own, where that is heavier. A target
+    fills about `spacing` cells.
     """
     rows = evidence.shape[0] * evidence.shape[1]
     if cells >= _CELLS_FOR_OWN_FIT:
         return _fit_rows(evidence, cells, 1.0)
     if cells * rows < _CELLS_FOR_OWN_FIT:
         return Tail(1.0, 1.0, np.ones(1), np.ones(1))
-    step = evidence.size // _MOST_POOLED | 1  # odd, so that it visits every angle
-    pooled = evidence.reshape(rows, -1)[::step]
-    return _fit_rows(pooled.reshape(1, 1, -1), cells * len(pooled), np.sqrt(min(rows, _OVERLAP)))
+    if spiky is None or not spiky.any() or cells < _CELLS_FOR_SPIKY_FIT * spacing:
+        return _fit_pooled(evidence.reshape(rows, -1), cells)
+    tail = _fit_pooled(evidence.reshape(rows, -1) if spiky.all() else evidence[~spiky], cells)
+    own = _fit_line(
+        _largest(evidence[spiky][None], cells // 4)[0], (0.25, _LEAST_ABOVE * spacing / cells), cells, 1.0
+    )
+    level, slope = (np.broadcast_to(each, (*spiky.shape, 1)).copy() for each in (tail.level, tail.slope))
+    level[spiky] = np.maximum(level[spiky], (own.level + own.slope * (tail.anchor - own.anchor))[0])
+    slope[spiky] = np.maximum(slope[spiky], own.slope[0])
+    return replace(tail, level=level, slope=slope)
+
+
+def _fit_pooled(rows: Array, cells: int) -> Tail:
+    pooled = rows[:: rows.size // _MOST_POOLED | 1]  # an odd step visits every angle
+    return _fit_rows(pooled.reshape(1, 1, -1), cells * len(pooled), np.sqrt(min(len(rows), _OVERLAP)))
 
 
 def _fit_rows(evidence: Array, cells: int, doubt: float) -> Tail:
@@ -92,7 +106,7 @@ def _fit_rows(evidence: Array, cells: int, doubt: float) -> Tail:
 def _ranks(shares: tuple[float, float], cells: int) -> tuple[int, int]:
     """How many tests lie above each quantile. A small scene gets shallower ones."""
     outer = max(round(shares[1] * cells), _LEAST_ABOVE)
-    return round(outer * shares[0] / shares[1]), outer
+    return min(round(outer * shares[0] / shares[1]), cells // 4), outer
 
 
 def _largest(evidence: Array, count: int) -> tuple[Array, Array]:
