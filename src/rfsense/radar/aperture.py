@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -42,13 +42,13 @@ class Aperture:
             raise InputError(f"these `positions` make over {_MOST_BEAMS:,} beams; give them in wavelengths")
         return aperture
 
-    @property
+    @cached_property
     def extent(self) -> tuple[int, int]:
         """How many elements a filled array of this size would have, across and up."""
         across, up = (math.ceil(max(places) - 0.05) + 1 for places in zip(*self.positions, strict=True))
         return across, up
 
-    @property
+    @cached_property
     def shape(self) -> tuple[int, int]:
         """The beams across and up."""
         across, up = self.extent

@@ -170,3 +170,13 @@ def ranked_levels(power: Array, rows: Axis, columns: Axis, count: int, rank: int
                         taken += 1
             level = levels[image, row, column] = _select(values, rank, level)
     return levels
+
+
+def noise_levels(maps: Array, rows: Axis, columns: Axis, method: str, count: int, rank: int) -> Array:
+    """The level of each cell of contiguous, read-only ``maps``, from its ``count`` reference cells."""
+    if method == "os-cfar":
+        # Non-negative floats sort like the integers with the same bits, which compare faster.
+        return ranked_levels(maps.view(np.int64), rows, columns, count, rank).view(float)
+    levels = np.zeros(maps.shape)  # NumPy asks for huge pages, which Numba does not
+    mean_levels(maps, rows, columns, count, {"go-cfar": 1, "so-cfar": -1}.get(method, 0), levels)
+    return levels

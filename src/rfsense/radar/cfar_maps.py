@@ -16,6 +16,8 @@ from rfsense.radar.methods import CFAR_METHODS
 from rfsense.stats.laws.base import Law
 from rfsense.stats.registry import law
 
+QUANTILE = 0.75
+
 
 @dataclass(frozen=True)
 class CfarMaps:
@@ -70,6 +72,17 @@ def _window_axes(axes: int | Sequence[int] | None, ndim: int) -> list[int]:
     return chosen
 
 
+def rank_of(count: int, quantile: float = QUANTILE) -> int:
+    """Which of so many reference cells, in rising order, is OS-CFAR's level."""
+    return max(round(quantile * count), 1)
+
+
+def cfar_law(method: str, count: int, quantile: float = QUANTILE, pulses: int = 1) -> Law:
+    """The null law of a power over the level of so many reference cells."""
+    ranked = {"r": rank_of(count, quantile)} if method == "os-cfar" else {}
+    return law(method, k=count, pulses=pulses, **ranked)
+
+
 def cfar(
     power: ArrayLike,
     method: str = "ca-cfar",
@@ -79,7 +92,7 @@ def cfar(
     guard: int | Sequence[int] = 2,
     axes: int | Sequence[int] | None = None,
     wrap: bool | Sequence[bool] = False,
-    quantile: float = 0.75,
+    quantile: float = QUANTILE,
     pulses: int = 1,
 ) -> CfarMaps:
     """Compare each cell with its neighbours. H0: it is noise like them. H1: it is stronger.
@@ -113,7 +126,7 @@ def cfar(
     >>> np.argwhere(maps.detected).tolist(), maps.reference_cells
     ([[20, 100]], 416)
     """
-    from rfsense.radar.cfar_kernels import Axis, exceeds, mean_levels, ranked_levels
+    from rfsense.radar.cfar_kernels import Axis, exceeds, noise_levels
 
     check_choice(method, CFAR_METHODS, "method")
     power = _as_power(power)
@@ -132,20 +145,14 @@ def cfar(
     count = math.prod(2 * (each.reference + each.guard) + 1 for each in window) - guarded
     if not count or not 0 < quantile <= 1:
         raise InputError("give at least one reference cell, and a quantile above 0 and up to 1")
-    ranked = {"r": max(round(quantile * count), 1)} if method == "os-cfar" else {}
-    null_law = law(method, k=count, pulses=pulses, **ranked)
+    null_law = cfar_law(method, count, quantile, pulses)
     factor = null_law.threshold(pfa)
 
     last = range(-len(spanned), 0)
     moved = np.moveaxis(power, spanned, last)
     maps = np.ascontiguousarray(moved).reshape(-1, rows.length, columns.length).view()
     maps.flags.writeable = False  # one compiled version serves writable and read-only input
-    if ranked:
-        # Non-negative floats sort like the integers with the same bits, which compare faster.
-        levels = ranked_levels(maps.view(np.int64), rows, columns, count, ranked["r"]).view(float)
-    else:
-        levels = np.zeros(maps.shape)  # NumPy asks for huge pages, which Numba does not
-        mean_levels(maps, rows, columns, count, {"go-cfar": 1, "so-cfar": -1}.get(method, 0), levels)
+    levels = noise_levels(maps, rows, columns, method, count, rank_of(count, quantile))
     found = exceeds(maps.ravel(), levels.ravel(), factor)
     detected, noise = (np.moveaxis(each.reshape(moved.shape), last, spanned) for each in (found, levels))
     return CfarMaps(detected, noise, factor, count, null_law)

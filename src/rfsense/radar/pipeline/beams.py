@@ -7,7 +7,7 @@ bins around it, one DFT bin apart.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 from scipy import fft
@@ -42,7 +42,12 @@ class Grid:
     aperture: Aperture
     is_tapered: bool = False
 
-    @property
+    @staticmethod
+    def of(live: Array, aperture: Aperture, is_tapered: bool) -> "Grid":
+        """A grid that calls on data of one shape share, with what it has worked out."""
+        return _grid(live.tobytes(), live.shape, aperture, is_tapered)
+
+    @cached_property
     def shape(self) -> tuple[int, int]:
         return grid_shape(len(self.live), self.aperture)
 
@@ -71,11 +76,14 @@ class Grid:
         doppler, angle = np.meshgrid(self.dopplers, self.spatial_frequencies, indexing="ij")
         return self.response(doppler.ravel(), angle.ravel())
 
+    @cached_property
+    def _filters(self) -> Array:
+        return np.asarray((self.matrix * self.weights).reshape(-1, self.live.size).conj())
+
     def transform(self, blocks: Array) -> Array:
         """Correlate ``(cells, pulses, antennas)`` with the whole grid: ``(steering vectors, cells)``."""
         if self.live.size <= _MATRIX_CHANNELS:
-            filters = (self.matrix * self.weights).reshape(-1, self.live.size).conj().astype(blocks.dtype)
-            return np.asarray(filters @ blocks.reshape(len(blocks), -1).T)
+            return np.asarray(self._filters.astype(blocks.dtype) @ blocks.reshape(len(blocks), -1).T)
         spectra = np.empty((self.shape[0] * self.shape[1], len(blocks)), blocks.dtype)
         untwist = self.aperture.transmit_phase(self.dopplers).conj().astype(blocks.dtype)
         beams = self.aperture.response(self.spatial_frequencies).conj().astype(blocks.dtype)
@@ -87,6 +95,11 @@ class Grid:
                 part = ((part * untwist).reshape(-1, beams.shape[1]) @ beams.T).reshape(len(part), -1)
             spectra[:, start : start + step] = part.reshape(len(part), -1).T
         return spectra
+
+
+@lru_cache(maxsize=8)
+def _grid(live: bytes, shape: tuple[int, ...], aperture: Aperture, is_tapered: bool) -> Grid:
+    return Grid(np.frombuffer(live, bool).reshape(shape), aperture, is_tapered)
 
 
 class Beams:
@@ -101,7 +114,9 @@ class Beams:
     def __init__(self, grid: Grid, bins: tuple[int, int] | None, interferers: Sequence[Interferer]) -> None:
         self.grid, self.bins, self.interferers = grid, bins, interferers
         everything = np.arange(grid.shape[0] * grid.shape[1])
-        if bins is None:
+        if bins == (1, 1):
+            self.tested, self.steering = everything[:, None], np.ones((1, 1), complex)
+        elif bins is None:
             self.tested = everything[None]
             self.steering = grid.matrix[:, grid.live].T
         else:

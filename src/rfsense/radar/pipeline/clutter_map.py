@@ -17,6 +17,7 @@ from rfsense.radar.pipeline.power_test import (
     levels,
     with_steady_cells_exposed,
 )
+from rfsense.radar.pipeline.segments import live_cells
 from rfsense.radar.pipeline.windows import Window
 from rfsense.stats.calibration import is_uneven
 
@@ -39,10 +40,10 @@ class ClutterMap:
         self.grid, self.window, self.along_time = beams.grid.shape, window, along_time
         self.length = samples.shape[1]
         blocks = samples.reshape(-1, *samples.shape[2:])
-        self.usual = live = np.asarray(blocks.any(axis=(1, 2)))
+        self.usual = live = live_cells(blocks)
         scale = np.abs(blocks[:: 1 + len(blocks) // 1024]).max() or np.abs(blocks).max()
         self.blocks = beams.without_interferers(blocks / scale).astype(np.complex64, copy=False)
-        power = np.abs(Grid(beams.grid.live, beams.grid.aperture, is_tapered=True).transform(self.blocks))
+        power = np.abs(Grid.of(beams.grid.live, beams.grid.aperture, is_tapered=True).transform(self.blocks))
         self.power = filled_in(np.square(power, out=power), live)
         self._broad = broad_levels(self.power)
         self._in_clutter = clutter_rows(self._broad, self.grid, len(live))

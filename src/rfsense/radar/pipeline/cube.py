@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import product
+from typing import Any
 
 import numpy as np
 
@@ -79,6 +80,8 @@ class Cube:
         role: str = "",
     ) -> None:
         self.recording, self.radar, self._role = recording, radar.completed_by(recording.metadata), role
+        #: The first segment that was read, with its samples: the plan looks at it before the search does.
+        self.first_segment: tuple[object, Any] | None = None
         with self._named():
             self._lay_out(axes, cpi)
 

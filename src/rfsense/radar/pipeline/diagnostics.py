@@ -1,7 +1,7 @@
 """How far a result can be trusted: what was left untested, and whether the tail follows its law."""
 
 import math
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 
 from rfsense.core.errors import InputError
 from rfsense.radar.pipeline.overview import STEPS_PER_DECADE, Overview
@@ -24,7 +24,7 @@ class Tally:
     stale_segments: int = 0
 
     def __add__(self, other: "Tally") -> "Tally":
-        return Tally(*map(sum, zip(astuple(self), astuple(other), strict=True)))
+        return Tally(*map(sum, zip(vars(self).values(), vars(other).values(), strict=True)))
 
     def refuse_if_mostly_untested(self) -> None:
         if not self.tests + self.untested:

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
 from rfsense.core.types import Array
-from rfsense.radar.cfar_maps import cfar
+from rfsense.radar.cfar_maps import cfar_law
 from rfsense.radar.detector_laws import OddsLaw
 from rfsense.radar.methods import Method
 from rfsense.radar.paper.glrt import constrained_glrt
@@ -94,11 +95,11 @@ def statistic_of(
     return np.asarray(method.statistic(signal, total))
 
 
+@lru_cache(maxsize=32)
 def law_of(method: Method, sizes: Sizes) -> Law:
     """The statistic's null law in Gaussian clutter."""
     if method.estimator is None:
-        flat = np.ones(sizes.training_cells + 1)
-        return cfar(flat, method.name, reference=sizes.training_cells // 2, guard=0).law
+        return cfar_law(method.name, sizes.training_cells)
     if method.is_default:
         # The rank continues past the scene's strongest cell, so the number of cells does not bound it.
         return law(method.name, n=sizes.dimension, k=sizes.effective, cells=10**9)

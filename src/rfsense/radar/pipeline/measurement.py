@@ -2,22 +2,20 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from rfsense.core.parallel import ordered_map
 from rfsense.core.types import Array
-from rfsense.radar.cfar_maps import cfar
 from rfsense.radar.pipeline.beams import Beams
 from rfsense.radar.pipeline.clutter_map import ClutterMap
 from rfsense.radar.pipeline.plan import Plan
+from rfsense.radar.pipeline.segments import live_cells
 from rfsense.radar.pipeline.windows import Window
 from rfsense.stats.subspace import Energies
 from rfsense.stats.training import Windows
 
 _PIECE_NUMBERS = 1 << 20  # training numbers in one call of the kernel
-_PIECE_CFAR = 1 << 17
 _LEAST_LIVE = 0.75  # a window with a smaller share of cells that are not blank tests nothing
 
 #: Takes test vectors ``(groups, cells, N)``, steering vectors, training windows and any interference.
@@ -40,7 +38,7 @@ class Cells:
         clutter = (
             ClutterMap(samples, plan.beams, plan.window, plan.along_time) if plan.method.is_default else None
         )
-        return cls(plan.beams.prepare(blocks), np.asarray(blocks.any(axis=(1, 2))), samples.shape[1], clutter)
+        return cls(plan.beams.prepare(blocks), live_cells(blocks), samples.shape[1], clutter)
 
     @property
     def lines(self) -> int:
@@ -57,7 +55,7 @@ class Measurement:
     @property
     def valid(self) -> Array:
         """False where a cell is blank or its training data singular."""
-        return np.asarray(self.total > 0)
+        return self.total if self.total.dtype == bool else np.asarray(self.total > 0)
 
     def scaled(self, gain: Array | np.float32) -> "Measurement":
         return Measurement(self.total * gain, self.signal * gain)
@@ -77,35 +75,6 @@ class Pairing:
     def source_places(self, places: Array) -> tuple[Array, Array]:
         """The source's counterparts of places along a line, and of each line."""
         return places % self.source.length, np.arange(self.test.lines, dtype=np.int32) % self.source.lines
-
-
-def cfar_ratios(pairing: Pairing, method: str) -> Measurement:
-    """Each beam-Doppler bin's power over the noise level of its window, as `signal`."""
-    test, source, window = pairing.test, pairing.source, pairing.window
-    bins = source.prepared.reshape(-1, source.lines, source.length)
-    reach: dict[str, Any] = {
-        "reference": window.training_cells // 2,
-        "guard": window.guard_cells // window.spacing,
-    }
-    along, lines = pairing.source_places(np.arange(test.length))
-    found = Measurement(*np.zeros((2, len(bins), 1, len(test.live)), np.float32))
-    step = max(1, _PIECE_CFAR // len(source.live))
-    for start in range(0, len(bins), step):
-        part = slice(start, start + step)
-        power = np.square(np.abs(bins[part]), dtype=float)
-        noise = cfar(power, method, axes=-1, **reach).noise if window.spacing == 1 else np.empty_like(power)
-        for first in range(window.spacing * (window.spacing > 1)):
-            spaced = np.s_[..., first :: window.spacing]
-            noise[spaced] = cfar(power[spaced], method, axes=-1, **reach).noise
-        if test is not source:
-            power, noise = (
-                np.square(np.abs(test.prepared[part]), dtype=float),
-                noise[:, lines[:, None], along],
-            )
-        power, noise = (each.reshape(len(each), 1, -1) for each in (power, noise))
-        found.total[part] = valid = test.live & (noise > 0)
-        np.divide(power, noise, out=found.signal[part], where=valid)
-    return found
 
 
 class Meter:

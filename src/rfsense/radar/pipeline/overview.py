@@ -4,6 +4,7 @@ from threading import Lock
 
 import numpy as np
 
+from rfsense.core.jit import kernel
 from rfsense.core.types import Array
 from rfsense.radar.pipeline.beams import Beams
 from rfsense.radar.pipeline.measurement import Cells
@@ -13,7 +14,7 @@ _MOST_PIXELS = 384
 #: The tail is counted at p = 10^(−step / STEPS_PER_DECADE).
 STEPS_PER_DECADE = 8
 _DECADES = 16
-_CHUNK_TESTS = 1 << 17
+_CHUNK = 4096
 
 
 class Overview:
@@ -51,50 +52,100 @@ class Overview:
 
     def add(self, segment: Segment, kept: Array, cells: Cells, beams: Beams, evidence: Array) -> None:
         """Take in a segment's `kept` cells, with their ``(banks, steering vectors, cells)`` evidence."""
-        shape = (cells.lines, cells.length)
         by_line = segment.along_time != self.over_time
         first = (segment.blocks if self.over_time else segment.ranges).start
-        rows = first + (np.arange(cells.lines) if by_line else kept)
-        grid, others = beams.grid.shape, 2 if by_line else 1
-        level: Array = np.zeros((grid[0] * grid[1], len(rows)), np.float32)  # RMS, as a power could overflow
-        best: Array = np.zeros_like(level)
-        spectra, evidence = beams.spectra(cells.prepared), evidence.reshape(-1, *shape)
-        step, tested = max(1, _CHUNK_TESTS // len(cells.live)), beams.tested.ravel()
-        for start in range(0, len(spectra), step):
-            part = slice(start, start + step)
-            amplitudes = np.abs(spectra[part]).reshape(-1, *shape)
-            level[part] = np.sqrt(np.square(amplitudes, dtype=float).mean(axis=others))
-            best[tested[part]] = evidence[part].max(axis=others)
-            self.count(evidence[part])
-        level, best = level.reshape(*grid, -1), best.reshape(*grid, -1)
-        self.hold_maps(rows, np.square(level.max(axis=1).T, dtype=float), best.max(axis=1).T)
-        rows = np.arange(grid[1]) * len(self.angle_power) // grid[1]
-        self._hold(
-            self.angle_power, rows, np.einsum("dap,dap->ad", level, level, dtype=float) / level.shape[2]
+        pixels = (first + (np.arange(cells.lines) if by_line else kept)) * len(self.power) // self.positions
+        shape = (*beams.grid.shape, cells.lines, cells.length)
+        spectra, evidence = (
+            beams.spectra(cells.prepared).reshape(shape),
+            beams.on_grid(evidence).reshape(shape),
         )
-        self._hold(self.angle_evidence, rows, best.max(axis=2).T)
+        with self._lock:
+            _fold(
+                spectra,
+                evidence,
+                pixels,
+                by_line,
+                self.power,
+                self.evidence,
+                self.angle_power,
+                self.angle_evidence,
+            )
+        self.count(evidence)
 
     def hold_maps(self, positions: Array, power: Array, evidence: Array) -> None:
         """Keep the greatest of ``(positions, dopplers)`` maps, whose `positions` ascend."""
-        rows = positions * len(self.power) // self.positions
-        self._hold(self.power, rows, power)
-        self._hold(self.evidence, rows, evidence)
+        pixels = positions * len(self.power) // self.positions
+        with self._lock:
+            _hold(self.power, pixels, np.ascontiguousarray(power, float))
+            _hold(self.evidence, pixels, np.ascontiguousarray(evidence, float))
 
     def count(self, evidence: Array) -> None:
         """Add tests to the measured tail."""
-        steps = np.minimum(
-            evidence.ravel() * np.float32(STEPS_PER_DECADE / np.log(10)), len(self._counts) - 1
-        )
-        counts = np.bincount(steps.astype(np.intp), minlength=len(self._counts))
+        counts = _count(evidence.ravel(), len(self._counts))
         with self._lock:
             self._counts += counts
 
-    def _hold(self, picture: Array, rows: Array, values: Array) -> None:
-        """Keep the greatest of the `values` that fall on each pixel; `rows` ascend."""
-        columns = np.arange(values.shape[1]) * picture.shape[1] // values.shape[1]
-        for axis, pixels in enumerate((rows, columns)):
-            if not np.diff(pixels).all():
-                values = np.maximum.reduceat(values, np.flatnonzero(np.diff(pixels, prepend=-1)), axis=axis)
-        rows = np.unique(rows)
-        with self._lock:
-            picture[rows] = np.maximum(picture[rows], values)
+
+@kernel
+def _count(evidence: Array, steps: int) -> Array:
+    counts, places = np.zeros((4, steps), np.int64), np.empty(_CHUNK, np.uint8)
+    scale, last = np.float32(STEPS_PER_DECADE / np.log(10)), np.float32(steps - 1)
+    for start in range(0, len(evidence), _CHUNK):
+        part = evidence[start : start + _CHUNK]
+        for k in range(len(part)):
+            step = part[k] * scale
+            places[k] = np.int32((step if step < last else last) if step > 0 else np.float32(0))
+        for k in range(len(part)):  # four rows, so that no count waits for the one before
+            counts[k & 3, places[k]] += 1
+    return counts[0] + counts[1] + counts[2] + counts[3]
+
+
+@kernel
+def _hold(picture: Array, pixels: Array, values: Array) -> None:
+    """Keep the greatest of the ``(positions, dopplers)`` `values` that fall on each pixel."""
+    columns = np.arange(values.shape[1]) * picture.shape[1] // values.shape[1]
+    for position, row in enumerate(pixels):
+        for doppler, column in enumerate(columns):
+            picture[row, column] = max(picture[row, column], values[position, doppler])
+
+
+@kernel
+def _fold(
+    spectra: Array,
+    evidence: Array,
+    pixels: Array,
+    by_line: bool,
+    power: Array,
+    best: Array,
+    angle_power: Array,
+    angle_best: Array,
+) -> None:
+    """Take ``(dopplers, angles, lines, cells)`` into the pictures. The `pixels` are the lines' or the cells'."""
+    dopplers, angles, lines, length = spectra.shape
+    sums, tops, mean = np.empty(length), np.empty(length, np.float32), 0.0
+    for doppler, angle, line in np.ndindex(dopplers, angles, lines):
+        if by_line or not line:
+            sums[:], tops[:] = 0, 0
+        row, found = spectra[doppler, angle, line], evidence[doppler, angle, line]
+        for cell in range(length):
+            real, imag = np.float64(row[cell].real), np.float64(row[cell].imag)
+            sums[cell] += real * real + imag * imag
+            tops[cell] = found[cell] if found[cell] > tops[cell] else tops[cell]
+        if not by_line and line < lines - 1:
+            continue
+        column, total, top = doppler * power.shape[1] // dopplers, sums.sum(), np.float32(0)
+        strongest, likeliest = 0.0, np.float32(0)
+        for cell in range(length):
+            strongest, likeliest = max(strongest, sums[cell]), max(likeliest, tops[cell])
+            if cell == length - 1 or (not by_line and pixels[cell + 1] != pixels[cell]):
+                pixel = pixels[line if by_line else cell]
+                power[pixel, column] = max(
+                    power[pixel, column], total / length if by_line else strongest / lines
+                )
+                best[pixel, column], top = max(best[pixel, column], likeliest), max(top, likeliest)
+                strongest, likeliest = 0.0, np.float32(0)
+        beam = angle * len(angle_power) // angles
+        mean = (mean if by_line and line else 0.0) + total / (lines * length)
+        angle_power[beam, column] = max(angle_power[beam, column], mean)
+        angle_best[beam, column] = max(angle_best[beam, column], top)

@@ -1,7 +1,6 @@
 """From detections to targets: local peaks, less the sidelobes of stronger ones, joined into objects."""
 
 import math
-from itertools import product
 
 import numpy as np
 
@@ -32,25 +31,36 @@ def plain_sidelobes(bins: Array, length: int, margin: float) -> Array:
 def find_peaks(hits: Array, strength: Array, grid: tuple[int, int], reach: int) -> Array:
     """The indices of the `hits` that no other of their block beats within `reach` cells and one DFT bin.
 
-    Doppler and spatial frequency wrap around.
+    They come in order of block and range. Doppler and spatial frequency wrap around.
     """
-    order = np.argsort(-strength, kind="stable")
-    hits = hits[order]
-    rows = (
-        hits["block"].astype(np.int64) * (int(hits["range"].max(initial=0)) + 2 * reach + 1) + hits["range"]
-    )
-    doppler, angle = np.unravel_index(hits["steering"], grid)
-    keys = rows * (grid[0] * grid[1]) + hits["steering"]
-    place = np.argsort(keys)  # a hit's place in order of strength, listed by position
-    keys, peaks = keys[place], place
-    spans = [range(-reach, reach + 1)]
-    spans += [range(-OVERSAMPLING, OVERSAMPLING + 1) if size > 1 else range(1) for size in grid]
-    for across, faster, aside in sorted(product(*spans), key=lambda step: sum(map(abs, step)))[1:]:
-        near = np.ravel_multi_index((doppler[peaks] + faster, angle[peaks] + aside), grid, mode="wrap")
-        wanted = (rows[peaks] + across) * (grid[0] * grid[1]) + near
-        found = np.minimum(np.searchsorted(keys, wanted), len(keys) - 1)
-        peaks = peaks[(keys[found] != wanted) | (place[found] >= peaks)]
-    return np.asarray(order[np.sort(peaks)])
+    places = np.column_stack([hits["block"], hits["range"], *np.divmod(hits["steering"], grid[1])])
+    order = np.lexsort((hits["steering"], hits["range"], hits["block"]))
+    return np.asarray(order[_are_unbeaten(places[order], strength[order].astype(float), grid, reach)])
+
+
+@kernel
+def _are_unbeaten(places: Array, strength: Array, grid: tuple[int, int], reach: int) -> Array:
+    """For sorted (block, cell, Doppler, angle) `places`. Of equals, the first wins."""
+    dopplers, angles = grid
+    width = places[:, 1].max() + 2 * reach + 1 if len(places) else 1
+    rows = (places[:, 0] * width + places[:, 1]) * dopplers
+    keys, is_peak = rows + places[:, 2], np.ones(len(places), np.bool_)
+    for one in range(len(places)):
+        for step in range((2 * reach + 1) * (2 * OVERSAMPLING + 1)):
+            cells, faster = divmod(step, 2 * OVERSAMPLING + 1)
+            cells = (cells + reach) % (2 * reach + 1) - reach  # its own cell first
+            key = rows[one] + cells * dopplers + (places[one, 2] + faster - OVERSAMPLING) % dopplers
+            other = np.searchsorted(keys, key)
+            while other < len(keys) and keys[other] == key:
+                aside = abs(places[other, 3] - places[one, 3])
+                is_stronger = strength[other] > strength[one] or (
+                    strength[other] == strength[one] and other < one
+                )
+                is_peak[one] &= not (is_stronger and min(aside, angles - aside) <= OVERSAMPLING)
+                other += 1
+            if not is_peak[one]:
+                break
+    return is_peak
 
 
 def link(
@@ -65,7 +75,7 @@ def link(
     places[:, 1], places[:, 2], places[:, 3] = (
         targets["doppler"],
         targets["across"],
-        np.nan_to_num(targets["up"]),
+        np.where(np.isnan(targets["up"]), 0, targets["up"]),
     )
     places[:, 4] = 2 * targets["block"] + (still_apart & (np.abs(targets["doppler"]) * pulses < 0.4))
     order = np.lexsort((places[:, 0], places[:, 4]))

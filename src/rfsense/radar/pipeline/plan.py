@@ -22,7 +22,7 @@ _FULL_PULSES = 16
 _REDUCED_DIMENSION = 9
 _MOST_DIMENSION = 256
 _ENOUGH_RANGES = 40  # with fewer range cells than this, and more blocks, training runs along time
-_PROBE_SAMPLES, _CFAR_PROBE_SAMPLES = 1 << 18, 1 << 15
+_PROBE_SAMPLES, _CFAR_PROBE_SAMPLES = 1 << 18, 1 << 12
 _DEAD_GAIN = 0.1  # an antenna with less than this share of the usual amplitude is dead
 
 
@@ -59,7 +59,7 @@ def make_plan(cube: Cube, method: Method, interferers: Sequence[Interferer], wis
     live = excerpt.any(axis=(0, 1))
     live = np.asarray(live if live.all() else probe.any(axis=(0, 1))) & _working_antennas(excerpt)
     excerpt = excerpt * live
-    grid = Grid(live, cube.aperture, is_tapered=method.estimator is None and wishes.window != "none")
+    grid = Grid.of(live, cube.aperture, is_tapered=method.estimator is None and wishes.window != "none")
     lag = decorrelation_lag(excerpt, along_time)
     guard = wishes.guard_cells if wishes.guard_cells is not None else max(2, lag)
     shared = wishes.shared_cells or (1 if not method.is_default else 2 if along_time else 4)

@@ -8,9 +8,10 @@ from scipy.ndimage import uniform_filter1d
 
 from rfsense.core.types import Array
 from rfsense.radar.pipeline.beams import Beams
+from rfsense.radar.pipeline.cfar_ratios import cfar_ratios
 from rfsense.radar.pipeline.edges import level_runs
 from rfsense.radar.pipeline.evidence import Sizes, energies_of, law_of, statistic_of
-from rfsense.radar.pipeline.measurement import Cells, Measurement, Meter, Pairing, cfar_ratios
+from rfsense.radar.pipeline.measurement import Cells, Measurement, Meter, Pairing
 from rfsense.radar.pipeline.plan import Plan
 from rfsense.radar.pipeline.power_rank import relative_to_neighbours
 from rfsense.radar.pipeline.windows import Window
@@ -176,7 +177,9 @@ class Scorer:
                 found[start : start + _CHUNK] = slopes.take(step) * values + offsets.take(step)
             elif self.plan.method.name == "ca-cfar":  # its law, without the general one's overhead
                 count = np.float32(self.sizes.training_cells)
-                found[start : start + _CHUNK] = count * np.log1p(values / count)
+                part = np.multiply(values, 1 / count, out=found[start : start + _CHUNK])
+                np.log(np.add(part, 1, out=part), out=part)
+                part *= count
             else:
                 found[start : start + _CHUNK] = np.minimum(-self.law.log_p_value(values), 1e6)
         return evidence

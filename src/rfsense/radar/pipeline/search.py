@@ -11,6 +11,7 @@ from rfsense.core.parallel import ordered_map, worker_count
 from rfsense.core.types import Array, Progress
 from rfsense.radar.gathering import Gatherer
 from rfsense.radar.hits import HIT, TARGET
+from rfsense.radar.pipeline.cfar_ratios import single_power
 from rfsense.radar.pipeline.combination import (
     Combination,
     combine,
@@ -23,7 +24,7 @@ from rfsense.radar.pipeline.peaks import link
 from rfsense.radar.pipeline.plan import Plan
 from rfsense.radar.pipeline.ridges import one_for_each_line
 from rfsense.radar.pipeline.scoring import Scorer, Scores
-from rfsense.radar.pipeline.segments import SEGMENT_TESTS, Segment, split
+from rfsense.radar.pipeline.segments import SEGMENT_TESTS, Segment, live_cells, split
 from rfsense.radar.pipeline.staleness import is_stale
 from rfsense.radar.pipeline.targets import TargetFinder, Witness
 from rfsense.radar.pipeline.windows import in_step
@@ -105,7 +106,7 @@ class Search:
 
     def _search(self, part: _Part) -> tuple[Array, Array, Tally]:
         beams, window = self.plan.beams, self.plan.window
-        live = int(np.count_nonzero(part.samples.any(axis=(2, 3))))
+        live = int(np.count_nonzero(live_cells(part.samples.reshape(-1, *part.samples.shape[2:]))))
         tested = self.cube.tested_ranges
         ranges = min(part.segment.ranges.stop, tested.stop) - max(part.segment.ranges.start, tested.start)
         blank = ranges * len(part.segment.blocks) - live
@@ -132,7 +133,7 @@ class Search:
             evidence = combined.evidence.reshape(scores.evidence.shape)
             scores = replace(scores, statistic=evidence, evidence=evidence)
         self.overview.add(part.segment, part.kept, cells, beams, scores.evidence)
-        tests = int(scores.found.valid.sum()) * beams.tested.shape[1]
+        tests = int(np.count_nonzero(scores.found.valid)) * beams.tested.shape[1]
         signals = 0
         if scores.training_evidence is not None:
             unheard_of = np.log(1e3 * max(self.planned, scores.training_evidence.size))
@@ -162,7 +163,7 @@ class Search:
         if not len(hits):
             return hits, np.empty(0, TARGET)
         if self.plan.estimator is None:
-            power = np.square(np.abs(cells.prepared) / np.abs(cells.prepared.real).max())
+            power = single_power(cells.prepared, 1 / float(np.abs(cells.prepared.take(flat)).max()))
         else:
             power = beams.on_grid(scores.found.signal)
         strength, tapered = power[hits["steering"], cell], combined.tapered

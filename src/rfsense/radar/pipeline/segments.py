@@ -32,10 +32,16 @@ class Segment:
 
     def read(self, cube: Cube) -> tuple[Array, Array]:
         """``(lines, cells, pulses, antennas)`` less the cells blank in all lines, and those kept."""
+        if cube.first_segment and cube.first_segment[0] == self:
+            return cube.first_segment[1]  # type: ignore[no-any-return]
         samples = cube.read(self.ranges, self.blocks)
-        samples = samples if self.along_time else samples.swapaxes(0, 1)
-        kept = np.flatnonzero(samples.any(axis=(0, 2, 3)))
-        return np.ascontiguousarray(samples if len(kept) == self.length else samples[:, kept]), kept
+        samples = np.ascontiguousarray(samples if self.along_time else samples.swapaxes(0, 1))
+        kept = np.flatnonzero(
+            live_cells(samples.reshape(-1, *samples.shape[2:])).reshape(-1, self.length).any(axis=0)
+        )
+        found = samples if len(kept) == self.length else np.ascontiguousarray(samples[:, kept]), kept
+        cube.first_segment = cube.first_segment or (self, found)
+        return found
 
     def locate(self, cell: Array, kept: Array) -> tuple[Array, Array]:
         """The range and block of cells that are counted through what `read` gave."""
@@ -44,11 +50,19 @@ class Segment:
         return self.ranges.start + ranges, self.blocks.start + blocks
 
 
+def live_cells(blocks: Array) -> Array:
+    """Which of the ``(cells, pulses, antennas)`` hold more than zeros."""
+    live = blocks[:, 0, 0] != 0
+    if not live.all():
+        live[~live] = blocks[~live].any(axis=(1, 2))
+    return np.asarray(live)
+
+
 def split(cube: Cube, along_time: bool) -> list[Segment]:
     """Segments of nearly equal size, which depend on the cube's shape alone."""
     length, lines = (cube.blocks, cube.ranges) if along_time else (cube.ranges, cube.blocks)
     tests = math.prod(grid_shape(cube.pulses, cube.aperture))
-    cells = max(SEGMENT_TESTS // tests, int(np.clip(_MOST_TESTS // tests, *_LENGTHS)))
+    cells = max(SEGMENT_TESTS // tests, min(max(_MOST_TESTS // tests, _LENGTHS[0]), _LENGTHS[1]))
     runs = _even_runs(length, min(cells, max(_AMPLE_LENGTH, cells // lines)))
     bundles = _even_runs(lines, max(1, cells // len(runs[-1])))
     if along_time:

@@ -67,6 +67,8 @@ class TargetFinder:
     def _angle_lobes(self, margin: float) -> Array:
         """The array's own pattern, at its worst within half a step."""
         angles, live = self.grid.shape[1], self.grid.live.any(axis=0)
+        if angles == 1:
+            return np.ones(1, np.float32)
         steps = np.add.outer(np.arange(angles), [-0.5, 0, 0.5])
         pattern = np.abs(self.cube.aperture.response(steps.ravel() / angles) @ live / live.sum()) ** 2
         bound = np.minimum(margin * pattern.reshape(angles, 3).max(axis=1), 1)
@@ -88,7 +90,6 @@ class TargetFinder:
     def peaks(self, hits: Array, strength: Array, witnesses: Sequence[Witness]) -> Array:
         """The indices of the hits that are targets."""
         peaks = find_peaks(hits, strength, self.grid.shape, self.reach)
-        peaks = peaks[np.lexsort((hits["range"][peaks], hits["block"][peaks]))]
         places = np.column_stack(
             [
                 hits["block"][peaks],
@@ -167,7 +168,7 @@ class TargetFinder:
         """
         dopplers, angles = self.grid.shape
         doppler, angle = np.divmod(hits["steering"], angles)
-        cube, around = power.reshape(dopplers, angles, -1), np.c_[-1:2]
+        cube, around = power.reshape(dopplers, angles, -1), np.arange(-1, 2)[:, None]
         lines = cube.shape[2] // length
         stride, place, count = (length, cells // length, lines) if along_time else (1, cells % length, length)
         is_inner = (place > 0) & (place < count - 1)

@@ -72,7 +72,7 @@ def decorrelation_lag(samples: Array, along_time: bool) -> int:
 
     Only the phase of each beam-Doppler bin counts, so neither strong cells nor narrow clutter decide.
     """
-    spectra = fft.fft2(samples)
+    spectra = fft.fft2(samples) if samples.shape[3] > 1 else fft.fft(samples[..., 0])
     phases = spectra / np.maximum(np.abs(spectra), np.finfo(spectra.real.dtype).tiny)
     for lag in range(1, min(MOST_SPACING, samples.shape[1])):
         later, earlier = phases[:, lag:], phases[:, :-lag]
