@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from rfsense.core.jit import inline, kernel
 from rfsense.stats.lanes.algebra import (
     Block,
+    aligned,
     apply_lower,
     copy_lane,
     gram,
@@ -72,11 +73,16 @@ _MOST_CANCELLED = 16.0
 
 
 @kernel
+def _matrix(rows: int, columns: int) -> Block:
+    return aligned(2 * rows * columns).reshape(rows, columns, 2, WIDTH)
+
+
+@kernel
 def _allocate(fit: Fit) -> _Work:
     n, k = fit.channels, fit.training.places.shape[1]
-    squares, lists = np.empty((3, n, n, 2, WIDTH)), np.empty((3, k, WIDTH))
+    squares, lists = aligned(6 * n * n).reshape(3, n, n, 2, WIDTH), aligned(3 * k).reshape(3, k, WIDTH)
     # An odd row length keeps the entries of one vector out of each other's cache sets.
-    vectors, state = np.empty((n, k | 1, 2, WIDTH)), np.empty((_SUMMED + n, WIDTH))
+    vectors, state = _matrix(n, k | 1), aligned(_SUMMED + n).reshape(-1, WIDTH)
     places, changed = np.empty((2, k, WIDTH), np.int64), np.empty(k, np.int64)
     return _Work(
         vectors, squares[0], squares[1], squares[2], lists[0], lists[1], lists[2], state, places, changed
@@ -219,7 +225,7 @@ def _tyler(fit: Fit, work: _Work) -> None:
     left = min(fit.channels / (count * (1 + fit.persymmetric)), 0.4)
     overshoot = 1.2 * left / (1 - left)
     for iteration in range(fit.iterations + 1):
-        gram(work.vectors, count, work.sums)
+        gram(work.vectors, count, work.sums, fit.training.numbers, work.changed, ZERO)
         _factor(work, fit.persymmetric)
         moving = 0.0
         for lane in range(WIDTH):
@@ -240,12 +246,15 @@ def _estimate(fit: Fit, step: int, work: _Work) -> None:
         work.state[_SHRINKAGE, lane] = fit.shrinkage[
             min(cell_of(fit.cells, step, lane), len(fit.shrinkage) - 1)
         ]
-    if fit.iterations or not step or not _slide(fit.training, work, places, before):
+    may_slide = (
+        step > 0 and not fit.iterations and not fit.training.cell_step
+    )  # cells with their own share nothing
+    if not may_slide or not _slide(fit.training, work, places, before):
         fetch(fit.training, places, work.vectors, ZERO)
         if fit.iterations:
             _tyler(fit, work)
             return
-        gram(work.vectors, len(places), work.sums)
+        gram(work.vectors, len(places), work.sums, fit.training.numbers, places[0], fit.training.cell_step)
         for i in range(fit.channels):
             store(work.state, _SUMMED + i, real(load(work.sums, (i, i))))
     _factor(work, fit.persymmetric)
@@ -257,7 +266,7 @@ def energies(fit: Fit, nulls: Columns, signal: Columns, test: Columns, rank: int
     work, cells = _allocate(fit), fit.cells
     first_signal = nulls.places.shape[1]
     first_test = first_signal + signal.places.shape[1]
-    vectors = np.empty((fit.channels, first_test + out.shape[1], 2, WIDTH))
+    vectors = _matrix(fit.channels, first_test + out.shape[1])
     found, places = np.empty((out.shape[2], WIDTH)), np.empty((vectors.shape[1], WIDTH), np.int64)
     for step in range((cells + WIDTH - 1) // WIDTH):
         _estimate(fit, step, work)
@@ -287,7 +296,7 @@ def whitened(fit: Fit, source: Columns, out: NDArray[np.complex128]) -> None:
     """Write each cell's whitened vectors."""
     work = _allocate(fit)
     vectors, places = (
-        np.empty((fit.channels, out.shape[2], 2, WIDTH)),
+        _matrix(fit.channels, out.shape[2]),
         np.empty((out.shape[2], WIDTH), np.int64),
     )
     for step in range((fit.cells + WIDTH - 1) // WIDTH):

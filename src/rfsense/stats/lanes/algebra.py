@@ -9,12 +9,14 @@ from numpy.typing import NDArray
 from rfsense.core.jit import kernel
 from rfsense.stats.covariance import SINGULAR
 from rfsense.stats.lanes.numbers import (
+    WIDTH,
     ZERO,
     add_product,
     conj,
     fill,
     load,
     power,
+    prefetch,
     real,
     sqrt,
     store,
@@ -26,22 +28,47 @@ Block = NDArray[np.float64]
 
 
 @kernel
-def gram(vectors: Block, count: int, out: Block) -> None:
-    """Set the lower triangle of ``out`` to Σ x·xᴴ over the first ``count`` columns."""
-    for i in range(len(out)):
-        for j in range(0, i, 2):  # two entries at a time; on odd rows the last is the diagonal
-            first = second = fill(0j)
+def aligned(size: int) -> Block:
+    """Room for so many lanes, none of which straddles two cache lines: that would halve the speed."""
+    room = np.empty((size + 1) * WIDTH)
+    start = -(np.int64(room.ctypes.data) // 8) % WIDTH
+    return room[start : start + size * WIDTH]
+
+
+@kernel
+def gram(
+    vectors: Block, count: int, out: Block, numbers: NDArray[Any], starts: NDArray[np.int64], ahead: int
+) -> None:
+    """Set the lower triangle of ``out`` to Σ x·xᴴ over the first ``count`` columns.
+
+    Meanwhile the ``numbers`` from ``ahead`` of each lane's ``starts`` on are brought to the cache, unless that is 0.
+    """
+    n = len(out)
+    for i in range(0, n, 2):  # two rows by two columns at a time, so that no sum waits for the one before
+        below = min(i + 1, n - 1)
+        for j in range(0, i, 2):
+            first = second = third = fourth = fill(0j)
             for k in range(count):
-                entry = load(vectors, (i, k))
-                first = add_product(first, entry, conj(load(vectors, (j, k))))
-                second = add_product(second, entry, conj(load(vectors, (j + 1, k))))
+                if ahead:
+                    place = starts[k & WIDTH - 1] + ahead + (k & -WIDTH)
+                    prefetch(numbers, place)
+                    prefetch(numbers, place + WIDTH // 2)
+                upper, lower = load(vectors, (i, k)), load(vectors, (below, k))
+                left, right = conj(load(vectors, (j, k))), conj(load(vectors, (j + 1, k)))
+                first, second = add_product(first, upper, left), add_product(second, upper, right)
+                third, fourth = add_product(third, lower, left), add_product(fourth, lower, right)
+            ahead += count * (ahead > 0)
             store(out, (i, j), first)
             store(out, (i, j + 1), second)
-        if i % 2 == 0:
-            diagonal = fill(0.0)
-            for k in range(count):
-                diagonal = diagonal + power(load(vectors, (i, k)))
-            store(out, (i, i), diagonal)
+            store(out, (below, j), third)
+            store(out, (below, j + 1), fourth)
+        top, corner, bottom = fill(0.0), fill(0j), fill(0.0)
+        for k in range(count):
+            upper, lower = load(vectors, (i, k)), load(vectors, (below, k))
+            top, corner, bottom = top + power(upper), corner + lower * conj(upper), bottom + power(lower)
+        store(out, (below, i), corner)
+        store(out, (i, i), top)
+        store(out, (below, below), bottom)
 
 
 @kernel

@@ -249,6 +249,22 @@ def _gather(typing: Any, numbers: Any, places: Any, row: Any, shift: Any) -> Any
     return Lanes(2)(numbers, places, types.intp, types.intp), lower
 
 
+def _prefetch(typing: Any, numbers: Any, place: Any) -> Any:
+    """``prefetch(numbers, place)``: ask for ``numbers[place]`` to be brought to the cache. Any place will do."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        data = context.make_array(numbers)(context, builder, values[0]).data
+        pointer = builder.bitcast(builder.gep(data, [values[1]]), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [pointer.type, _INT, _INT, _INT])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(
+            function, [pointer, _INT(0), _INT(2), _INT(1)]
+        )  # to read, into the second level, as data
+        return context.get_dummy_value()
+
+    return types.void(numbers, types.intp), lower
+
+
 def _join(builder: Any, pieces: Parts) -> Any:
     while len(pieces) > 1:
         pairs = zip(pieces[::2], pieces[1::2], strict=True)
@@ -260,3 +276,4 @@ fill = intrinsic(_fill)
 load = intrinsic(_load)
 store = intrinsic(_store)
 gather = intrinsic(_gather)
+prefetch = intrinsic(_prefetch)
