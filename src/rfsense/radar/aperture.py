@@ -54,17 +54,24 @@ class Aperture:
         across, up = self.extent
         return OVERSAMPLING * across if across > 1 else 1, OVERSAMPLING * up - 1
 
+    @cached_property
+    def places(self) -> Array:
+        """The `positions` as an array."""
+        return np.array(self.positions)
+
+    @cached_property
+    def turns(self) -> Array:
+        """Each antenna's transmitter."""
+        return np.arange(len(self.positions)) // (len(self.positions) // self.transmitters)
+
     def response(self, across: Array, up: Array | float = 0.0) -> Array:
         """``(directions, antennas)``, for spatial frequencies in cycles per element."""
-        places = np.array(self.positions)
-        cycles = np.multiply.outer(across, places[:, 0]) + np.multiply.outer(up, places[:, 1])
+        cycles = np.multiply.outer(across, self.places[:, 0]) + np.multiply.outer(up, self.places[:, 1])
         return np.asarray(np.exp(2j * np.pi * cycles))
 
     def transmit_phase(self, doppler: Array) -> Array:
         """``(dopplers, antennas)``: the phase that a mover gains while an antenna waits for its transmitter."""
-        antennas = len(self.positions)
-        turn = np.arange(antennas) // (antennas // self.transmitters)
-        return np.asarray(np.exp(2j * np.pi * np.outer(doppler, turn / self.transmitters)))
+        return np.asarray(np.exp(np.multiply.outer(doppler, self.turns * (2j * np.pi / self.transmitters))))
 
 
 @lru_cache(maxsize=8)

@@ -40,7 +40,7 @@ class Sources:
 
 
 class _Scan(NamedTuple):
-    """A fine grid of directions with its ``(antennas, directions)`` unit filters, and room for their outputs."""
+    """A fine grid of directions with its ``(2, antennas, directions)`` unit filters, and room for their outputs."""
 
     across: Array
     up: Array
@@ -64,8 +64,8 @@ def find_sources(
     mixing = np.eye(antennas, dtype=complex) if whitener is None else np.ascontiguousarray(whitener, complex)
     filters = mixing.conj() @ responses.conj().T
     filters /= np.linalg.norm(filters, axis=0)
-    rooms = np.empty((2, len(responses)), complex)
-    scan = _Scan(across, up, filters, np.array(aperture.positions), mixing, *rooms, np.empty(len(responses)))  # type: ignore[call-arg]
+    rooms = np.empty((2, 2, len(responses)))
+    scan = _Scan(across, up, np.stack([filters.real, filters.imag]), aperture.places, mixing, *rooms, np.empty(len(responses)))  # type: ignore[call-arg]
     places, found = _fit(
         scan,
         np.ascontiguousarray(snapshots, complex),
@@ -92,11 +92,14 @@ def _power(value: complex) -> float:
 
 @kernel
 def _apply(filters: Array, vector: Array, out: Array) -> None:
-    for g in range(len(out)):
-        out[g] = 0
+    """Real parts come before imaginary ones in both arrays, so that the loop runs in vector lanes."""
+    for g in range(out.shape[1]):
+        out[0, g] = out[1, g] = 0
     for a in range(len(vector)):
-        for g in range(len(out)):
-            out[g] += filters[a, g] * vector[a]
+        real, imag = vector[a].real, vector[a].imag
+        for g in range(out.shape[1]):
+            out[0, g] += filters[0, a, g] * real - filters[1, a, g] * imag
+            out[1, g] += filters[0, a, g] * imag + filters[1, a, g] * real
 
 
 @inline
@@ -134,17 +137,19 @@ def _normalise_apart(vector: Array, basis: Array, rank: int) -> None:
 def _strongest(scan: _Scan, snapshot: Array, basis: Array, rank: int, wave: Array) -> tuple[float, float]:
     """The direction that explains most once `rank` rows of `basis` have had their part; and its unit `wave`."""
     rows, columns, amplitudes = len(scan.across), len(scan.up), scan.amplitudes
-    _apply(scan.filters, snapshot, scan.outputs)
+    outputs, overlaps = scan.outputs, scan.overlaps
+    _apply(scan.filters, snapshot, outputs)
     for g in range(len(amplitudes)):
         amplitudes[g] = 1
     for k in range(rank):
-        _apply(scan.filters, basis[k], scan.overlaps)
+        _apply(scan.filters, basis[k], overlaps)
         part = _inner(basis[k], snapshot)
         for g in range(len(amplitudes)):
-            scan.outputs[g] -= part * scan.overlaps[g]
-            amplitudes[g] -= _power(scan.overlaps[g])
+            outputs[0, g] -= part.real * overlaps[0, g] - part.imag * overlaps[1, g]
+            outputs[1, g] -= part.real * overlaps[1, g] + part.imag * overlaps[0, g]
+            amplitudes[g] -= overlaps[0, g] ** 2 + overlaps[1, g] ** 2
     for g in range(len(amplitudes)):
-        amplitudes[g] = math.sqrt(_power(scan.outputs[g]) / max(amplitudes[g], 0.1))
+        amplitudes[g] = math.sqrt((outputs[0, g] ** 2 + outputs[1, g] ** 2) / max(amplitudes[g], 0.1))
     best, strongest = 0, -1.0
     for row in range(rows):
         for column in range(columns):

@@ -77,7 +77,10 @@ def range_fft(samples: ArrayLike, axis: int = -1, *, remove_offset: bool = False
     """
     beats = np.moveaxis(np.asarray(samples), axis, -1)
     length = beats.shape[-1]
-    tapered = beats * hann(length)
+    if beats.dtype.kind == "c" and beats.flags.c_contiguous:  # real products take a third of the time
+        tapered = (beats.view(beats.real.dtype) * hann(length).repeat(2)).view(beats.dtype)
+    else:
+        tapered = beats * hann(length)
     cells = (
         fft.fft(tapered, overwrite_x=True)
         if np.iscomplexobj(beats)

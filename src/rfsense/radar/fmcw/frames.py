@@ -34,7 +34,7 @@ _CROSS = np.array([[0, -1, 1, 0, 0], [0, 0, 0, -1, 1]])
 
 @dataclass(frozen=True)
 class FrameResult:
-    """`tail` holds the tests past `TAIL_START` or the threshold, and `power` is ``(dopplers, ranges)``."""
+    """`tail` holds the tests past `TAIL_START` or the threshold, and `power` is ``(dopplers from 0, ranges)``."""
 
     tail: Array
     targets: Array
@@ -53,6 +53,8 @@ class FrameDetector:
         self.threshold = -math.log(pfa)
         self.dopplers = fft.fftfreq(chirps)
         self.untwist = aperture.transmit_phase(self.dopplers).conj().astype(np.complex64)
+        # Each transmitter's turn has noise of its own.
+        self.share_noise = (aperture.turns[:, None] == aperture.turns) & ~np.eye(len(aperture.turns), dtype=bool)
         self.across, self.up, self.responses = beam_grid(aperture)
         self.sidelobes = hann_sidelobes(np.arange(max(chirps, cells + 2)))
         self.sidelobes[:2] = 0  # finding peaks sees to the main lobe
@@ -96,7 +98,7 @@ class FrameDetector:
             d, b, r = peaks[:, :3].astype(int).T
             targets = self._targets(spectra, peaks, power[d, b, r] / peaks[:, 3], mixing, whitener, block)
         dead = tuple(np.flatnonzero(gains == 0).tolist())
-        return FrameResult(self._hits(tests, block, HIT), targets, fft.fftshift(best, axes=0), dead)
+        return FrameResult(self._hits(tests, block, HIT), targets, best, dead)
 
     def _spectra(self, frame: Array) -> Array | None:
         """``(dopplers, antennas, ranges)`` at a peak near 1, with what stands still confined to row 0."""
@@ -117,25 +119,19 @@ class FrameDetector:
         _, antennas, ranges = spectra.shape
         if antennas == 1:
             return np.ones(1), None
-        rows = spectra[2 : -1 : max(2, self.chirps * ranges // _COVARIANCE_CELLS)]
-        cells = rows.transpose(0, 2, 1).reshape(-1, antennas)
-        energy = np.vecdot(cells, cells).real
-        quiet = cells[energy <= 4 * np.partition(energy, len(energy) // 2)[len(energy) // 2]].astype(complex)
-        covariance = quiet.T @ quiet.conj()
+        step = max(2, self.chirps * ranges // _COVARIANCE_CELLS)
+        covariance, quiet = kernels.quiet_covariance(spectra, step)
         variances = covariance.diagonal().real
         usual = np.sort(variances)[antennas // 2]
         if not usual:
             return self.calibration, None
         live = variances > _DEAD_POWER * usual
         gains = live * np.exp(1j * np.angle(self.calibration)) / np.sqrt(np.where(live, variances, 1))
-        # Each transmitter's turn has noise of its own.
-        turn = np.arange(antennas) // (antennas // self.aperture.transmitters)
-        shared = (turn[:, None] == turn) & ~np.eye(antennas, dtype=bool)
-        correlation = gains[:, None] * covariance * gains.conj() * shared
+        correlation = gains[:, None] * covariance * gains.conj() * self.share_noise
         # Levels within chance of each other are left alone: their errors would bend a strong echo's wavefront.
-        excess = np.abs(np.log(np.where(live, variances, usual) / usual)) * math.sqrt(len(quiet))
+        excess = np.abs(np.log(np.where(live, variances, usual) / usual)) * math.sqrt(quiet)
         gains = np.where(live, self.calibration, 0) if excess.max() < 12 else gains * math.sqrt(usual)
-        if live.all() and np.abs(correlation).max() * math.sqrt(len(quiet)) < 6:
+        if live.all() and np.abs(correlation).max() * math.sqrt(quiet) < 6:
             return gains, None
         values, vectors = np.linalg.eigh(correlation + np.eye(antennas))
         return gains, (vectors / np.sqrt(np.maximum(values, 1e-6))) @ vectors.conj().T * live

@@ -60,6 +60,31 @@ def beam_powers(spectra: Array, untwist: Array, filters: Array, power: Array, be
 
 
 @kernel
+def quiet_covariance(spectra: Array, step: int) -> tuple[Array, int]:
+    """The antennas' Σ x·xᴴ over the quiet cells of every `step`-th moving Doppler, and how many those are."""
+    rows = spectra[2:-1:step]
+    _, antennas, ranges = rows.shape
+    parts, energy = np.empty((2, antennas, len(rows) * ranges)), np.zeros(len(rows) * ranges)
+    for d, a in np.ndindex(len(rows), antennas):
+        for r in range(ranges):
+            parts[0, a, d * ranges + r], parts[1, a, d * ranges + r] = rows[d, a, r].real, rows[d, a, r].imag
+    for a, k in np.ndindex(antennas, len(energy)):
+        energy[k] += parts[0, a, k] ** 2 + parts[1, a, k] ** 2
+    is_quiet = energy <= 4 * np.median(energy)
+    covariance = np.empty((antennas, antennas), np.complex128)
+    for a in range(antennas):
+        for k in range(len(energy)):
+            parts[0, a, k], parts[1, a, k] = parts[0, a, k] * is_quiet[k], parts[1, a, k] * is_quiet[k]
+        for b in range(a + 1):
+            real = imag = 0.0
+            for k in range(len(energy)):
+                real += parts[0, a, k] * parts[0, b, k] + parts[1, a, k] * parts[1, b, k]
+                imag += parts[1, a, k] * parts[0, b, k] - parts[0, a, k] * parts[1, b, k]
+            covariance[a, b], covariance[b, a] = complex(real, imag), complex(real, -imag)
+    return covariance, int(is_quiet.sum())
+
+
+@kernel
 def column_levels(power: Array) -> Array:
     """The trimmed mean of each column of exponential ``(rows, columns)`` powers, of which some hold targets."""
     rows, columns = power.shape
@@ -146,17 +171,26 @@ def _clutter(
         max(cell - _GUARD_CELLS - _CLUTTER_CELLS, 1),
         min(cell + _GUARD_CELLS + 1 + _CLUTTER_CELLS, len(row)),
     )
-    peak = first
-    for r in range(first, last):
-        peak = r if row[r] > row[peak] else peak
-    # A strong target's skirt is no clutter, and is seen to as leakage.
-    source = row[peak] * 2 * (row[peak] > _STRONG * floor[peak])
-    before, count = 0, 0
-    for r in range(first, last):
-        values[count] = row[r] / floor[r]
-        apart = abs(r - peak)
-        count += abs(r - cell) > _GUARD_CELLS and row[r] > source * (sidelobes[apart] if apart > 1 else 1)
-        before = count if r < cell else before
+    powers, floors = row[first:last], floor[first:last]
+    heights = powers.view(np.int32)  # they sort like the powers, and the greatest is found in vector lanes
+    highest, peak = heights[0], 0
+    for k in range(len(heights)):
+        highest = max(highest, heights[k])
+    for k in range(len(heights)):
+        peak = max(peak, k * (heights[k] == highest))
+    before, after = max(cell - _GUARD_CELLS - first, 0), min(cell + _GUARD_CELLS + 1 - first, len(powers))
+    count = before + len(powers) - after
+    if powers[peak] > _STRONG * floors[peak]:  # a strong target's skirt is no clutter, and is seen to as leakage
+        source, guarded, before, count = 2 * powers[peak], before, 0, 0
+        for k in range(len(powers)):
+            values[count], apart = powers[k] / floors[k], abs(k - peak)
+            count += (k < guarded or k >= after) and powers[k] > source * (sidelobes[apart] if apart > 1 else 1)
+            before = count if k < guarded else before
+    else:
+        for k in range(np.uint64(before)):
+            values[k] = powers[k] / floors[k]
+        for k in range(np.uint64(count - before)):
+            values[np.uint64(before) + k] = powers[np.uint64(after) + k] / floors[np.uint64(after) + k]
     gain, variance = 1.0, 0.0
     near = max(before - _NEAR_CELLS, 0), min(before + _NEAR_CELLS, count)
     # Each narrower window counts only for what it has over the wider ones.

@@ -57,7 +57,7 @@ def search_frames(
         dead.update(found.dead_antennas)
     if blank == blocks:
         raise InputError("every sample is zero, or every chirp a constant; check the file")
-    overview.hold_maps(np.arange(cube.ranges), power.T, evidence.T)
+    overview.hold_maps(np.arange(cube.ranges), np.fft.fftshift(power, axes=0).T, evidence.T)
     warnings = [f"{blank:,} frames hold only zeros and were not tested"] * bool(blank)
     if dead:
         warnings.append(
