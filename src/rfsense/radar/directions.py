@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rfsense.core.jit import inline, kernel
+from rfsense.core.jit import inline, kernel, lean_kernel
 from rfsense.core.types import Array
 from rfsense.radar.aperture import Aperture, beam_grid
 from rfsense.stats.lanes.numbers import ZERO
@@ -65,7 +65,15 @@ def find_sources(
     filters = mixing.conj() @ responses.conj().T
     filters /= np.linalg.norm(filters, axis=0)
     rooms = np.empty((2, 2, len(responses)))
-    scan = _Scan(across, up, np.stack([filters.real, filters.imag]), aperture.places, mixing, *rooms, np.empty(len(responses)))  # type: ignore[call-arg]
+    scan = _Scan(
+        across,
+        up,
+        np.stack([filters.real, filters.imag]),
+        aperture.places,
+        mixing,
+        *rooms,
+        np.empty(len(responses)),
+    )  # type: ignore[call-arg]
     places, found = _fit(
         scan,
         np.ascontiguousarray(snapshots, complex),
@@ -90,7 +98,7 @@ def _power(value: complex) -> float:
     return value.real * value.real + value.imag * value.imag
 
 
-@kernel
+@lean_kernel
 def _apply(filters: Array, vector: Array, out: Array) -> None:
     """Real parts come before imaginary ones in both arrays, so that the loop runs in vector lanes."""
     for g in range(out.shape[1]):
@@ -108,7 +116,7 @@ def _vertex(before: float, peak: float, after: float) -> float:
     return min(max((after - before) / (2 * bend), -1.0), 1.0) if bend > 0 else 0.0
 
 
-@kernel
+@lean_kernel
 def _span(waves: Array, count: int, without: int, basis: Array) -> int:
     """Fill `basis` with orthonormal rows that span the first `count` waves, less one; return their number."""
     rank = 0
@@ -121,7 +129,7 @@ def _span(waves: Array, count: int, without: int, basis: Array) -> int:
     return rank
 
 
-@kernel
+@lean_kernel
 def _normalise_apart(vector: Array, basis: Array, rank: int) -> None:
     """Make `vector` a unit one that is orthogonal to the first `rank` rows of `basis`."""
     for k in range(rank):
@@ -133,7 +141,7 @@ def _normalise_apart(vector: Array, basis: Array, rank: int) -> None:
         vector[a] *= scale
 
 
-@kernel
+@lean_kernel
 def _strongest(scan: _Scan, snapshot: Array, basis: Array, rank: int, wave: Array) -> tuple[float, float]:
     """The direction that explains most once `rank` rows of `basis` have had their part; and its unit `wave`."""
     rows, columns, amplitudes = len(scan.across), len(scan.up), scan.amplitudes

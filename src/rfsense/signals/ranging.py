@@ -75,7 +75,7 @@ def range_fft(samples: ArrayLike, axis: int = -1, *, remove_offset: bool = False
     >>> abs(range_fft(np.exp(2j * np.pi * 5 * np.arange(64) / 64))).argmax().item()
     5
     """
-    beats = np.moveaxis(np.asarray(samples), axis, -1)
+    beats = np.asarray(samples).swapaxes(axis, -1)
     length = beats.shape[-1]
     if beats.dtype.kind == "c" and beats.flags.c_contiguous:  # real products take a third of the time
         tapered = (beats.view(beats.real.dtype) * hann(length).repeat(2)).view(beats.dtype)
@@ -91,7 +91,7 @@ def range_fft(samples: ArrayLike, axis: int = -1, *, remove_offset: bool = False
         if np.iscomplexobj(beats):
             cells[..., -1] += cells[..., 0] / 2
         cells[..., 0] = 0
-    return np.asarray(np.moveaxis(cells, -1, axis))
+    return np.asarray(cells.swapaxes(axis, -1))
 
 
 def wrapped_bits(samples: ArrayLike) -> int:

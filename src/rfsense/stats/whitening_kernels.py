@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rfsense.core.jit import inline, kernel
+from rfsense.core.jit import inline, kernel, lean_kernel
 from rfsense.stats.lanes.algebra import (
     Block,
     aligned,
@@ -89,7 +89,7 @@ def _allocate(fit: Fit) -> _Work:
     )
 
 
-@kernel
+@lean_kernel
 def _slide(source: Columns, work: _Work, places: NDArray[np.int64], before: NDArray[np.int64]) -> bool:
     """Update the sums if the windows have only moved along by one; return whether that could be done."""
     vectors, sums, state, count = work.vectors, work.sums, work.state, len(places)
@@ -120,7 +120,7 @@ def _slide(source: Columns, work: _Work, places: NDArray[np.int64], before: NDAr
     return accurate
 
 
-@kernel
+@lean_kernel
 def _factor(work: _Work, persymmetric: bool) -> None:
     """Turn the sums into a covariance, persymmetric and shrunk as asked, and that into a whitener."""
     sums, covariance = work.sums, work.covariance
@@ -140,7 +140,7 @@ def _factor(work: _Work, persymmetric: bool) -> None:
     invert_factor(covariance, work.whitener)
 
 
-@kernel
+@lean_kernel
 def _measure(whitener: Block, vectors: Block, leverages: Block) -> None:
     """Set ``leverages`` to the energy of each vector after whitening, two vectors at a time."""
     for k in range(0, len(leverages), 2):
@@ -158,12 +158,12 @@ def _measure(whitener: Block, vectors: Block, leverages: Block) -> None:
         store(leverages, mate, mates_energy)
 
 
-@kernel
+@lean_kernel
 def _bounded(ratio: Any) -> Any:
     return where_above(ratio, 1.5, 1.5, where_above(ratio, 0.6, ratio, 0.6))
 
 
-@kernel
+@lean_kernel
 def _reweight(work: _Work, tolerance: float, overshoot: float, momentum: float) -> None:
     """Step the weights of the moving lanes towards 1 / xᴴR⁻¹x, and stop the lanes whose step was small.
 
@@ -189,7 +189,7 @@ def _reweight(work: _Work, tolerance: float, overshoot: float, momentum: float) 
     store(state, _MOVING, where_above(squares, used * tolerance**2, 1.0, 0.0))
 
 
-@kernel
+@lean_kernel
 def _normalise(work: _Work) -> None:
     """Scale Tyler's estimate so that the geometric mean of xᴴR⁻¹x is N; blank the lanes still moving."""
     n = len(work.whitener)

@@ -54,7 +54,9 @@ class FrameDetector:
         self.dopplers = fft.fftfreq(chirps)
         self.untwist = aperture.transmit_phase(self.dopplers).conj().astype(np.complex64)
         # Each transmitter's turn has noise of its own.
-        self.share_noise = (aperture.turns[:, None] == aperture.turns) & ~np.eye(len(aperture.turns), dtype=bool)
+        self.share_noise = (aperture.turns[:, None] == aperture.turns) & ~np.eye(
+            len(aperture.turns), dtype=bool
+        )
         self.across, self.up, self.responses = beam_grid(aperture)
         self.sidelobes = hann_sidelobes(np.arange(max(chirps, cells + 2)))
         self.sidelobes[:2] = 0  # finding peaks sees to the main lobe

@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from rfsense.core.jit import inline, kernel
+from rfsense.core.jit import inline, kernel, lean_kernel
 from rfsense.core.types import Array
 
 #: A trimmed mean leaves out powers above this many times itself, and so keeps this share of an exponential's mean.
@@ -143,7 +143,7 @@ def noise_floor(own: Array, samples: float, reach: int, least: float) -> tuple[A
     return level, variance
 
 
-@kernel
+@lean_kernel
 def _trimmed_mean(values: Array, bits: Array, start: int, stop: int) -> float:
     logs = 0
     for k in range(np.uint64(start), np.uint64(stop)):
@@ -162,7 +162,7 @@ def _trimmed_mean(values: Array, bits: Array, start: int, stop: int) -> float:
     return float(level)
 
 
-@kernel
+@lean_kernel
 def _clutter(
     row: Array, floor: Array, cell: int, sidelobes: Array, values: Array, bits: Array
 ) -> tuple[float, float]:
@@ -180,11 +180,15 @@ def _clutter(
         peak = max(peak, k * (heights[k] == highest))
     before, after = max(cell - _GUARD_CELLS - first, 0), min(cell + _GUARD_CELLS + 1 - first, len(powers))
     count = before + len(powers) - after
-    if powers[peak] > _STRONG * floors[peak]:  # a strong target's skirt is no clutter, and is seen to as leakage
+    if (
+        powers[peak] > _STRONG * floors[peak]
+    ):  # a strong target's skirt is no clutter, and is seen to as leakage
         source, guarded, before, count = 2 * powers[peak], before, 0, 0
         for k in range(len(powers)):
             values[count], apart = powers[k] / floors[k], abs(k - peak)
-            count += (k < guarded or k >= after) and powers[k] > source * (sidelobes[apart] if apart > 1 else 1)
+            count += (k < guarded or k >= after) and powers[k] > source * (
+                sidelobes[apart] if apart > 1 else 1
+            )
             before = count if k < guarded else before
     else:
         for k in range(np.uint64(before)):
@@ -217,7 +221,7 @@ def _clutter(
     return gain, variance
 
 
-@inline
+@lean_kernel
 def _strongest_neighbour(power: Array, d: int, b: int, r: int) -> float:
     """In the same beam. What stands still does not hide a mover in the next row, as it was taken out of it."""
     dopplers, _, ranges = power.shape

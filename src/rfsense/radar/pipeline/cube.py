@@ -222,7 +222,9 @@ class Cube:
     def _arranged(self, samples: Array, order: Sequence[str]) -> Array:
         present = [self.axes.index(name) for name in order if name in self.axes]
         shape = [samples.shape[self.axes.index(name)] if name in self.axes else 1 for name in order]
-        return np.moveaxis(samples, present, range(len(present))).reshape(shape)
+        return samples.transpose(
+            present + [axis for axis in range(samples.ndim) if axis not in present]
+        ).reshape(shape)
 
     def chirp_blocks(self) -> Iterator[Array]:
         """Each block's ``(pulses, antennas, fast time)`` as they are in the file, or as they come from a pipe."""

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from rfsense.core.jit import inline, kernel
+from rfsense.core.jit import inline, kernel, lean_kernel
 from rfsense.core.types import Array
 from rfsense.radar.pipeline.windows import Window
 from rfsense.stats.lanes.numbers import ZERO
@@ -26,7 +26,7 @@ _PLAIN = 40.0
 _USUAL, _USUAL_AT_ENDS = 1.6, 1.0
 _LINES_TO_POOL = 8
 #: The relative variance of a stretch: of the greater of two runs', which errs high already, and of like cells'.
-_RUN_VARIANCE, _ORDER_VARIANCE = 0.03, 0.2
+_RUN_VARIANCE, _ORDER_VARIANCE = 0.03, 0.1
 #: So many cells of like strength on each side count from the first of these standard errors, fully at the second.
 _ALIKE, _SIGNIFICANT = 16, (1.5, 3.0)
 
@@ -75,7 +75,7 @@ def _levelled(evidence: float, stretch: float, weight: float, variance: float) -
     return math.log1p(evidence / math.pow(stretch, weight) * weight * variance) / (weight * variance)
 
 
-@kernel
+@lean_kernel
 def _censored_mean(values: Array, start: int, stop: int) -> float:
     """The mean of exponential values, estimated without the size of the two largest, which may be targets."""
     if stop - start < _RUN // 2:

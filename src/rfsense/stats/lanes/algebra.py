@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rfsense.core.jit import kernel
+from rfsense.core.jit import kernel, lean_kernel
 from rfsense.stats.covariance import SINGULAR
 from rfsense.stats.lanes.numbers import (
     WIDTH,
@@ -35,7 +35,7 @@ def aligned(size: int) -> Block:
     return room[start : start + size * WIDTH]
 
 
-@kernel
+@lean_kernel
 def gram(
     vectors: Block, count: int, out: Block, numbers: NDArray[Any], starts: NDArray[np.int64], ahead: int
 ) -> None:
@@ -71,7 +71,7 @@ def gram(
         store(out, (below, below), bottom)
 
 
-@kernel
+@lean_kernel
 def invert_factor(covariance: Block, whitener: Block) -> None:
     """Set the lower triangle of ``whitener`` to the inverse of the covariance's Cholesky factor, or NaN."""
     n = len(covariance)
@@ -100,7 +100,7 @@ def invert_factor(covariance: Block, whitener: Block) -> None:
         store(whitener, (i, i), real(load(whitener, (i, i))) + blank)
 
 
-@kernel
+@lean_kernel
 def apply_lower(whitener: Block, vectors: Block) -> None:
     """Multiply the vectors by the whitener in place."""
     for i in range(len(whitener) - 1, -1, -1):
@@ -111,7 +111,7 @@ def apply_lower(whitener: Block, vectors: Block) -> None:
             store(vectors, (i, k), total)
 
 
-@kernel
+@lean_kernel
 def inner(vectors: Block, unit: int, column: int) -> Any:
     """The inner product uᴴx of two columns."""
     total = fill(0j)
@@ -120,7 +120,7 @@ def inner(vectors: Block, unit: int, column: int) -> Any:
     return total
 
 
-@kernel
+@lean_kernel
 def remove_span(vectors: Block, start: int, stop: int, column: int) -> None:
     """Remove from one column its part along the orthonormal columns ``start:stop``."""
     for unit in range(start, stop):
@@ -129,7 +129,7 @@ def remove_span(vectors: Block, start: int, stop: int, column: int) -> None:
             store(vectors, (i, column), load(vectors, (i, column)) - load(vectors, (i, unit)) * amount)
 
 
-@kernel
+@lean_kernel
 def orthonormalise(vectors: Block, nulls: int, start: int, column: int) -> None:
     """Make a column a unit vector orthogonal to columns ``:nulls`` and ``start:column``, or else zero."""
     before = real(inner(vectors, column, column))
@@ -141,7 +141,7 @@ def orthonormalise(vectors: Block, nulls: int, start: int, column: int) -> None:
         store(vectors, (i, column), load(vectors, (i, column)) * scale)
 
 
-@kernel
+@lean_kernel
 def copy_lane(block: Block, lane: int, out: NDArray[np.complex128]) -> None:
     """Copy one lane's matrix into an ordinary one."""
     for i in range(out.shape[0]):
