@@ -2,14 +2,17 @@
 
 The peer does only the first step of that work: pyRiemann's Tyler estimate for each cell, from 32 training
 vectors to a tolerance of 1e-4, timed on 200 cells and scaled. "FFT + CFAR" is the same command with
-`--method ca-cfar`, beside NumPy's FFT with `scipy.ndimage`. The 2 GB cube must run in 1 GB of memory. On FMCW frames
-both peers make two windowed FFTs, a CA-CFAR and an angle FFT, on one core, and do not group or place their detections.
+`--method ca-cfar`, beside NumPy's FFT with `scipy.ndimage`. On FMCW frames the peers make two windowed FFTs, a CA-CFAR
+and an angle FFT, on one core, and do not group or place their detections. The real frame is OpenRadar's, if
+`RFSENSE_DATA` has it.
 """
 
+import os
 from functools import partial
+from pathlib import Path
 
 import numpy as np
-from scipy import ndimage
+from scipy import fft, ndimage
 
 from benchmarks.harness import Row, time_call, time_command
 from rfsense import radar
@@ -37,7 +40,14 @@ def pyriemann_per_cell():
 
 
 def scipy_cfar(samples):
-    power = abs(np.fft.fft(samples.reshape(RANGES, -1, CPI), 2 * CPI)) ** 2
+    power = (
+        abs(
+            np.fft.fft(
+                samples.reshape(len(samples), -1, CPI) * np.hanning(CPI + 2)[1:-1].astype("f4"), 2 * CPI
+            )
+        )
+        ** 2
+    )
     weights = np.r_[np.ones(16), np.zeros(5), np.ones(16)] / 32
     return np.argwhere(power > 32 * (1e6 ** (1 / 32) - 1) * ndimage.convolve1d(power, weights, axis=0))
 
@@ -55,14 +65,14 @@ def fmcw_frames(count):
     return frames
 
 
-def numpy_chain(frames):
+def plain_chain(frames, transform):
     taper = np.hanning(128).astype(np.float32)
     for frame in frames:
-        spectra = np.fft.fft(np.fft.fft(frame * taper) * taper[:, None, None], axis=0)
+        spectra = transform(transform(frame * taper) * taper[:, None, None], axis=0)
         power = np.sum(abs(spectra) ** 2, axis=1)
         level = (21 * ndimage.uniform_filter1d(power, 21) - 5 * ndimage.uniform_filter1d(power, 5)) / 16
         doppler, cell = np.nonzero(power > 5 * level)
-        abs(np.fft.fft(spectra[doppler, :, cell], 64)).argmax(axis=1)
+        abs(transform(spectra[doppler, :, cell], 64)).argmax(axis=1)
 
 
 def openradar_chain(frames):
@@ -80,30 +90,40 @@ def openradar_chain(frames):
 
 
 def fmcw_rows(folder):
-    parameters, frames = radar.Radar(fmcw=True, transmitters=2), fmcw_frames(300)
-    for count in (1, 30, 300):
-        call = partial(radar.detect, frames[:count], "frame,chirp,antenna,sample", radar=parameters)
-        ours, size = time_call(call, memory=True), f"{count} × 128 chirps × 8 antennas × 128"
-        yield Row(
-            "radar.detect, FMCW",
-            size,
-            ours,
-            "NumPy chain",
-            time_call(partial(numpy_chain, frames[:count])),
+    detect = partial(
+        radar.detect, axes="frame,chirp,antenna,sample", radar=radar.Radar(fmcw=True, transmitters=2)
+    )
+    peers = {
+        "NumPy chain": partial(plain_chain, transform=np.fft.fft),
+        "the same with SciPy's FFT": partial(plain_chain, transform=fft.fft),
+        "OpenRadar": openradar_chain,
+    }
+    inputs = {f"{count} simulated frames": fmcw_frames(count) for count in (30, 300)}
+    if (real := Path(os.environ.get("RFSENSE_DATA", folder), "openradar-fmcw", "frame.npy")).exists():
+        inputs["30 real frames"] = np.stack(30 * [np.load(real)])
+    for size, frames in inputs.items():
+        ours = time_call(partial(detect, frames), memory=True)
+        for name, peer in list(peers.items())[: 3 if len(frames) == 30 else 1]:
+            yield Row("radar.detect, FMCW", size, ours, name, time_call(partial(peer, frames), 2))
+    one = inputs["30 simulated frames"][:1]
+    ours, peer = (time_call(partial(each, one), 10) for each in (detect, peers["NumPy chain"]))
+    yield Row("radar.detect, FMCW", "one simulated frame", ours, "NumPy chain", peer)
+
+
+def cfar_rows():
+    for samples in (clutter(1)[:512], clutter(1), clutter(16), clutter(160)):
+        repeats = 2 if samples.size > 1e6 else 10
+        ours = time_call(partial(radar.detect, samples, AXES, cpi=CPI, method="ca-cfar"), repeats)
+        size, peer = (
+            f"N = {CPI}, {samples.size // CPI:,} cells",
+            time_call(partial(scipy_cfar, samples), repeats),
         )
-        if count == 30:
-            yield Row(
-                "radar.detect, FMCW",
-                size,
-                ours,
-                "OpenRadar",
-                time_call(partial(openradar_chain, frames[:30])),
-            )
+        yield Row("radar.detect, FFT + CFAR", size, ours, "NumPy and SciPy", peer)
 
 
 def write_large_cube(path):
-    """2 GiB of complex128, as 8 runs of range cells that repeat one scene."""
-    part = clutter(512)
+    """512 MiB of complex128, as 8 runs of range cells that repeat one scene."""
+    part = clutter(128)
     cube = np.lib.format.open_memmap(path, "w+", np.complex128, (8 * RANGES, part.shape[1]))
     cube.reshape(8, *part.shape)[:] = part
     cube.flush()
@@ -119,18 +139,15 @@ def rows(folder):
         yield Row("radar.detect", size, time_call(call, 2, memory=True), *tyler)
         np.save(path, samples)
         yield Row("rfsense radar detect", size, time_command(*command), *tyler)
-        ours, theirs = partial(call, method="ca-cfar"), partial(scipy_cfar, samples)
-        yield Row(
-            "radar.detect, FFT + CFAR", size, time_call(ours, 2), "NumPy and SciPy", time_call(theirs, 2)
-        )
     yield Row(
         "rfsense radar detect --pfa 0.1",
         "a million detections",
         time_command(*command, "--pfa", 0.1, repeats=1),
     )
 
+    yield from cfar_rows()
     yield from fmcw_rows(folder)
 
     write_large_cube(path)
-    yield Row("rfsense radar detect", "2 GB, 16,777,216 cells", time_command(*command, repeats=1))
+    yield Row("rfsense radar detect", "512 MB, 4,194,304 cells", time_command(*command, repeats=1))
     path.unlink()

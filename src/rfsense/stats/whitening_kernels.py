@@ -19,6 +19,7 @@ from rfsense.stats.lanes.algebra import (
     apply_lower,
     copy_lane,
     gram,
+    gram_with_prefetch,
     inner,
     invert_factor,
     orthonormalise,
@@ -225,7 +226,7 @@ def _tyler(fit: Fit, work: _Work) -> None:
     left = min(fit.channels / (count * (1 + fit.persymmetric)), 0.4)
     overshoot = 1.2 * left / (1 - left)
     for iteration in range(fit.iterations + 1):
-        gram(work.vectors, count, work.sums, fit.training.numbers, work.changed, ZERO)
+        gram(work.vectors, count, work.sums)
         _factor(work, fit.persymmetric)
         moving = 0.0
         for lane in range(WIDTH):
@@ -254,7 +255,9 @@ def _estimate(fit: Fit, step: int, work: _Work) -> None:
         if fit.iterations:
             _tyler(fit, work)
             return
-        gram(work.vectors, len(places), work.sums, fit.training.numbers, places[0], fit.training.cell_step)
+        gram_with_prefetch(
+            work.vectors, len(places), work.sums, fit.training.numbers, places[0], fit.training.cell_step
+        )
         for i in range(fit.channels):
             store(work.state, _SUMMED + i, real(load(work.sums, (i, i))))
     _factor(work, fit.persymmetric)

@@ -147,7 +147,7 @@ def test_peaks_are_the_local_maxima(rng):
     hits["block"], hits["range"], hits["steering"] = block, cell, doppler * 6 + angle
     hits["evidence"] = evidence[evidence > 0]
     highest = maximum_filter(evidence, (1, 5, 5, 5), mode=("constant", "constant", "wrap", "wrap"))
-    expected = np.sort(evidence[(evidence == highest) & (evidence > 0)])[::-1]
+    expected = evidence[(evidence == highest) & (evidence > 0)]
     assert np.array_equal(hits["evidence"][find_peaks(hits, hits["evidence"], (8, 6), 2)], expected)
 
 

@@ -243,3 +243,30 @@ def test_a_capture_that_is_cut_at_a_round_size_is_not_taken_for_another_layout(t
     (tmp_path / "a.bin").write_bytes(words(counts(rng, 3, 8), 4, 2)[: int(kept * 32_768)])
     recording = rfsense.open(tmp_path / "a.bin", config=write_cfg(tmp_path / "a.cfg"))
     assert recording.shape[0] == 2 and "cut short" in recording.warnings[0]
+
+
+def test_angles_are_those_of_tis_demo(tmp_path, rng):
+    """It takes the slope of the phase along the row of eight, and that row's lead over the raised row of four."""
+    across, up = 0.4, -0.25
+    phases = np.pi * np.r_[across * np.arange(8), across * np.arange(2, 6) - up]
+    echo = 200 * np.exp(1j * (phases[:, None] + 2 * np.pi * 0.25 * np.arange(SAMPLES)))
+    noise = rng.normal(0, 3, (2, 1, LOOPS, 12, SAMPLES))
+    (tmp_path / "a.bin").write_bytes(words((echo + noise[0] + 1j * noise[1]).round(), 4, 2))
+    recording = rfsense.open(tmp_path / "a.bin", config=write_cfg(tmp_path / "a.cfg", turns=(1, 4, 2)))
+    (target,) = rfsense.radar.detect(recording, pfa=1e-8).targets
+    assert np.array([target.x_m, target.z_m]) / target.range_m == pytest.approx([across, up], abs=0.01)
+
+
+def test_angles_are_those_of_infineons_monopulse(data):
+    """The sines are the leads of the first and of the second receiver's phase over the third's, in half turns."""
+    folder = data / "infineon" / "two_reflectors"
+    cells = np.fft.rfft(
+        np.load(folder / "RadarIfxAvian_00" / "radar.npy")[0].mean(axis=1) * np.hanning(65)[:-1]
+    )
+    targets = [
+        each for each in rfsense.radar.detect(folder).targets if each.block == 0 and each.range in (11, 17)
+    ]
+    assert len(targets) == 2
+    for target in targets:
+        sines = np.angle(cells[:2, target.range] / cells[2, target.range]) / np.pi
+        assert np.array([target.x_m, target.z_m]) / target.range_m == pytest.approx(sines, abs=0.03)

@@ -22,7 +22,7 @@ from rfsense.radar.pipeline.windows import Window
 from rfsense.stats.calibration import is_uneven
 
 #: A level that is the first of these times the lowest in its training window is in doubt, and at the second fully.
-_CHANGE = (3.0, 8.0)
+_CHANGE = (4.0, 10.0)
 _CORE = 0.1  # of the strongest row's level
 
 

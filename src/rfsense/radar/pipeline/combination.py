@@ -161,7 +161,7 @@ class _PowerTest:
             spread = np.broadcast_to(variance, ratio.shape)[summits]
             evidence[summits] = plain[summits] = gaussian_evidence(ratio[summits], spread)
         if likeness := self.clutter.likeness():
-            level_by_strength(plain, likeness)
+            level_by_strength(plain, likeness, _NOTABLE)
             np.minimum(evidence, plain, out=evidence)
         if trained is not None:
             usual, least = broad_levels(trained), broad_variance(trained.shape[1])

@@ -28,7 +28,9 @@ _LINES_TO_POOL = 8
 #: The relative variance of a stretch: of the greater of two runs', which errs high already, and of like cells'.
 _RUN_VARIANCE, _ORDER_VARIANCE = 0.03, 0.1
 #: So many cells of like strength on each side count from the first of these standard errors, fully at the second.
-_ALIKE, _SIGNIFICANT = 16, (1.5, 3.0)
+_ALIKE, _SIGNIFICANT = (6, 16), (1.5, 3.0)
+#: Only this share of the cells has clutter so much stronger than usual.
+_STRONG_SHARE = 0.35
 
 
 def level_runs(evidence: Array, length: int, window: Window, changes: Array) -> None:
@@ -53,11 +55,14 @@ class Likeness(NamedTuple):
     guard_cells: int
 
 
-def level_by_strength(evidence: Array, likeness: Likeness) -> None:
-    """Divide some rows of ``(..., cells)`` evidence by the stretch of the cells of their line nearest in strength."""
+def level_by_strength(evidence: Array, likeness: Likeness, least: float = 3.0) -> None:
+    """Divide some rows of ``(..., cells)`` evidence by the stretch of the cells of their line nearest in strength.
+
+    Evidence up to `least` is left as it is.
+    """
     strength, chosen, guard = likeness
     rows = evidence.reshape(-1, *strength.shape)
-    _level_in_order(rows, strength, np.argsort(strength, axis=1), np.flatnonzero(chosen), guard)
+    _level_in_order(rows, strength, np.argsort(strength, axis=1), np.flatnonzero(chosen), guard, least)
 
 
 def _lasting_stretch(rows: Array, guard: int) -> Array:
@@ -120,28 +125,40 @@ def _level(rows: Array, lasting: Array, changes: Array, guard: int, run: int, ou
 
 
 @kernel
-def _level_in_order(rows: Array, strength: Array, orders: Array, chosen: Array, guard: int) -> None:
+def _level_in_order(
+    rows: Array, strength: Array, orders: Array, chosen: Array, guard: int, least: float
+) -> None:
     length = rows.shape[2]
-    given, rise, width = np.empty(length, np.float32), np.empty(length), min(2 * _ALIKE + 1, length)
-    alike = np.empty(width, np.float32)
+    given, alike = np.empty(length, np.float32), np.empty(2 * _ALIKE[-1] + 1, np.float32)
     for number, order in enumerate(orders):
         ordered = strength[number][order]
-        for place in range(length):  # the strongest cells have none that are as strong
-            middle = min(max(place, _ALIKE), length - 1 - _ALIKE)
-            rise[place] = max(ordered[place] / max(ordered[max(middle, 0)], 1e-30), 1.0)
         for row in chosen:
             line = rows[row, number]
             for place in range(length):
                 given[place] = line[order[place]]
-            for place in range(length):
-                if given[place] > _CAP / 2:
-                    start = max(min(place - _ALIKE, length - width), 0)
-                    count = 0
-                    for other in range(start, start + width):
-                        alike[count] = given[other]
-                        count += other == place or abs(order[other] - order[place]) > guard
-                    stretch = 1 + max(_censored_mean(alike, ZERO, count) - 1, 0.0) * rise[place]
-                    score = math.log(stretch) * math.sqrt(count)
-                    weight = min((score - _SIGNIFICANT[0]) / (_SIGNIFICANT[1] - _SIGNIFICANT[0]), 1.0)
-                    if weight > 0:
-                        line[order[place]] = _levelled(given[place], stretch, weight, _ORDER_VARIANCE)
+            for place in range(int((1 - _STRONG_SHARE) * length), length):
+                if given[place] > least:
+                    for side in _ALIKE:
+                        left = _among_alike(given, ordered, order, place, side, guard, alike)
+                        line[order[place]] = min(line[order[place]], left)
+
+
+@lean_kernel
+def _among_alike(
+    given: Array, strength: Array, order: Array, place: int, side: int, guard: int, alike: Array
+) -> float:
+    """What is left of the evidence at one `place` in the `order`, by so many places on each `side`."""
+    start = max(min(place - side, len(given) - 2 * side - 1), 0)
+    stop, count = min(start + 2 * side + 1, len(given)), 0
+    for other in range(start, stop):
+        alike[count] = given[other]
+        count += other == place or abs(order[other] - order[place]) > guard
+    # The strongest cells have none that are as strong, and their stretch is taken to grow in proportion.
+    rise = max(strength[place] / max(strength[(start + stop) // 2], 1e-30), 1.0)
+    stretch = 1 + max(_censored_mean(alike, ZERO, count) - 1, 0.0) * rise
+    weight = (math.log(stretch) * math.sqrt(count) - _SIGNIFICANT[0]) / (_SIGNIFICANT[1] - _SIGNIFICANT[0])
+    return (
+        _levelled(given[place], stretch, min(weight, 1.0), _ORDER_VARIANCE)
+        if weight > 0
+        else float(given[place])
+    )

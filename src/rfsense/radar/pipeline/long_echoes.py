@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rfsense.core.jit import kernel
+from rfsense.core.jit import kernel, lean_kernel
 from rfsense.core.types import Array
 from rfsense.radar.aperture import OVERSAMPLING
 
@@ -96,14 +96,14 @@ class LongEchoes:
 
 
 class _Run(NamedTuple):
-    """So many `cells` of a row from the `first` on, of which some are `raised`: as many as so many `points` fill."""
+    """So many `cells` of a row from the `first` on, of which some are `raised`."""
 
     doppler: int
     angle: int
     first: int
     cells: int
     raised: int
-    points: int
+    may_be_body: bool
 
 
 def _reach(grid: tuple[int, int]) -> int:
@@ -111,7 +111,7 @@ def _reach(grid: tuple[int, int]) -> int:
     return max(2 * OVERSAMPLING, round(_BODY_SPREAD * grid[0]))
 
 
-@kernel
+@lean_kernel
 def _excess(power: Array, level: Array, doppler: int, angle: int, first: int, cells: int) -> float:
     """A run's power over its row's level, less what chance adds."""
     doppler, angle = doppler % level.shape[0], angle % level.shape[1]
@@ -120,10 +120,10 @@ def _excess(power: Array, level: Array, doppler: int, angle: int, first: int, ce
     )
 
 
-@kernel
+@lean_kernel
 def _judge(power: Array, level: Array, run: _Run, length: int, reach: int) -> int:
     """The kind of a `run`."""
-    doppler, angle, first, cells, raised, points = run
+    doppler, angle, first, cells, raised, may_be_body = run
     excess, skirt = _excess(power, level, doppler, angle, first, cells), 0.0
     for step in (-1, 1):
         aside = _excess(power, level, doppler, angle + step, first, cells) * (level.shape[1] > 1)
@@ -137,8 +137,7 @@ def _judge(power: Array, level: Array, run: _Run, length: int, reach: int) -> in
     is_cut = first % length <= _GAP or first % length + cells >= length - _GAP
     is_centred = is_cut or abs(2 * peak - cells) < cells / 2
     has_sidelobes = raised >= _SIDELOBE_CELLS and 4 * rivals <= cells and is_centred
-    is_clear = points >= _BODY_CELLS and level[doppler, angle] < _QUIET * level.min()
-    is_body = is_clear and not is_cut and _BODY_SHARE * cells <= raised and cells <= _LONGEST * length
+    is_body = may_be_body and not is_cut and _BODY_SHARE * cells <= raised and cells <= _LONGEST * length
     if (has_sidelobes or is_body) and abs(doppler - len(power) // 2) > 1 and skirt < _SKIRT * excess:
         return _SIDELOBES if has_sidelobes else _BODY
     return _DOUBTFUL if has_sidelobes else _CLUTTER
@@ -147,16 +146,25 @@ def _judge(power: Array, level: Array, run: _Run, length: int, reach: int) -> in
 @kernel
 def _find(power: Array, level: Array, length: int, spacing: int, reach: int) -> Array:
     found, echoes = np.empty((16, 5), np.int64), 0
+    lowest = level.min()
     for doppler, angle in np.ndindex(level.shape):
         row, bar = power[doppler, angle], _HEIGHT * level[doppler, angle]
+        is_quiet = level[doppler, angle] < _QUIET * lowest
         for start in range(0, len(row), length):
             first = last = raised = 0
             for cell in range(start, start + length + _GAP + 1):
                 if cell < start + length and row[cell] > bar:
                     first, last, raised = first if raised else cell, cell, raised + 1
                 elif raised and cell - last > _GAP:
-                    if raised >= _BODY_CELLS:
-                        run = _Run(doppler, angle, first, last + 1 - first, raised, raised // spacing)
+                    if raised >= (_BODY_CELLS if is_quiet else _SIDELOBE_CELLS):
+                        run = _Run(
+                            doppler,
+                            angle,
+                            first,
+                            last + 1 - first,
+                            raised,
+                            is_quiet and raised >= _BODY_CELLS * spacing,
+                        )
                         kind = _judge(power, level, run, length, reach)
                         peak = first + row[first : last + 1].argmax()
                         found = np.concatenate((found, found)) if echoes == len(found) else found

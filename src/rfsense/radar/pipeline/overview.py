@@ -98,7 +98,7 @@ def _count(evidence: Array, steps: int) -> Array:
             places[k] = np.int32((step if step < last else last) if step > 0 else np.float32(0))
         for k in range(len(part)):  # four rows, so that no count waits for the one before
             counts[k & 3, places[k]] += 1
-    return counts[0] + counts[1] + counts[2] + counts[3]
+    return np.asarray(counts.sum(axis=0))
 
 
 @kernel

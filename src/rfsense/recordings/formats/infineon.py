@@ -14,7 +14,8 @@ from rfsense.recordings.recording import Capture, Recording
 
 FORMAT = "infineon"
 SAMPLES, CONFIGURATION = "radar.npy", "config.json"
-#: The BGT60TR13C's receivers form an L with the third at its corner: wavelengths across and up.
+#: The BGT60TR13C's receivers form an L with the third at its corner: wavelengths across and up. The signs
+#: are those of the phase monopulse in Infineon's gesture library.
 _L_SHAPE = {1: (0.5, 0.0), 2: (0.0, 0.5), 3: (0.0, 0.0)}
 
 

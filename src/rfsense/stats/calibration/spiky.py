@@ -31,7 +31,7 @@ _SPREAD_SHARES, _SPREAD, _SPREAD_ERROR, _SPREAD_SLACK = (0.2, 0.8), 1.976, 2.27,
 _MOST_OUTLYING = 0.2
 _SPREADS, _ROUNDS = np.linspace(0.01, 5, 200), 8
 #: Less evidence than this is not worked out.
-_COMMON = 2.0
+_COMMON = 3.5
 
 
 @dataclass(frozen=True)

@@ -36,13 +36,16 @@ def aligned(size: int) -> Block:
 
 
 @lean_kernel
-def gram(
+def gram(vectors: Block, count: int, out: Block) -> None:
+    """Set the lower triangle of ``out`` to Σ x·xᴴ over the first ``count`` columns."""
+    gram_with_prefetch(vectors, count, out, vectors, vectors[0, 0, 0].view(np.int64), ZERO)
+
+
+@lean_kernel
+def gram_with_prefetch(
     vectors: Block, count: int, out: Block, numbers: NDArray[Any], starts: NDArray[np.int64], ahead: int
 ) -> None:
-    """Set the lower triangle of ``out`` to Σ x·xᴴ over the first ``count`` columns.
-
-    Meanwhile the ``numbers`` from ``ahead`` of each lane's ``starts`` on are brought to the cache, unless that is 0.
-    """
+    """`gram`, while the ``numbers`` from ``ahead`` of each lane's ``starts`` on are brought to the cache, unless 0."""
     n = len(out)
     for i in range(0, n, 2):  # two rows by two columns at a time, so that no sum waits for the one before
         below = min(i + 1, n - 1)
