@@ -38,21 +38,19 @@ _HARMONICS = (0, -2, 2, -3, 3, 5)
 
 def surplus(child: Piece, parent: Piece, is_real: bool) -> float:
     """By how many decibels `child` is weaker than it must be to come from `parent`; negative if it does not."""
-    if time_gap(child, parent) > slack(child, child) + min(
-        child.length, _SMALL * parent.length * child.is_plain
-    ):
+    gap = time_gap(child, parent)
+    if gap > 0 and gap > slack(child, child) + min(child.length, _SMALL * parent.length * child.is_plain):
         return -math.inf
     if (parent.is_background or child.is_background) and _is_plateau_again(child, parent):
         return math.inf
-    ratio, demand = _ratio(child, parent), _demand(child, parent, is_real)
+    if child.length > ALIKE * parent.length or (ratio := _ratio(child, parent)) < -_EDGE:
+        return -math.inf
+    demand = _demand(child, parent, is_real)
     if _is_across_train(child, parent):  # it may be more of the train's pulses, too faint to show singly
         return -math.inf if all(child.is_open) else ratio - max(demand, _EDGE - _spikiness(child))
     if not is_during(child, parent):
-        is_near = (
-            band_gap(child, parent) < parent.width / ALIKE or time_gap(child, parent) < -child.length / ALIKE
-        )
-        is_tail = is_near and child.length < ALIKE * parent.length and not all(child.is_open)
-        return ratio - _OUTLASTS - max(demand, 0) if is_tail else -math.inf
+        is_near = band_gap(child, parent) < parent.width / ALIKE or gap < -child.length / ALIKE
+        return ratio - _OUTLASTS - max(demand, 0) if is_near and not all(child.is_open) else -math.inf
     correlation = dependence(child, parent)
     # Further away, a weak signal that sinks when a strong one is on shows only the receiver's gain giving way.
     if correlation > 0 or (correlation < 0 and (ratio < _EDGE or band_gap(child, parent) < parent.width)):
@@ -66,11 +64,16 @@ def is_part(child: Piece, parent: Piece) -> bool:
     if dependence(child, parent) < 0 and ratio < _EDGE:
         return True
     is_haze = child.width > ALIKE * parent.width and not are_concentric(child, parent) and ratio > _PART / 2
-    if is_haze or _is_across_train(child, parent) or _SMALL * gap > child.width + parent.width:
+    if is_haze or _is_across_train(child, parent) or is_far(child, parent):
         return False
     if gap < 0 and is_during(child, parent):
         return True
     return ratio < (-_INSIDE if parent.is_clipped else _EDGE if gap < parent.width / ALIKE else _PART)
+
+
+def is_far(a: Piece, b: Piece) -> bool:
+    """Whether two bands are too far apart to be one, unless they take turns."""
+    return _SMALL * band_gap(a, b) > a.width + b.width
 
 
 def name_of(child: Piece, parent: Piece, is_real: bool) -> str:

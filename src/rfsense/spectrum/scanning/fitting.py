@@ -13,6 +13,7 @@ from rfsense.spectrum.scanning.box import (
     is_resolved,
     length_of,
     measured_span,
+    noise_of,
     width_of,
 )
 from rfsense.spectrum.scanning.cusum import OFF, PROOF, RESUMED
@@ -35,6 +36,8 @@ _FADE = 8
 _EDGE_NATS = 8
 #: A window is divided into this many stretches to find where a steady signal is alone.
 _STRETCHES = 32
+#: The SNR from which a signal is clear in a single frame.
+_CLEAR = 4
 
 
 def fit(window: Spectrograms, box: Box) -> Piece | None:
@@ -52,6 +55,13 @@ def fit_steady(window: Spectrograms, box: Box) -> Piece | None:
     power, background, cells = window.sums(scale.size, frames, (first, stop), limit, 0).sum(axis=1)
     if power - background <= cells * box.seed_density / 4:  # it is the quiet that is real
         return None
+    if box.seed_density > _CLEAR * noise_of(window.view, box):  # a short stretch shows as well whether it stops
+        quiet, (start, stop) = (box.quiet_start, box.quiet_stop), measured_span(box)
+        box.quiet_stop = min(start + max((stop - start) / _STRETCHES, MEASURING_BINS * scale.size), stop)
+        is_left = window.run(settle, box, ROUNDS)
+        box.quiet_start, box.quiet_stop = quiet
+        if not (is_left and box.is_early and box.is_late):
+            return _finish(window, box) if is_left else None
     while window.run(settle, box, ROUNDS):
         if not (
             box.is_early and box.is_late and _keep_to_quiet(box, _envelope(window, box), box.time_size // 2)

@@ -38,6 +38,8 @@ _NOTCH = 0.1
 _DROWNED = 0.01
 #: A box that has not grown for so many rounds goes round in a circle.
 _STALE_ROUNDS = 4
+#: The step from the longer of the screened frames to the shorter.
+_ZOOM = STEP * STEP
 ROUNDS = 24
 
 
@@ -88,21 +90,26 @@ def _anchor(seed: tuple[int, int], known: tuple[int, int]) -> tuple[int, int]:
 
 @routine
 def _grow_band(view: View, box: Box) -> bool:
-    size = box.band_size = _measuring_size(view, box) if box.terms else box.seed_size
-    frames, known = frames_of(view.length, size, *measured_span(box)), bins_of(size, box.low, box.high, 1)
+    size = _measuring_size(view, box) if box.terms else box.seed_size
+    known = bins_of(size, box.low, box.high, 1)
     anchor = _anchor(bins_of(size, box.seed_low, box.seed_high, 1), known)
     reach, is_last = max(known[1] - known[0], MEASURING_BINS), False
     while True:
         low, high = bins_around(view.is_real, size, known[0], known[1], reach)
-        sum_bins(view, size, frames, (low, high), bin_limit(box, size))
+        sum_bins(view, size, frames_of(view.length, size, *measured_span(box)), (low, high), bin_limit(box, size))
         run = grow(view.profile, (low, high), anchor, known, 0.0, _NOTCH)
-        margin = min(run.first - low, high - run.stop)
-        is_inside = not (run.is_early or run.is_late) and margin > _NOTCH * (run.stop - run.first)
-        if is_inside or is_last or run.stop - run.first == size or (view.is_real and reach >= size):
+        margin, bins = min(run.first - low, high - run.stop), run.stop - run.first
+        is_inside = not (run.is_early or run.is_late) and margin > _NOTCH * bins
+        if is_inside or is_last or bins == size or (view.is_real and reach >= size):
             break
-        if high - low == size:  # it reaches round to the far side of the band: look again from its middle
+        if bins > _ZOOM * MEASURING_BINS and size >= _ZOOM * view.shortest and not box.terms:
+            size //= _ZOOM  # far shorter frames resolve so wide a band too, with fewer bins to weigh
+            anchor = known = run.first // _ZOOM, run.stop // _ZOOM
+            reach = size // STEP
+        elif high - low == size:  # it reaches round to the far side of the band: look again from its middle
             anchor, known, is_last = (run.first, run.stop), (run.first, run.stop), True
-        reach *= 4
+        reach *= STEP
+    box.band_size = size
     box.low, box.high = frequency(size, run.first), frequency(size, run.stop)
     if width_of(box) > 0.5 and max(-box.low, box.high) > 0.5 + 1 / size:  # so wide a band does not wrap round
         box.low, box.high = frequency(size, 0), frequency(size, size)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 
-from rfsense.spectrum.scanning.causes import is_part, name_of, surplus
+from rfsense.spectrum.scanning.causes import is_far, is_part, name_of, surplus
 from rfsense.spectrum.scanning.pieces import Piece, band_gap
 from rfsense.spectrum.scanning.relations import ALIKE, allowance, is_during, longest_gap, neighbours, slack
 from rfsense.spectrum.scanning.settings import Settings
@@ -73,6 +73,8 @@ class Linker:
 
     def _as_parts(self, a: Piece, b: Piece) -> float:
         child, parent = (a, b) if a.energy < b.energy else (b, a)
+        if child.is_tone and is_far(a, b):
+            return -math.inf
         score = surplus(child, parent, self._settings.is_real)
         return score if score >= 0 and is_part(child, parent) else -math.inf
 

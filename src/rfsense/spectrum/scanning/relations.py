@@ -78,7 +78,7 @@ def allowance(a: Piece, b: Piece, settings: Settings) -> float:
     of that as a change of level. The result is negative if `b`, which starts later, is another transmission.
     """
     gap, change = b.start - a.stop, abs(decibels(a.power / b.power))
-    if gap > settings.longest_wait + slack(a, b):
+    if change > _UNBROKEN or (gap > settings.longest_wait and gap > settings.longest_wait + slack(a, b)):
         return -math.inf
     mismatch, apart = _mismatch(a, b), band_gap(a, b)
     if a.is_background or b.is_background:
