@@ -63,7 +63,8 @@ def is_part(child: Piece, parent: Piece) -> bool:
     gap, ratio = band_gap(child, parent), _ratio(child, parent)
     if dependence(child, parent) < 0 and ratio < _EDGE:
         return True
-    is_haze = child.width > ALIKE * parent.width and not are_concentric(child, parent) and ratio > _PART / 2
+    is_sidebands = are_concentric(child, parent) and not parent.is_constant
+    is_haze = child.width > ALIKE * parent.width and not is_sidebands and (ratio > _PART / 2 or parent.is_constant)
     if is_haze or _is_across_train(child, parent) or is_far(child, parent):
         return False
     if gap < 0 and is_during(child, parent):

@@ -11,6 +11,7 @@ from scipy import ndimage
 
 from rfsense.spectrum.scanning.cusum import OFF, RESUMED
 from rfsense.spectrum.scanning.pieces import Piece, band_gap, distance
+from rfsense.spectrum.scanning.profiles import MASKS
 from rfsense.spectrum.scanning.relations import ALIKE, are_simultaneous, is_during, neighbours
 from rfsense.spectrum.scanning.settings import Settings
 from rfsense.spectrum.scanning.spectrograms import Spectrograms
@@ -116,6 +117,10 @@ def _are_joined(a: Piece, b: Piece, window: Spectrograms, settings: Settings) ->
     if max(a.snr, b.snr) < _FAINT / 2:  # any fade takes them under the noise
         return True
     scale, low = window[sizes[0]], min(a.high, b.high)
+    masks = window.view.masks[: window.view.state[MASKS]]
+    is_between = (masks["low"] >= low) & (masks["high"] <= low + gap)
+    if np.any(is_between & (masks["start"] < a.start + a.length / 2) & (masks["stop"] > a.stop - a.length / 2)):
+        return False
     first, stop = scale.bins_of(low, low + gap)
     frames = scale.frames_of(max(a.start, b.start) + scale.hop, min(a.stop, b.stop) - scale.hop)
     power, _, cells = window.sums(scale.size, frames, (first, stop), np.inf, 1)

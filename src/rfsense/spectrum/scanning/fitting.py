@@ -194,7 +194,11 @@ def _is_as_seeded(window: Spectrograms, box: Box) -> bool:
     power, background, cells = _stretches(_envelope(window, box))[1]
     if np.count_nonzero(power - background < OFF * density * cells) > len(cells) / 4 and box.snr > 1:
         return False
-    start, stop = measured_span(box)
+    (start, stop), scale = measured_span(box), window[box.seed_size]
+    frames, bins = scale.frames_of(start, stop), scale.bins_of(box.low, box.high)
+    power, background, cells = window.sums(scale.size, frames, bins, np.inf, 1)
+    if OFF * np.max((power - background) / cells) > box.seed_density:  # it has taken in signals that come and go
+        return False
     return stop - start > 0.75 * window.length or RESUMED * density < box.seed_density
 
 

@@ -113,8 +113,6 @@ def _merged(
             if scores:
                 owner = max(scores, key=scores.__getitem__)
                 owner.absorb(piece)
-                for dependent, correlation in list(piece.dependents.items()):
-                    dependent.dependents[owner] = correlation
             else:
                 kept.append(owner := piece)
             active[owner] = owner.stop + reach(owner)

@@ -56,7 +56,7 @@ def measure(view: View, box: Box, quantiles: Array) -> None:
     is_steady, is_clear = box.is_early and box.is_late, is_resolved(box)
     box.is_flat = width > 0.3 and box.snr < 1e3 and _is_flat(view, size, frames)
     box.is_restless = box.keyed_size > 0 or (
-        is_clear and (box.snr > 100 or is_steady) and _is_restless(view, box)
+        is_clear and box.seen > 0.9 and (box.snr > 100 or is_steady) and _is_restless(view, box)
     )
     reach = min(math.sqrt(_SKIRTS * box.power * width / (0.02 * box.noise)), 1.0) + width
     low, high = bins_around(view.is_real, size, first, stop, int(reach * size) + 1)

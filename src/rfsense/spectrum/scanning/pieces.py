@@ -138,6 +138,7 @@ class Piece:
         self.quantiles = np.interp(SHARES, below, knots)
         common = max(-time_gap(self, other), 0)
         inside = common / min(self.length, other.length)
+        self._take_dependents(other, inside > 0.5)
         major = other if share > 0.5 else self
         is_scrap = inside > 0.5 and min(share, 1 - share) < _SCRAP**2
         if is_scrap:
@@ -175,13 +176,22 @@ class Piece:
         self.noise += share * (other.noise - self.noise)
         self.energy += other.energy
         self.period, self.ramp = self.period or other.period, max(self.ramp, other.ramp)
-        self.dependents |= other.dependents
         self.is_flat = other.is_flat if share > 0.5 else self.is_flat
         self.is_tone &= other.is_tone
         self.is_background &= other.is_background
         self.cause = self.cause if share < 0.5 else other.cause
         self.picture = other.picture if other.picture and (share > 0.5 or not self.picture) else self.picture
         self.is_clipped |= other.is_clipped
+
+    def _take_dependents(self, other: "Piece", is_concurrent: bool) -> None:
+        """Average the correlations over both spans, and turn those with `other` into ones with this piece."""
+        share = other.length / (self.length + other.length)
+        for piece in [*self.dependents, *(piece for piece in other.dependents if piece not in self.dependents)]:
+            own, theirs = self.dependents.get(piece, 0.0), other.dependents.get(piece, 0.0)
+            self.dependents[piece] = (own or theirs) if is_concurrent else own + share * (theirs - own)
+        for piece in list(other.dependents):
+            own, theirs = piece.dependents.get(self, 0.0), piece.dependents.pop(other, 0.0)
+            piece.dependents[self] = (own or theirs) if is_concurrent else own + theirs
 
 
 def flat_piece(start: float, stop: float, low: float, high: float, power: float, noise: float) -> Piece:

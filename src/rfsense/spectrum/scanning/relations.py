@@ -12,6 +12,7 @@ from rfsense.spectrum.scanning.trains import LEAST_PULSES
 ALIKE = 4
 #: The decibels by which a transmission may change: in its band without a break, as it hops, and over a gap.
 _UNBROKEN, _HOP, _RESUMED = 30.0, 5.0, 9.0
+_SLIGHT = 0.25
 
 
 def neighbours(pieces: list[Piece], reach: Callable[[Piece], float]) -> Iterator[tuple[Piece, Piece]]:
@@ -57,8 +58,10 @@ def are_like_pulses(a: Piece, b: Piece) -> bool:
 
 
 def dependence(a: Piece, b: Piece) -> float:
-    """The correlation of two envelopes, or 0 if none was found."""
-    return a.dependents.get(b, 0.0) or b.dependents.get(a, 0.0)
+    """The correlation of two envelopes over the shorter piece, or 0 if it is slight or was not found."""
+    short, long = (a, b) if a.length < b.length else (b, a)
+    correlation = short.dependents.get(long, 0.0)
+    return correlation if abs(correlation) > _SLIGHT else 0.0
 
 
 def longest_gap(piece: Piece, settings: Settings) -> float:
@@ -97,7 +100,8 @@ def allowance(a: Piece, b: Piece, settings: Settings) -> float:
     allowed = _HOP if is_within else -math.inf
     may_change = wide.width < ALIKE**2 * narrow.width or wide.may_gather or are_concentric(a, b)
     if may_change and _is_unbroken(a, b, settings):
-        is_hop = apart < KEYING_GAP / min(a.longest, b.longest)
+        reach = max(KEYING_GAP / max(a.longest, b.longest), wide.width / 2)
+        is_hop = apart < min(KEYING_GAP / min(a.longest, b.longest), reach)
         allowed = max(allowed, _UNBROKEN - _UNBROKEN * mismatch**2, _HOP if is_hop else -math.inf)
         if gap == 0 and apart < min(a.width, b.width) / ALIKE:  # the edge is a window's
             allowed = max(allowed, _RESUMED)
@@ -118,7 +122,7 @@ def _is_unbroken(a: Piece, b: Piece, settings: Settings) -> bool:
     """Whether one piece takes over as the other ends, or fades, or where no window saw an edge."""
     gap, margin = b.start - a.stop, slack(a, b)
     if gap <= 0 and ((b.is_open[0] and a.start < b.start) or (a.is_open[1] and a.stop < b.stop)):
-        return True
+        return gap == 0 or _mismatch(a, b) < 1
     is_sweep = min(a.length * a.width, b.length * b.width) < 2 * KEYING_GAP
     fade = ALIKE * max(a.ramp, b.ramp) * (settings.bridge is None)
     return (
