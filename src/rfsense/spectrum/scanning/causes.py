@@ -64,7 +64,9 @@ def is_part(child: Piece, parent: Piece) -> bool:
     if dependence(child, parent) < 0 and ratio < _EDGE:
         return True
     is_sidebands = are_concentric(child, parent) and not parent.is_constant
-    is_haze = child.width > ALIKE * parent.width and not is_sidebands and (ratio > _PART / 2 or parent.is_constant)
+    is_haze = (
+        child.width > ALIKE * parent.width and not is_sidebands and (ratio > _PART / 2 or parent.is_constant)
+    )
     if is_haze or _is_across_train(child, parent) or is_far(child, parent):
         return False
     if gap < 0 and is_during(child, parent):

@@ -119,7 +119,9 @@ def _are_joined(a: Piece, b: Piece, window: Spectrograms, settings: Settings) ->
     scale, low = window[sizes[0]], min(a.high, b.high)
     masks = window.view.masks[: window.view.state[MASKS]]
     is_between = (masks["low"] >= low) & (masks["high"] <= low + gap)
-    if np.any(is_between & (masks["start"] < a.start + a.length / 2) & (masks["stop"] > a.stop - a.length / 2)):
+    if np.any(
+        is_between & (masks["start"] < a.start + a.length / 2) & (masks["stop"] > a.stop - a.length / 2)
+    ):
         return False
     first, stop = scale.bins_of(low, low + gap)
     frames = scale.frames_of(max(a.start, b.start) + scale.hop, min(a.stop, b.stop) - scale.hop)

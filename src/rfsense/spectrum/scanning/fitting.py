@@ -55,7 +55,9 @@ def fit_steady(window: Spectrograms, box: Box) -> Piece | None:
     power, background, cells = window.sums(scale.size, frames, (first, stop), limit, 0).sum(axis=1)
     if power - background <= cells * box.seed_density / 4:  # it is the quiet that is real
         return None
-    if box.seed_density > _CLEAR * noise_of(window.view, box):  # a short stretch shows as well whether it stops
+    if box.seed_density > _CLEAR * noise_of(
+        window.view, box
+    ):  # a short stretch shows as well whether it stops
         quiet, (start, stop) = (box.quiet_start, box.quiet_stop), measured_span(box)
         box.quiet_stop = min(start + max((stop - start) / _STRETCHES, MEASURING_BINS * scale.size), stop)
         is_left = window.run(settle, box, ROUNDS)
@@ -197,7 +199,9 @@ def _is_as_seeded(window: Spectrograms, box: Box) -> bool:
     (start, stop), scale = measured_span(box), window[box.seed_size]
     frames, bins = scale.frames_of(start, stop), scale.bins_of(box.low, box.high)
     power, background, cells = window.sums(scale.size, frames, bins, np.inf, 1)
-    if OFF * np.max((power - background) / cells) > box.seed_density:  # it has taken in signals that come and go
+    if (
+        OFF * np.max((power - background) / cells) > box.seed_density
+    ):  # it has taken in signals that come and go
         return False
     return stop - start > 0.75 * window.length or RESUMED * density < box.seed_density
 

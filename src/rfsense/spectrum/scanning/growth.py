@@ -96,7 +96,9 @@ def _grow_band(view: View, box: Box) -> bool:
     reach, is_last = max(known[1] - known[0], MEASURING_BINS), False
     while True:
         low, high = bins_around(view.is_real, size, known[0], known[1], reach)
-        sum_bins(view, size, frames_of(view.length, size, *measured_span(box)), (low, high), bin_limit(box, size))
+        sum_bins(
+            view, size, frames_of(view.length, size, *measured_span(box)), (low, high), bin_limit(box, size)
+        )
         run = grow(view.profile, (low, high), anchor, known, 0.0, _NOTCH)
         margin, bins = min(run.first - low, high - run.stop), run.stop - run.first
         is_inside = not (run.is_early or run.is_late) and margin > _NOTCH * bins

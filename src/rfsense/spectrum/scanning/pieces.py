@@ -186,7 +186,10 @@ class Piece:
     def _take_dependents(self, other: "Piece", is_concurrent: bool) -> None:
         """Average the correlations over both spans, and turn those with `other` into ones with this piece."""
         share = other.length / (self.length + other.length)
-        for piece in [*self.dependents, *(piece for piece in other.dependents if piece not in self.dependents)]:
+        for piece in [
+            *self.dependents,
+            *(piece for piece in other.dependents if piece not in self.dependents),
+        ]:
             own, theirs = self.dependents.get(piece, 0.0), other.dependents.get(piece, 0.0)
             self.dependents[piece] = (own or theirs) if is_concurrent else own + share * (theirs - own)
         for piece in list(other.dependents):

@@ -49,7 +49,7 @@ def decibels(ratio: float) -> float:
 
 def are_concentric(a: Piece, b: Piece) -> bool:
     """Whether the narrower of two bands lies in the middle of the other."""
-    return distance(a.centre, b.centre) < max(a.width, b.width) / 10
+    return distance(a.centre, b.centre) < max(a.width, b.width) / 20
 
 
 def are_like_pulses(a: Piece, b: Piece) -> bool:
@@ -98,7 +98,7 @@ def allowance(a: Piece, b: Piece, settings: Settings) -> float:
         and distance(a.centre, b.centre) < wide.width / 2
     )
     allowed = _HOP if is_within else -math.inf
-    may_change = wide.width < ALIKE**2 * narrow.width or wide.may_gather or are_concentric(a, b)
+    may_change = wide.width * OFF < narrow.width or wide.may_gather or are_concentric(a, b)
     if may_change and _is_unbroken(a, b, settings):
         reach = max(KEYING_GAP / max(a.longest, b.longest), wide.width / 2)
         is_hop = apart < min(KEYING_GAP / min(a.longest, b.longest), reach)
@@ -120,9 +120,9 @@ def _mismatch(a: Piece, b: Piece) -> float:
 
 def _is_unbroken(a: Piece, b: Piece, settings: Settings) -> bool:
     """Whether one piece takes over as the other ends, or fades, or where no window saw an edge."""
-    gap, margin = b.start - a.stop, slack(a, b)
+    gap, margin, wide = b.start - a.stop, slack(a, b), a if a.width > b.width else b
     if gap <= 0 and ((b.is_open[0] and a.start < b.start) or (a.is_open[1] and a.stop < b.stop)):
-        return gap == 0 or _mismatch(a, b) < 1
+        return gap == 0 or _mismatch(a, b) < 1 or are_concentric(a, b) or wide.is_constant
     is_sweep = min(a.length * a.width, b.length * b.width) < 2 * KEYING_GAP
     fade = ALIKE * max(a.ramp, b.ramp) * (settings.bridge is None)
     return (
