@@ -58,8 +58,8 @@ def fit_steady(window: Spectrograms, box: Box) -> Piece | None:
     if box.seed_density > _CLEAR * noise_of(
         window.view, box
     ):  # a short stretch shows as well whether it stops
-        quiet, (start, stop) = (box.quiet_start, box.quiet_stop), measured_span(box)
-        box.quiet_stop = min(start + max((stop - start) / _STRETCHES, MEASURING_BINS * scale.size), stop)
+        quiet, (early, late) = (box.quiet_start, box.quiet_stop), measured_span(box)
+        box.quiet_stop = min(early + max((late - early) / _STRETCHES, MEASURING_BINS * scale.size), late)
         is_left = window.run(settle, box, ROUNDS)
         box.quiet_start, box.quiet_stop = quiet
         if not (is_left and box.is_early and box.is_late):

@@ -5,8 +5,9 @@ from collections.abc import Callable
 
 from rfsense.spectrum.scanning.causes import is_far, is_part, name_of, surplus
 from rfsense.spectrum.scanning.pieces import Piece, band_gap
-from rfsense.spectrum.scanning.relations import ALIKE, allowance, is_during, longest_gap, neighbours, slack
+from rfsense.spectrum.scanning.relations import ALIKE, is_during, neighbours, slack
 from rfsense.spectrum.scanning.settings import Settings
+from rfsense.spectrum.scanning.succession import allowance, longest_gap
 from rfsense.spectrum.scanning.trains import gather, is_click, is_pulse
 
 

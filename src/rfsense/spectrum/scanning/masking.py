@@ -126,7 +126,7 @@ def _add(cells: Cells, length: int, mask: Any, first: int, count: int, shape: Ar
         if after <= 0 or before >= 1:
             continue
         row, share = np.uint64(frame), np.float32(_window_share(after) - _window_share(before))
-        clicks = np.float32(min(8 * share, 1.0) if before > 0 or after < 1 else 0.0)
+        clicks = np.float32(min(8 * float(share), 1.0) if before > 0 or after < 1 else 0.0)
         shared = frame if rows[frame] < 0 and frame >= inside[0] else -1
         for b in range(np.uint64(size if rows[frame] < 0 else 0)):
             painted[row, b] = 0

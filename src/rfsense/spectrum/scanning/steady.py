@@ -39,7 +39,8 @@ def steady_pieces(window: Spectrograms, size: int, limits: Array) -> list[Piece]
     may_skip_fit = settings.bridge is None and scale.frames > 8 * _PARTS
     boxes = np.minimum(np.maximum(peaks - 1, 0), size - 4)[:, None] + np.arange(4)
     noise = background[boxes]
-    power, is_left, pieces = parts[:, boxes].sum(axis=0) / _PARTS + noise, np.ones(len(peaks), bool), []
+    power, is_left = parts[:, boxes].sum(axis=0) / _PARTS + noise, np.ones(len(peaks), bool)
+    pieces: list[Piece] = []
     while True:
         is_left &= (power / (noise + MARGIN * spectra[2, boxes])).sum(axis=1) > 4 * limit
         if not is_left.any():
