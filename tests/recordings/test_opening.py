@@ -52,10 +52,11 @@ def test_a_real_extension_on_a_tuned_recording(tmp_path, iq, refusal):
 
 
 def test_real_and_complex_are_not_mistaken(tmp_path, iq, refusal):
-    for name in ("x.bin", "x.iq.f32", "x.s16", "x.data"):
+    for name in ("x.bin", "x.iq.f32", "rxIQ.f32", "x.s16", "x.data"):
         iq.tofile(tmp_path / name)
     assert "or f32 if they are real" in refusal(tmp_path / "x.bin")
     assert "cf32 for I/Q" in refusal(tmp_path / "x.iq.f32")
+    assert "cf32 for I/Q" in refusal(tmp_path / "rxIQ.f32")
     assert "look like f32" in refusal(tmp_path / "x.s16")
     assert "neither name nor contents" in refusal(tmp_path / "x.data")
     with pytest.raises(rfsense.InputError, match="write cf32"):
@@ -204,7 +205,7 @@ def test_other_refusals(tmp_path, iq, refusal):
     assert "folder" in refusal(tmp_path)
     assert "look like cf32" in refusal(tmp_path / "x.bin")
     assert "unknown `format` 'cf23'" in refusal(tmp_path / "x.bin", format="cf23")
-    assert "does not start as a wav" in refusal(tmp_path / "x.wav")
+    assert "does not start as wav" in refusal(tmp_path / "x.wav")
     assert "empty" in refusal(tmp_path / "half.cs16")
     assert "unzstd" in refusal(tmp_path / "x.cu8.zst", format="cu8")
     assert "damaged" in refusal(tmp_path / "x.cu8.gz")

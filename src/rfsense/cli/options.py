@@ -130,7 +130,10 @@ FalseAlarmsPerHour = Annotated[
 Rate = Annotated[float | None, quantity("--rate", "Samples a second (250k, 2.4M, 2e6); overrides the file.")]
 Frequency = Annotated[float | None, quantity("--frequency", "Centre frequency in Hz; overrides the file.")]
 Format = Annotated[str | None, typer.Option("--format", help="File format, such as cu8; overrides the name.")]
-Var = Annotated[str | None, typer.Option("--var", help="The array to use in a .mat, .npz or HDF5 file.")]
+Var = Annotated[
+    str | None,
+    typer.Option("--var", help="The array, column, channel or part to read, in a file that holds several."),
+]
 Seed = Annotated[int, typer.Option("--seed", min=0, help="Seed of the random numbers.")]
 Jobs = Annotated[
     int | None, typer.Option("--jobs", callback=_limit_blas, help="Cores to use; all of them by default.")

@@ -66,7 +66,7 @@ def raw_verdicts(data: bytes) -> Iterator[str]:
 
 def check_raw_format(data: bytes, format: str, origin: str) -> None:
     """Refuse data of which no part looks like ``format`` while a quarter or more looks like another."""
-    if f"c{format.removeprefix('c')}" not in _JUDGED:
+    if f"c{format.removeprefix('c')}" not in _JUDGED or format == "u8":  # an envelope near zero looks signed
         return
     votes = Counter[str]()
     for verdict in raw_verdicts(data):

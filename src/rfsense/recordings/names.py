@@ -76,7 +76,7 @@ def may_be_iq(path: Path) -> bool:
     """
     if re.search(r"(?i)\.(am|fm|i|q)\.\w+$", path.name):
         return False
-    return bool(re.search(r"(?i)(?<![a-z])iq(?![a-z])", path.name) or hints_in_name(path).center_frequency)
+    return bool(re.search(r"(?i)iq(?!u)", path.name) or hints_in_name(path).center_frequency)
 
 
 def hints_in_name(path: Path, is_raw: bool = True) -> NameHints:

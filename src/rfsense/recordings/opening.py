@@ -42,7 +42,14 @@ from rfsense.recordings.formats import (
 from rfsense.recordings.names import format_of_name, hints_in_name, may_be_iq
 from rfsense.recordings.pipe import Inflow, PipeRecording
 from rfsense.recordings.recording import Recording
-from rfsense.recordings.source import Source, compression_of, decompressed, file_source, spooled
+from rfsense.recordings.source import (
+    Source,
+    compression_of,
+    decompressed,
+    file_source,
+    spooled,
+    without_compression_suffix,
+)
 from rfsense.recordings.variables import from_array
 
 RecordingLike: TypeAlias = Recording | PathLike | ArrayLike
@@ -178,7 +185,7 @@ def input_paths(path: PathLike) -> list[Path]:
         if _is_half_of_pair(paths[0]) or not paths[0].is_file():
             paths += sigmf.files_of(paths[0])
         paths += radar_files.files_of(paths[0]) + portapack.files_of(paths[0]) + digital_rf.files_of(paths[0])
-        if paths[0].suffix.lower() == sigmf.COLLECTION:
+        if without_compression_suffix(paths[0]).suffix.lower() == sigmf.COLLECTION:
             paths += sigmf_sets.files_of_collection(paths[0])
     return list(dict.fromkeys(paths))
 
@@ -215,6 +222,8 @@ def _open_path(path: Path, format: str | None, var: str | None, live: bool) -> R
         return _open_stream(getattr(sys.stdin.buffer, "raw", sys.stdin.buffer), path, format, var, live)
     if format in (None, "hdf5") and (channels := digital_rf.channels_at(path)):
         return digital_rf.read_channels(channels, var)
+    if digital_rf.is_inside_channel(path):
+        raise InputError("it is part of a Digital RF channel; give the folder above it, or one file")
     if not path.exists() or path.is_dir():
         found = path.name and (sigmf.find_part(path, sigmf.META) or sigmf.find_part(path, sigmf.ARCHIVE))
         if not found:
@@ -226,7 +235,7 @@ def _open_path(path: Path, format: str | None, var: str | None, live: bool) -> R
         return _open_stream(path.open("rb", buffering=0), path, format or format_of_name(path), var, live)
     if _is_half_of_pair(path) and (format not in raw.DTYPES or sigmf.find_part(path, sigmf.META)):
         return _open_pair(path, format, var)
-    if path.suffix.lower() == sigmf.COLLECTION:
+    if without_compression_suffix(path).suffix.lower() == sigmf.COLLECTION:
         return sigmf_sets.read_collection(path, var)
     path, *notes = portapack.files_of(path) or [path]
     warnings: list[str] = []
@@ -278,7 +287,7 @@ def _open_source(source: Source, format: str | None, var: str | None) -> Recordi
         sdriq.FORMAT,
         csi_logs.ESP32,
     ):  # these check for themselves
-        raise InputError(f"it does not start as a {chosen} file does; if it is raw samples, give `format`")
+        raise InputError(f"it does not start as {chosen} files do; if it is raw samples, give `format`")
     return READERS[chosen](source, var)
 
 
@@ -340,6 +349,8 @@ def _open_stream(stream: Any, path: Path, format: str | None, var: str | None, l
 def _unknown_format(source: Source) -> InputError:
     likely = sorted(_verdicts(source))
     hint = ""
+    if source.path.suffix.lower() == ".data":
+        hint = " (rtl_433's .data is cu8)"
     if len(likely) == 1:
         hint = (
             f" (the samples look like {likely[0]} if they are I and Q, or {likely[0][1:]} if they are real)"

@@ -83,6 +83,10 @@ def _unpack(source: Source, module: str, warnings: list[str]) -> Iterator[bytes]
             try:
                 chunk = file.read1(CHUNK_BYTES)
             except EOFError:
+                if not total:
+                    raise InputError(
+                        "the compressed data are cut short, before any sample; copy the file again"
+                    ) from None
                 warnings.append("the compressed data are cut short; read up to the cut")
                 return
             except Exception as error:  # each decompressor has an error type of its own

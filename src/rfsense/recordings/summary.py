@@ -40,10 +40,11 @@ class Summary(Result):
 
     def facts(self) -> dict[str, object]:
         tuning = self.center_frequency
+        kind = f"real {self.dtype}" if self.dtype.startswith("float") else self.dtype
         facts = {
             "format": f"{self.format}, stored as {self.stored_as}",
             "variable": self.variable,
-            "shape": f"{' x '.join(f'{size:,}' for size in self.shape)}, {self.dtype}",
+            "shape": f"{' x '.join(f'{size:,}' for size in self.shape)}, {kind}",
             "sample rate": f"{self.sample_rate:,.12g} Hz" if self.sample_rate else "unknown",
             "centre frequency": "unknown" if tuning is None else f"{tuning:,.12g} Hz",
             "duration": self.duration_s and f"{self.duration_s:.6g} s",

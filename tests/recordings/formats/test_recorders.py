@@ -48,6 +48,8 @@ def test_coco(tmp_path, recorders, iq, refusal):
     path.write_bytes(recorders.tar({"tmp/tmpa1b2": CODES.tobytes()}, "w:bz2"))
     assert "look like cs16" in refusal(path)
     np.testing.assert_array_equal(rfsense.open(path, format="cs16"), EXPECTED)
+    path.write_bytes(path.read_bytes()[:-200])
+    assert "cut short" in refusal(path)
 
 
 POLAR = np.c_[abs(EXPECTED), np.angle(EXPECTED)]
@@ -120,6 +122,19 @@ def test_the_filler_of_continuous_digital_rf_is_no_signal(tmp_path, recorders, i
     recording = rfsense.open(tmp_path, var="ch1")
     np.testing.assert_array_equal(np.concatenate(list(recording.blocks(31))), expected[100:900])
     assert recording.start_time == START + timedelta(seconds=0.1)
+
+
+def test_unsigned_filler_and_a_cut_file_in_digital_rf(tmp_path, recorders, refusal):
+    codes = np.full((1000, 2), 130, np.uint8)
+    codes[400:500] = codes[900:] = 0
+    rows = codes.view([("r", "u1"), ("i", "u1")])
+    recorders.digital_rf(tmp_path, rows, [[0, 0]], is_continuous=1)
+    last = recorders.digital_rf(tmp_path, rows, [[0, 0]], 1_700_000_001, is_continuous=1)
+    last.write_bytes(last.read_bytes()[:500])
+    recording = rfsense.open(tmp_path)
+    assert recording.samples == 900 and abs(recording.read()).max() < 0.03
+    assert last.name in recording.warnings[0]
+    assert "the folder above" in refusal(last.parent)
 
 
 def test_matlab_7_3_cells_and_struct_arrays(tmp_path, iq, refusal):

@@ -82,6 +82,8 @@ def test_a_long_table_in_metres_with_i_and_q(opened):
         ("LogMag{}", "Phase{}", 20 * np.log10(abs(COMPLEX)), np.angle(COMPLEX, deg=True)),
         ("Power {} (dBm)", "Phase {}", 20 * np.log10(abs(COMPLEX)), np.angle(COMPLEX)),
         ("power{}", "phase{}", abs(COMPLEX) ** 2, np.angle(COMPLEX)),
+        ("dB {}", "deg {}", 20 * np.log10(abs(COMPLEX)), np.angle(COMPLEX, deg=True)),
+        ("RSSI {}", "Phase {}", 20 * np.log10(abs(COMPLEX)), np.angle(COMPLEX)),
         ("r{}", "theta{}", abs(COMPLEX), np.angle(COMPLEX)),
     ],
 )
@@ -98,6 +100,11 @@ def test_a_magnitude_below_zero_is_in_decibels_or_refused(opened):
     np.testing.assert_allclose(opened("Magnitude,Phase", np.c_[decibels - 60, phase]), COMPLEX[:, 0] / 1000)
     with pytest.raises(rfsense.InputError, match="below zero"):
         opened("Magnitude,Phase", np.c_[decibels, phase])
+
+
+def test_a_phase_is_never_q(opened):
+    with pytest.raises(rfsense.InputError, match="not I and Q"):
+        opened("signal,phase", VALUES[:, :2])
 
 
 def test_a_phase_of_either_unit_is_refused(opened):

@@ -74,6 +74,11 @@ def files_of(path: Path) -> list[Path]:
     return [file for channel in channels_at(path) for file in channel.rglob("*.h5")]
 
 
+def is_inside_channel(path: Path) -> bool:
+    """Whether ``path`` is one of the dated folders of a channel."""
+    return path.is_dir() and (path.resolve().parent / _PROPERTIES).is_file()
+
+
 def is_data_file(file: Any) -> bool:
     """Whether an open HDF5 file is one of a channel's files of samples."""
     return holds_data(child(file, _DATA)) and holds_data(child(file, _INDEX))
@@ -94,12 +99,20 @@ def _read_channel(folder: Path) -> Recording:
     paths, files = sorted(folder.glob("*/rf@*.h5")), []
     if not paths:
         raise InputError(f"the channel {folder.name} has no rf@….h5 files; copy its dated folders too")
+    faults = []
     for path in paths:
-        with reading(path.name):
-            files.append(_file(file_source(path, [])))
+        try:
+            with reading(path.name):
+                files.append(_file(file_source(path, [])))
+        except InputError as fault:
+            faults.append(fault)
+    if not files:
+        raise faults[0]
     notes = sorted(folder.glob("metadata/*/metadata@*.h5"))
     tunings = dict(itertools.chain.from_iterable(map(_tunings, notes)))
     recording = _joined(sorted(files, key=lambda file: file.blocks[0][1]), tunings)
+    if faults:
+        recording.warnings.append(f"left out {len(faults):,} damaged file(s), the first being {faults[0]}")
     return replace(recording, paths=(folder / _PROPERTIES, *paths, *notes))
 
 
@@ -153,7 +166,7 @@ def _joined(files: list[_File], tunings: dict[int, float | None]) -> Recording:
         for row, stamp in file.blocks
     ]
     start, stop = 0, rows.shape[0]
-    if first.is_continuous and rows.dtype.kind != "u":  # unsigned filler is zero, which is a sample too
+    if first.is_continuous and (rows.dtype.kind != "u" or len(rows.shape) == 3):  # real zeros may be samples
         start, stop = _recorded_span(rows)
         rows = section(_with_filler_as_zeros(rows), 0, start, stop)
     is_iq = len(rows.shape) == 3
@@ -189,7 +202,7 @@ def _captures(
 
 def _filler(rows: Store, start: int, stop: int) -> tuple[NDArray[Any], NDArray[np.bool_]]:
     """Some rows, and which of them were never written."""
-    margin = _SHORTEST_FILLER if rows.dtype.kind == "i" else 0
+    margin = _SHORTEST_FILLER if rows.dtype.kind in "iu" else 0
     low = max(start - margin, 0)
     values = rows[(slice(low, stop + margin), *[slice(None)] * (len(rows.shape) - 1))]
     is_blank = values == np.iinfo(values.dtype).min if margin else np.isnan(values)
@@ -221,7 +234,7 @@ def _with_filler_as_zeros(rows: Store) -> Store:
     def read(key: Key) -> NDArray[Any]:
         wanted = range(rows.shape[0])[key[0]]
         values, is_filler = _filler(rows, wanted.start, max(wanted.start, wanted.stop))
-        values[is_filler] = 0
+        values[is_filler] = 1 << (8 * values.itemsize - 1) if values.dtype.kind == "u" else 0
         return values[(slice(None, None, wanted.step), *key[1:])]
 
     return Derived(rows.shape, rows.dtype, read)

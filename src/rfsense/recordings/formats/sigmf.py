@@ -159,7 +159,8 @@ def _check_extensions(declared: Any, is_iq: bool) -> None:
         if is_required and not _UNDERSTOOD.fullmatch(str(extension.get("name"))):
             raise InputError(
                 f"it requires the SigMF extension {extension.get('name')!r:.40}, which rfsense does not know and "
-                "which may change what the samples mean; if they are plain samples, give their `format`"
+                "which may change what the samples mean; if they are plain samples, give their `format`, "
+                "which is the value of core:datatype"
             )
 
 

@@ -20,10 +20,11 @@ _ASIDE = re.compile(
     r"|humidity|battery|label)(?![a-z])"
 )
 _MAGNITUDE = re.compile(
-    r"(?<![a-z])((log|lin) ?mag|magnitude|magn?|amplitude|ampl?|abs|envelope|level|gain|power|pwr|r|rho)(?![a-z])"
+    r"(?<![a-z])((log|lin) ?mag|magnitude|magn?|amplitude|ampl?|abs|envelope"
+    r"|level|gain|rssi|d ?bm?|power|pwr|r|rho)(?![a-z])"
 )
-_PHASE = re.compile(r"(?<![a-z])(phase|pha|ph|phi|angle|ang|arg|theta)(?![a-z])")
-_DECIBELS = re.compile(r"(?<![a-z])(d ?b(m|w|v|uv|µv|fs)?|log ?mag)(?![a-z])")
+_PHASE = re.compile(r"(?<![a-z])(phase|pha|ph|phi|angle|ang|arg|theta|deg|degrees|rad|radians)(?![a-z])")
+_DECIBELS = re.compile(r"(?<![a-z])(rssi|d ?b(m|w|v|uv|µv|fs)?|log ?mag)(?![a-z])")
 _POWER = re.compile(r"(?<![a-z])(power|pwr)(?![a-z])")
 _ANGLE_UNIT = re.compile(r"(?<![a-z])(deg|degrees?|rad|radians?)(?![a-z])|°")
 _LINEAR_UNIT = re.compile(r"(?<![a-z])([muµ]?[vw]|volts?|lin|linear)(?![a-z])")
@@ -97,6 +98,11 @@ def find_columns(values: NDArray[Any], names: list[str] | None, var: str | None)
                 joined = np.array([[position[name] for name in pair] for pair in pairs])
                 polar = _polar_units(*pairs[0], values[:, joined]) if is_polar else None
                 return Columns(joined, clock, polar, left_out)
+        if len(kept) == 2 and (phases := [name for name in position if _PHASE.search(words(name))]):
+            raise InputError(
+                f"{phases[0]} is an angle, so the two columns are not I and Q; name the other one magnitude, "
+                "or choose one with `var`"
+            )
     return Columns(np.array(kept), clock, None, left_out)
 
 
