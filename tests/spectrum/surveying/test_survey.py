@@ -199,6 +199,15 @@ def test_a_sender_that_repeats_itself_has_the_period_of_its_volleys():
     assert period_of(starts, np.ones(len(starts))) == pytest.approx(30)
 
 
+def test_a_dithered_interval_is_a_period_and_an_advertisers_channels_are_one_signal():
+    starts = 0.01 + np.cumsum(np.random.default_rng(0).uniform(0.047, 0.053, 11))
+    channels = enumerate((-3e5, 1e5, 3e5))
+    (beacon,) = survey(
+        capture([b for n, hz in channels for b in sender("psk", hz, starts + 0.004 * n, 0.003)]), RATE
+    ).signals
+    assert (beacon.count, len(beacon.hops_hz), beacon.period_s) == (33, 3, pytest.approx(0.05, rel=0.05))
+
+
 def test_neither_an_outage_nor_a_schedule_of_captures_is_a_period():
     starts = np.add.outer([0, 3600, 7200, 10_800], np.arange(8.0)).ravel()
     assert period_of(starts, np.repeat([1, 2, 3, 4], 8)) == 1

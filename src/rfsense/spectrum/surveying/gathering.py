@@ -140,19 +140,20 @@ def _without_fragments(signals: list[Group]) -> list[Group]:
 
 
 def _holds(large: Group, small: Group) -> bool:
-    """Whether a small group lies in a regular signal's band, has its length, and starts only when it is due."""
-    if small.count > len(small.members) or not large.period or not _same_length(large, small):
+    """Whether a small group lies in a regular signal's band, and fills most of each time that it is due."""
+    if small.count > len(small.members) or not (period := large.period):
         return False
-    if not any(
-        abs(small.kind.centre - part.kind.centre) < 0.6 * part.kind.width for part in large.hops or [large]
-    ):
+    centres = [part.kind.centre for part in large.hops or [large]]
+    if not min(centres) - 0.6 * large.kind.width < small.kind.centre < max(centres) + 0.6 * large.kind.width:
         return False
-    gaps = np.abs(np.subtract.outer([m.start for m in small.members], [m.start for m in large.members])).min(
-        axis=1
-    )
-    return bool(
-        np.abs(gaps - np.round(gaps / large.period) * large.period).max() < large.length * (LENGTH_RATIO - 1)
-    )
+    starts, lengths = np.array([(member.start, member.length) for member in large.members]).T
+    slack = large.length * (LENGTH_RATIO - 1)
+
+    def is_due(member: Member) -> bool:
+        late = (member.start - starts[np.abs(starts - member.start).argmin()] + slack) % period - slack
+        return bool(late + member.length < lengths.max() + slack and 2 * member.length > lengths.min())
+
+    return small.kind.width < large.kind.width and all(map(is_due, small.members))
 
 
 def _joined(groups: Sequence[Group], hops: Sequence[Group] = ()) -> Group:
@@ -224,7 +225,7 @@ def _across_channels(groups: list[Group]) -> list[Group]:
         channels = [c for group in chosen for c in group.hops or [group]]
         others = [g for g in groups if g not in chosen]
         whole = _joined(channels)
-        is_slotted = (whole.slot or 0) >= whole.length / LENGTH_RATIO / 2
+        is_slotted = (whole.slot or whole.period or 0) >= whole.length / LENGTH_RATIO / 2
         if is_slotted and _drifts(channels):
             return [whole, *others]
         hops = [

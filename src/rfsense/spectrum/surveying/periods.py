@@ -7,8 +7,9 @@ from rfsense.core.types import Array
 
 #: A gap is on time within this fraction of the period.
 JITTER = 0.02
-#: Random gaps may fit a period with this probability.
-_CHANCE = 0.05
+#: The jitters and roundings, in ticks, that are tried in turn, each with the chance that random gaps may fit as well.
+#: The last is for senders that dither their interval on purpose.
+_TOLERANCES = (JITTER, 0.5, 0.05), (JITTER, 1.5, 0.05), (0.1, 1.5, 1e-4)
 #: The pauses between volleys of repeats are at least this many times the gaps within them.
 _VOLLEY_RATIO = 5
 
@@ -41,19 +42,21 @@ def period_of_gaps(gaps: Array, tick: float = 0.0) -> float | None:
     if len(gaps) < 2:
         return None
     candidates = np.unique(np.sort(gaps)[np.linspace(0, len(gaps) - 1, 33).round().astype(int)])[::-1, None]
-    for rounding in (0.5 * tick, 1.5 * tick) if tick else (0.0,):
+    for jitter, ticks, most_chance in _TOLERANCES[:: 1 if tick else 2]:
         periods = candidates
         for _ in range(2):  # the second round has the mean of many gaps to go by
             multiples = np.maximum(np.round(gaps / periods), 1)
-            tolerance = np.maximum(JITTER * periods * np.sqrt(multiples).clip(max=4), rounding)
+            tolerance = np.maximum(
+                periods * (jitter * np.sqrt(multiples)).clip(max=max(4 * JITTER, 1.5 * jitter)), ticks * tick
+            )
             on_time = np.abs(gaps - multiples * periods) < tolerance
             counted = (on_time * multiples).sum(axis=1, keepdims=True)
             periods = np.where(counted > 0, (on_time @ gaps)[:, None] / counted.clip(min=1), periods)
         hits, ones = on_time.sum(axis=1), (on_time & (multiples == 1)).sum(axis=1)
-        chance = bdtrc(
-            hits - 2, len(gaps) - 1, (2 * np.maximum(JITTER, rounding / periods[:, 0])).clip(max=1)
-        )
-        fits = np.flatnonzero((hits >= 0.8 * len(gaps)) & (ones >= 0.3 * len(gaps)) & (chance < _CHANCE))
+        # One gap is on time by construction, which leaves the others as evidence.
+        share = 2 * (tolerance.min(axis=1) if jitter == JITTER else tolerance.mean(axis=1)) / periods[:, 0]
+        chance = bdtrc(hits - 2, len(gaps) - 1, share.clip(max=1))
+        fits = np.flatnonzero((hits >= 0.8 * len(gaps)) & (ones >= 0.3 * len(gaps)) & (chance < most_chance))
         if len(fits):
             return float(periods[fits[0], 0])
     return None
