@@ -172,3 +172,33 @@ def test_a_verdict_comes_while_the_pipe_is_open(frames, kind):
     assert [line["end_s"] for line in lines] == pytest.approx([5, 10, 15])
     assert (process.returncode, lines[-1]["present"]) == (0, True)
     assert lines[-1]["detections"][0]["breaths_per_minute"] == pytest.approx(15, abs=1.5)
+
+
+@pytest.mark.slow
+def test_a_ti_capture_from_a_pipe_gives_range_and_rate_while_it_is_open(tmp_path, rng):
+    config = tmp_path / "radar.cfg"
+    config.write_text(
+        "% Platform:xWR18xx\ndfeDataOutputMode 1\nchannelCfg 15 1 0\nadcCfg 2 1\nadcbufCfg -1 0 0 1 1\n"
+        "profileCfg 0 77 60 6 40 0 0 50 1 64 4000 0 0 30\nchirpCfg 0 0 0 0 0 0 0 1\nframeCfg 0 0 2 0 50 1 0\n"
+    )
+    frame, _, antenna, sample = np.ogrid[:400, :2, :4, :64]
+    turns = 10 * sample / 64 + 0.2 * antenna + 0.4 * np.sin(2 * np.pi * 0.3 * frame / 20)
+    beats = 300 * np.exp(2j * np.pi * 25 * sample / 64) + 40 * np.exp(2j * np.pi * turns)
+    # Two lanes carry two real parts and then two imaginary parts.
+    pairs = np.broadcast_to(beats, (400, 2, 4, 64)).reshape(-1, 2)
+    words = np.hstack([pairs.real, pairs.imag]) + rng.normal(0, 5, (len(pairs), 4))
+    command = [sys.executable, "-m", "rfsense", "presence", "detect", "-", "--events", "--step", "10"]
+    with subprocess.Popen(
+        [*command, "--config", config], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+    ) as process:
+        watchdog = threading.Timer(60, process.kill)
+        watchdog.start()
+        process.stdin.write(words.round().astype("<i2").tobytes())
+        process.stdin.flush()
+        lines = [json.loads(process.stdout.readline()) for _ in range(2)]
+        process.stdin.close()
+        watchdog.cancel()
+    (found,) = lines[-1]["detections"]
+    assert (process.returncode, [line["end_s"] for line in lines]) == (0, pytest.approx([10, 20]))
+    assert found["breaths_per_minute"] == pytest.approx(18, abs=0.5)
+    assert found["range_m"] == pytest.approx(10 * 3e8 * 4e6 / (2 * 50e12 * 64), abs=0.05)

@@ -59,6 +59,7 @@ def test_pulson_keeps_the_raw_scans(tmp_path):
     [
         'CSI_DATA,1,{mac},{asides},{tick},0,67,0,128,1,"[{commas}]"',
         "CSI_DATA,AP,{mac},{asides},{tick},0,67,0,0,1.5,128,[{spaces} ]",
+        'CSI_DATA,7,{mac},-23,11,-96,32,4,11,{tick},47,0,128,0,"[{commas}]"\r',
     ],
 )
 def test_esp32_keeps_one_sender_over_the_wrap_of_its_clock(opened, line):
@@ -66,15 +67,9 @@ def test_esp32_keeps_one_sender_over_the_wrap_of_its_clock(opened, line):
     for number, packet in enumerate(CSI):
         numbers = [str(int(value)) for value in np.c_[packet.imag, packet.real].ravel()]
         tick, mac = (2**32 - 30_000 + 10_000 * number) % 2**32, "aa:01" if number else "bb:02"
-        lines.append(
-            line.format(
-                mac=mac,
-                asides=",".join("0" * 15),
-                tick=tick,
-                commas=",".join(numbers),
-                spaces=" ".join(numbers),
-            )
-        )
+        fields = {"asides": ",".join("0" * 15), "commas": ",".join(numbers), "spaces": " ".join(numbers)}
+        # The parts of an aggregated packet are logged once each.
+        lines += [line.format(mac=mac, tick=tick, **fields)] * (1 + number % 2)
     recording = opened("log.csv", "\n".join(lines).encode())
     np.testing.assert_array_equal(recording.read(), CSI[1:, 2:])
     assert recording.metadata["frame_time_s"] == pytest.approx(np.arange(11) / 100)
@@ -93,6 +88,35 @@ def test_nexmon(opened, mark):
     assert recording.metadata["frame_time_s"][-1] == pytest.approx(0.2)
     with pytest.raises(rfsense.InputError, match="no packet with channel state"):
         opened("other.pcap", content[:24])
+
+
+@pytest.mark.parametrize(("chip", "code"), [("4339", 1), ("43455c0", 0xA6DC), ("4358", 3), ("4366c0", 0x6A)])
+@pytest.mark.parametrize(("megahertz", "padding"), [(20, 0), (80, 0), (80, 26), (80, 52)])
+def test_each_nexmon_chip_equals_what_csiread_reads_from_the_file(
+    tmp_path, rng, chip, code, megahertz, padding
+):
+    import csiread
+
+    packets = [
+        bytes(6)
+        + b"NEXMON"
+        + bytes(30)
+        + b"\x11" * 4
+        + struct.pack("<6x4H", number, 0, 0x1006, code)
+        + rng.bytes(megahertz * 64 // 5)
+        for number in range(4)
+    ]
+    for name, extra in (("plain.pcap", 0), ("padded.pcap", padding)):
+        records = (
+            struct.pack("<4I", 100, 20_000 * number, *[len(packet) + extra] * 2) + packet + bytes(extra)
+            for number, packet in enumerate(packets)
+        )
+        (tmp_path / name).write_bytes(
+            struct.pack("<IHHIIII", 0xA1B2C3D4, 2, 4, 0, 0, 65535, 1) + b"".join(records)
+        )
+    peer = csiread.Nexmon(str(tmp_path / "plain.pcap"), chip, megahertz, if_report=False)
+    peer.read()
+    np.testing.assert_array_equal(rfsense.open(tmp_path / "padded.pcap"), peer.csi)
 
 
 def test_an_intel_log_equals_what_csiread_reads_from_the_file(data, tmp_path):

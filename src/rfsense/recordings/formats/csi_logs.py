@@ -27,7 +27,7 @@ _HEAD_BYTES = 1 << 14
 _INTEL_CSI, _INTEL_PAYLOAD, _INTEL_HEADER = 0xBB, 0xC1, 21
 #: A capture's first bytes give its byte order and the ticks in a second.
 _PCAP = {b"\xd4\xc3\xb2\xa1": ("<", 1e6), b"\xa1\xb2\xc3\xd4": (">", 1e6), b"\x4d\x3c\xb2\xa1": ("<", 1e9)}
-_UDP_START, _NEXMON_HEADER = 42, 18
+_UDP_START, _NEXMON_HEADER, _MOST_PADDING = 42, 18, 64
 _CHIPS = {
     0x0001: "4339",
     0x0065: "43455c0",
@@ -162,7 +162,11 @@ def _nexmon_packets(data: bytes) -> Iterator[tuple[float, bytes]]:
         seconds, fraction, size, _ = struct.unpack_from(order + "IIII", data, position)
         payload, position = data[position + 16 + _UDP_START : position + 16 + size], position + 16 + size
         # Some firmware pads the payload.
-        fitting = [count for count in (64, 128, 256) if 0 <= len(payload) - _NEXMON_HEADER - 4 * count <= 4]
+        fitting = [
+            count
+            for count in (64, 128, 256)
+            if 0 <= len(payload) - _NEXMON_HEADER - 4 * count <= _MOST_PADDING
+        ]
         if payload[:2] == b"\x11\x11" and fitting:
             yield seconds + fraction / ticks, payload[: _NEXMON_HEADER + 4 * fitting[0]]
 
@@ -188,5 +192,13 @@ def _recording(format: str, csi: NDArray[Any], times: NDArray[Any] | None, warni
     metadata: dict[str, Any] = {"sensor": "csi"}
     if times is not None:
         order = np.argsort(times, kind="stable")
+        # An ESP32 reports each part of an aggregated packet, with one time and the same channel.
+        order = order[
+            np.r_[
+                True,
+                (np.diff(times[order]) > 0)
+                | np.diff(csi[order], axis=0).reshape(-1, csi[0].size).any(axis=1),
+            ]
+        ]
         csi, metadata["frame_time_s"] = csi[order], times[order] - times.min()
     return Recording(format=format, store=csi, metadata=metadata, warnings=warnings)
