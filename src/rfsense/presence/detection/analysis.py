@@ -13,7 +13,7 @@ from rfsense.presence.detection.people import Finding, describe_mover, is_repeat
 from rfsense.presence.detection.steadying import TOO_MUCH_MOTION
 from rfsense.presence.detection.stretch import Stretch
 from rfsense.presence.detection.weak import RESTLESS, WeakSearch, search_weak
-from rfsense.signals.series import runs, squared
+from rfsense.signals.series import runs
 
 #: Beside someone who walks, weak breathing is sought only in a calm spell of this length.
 _SHORTEST_CALM_S = 15
@@ -137,7 +137,7 @@ def _with_walker(findings: list[Finding], walker: Mover, stretch: Stretch) -> li
 def _with_churning(findings: list[Finding], mover: Mover, stretch: Stretch) -> list[Finding]:
     """Motion explains the slow movement around it. It is itself explained by someone whose breaths are counted."""
     moving, count = describe_mover(stretch, mover), len(stretch.cells.still)
-    variance = squared(stretch.coefficients[1:]).sum(axis=0)
+    variance = stretch.power[1:].sum(axis=0)
 
     if not stretch.front_end.has_range:
         # Pacing to and fro leaves a slow rhythm, which is faint beside the motion. A chest's is not.

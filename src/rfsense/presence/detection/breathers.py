@@ -48,13 +48,12 @@ def find_breathers(stretch: Stretch, searched: Array, pfa: float) -> Breathers:
     if stretch.duration_s < SHORTEST_STAY_S:
         return Breathers([], taken, rest)
     band = stretch.breathing_band()
-    moving = rest[band.start :]
-    power = squared(rest).sum(axis=0)
+    moving, fast = rest[band.start :], stretch.power[band.start :].sum(axis=0)
     findings: list[Finding] = []
     unsure: list[Finding] = []
     explained, known = np.zeros(count), np.zeros(count, bool)
     tests = 0
-    for cell, movement in _candidates(stretch, band):
+    for cell, movement in _candidates(stretch, band, fast):
         if taken[cell] or known[cell] or explained[cell] > 0.5:
             continue
         if _only_drifts(stretch, cell, band):
@@ -62,7 +61,7 @@ def find_breathers(stretch: Stretch, searched: Array, pfa: float) -> Breathers:
         body = stretch.body(cell, movement)
         history = moving[:, cell] / np.linalg.norm(moving[:, cell])
         followed = squared(history.conj() @ moving)
-        share = followed / (squared(moving).sum(axis=0) + 1e-30)
+        share = followed / (fast + 1e-30)
         # What follows this history has its rhythm, or lacks it.
         known |= share > 0.9
         known[body] = True
@@ -78,7 +77,8 @@ def find_breathers(stretch: Stretch, searched: Array, pfa: float) -> Breathers:
         mover: Testimony = stretch.walker.mover if stretch.walker else "alone"
         if stretch.front_end.has_range and stretch.walker is None:
             noise = stretch.noise, 2 * stretch.noise / len(rest)
-            mover = who_moves(cell, power, squared(moving).sum(axis=0), followed, noise, stretch.fixed)
+            power = fast + stretch.power[: band.start].sum(axis=0)
+            mover = who_moves(cell, power, fast, followed, noise, stretch.fixed)
         person = describe(stretch, cell, movement, 1.0, rhythm)
         # Only a solid echo can be the wall of a radar that sways, and a hand never stops dead as a chest can.
         echo = stretch.cells.moving[:, cell] + stretch.cells.still[cell]
@@ -99,18 +99,19 @@ def find_breathers(stretch: Stretch, searched: Array, pfa: float) -> Breathers:
         explained += share
         if not taken.all():
             # An echo that merely shakes with the person must not have their breathing copied into it.
-            over_noise = squared(moving).sum(axis=0) - stretch.noise * len(moving) / len(rest)
+            over_noise = fast - stretch.noise * len(moving) / len(rest)
             is_multipath = (share > 20 / len(history)) & (followed > 0.5 * over_noise)
             shares = (history.conj() @ rest[band.start :]) * ~taken * is_multipath
             whole = rest[:, cell] / np.linalg.norm(moving[:, cell])
-            rest = rest - np.outer(whole, shares)
-            rest[0] = stretch.coefficients[0]
+            if shares.any():
+                rest = rest - np.outer(whole, shares)
+                rest[0] = stretch.coefficients[0]
     return Breathers(findings, taken, rest, doubt, unsure)
 
 
-def _candidates(stretch: Stretch, band: slice) -> list[tuple[int, Array]]:
+def _candidates(stretch: Stretch, band: slice, fast: Array) -> list[tuple[int, Array]]:
     """The cells where movement over the noise peaks clearly, the strongest first, each with that profile."""
-    power, noise = squared(stretch.coefficients[band.start :]), stretch.activity.noise
+    power, noise = stretch.power[band.start :], stretch.activity.noise
     slow = power[: band.stop - band.start]
     if not stretch.front_end.has_range:
         movement = slow.sum(axis=0)
@@ -123,7 +124,7 @@ def _candidates(stretch: Stretch, band: slice) -> list[tuple[int, Array]]:
     if stretch.walker or stretch.violent.any():
         profiles.append((_lasting_movement(stretch) - 1.2 * noise, 2.0))
     # A breath of several wavelengths spreads over the whole spectrum.
-    whole = np.maximum(slow.sum(axis=0) - slow_noise, power.sum(axis=0) - 1.5 * noise)
+    whole = np.maximum(slow.sum(axis=0) - slow_noise, fast - 1.5 * noise)
     if not stretch.walker or len(stretch.walker.windows) < len(stretch.activity.power) / 4:
         profiles.append((whole, 7 / len(slow) ** 0.5))
     candidates = []
@@ -139,7 +140,7 @@ def _candidates(stretch: Stretch, band: slice) -> list[tuple[int, Array]]:
 
 def _only_drifts(stretch: Stretch, cell: int, band: slice) -> bool:
     """Whether an echo hardly changes, and less in each octave of the breathing rates than in the one below."""
-    power = squared(stretch.coefficients[: 2 * band.stop, cell])
+    power = stretch.power[: 2 * band.stop, cell]
     if (
         not stretch.front_end.has_range
         or power[1:].sum() > 0.01 * power[0]
@@ -148,9 +149,8 @@ def _only_drifts(stretch: Stretch, cell: int, band: slice) -> bool:
     ):
         return False
     sums = np.cumsum(power[1:] - stretch.noise / len(stretch.coefficients))
-    starts = np.unique(
-        np.geomspace(max(band.start * 0.8, 3), min(band.stop * 0.8, len(sums) / 2 - 1), 14).astype(int)
-    )
+    first, last = max(band.start * 0.8, 3), min(band.stop * 0.8, len(sums) / 2 - 1)
+    starts = (first * (last / first) ** (np.arange(16) / 15)).astype(int)
     octave, below = sums[2 * starts - 1] - sums[starts - 1], sums[starts - 1] - sums[starts // 2 - 1]
     noise = stretch.noise / len(stretch.coefficients) * np.sqrt(starts)
     return bool((octave < 1.5 * np.maximum(below, 0) + 6 * noise).all())

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 #: How the false-alarm probability is shared out. The shares add up to more than one, since no scene uses them all:
 #: lines and bands do in white noise, where they overlap, and the rhythm does on a strong echo that sways.
@@ -36,7 +37,7 @@ class Evidence:
         """Both ends of the band."""
         return self.low_hz, self.high_hz
 
-    @property
+    @cached_property
     def p_value(self) -> float:
         """The chance that an empty recording gives evidence this strong, from any test."""
         return -math.expm1(-math.exp(max(self.log_count, -690)) / SHARES[self.test])

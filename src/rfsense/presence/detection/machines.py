@@ -38,8 +38,13 @@ class Vibration:
         return np.asarray(np.abs((_HARMONICS * self.hz + frame_rate / 2) % frame_rate - frame_rate / 2))
 
 
-def remove_vibrations(coefficients: Array, frame_rate: float, free: Array) -> tuple[Array, list[Vibration]]:
-    """Subtract the lines that outweigh all slow movement in a `free` cell, whose skirts would hide breathing."""
+def remove_vibrations(
+    coefficients: Array, power: Array, frame_rate: float, free: Array
+) -> tuple[Array, list[Vibration]]:
+    """Subtract the lines that outweigh all slow movement in a `free` cell, whose skirts would hide breathing.
+
+    `power` is that of the coefficients. Their first row, the still echo, is not kept.
+    """
     per_hz = 2 * len(coefficients) / frame_rate
     first = int(HIGHEST_HZ * per_hz) + 1
     block = min(max(32, round(per_hz)), len(coefficients) - first)
@@ -48,15 +53,16 @@ def remove_vibrations(coefficients: Array, frame_rate: float, free: Array) -> tu
     cleaned = coefficients
     vibrations: list[Vibration] = []
     for _ in range(_MOST_LINES if block >= 8 else 0):
-        power = squared(cleaned)
         if (line := _strongest_line(power, searched, free, block, slow)) is None:
             break
         index, cell = line
+        if cleaned is coefficients:
+            cleaned = coefficients = np.vstack([0 * coefficients[:1], coefficients[1:]])
         near = slice(max(index - reach, first), index + reach + 1)
         searched[near] = False
         series = to_series(cleaned[:, cell])
         if (unwound := _unwound(series, per_hz / 2)) is not None:
-            shares = cleaned[:, cell].conj() @ cleaned / power[:, cell].sum()
+            shares = cleaned[:, cell].conj() @ cleaned / power[1:, cell].sum()
             coefficients = coefficients + np.outer(to_coefficients(unwound - series), shares).astype(
                 series.dtype
             )
@@ -65,6 +71,7 @@ def remove_vibrations(coefficients: Array, frame_rate: float, free: Array) -> tu
         ):
             vibrations.append(Vibration(hz, power[near].sum(axis=0)))
         cleaned = _without(coefficients, vibrations, frame_rate) if vibrations else coefficients
+        power = squared(cleaned)
     return cleaned, vibrations
 
 

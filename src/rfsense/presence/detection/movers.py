@@ -176,12 +176,17 @@ def is_on_circle(series: Array) -> bool:
     """Whether a complex history keeps to a circle, and goes a good way round it."""
     radius = np.abs(series - circle_centre(series))
     # A circle also fits a few spikes beside one cluster.
-    spread = middle(squared(series - np.median(series.real) - 1j * np.median(series.imag)))
+    spread = typical_spread(series)
     return bool(
         radius.std() < 0.3 * radius.mean()
         and series.var() > 0.3 * radius.mean() ** 2
         and spread > series.var() / 10
     )
+
+
+def typical_spread(series: Array) -> float:
+    """The median of a complex history's squared distance from its median."""
+    return float(middle(squared(series - complex(middle(series.real), middle(series.imag)))))
 
 
 def combined_chance(chances: Array, windows: int) -> float:

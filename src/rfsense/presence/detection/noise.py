@@ -9,6 +9,7 @@ an echo's own wandering. It is measured above the breathing rates and on the sol
 the echo.
 """
 
+import math
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
@@ -98,11 +99,14 @@ class SlowNoise:
             part = self._part(band)
             ratio = self._excess(part)
             (cells,) = (searched & (ratio > _LEAST_RATIO)).nonzero()
+            if not cells.size:
+                continue
             tails = special.fdtrc(*self._freedoms(part), ratio[cells].astype(float))
             log_counts = np.log(np.maximum(tails, 1e-300) * len(bands) * np.count_nonzero(searched))
             found += [
                 Evidence("movement", cell, *band, log_count)
                 for cell, log_count in zip(cells.tolist(), log_counts.tolist(), strict=True)
+                if log_count < math.log(SHARES["movement"])
             ]
         return found
 
@@ -199,7 +203,8 @@ class SlowNoise:
         walk = self._hz[self._above] @ self._faster / len(self._faster) * (self._hz[band] ** -2).sum()
         if not echoes:
             return np.asarray(np.minimum(walk, DRIFT_SHARE * echo))
-        unrest = sorted(max((power[:, e.peak] - spectrum.floor[e.peak]).sum(), 0) / e.power for e in echoes)
+        over_floor = (power.sum(axis=0) - len(power) * spectrum.floor).tolist()
+        unrest = sorted(max(over_floor[echo.peak], 0) / echo.power for echo in echoes)
         measured = np.maximum(walk, _SPREAD * unrest[(len(unrest) - 1) // 2] * echo)
         return np.asarray(np.minimum(measured, DRIFT_SHARE * echo + _UNEVEN * everywhere))
 

@@ -20,7 +20,7 @@ from rfsense.core.types import Array
 from rfsense.presence.detection.echoes import nearby_maximum
 from rfsense.presence.detection.evidence import Evidence
 from rfsense.presence.detection.noise import SlowNoise
-from rfsense.presence.detection.spectrum import FASTEST_HZ, HIGHEST_HZ, LOWEST_HZ, Spectrum
+from rfsense.presence.detection.spectrum import FASTEST_HZ, HIGHEST_HZ, LOWEST_HZ, Spectrum, real_product
 from rfsense.signals.series import squared
 
 #: The widths of the bands, as shares of their middle frequency.
@@ -41,7 +41,8 @@ _FIRMNESS = {True: 12, False: 4}
 _CLEAR = 1e-3
 #: One that white noise does not explain leaves a doubt if it has such a p-value against all that is slower.
 _RISES = 0.02
-_POOLING = np.exp(-0.5 * (np.arange(-4, 5) / 2) ** 2).astype(np.float32)
+_REACH = 4
+_POOLING = np.exp(-0.5 * (np.arange(-_REACH, _REACH + 1) / 2) ** 2).astype(np.float32)
 
 
 class _Peaks(NamedTuple):
@@ -66,23 +67,21 @@ def find_peaks(noise: SlowNoise, searched: Array, pooled: Array, pfa: float) -> 
 
     Cells that are still the input's own bins may each hold only a part of the pulse, which the sums gather.
     """
-    spectrum, cells = noise.scene.spectrum, np.flatnonzero(searched)
-    if not cells.size:
-        return []
-    coefficients, floor = spectrum.coefficients[:, cells], spectrum.floor[cells]
-    reach = len(_POOLING) // 2
-    neighbours = np.arange(reach, len(pooled) - reach, 3)[:, None] + np.arange(-reach, reach + 1)
-    neighbours = neighbours[pooled[neighbours].all(axis=1)]
-    if len(neighbours) > 1:
-        sums = spectrum.holding(spectrum.coefficients[:, neighbours] @ _POOLING)
+    spectrum, count = noise.scene.spectrum, len(searched)
+    centres = np.arange(_REACH, count - _REACH, 3)
+    centres = centres[pooled[centres + np.arange(-_REACH, _REACH + 1)[:, None]].all(axis=0)]
+    coefficients, floor = spectrum.coefficients, np.where(searched, spectrum.floor, np.inf)
+    if len(centres) > 1:
+        sums = spectrum.holding(_pooled(coefficients, centres))
         coefficients, floor = np.hstack([coefficients, sums.coefficients]), np.append(floor, sums.floor)
-    if (peaks := _screen(coefficients, floor, spectrum, pfa / len(floor))) is None:
+    tests = np.count_nonzero(searched), len(centres)
+    if not tests[0] or (peaks := _screen(coefficients, floor, spectrum, pfa / sum(tests))) is None:
         return []
-    is_sum, per_hz = peaks.cell >= len(cells), 2 * spectrum.duration_s
-    places = cells[np.minimum(peaks.cell, len(cells) - 1)]
-    for at in np.flatnonzero(is_sum):
-        near = neighbours[peaks.cell[at] - len(cells), 2:-2]
-        places[at] = near[spectrum.power[peaks.low[at] : peaks.high[at], near].sum(axis=0).argmax()]
+    is_sum, per_hz, places = peaks.cell >= count, 2 * spectrum.duration_s, peaks.cell.copy()
+    for at in np.flatnonzero(is_sum).tolist():
+        first = centres[peaks.cell[at] - count] - 2
+        near = spectrum.power[peaks.low[at] : peaks.high[at], first : first + 5]
+        places[at] = first + near.sum(axis=0).argmax()
     bound = noise.bound(places, peaks.centre / per_hz, peaks.high - peaks.low) / spectrum.floor[places]
     white = _DRIFTING if spectrum.drifts else _WHITE
     # What neighbouring cells have in common adds up in their sum.
@@ -91,7 +90,7 @@ def find_peaks(noise: SlowNoise, searched: Array, pooled: Array, pfa: float) -> 
     counts, means = _rest(peaks, coefficients)
     log_p, unbounded, plain = _log_p(peaks, counts, means, floor, white, bound, _FIRMNESS[noise.is_quiet])
     is_line = peaks.terms == 2
-    searches = np.log(_searches(peaks, log_p, spectrum) * np.where(is_sum, len(neighbours), len(cells)))
+    searches = np.log(_searches(peaks, log_p, spectrum) * np.where(is_sum, tests[1], tests[0]))
     log_count = log_p + searches
     is_suspect = plain + searches < math.log(min(pfa, _CLEAR))
     if is_suspect.any():
@@ -112,6 +111,12 @@ def find_peaks(noise: SlowNoise, searched: Array, pooled: Array, pfa: float) -> 
         )
         for at in np.flatnonzero((log_count < 0) | is_suspect)
     ]
+
+
+def _pooled(coefficients: Array, centres: Array) -> Array:
+    """Weighted sums of the cells around some `centres`."""
+    by_cell = np.ascontiguousarray(coefficients.T)
+    return real_product(_POOLING[None], by_cell[centres + np.arange(-_REACH, _REACH + 1)[:, None]])[0].T
 
 
 def _line_range(duration_s: float, count: int) -> tuple[float, float]:
@@ -148,39 +153,49 @@ def _bands(duration_s: float, count: int) -> tuple[Array, Array, Array, list[sli
 def _sums(values: Array) -> Array:
     """The sum of the rows before each, without the still echo."""
     sums = np.zeros((len(values) + 1, values.shape[1]), np.result_type(values, float))
-    np.cumsum(values[1:], axis=0, out=sums[2:], dtype=sums.dtype)
-    return sums
+    sums[2:] = values[1:]
+    return np.cumsum(sums, axis=0, out=sums)
 
 
 def _screen(coefficients: Array, floor: Array, spectrum: Spectrum, pfa: float) -> _Peaks | None:
     """For each width, the best band of the cells where it stands highest, if it may reach `pfa` in one cell."""
     low, high, searches, kinds = _bands(spectrum.duration_s, len(coefficients))
-    slow, terms = coefficients[: high.max()], (high - low)[:, None]
+    slow, terms, least = (
+        coefficients[: high.max()],
+        (high - low)[:, None],
+        max(math.log(len(low) / pfa) - 6.5, 1),
+    )
     powers = _sums(squared(slow))
-    energy = powers[high] - powers[low]
-    start = np.maximum(np.maximum(low // 2, low - 24), 1)
+    energy, weight = powers[high] - powers[low], np.minimum(terms, _MOST_COUNTED) / 2
+    # The ratio to the noise that gives the least height, roughly. Complex noise also lies across the peak's axis.
+    needed = 1 + np.sqrt(2 * least / weight) + 0.65 * least / weight
+    needed = (needed + 0.6) / 2 if spectrum.is_complex else needed
+    (live,) = ((energy / (needed * terms)).max(axis=0) > floor).nonzero()
+    if not live.size:
+        return None
+    energy, powers, start = energy[:, live], powers[:, live], np.maximum(np.maximum(low // 2, low - 24), 1)
     flank = (powers[low] - powers[start]) / np.maximum(low - start, 1)[:, None]
     if spectrum.is_complex:
-        squares = _sums(slow * slow)
+        squares = _sums(slow[:, live] ** 2)
         axes = squares[high] - squares[low]
-        energy = energy + np.abs(axes)
+        energy += np.abs(axes)
     # Drift falls from the flank to the band, and a flank is high by chance too.
-    ratio = np.maximum(energy / (terms * np.maximum(floor, flank / 3)), 1).astype(np.float32)
-    height = (ratio - 1 - np.log(ratio)) * (np.minimum(terms, _MOST_COUNTED) / 2).astype(np.float32)
+    ratio = np.maximum(energy / (terms * np.maximum(floor[live], flank / 3)), 1)
+    height = (ratio - 1 - np.log(ratio)) * weight
     best = np.array([kind.start + height[kind].argmax(axis=0) for kind in kinds])
-    heights = height[best, np.arange(len(floor))]
-    heights *= heights >= nearby_maximum(heights.T).T
-    most = 3 + min(int(spectrum.duration_s) // 4, 28)
-    kind = np.indices((len(kinds), min(most, len(floor))))[0]
-    cells = (-heights).argsort()[:, :most]
-    hopeful = heights[kind, cells] > math.log(len(low) / pfa) - 6.5
+    heights = np.zeros((len(floor), len(kinds)))
+    heights[live] = height[best, np.arange(len(live))].T
+    heights = (heights * (heights >= nearby_maximum(heights)))[live].T
+    cells = (-heights).argsort()[:, : 3 + min(int(spectrum.duration_s) // 4, 28)]
+    kind = np.indices(cells.shape)[0]
+    hopeful = heights[kind, cells] > least
     if not hopeful.any():
         return None
     cells = cells[hopeful]
     at = best[kind[hopeful], cells]
     low, high, energy = low[at], high[at], energy[at, cells] / (1 + spectrum.is_complex)
     axis = axes[at, cells] if spectrum.is_complex else np.ones(len(at))
-    peaks = _Peaks(cells, low, high, energy, high - low, axis, (low + high - 1) / 2, searches[at])
+    peaks = _Peaks(live[cells], low, high, energy, high - low, axis, (low + high - 1) / 2, searches[at])
     if lines := np.count_nonzero(hopeful[0]):
         _fit_lines(_Peaks(*(field[:lines] for field in peaks)), coefficients, spectrum)
     return peaks._replace(axis=axis / (np.abs(axis) + 1e-300))
@@ -211,9 +226,10 @@ def _fit_lines(lines: _Peaks, coefficients: Array, spectrum: Spectrum) -> None:
 
 def _rest(peaks: _Peaks, coefficients: Array) -> tuple[Array, Array]:
     """The number of coefficients in each group around each peak, and their mean power along its axis."""
-    cells, column = np.unique(peaks.cell, return_inverse=True)
+    cells = np.bincount(peaks.cell).nonzero()[0]
+    column = cells.searchsorted(peaks.cell)
     edges = np.hstack([np.outer(peaks.low - 0.5, _BELOW), np.outer(peaks.high - 0.5, _ABOVE)])
-    edges = np.clip(np.ceil(edges).astype(int), 1, len(coefficients))
+    edges = np.minimum(np.ceil(edges).astype(int), len(coefficients))
     chosen, at = coefficients[:, cells], (edges, column[:, None])
     along = (_sums(squared(chosen))[at] + (_sums(chosen * chosen)[at] * peaks.axis.conj()[:, None]).real) / 2
     is_group = np.arange(edges.shape[1] - 1) != len(_BELOW) - 1
@@ -242,16 +258,15 @@ def _log_p(
     # The energies are in units of the peak's.
     groups = means * counted
     groups = np.maximum(groups / (peaks.energy * terms / peaks.terms)[:, None], 1e-12 * counted)
-    inverse, logs, level, odds, is_bounded = _noise_spectra()
+    inverse, logs, level, log_odds, softness = _noise_spectra()
     a, b = (np.float32(0.5) * n[:, None].astype(np.float32) for n in (terms, counted.sum(axis=1)))
     rest = groups.astype(np.float32) @ inverse
     # The likelihood of the rest, with its level integrated out.
-    log_weight = np.log(np.r_[white, (1 - white) * odds], dtype=np.float32) - b * np.log(rest)
+    log_weight = log_odds - b * np.log(rest)
+    log_weight[:, 0] += math.log(white / (1 - white))
     log_weight -= (counted / 2).astype(np.float32) @ logs
     log_tail = _log_beta_tail(rest * level, a, b)
-    excess = (
-        np.maximum(np.log(level) - np.log(np.maximum(bound, 1), dtype=np.float32)[:, None], 0) * is_bounded
-    )
+    excess = np.maximum(np.log(level) - np.log(np.maximum(bound, 1), dtype=np.float32)[:, None], 0) * softness
     weights = np.array([log_weight - firmness * excess, log_weight])
     bounded, unbounded = _log_sum(weights + log_tail) - _log_sum(weights)
     return bounded, unbounded, log_tail[:, 0]
@@ -269,8 +284,8 @@ def _log_beta_tail(rest: Array, a: Array, b: Array) -> Array:
 def _noise_spectra() -> tuple[Array, Array, Array, Array, Array]:
     """The spectra of H0, white first, against frequency over the peak's.
 
-    Returns their inverses and logs as (groups, spectra), their levels at the peak, the odds of all but the first,
-    and which ones a scene's bound applies to. Any echo may drift in a random walk, which its own spectrum shows.
+    Returns their inverses and logs as (groups, spectra), their levels at the peak, the log odds of each among
+    those of its kind, and how firmly a scene's bound holds it. Flicker and a random walk are likelier to exceed that.
     """
     above = np.minimum(_ABOVE, 25)
     u = np.sqrt(np.r_[_BELOW[1:] * _BELOW[:-1], above[1:] * above[:-1], 1])
@@ -282,9 +297,15 @@ def _noise_spectra() -> tuple[Array, Array, Array, Array, Array]:
     levels = 10 ** (np.r_[-3:30:2, 30:80:3] / 10)
     table = 1 + np.vstack([0 * u, *(np.outer(levels, shape / shape[2]) for shape in shapes)])
     odds = np.repeat(np.where(np.arange(len(shapes)) < 3, 4.0, 1), len(levels))
-    is_bounded = np.where(np.arange(len(table)) > 2 * len(levels), 1, 0.4).astype(np.float32)
+    softness = np.where(np.arange(len(table)) > 2 * len(levels), 1, 0.4).astype(np.float32)
     table = table.astype(np.float32).T
-    return 1 / table[:-1], np.log(table[:-1]), table[-1], odds / odds.sum(), is_bounded
+    return (
+        1 / table[:-1],
+        np.log(table[:-1]),
+        table[-1],
+        np.log(np.r_[1, odds / odds.sum()], dtype=np.float32),
+        softness,
+    )
 
 
 def _searches(peaks: _Peaks, log_p: Array, spectrum: Spectrum) -> Array:

@@ -50,7 +50,7 @@ def describe(stretch: Stretch, cell: int, movement: Array, p_value: float, rhyth
 def describe_mover(stretch: Stretch, mover: Mover) -> Finding:
     """Someone who moves, where they were last seen; with a rate if they churn in one place and breathe."""
     cell = int(mover.cells[-1] if mover.crossed is not None else np.bincount(mover.cells).argmax())
-    stays = mover.crossed is None and np.quantile(np.abs(mover.cells - cell), 0.75) <= 1.5
+    stays = mover.crossed is None and np.mean(np.abs(mover.cells - cell) <= 1) >= 0.75
     if (stays or not stretch.front_end.has_range) and stretch.duration_s >= SHORTEST_STAY_S:
         movement = stretch.activity.power.mean(axis=0)
         rhythm = stretch.rhythm(stretch.body(cell, movement))

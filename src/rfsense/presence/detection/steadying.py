@@ -159,7 +159,7 @@ def _histories(spectrum: Spectrum, echo: Echo) -> list[Array]:
             # hold certain motion are kept.
             likely = (power > 10) | (local > 1.5)
             run = np.cumsum(~likely)
-            kept.append(history * (likely & np.isin(run, run[sure])) * scale)
+            kept.append(history * (likely & (np.bincount(run, sure) > 0)[run]) * scale)
     return kept
 
 
@@ -194,26 +194,25 @@ def _regress(scene: Steadied, references: list[Echo]) -> Steadied:
     if not histories:
         return scene
     slow = slice(1, spectrum.index(HIGHEST_HZ))
-    explained = np.zeros_like(spectrum.coefficients)
-    if own:
-        gain = spectrum.coefficients[:, references[-1].peak]
-        explained[1:] = np.outer(gain[1:], gain.conj() @ spectrum.coefficients / squared(gain).sum())
-        # Leakage does not follow the wall, and must not be made to.
-        after = squared(spectrum.coefficients[slow] - explained[slow]).sum(axis=0)
-        explained[:, after > spectrum.power[slow].sum(axis=0) + squared(explained[slow]).sum(axis=0) / 2] = 0
-    left = spectrum.coefficients - explained
+    coefficients, gain = spectrum.coefficients, spectrum.coefficients[:, references[-1].peak].copy()
+    shares = gain.conj() @ coefficients / squared(gain).sum() * bool(own)
+    gain[0] = 0
+    # Leakage does not follow the wall, and must not be made to.
+    overlap, energy = (gain[slow].conj() @ coefficients[slow] * shares.conj()).real, squared(gain[slow]).sum()
+    shares[4 * overlap < energy * squared(shares)] = 0
     basis, strengths, _ = np.linalg.svd(np.column_stack(histories), full_matrices=False)
-    basis = basis.astype(left.dtype)
-    weights = basis.conj().T @ left
+    basis = basis.astype(gain.dtype)
+    weights = basis.conj().T @ coefficients - np.outer(basis.conj().T @ gain, shares)
+    left = coefficients[slow] - gain[slow, None] * shares
     prior = _MISMATCH * np.outer(strengths**2, nearby_maximum(spectrum.profile))
     kept = np.zeros_like(weights)
     for _ in range(4):
-        noise = squared(left[slow] - basis[slow] @ kept).mean(axis=0) + 1e-3 * spectrum.floor
+        noise = squared(left - basis[slow] @ kept).mean(axis=0) + 1e-3 * spectrum.floor
         kept = (weights * prior / (prior + noise)).astype(left.dtype)
-    explained += basis @ kept
+    explained = np.column_stack([gain, basis]) @ np.vstack([shares, kept])
     return replace(
         scene,
-        spectrum=spectrum.holding(spectrum.coefficients - explained),
+        spectrum=spectrum.holding(coefficients - explained),
         removed=squared(explained),
         blind=blind,
     )

@@ -9,7 +9,7 @@ from rfsense.core.types import Array
 from rfsense.presence.detection.activity import Activity, measure_activity
 from rfsense.presence.detection.echoes import lobe_around
 from rfsense.presence.detection.evidence import SHARES
-from rfsense.presence.detection.movers import Mover, is_on_circle, repeats
+from rfsense.presence.detection.movers import Mover, is_on_circle, repeats, typical_spread
 from rfsense.presence.detection.rhythm import Rhythm, find_rhythm
 from rfsense.presence.detection.spectrum import (
     FASTEST_HZ,
@@ -56,6 +56,11 @@ class Stretch:
         coefficients = to_coefficients(self.cells.moving)
         coefficients[0] = self.cells.still
         return coefficients
+
+    @cached_property
+    def power(self) -> Array:
+        """The squared magnitudes of the `coefficients`."""
+        return squared(self.coefficients)
 
     @cached_property
     def activity(self) -> Activity:
@@ -204,9 +209,7 @@ class Stretch:
             return False
         # Where a walker is known to cross, the cell may hold someone far weaker between the crossings.
         least = max(0.1 * activity.variance[cell] * (self.walker is None), 1.5 * self.noise)
-        return bool(
-            middle(squared(series - np.median(series.real) - 1j * np.median(series.imag))) < least
-        ) and not is_on_circle(series)
+        return typical_spread(series) < least and not is_on_circle(series)
 
     def is_everywhere(self, cell: int) -> bool:
         """Whether most cells have a cell's history, each unlike its neighbour, as no pulse can leave it."""

@@ -8,6 +8,7 @@ and their number has a binomial law.
 """
 
 import math
+from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -65,6 +66,7 @@ def find_walker(activity: Activity, cells: Cells, fixed: bool) -> Mover | None:
     return _walker(tracks, activity, cells, usual if in_windows else level, fixed) if tracks else None
 
 
+@lru_cache(maxsize=16)
 def _least(terms: float, cells: int) -> float:
     """The multiple of its level that noise exceeds, in any of so many cells, one time in ten."""
     return max(float(special.gammainccinv(terms, 0.1 / cells)) / terms, 2)
@@ -74,7 +76,8 @@ def _follow(power: Array, terms: float, usual: Array, parts: int, window_s: floa
     """The track in the `power` of (moments, cells), with so many moments to a window."""
     count, ratio = power.shape[1], power / usual
     least = _least(terms, count)
-    if np.count_nonzero(ratio.max(axis=1) > least) < _FEWEST_POINTS:
+    loud = power * (ratio > least)
+    if np.count_nonzero(np.bincount(loud.argmax(axis=1), loud.any(axis=1))) < _FEWEST_CELLS:
         return None
     # Interference raises all cells at once.
     ratio /= np.maximum(np.sort(ratio)[:, count // 4, None], 1)

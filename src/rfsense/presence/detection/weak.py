@@ -75,9 +75,8 @@ def search_weak(whole: Stretch, strong: Breathers, searched: Array, pfa: float) 
         )
     start_s = 0.0 if stretch is whole else calm.start / rate
     cells, searched = stretch.cells, searched & ~strong.taken
-    moving = coefficients.copy()
-    moving[0] = 0
-    moving, vibrations = remove_vibrations(moving, rate, ~strong.taken)
+    power = stretch.power if coefficients is stretch.coefficients else squared(coefficients)
+    moving, vibrations = remove_vibrations(coefficients, power, rate, ~strong.taken)
     shaking = sum((nearby_maximum(line.power) for line in vibrations), np.zeros(len(cells.still)))
     no_reference = strong.taken if has_range else np.ones(len(searched), bool)
     scene = steady(cells, slow_spectrum(moving, cells.still, rate), shaking, no_reference, whole.fixed)
@@ -107,8 +106,8 @@ def search_weak(whole: Stretch, strong: Breathers, searched: Array, pfa: float) 
         doubt = RESTLESS if has_range else _UNSURE_MOVEMENT
     weakest = None
     if has_range and not (findings or strong.findings or doubt):
-        power = noise.weakest(searched, pfa)
-        weakest = cells.unit * (2 * power) ** 0.5, power / (spectrum.typical_floor * spectrum.frames)
+        least = noise.weakest(searched, pfa)
+        weakest = cells.unit * (2 * least) ** 0.5, least / (spectrum.typical_floor * spectrum.frames)
     return WeakSearch(findings, doubt, start_s, scene, vibrations, noise.is_rigid, weakest)
 
 
@@ -118,8 +117,8 @@ def _sifted(
     """The evidence that is significant and a person's, and the doubt that the rest leaves."""
     scene, doubt = noise.scene, None
     kept: list[Evidence] = []
-    for p_value, item in sorted(((item.p_value, item) for item in evidence), key=lambda pair: pair[0]):
-        if p_value > pfa:
+    for item in sorted(evidence, key=lambda item: item.p_value):
+        if (p_value := item.p_value) > pfa:
             is_near_miss = item.is_suspect and (p_value < _NEAR_MISS or noise.is_quiet or not noise.has_range)
             doubt = doubt or (_UNSURE_MOVEMENT if is_near_miss else None)
         elif item.test == "movement":
@@ -150,10 +149,10 @@ def _delayed(person: Finding, seconds: float) -> Finding:
 
 def _is_multipath(cell: int, stretch: Stretch, strong: Breathers) -> bool:
     """Whether much of a cell's movement followed a strong breather's."""
+    if strong.rest is stretch.coefficients:
+        return False
     band = stretch.breathing_band()
-    return bool(
-        squared(strong.rest[band, cell]).sum() < 0.7 * squared(stretch.coefficients[band, cell]).sum()
-    )
+    return bool(squared(strong.rest[band, cell]).sum() < 0.7 * stretch.power[band, cell].sum())
 
 
 def _has_no_rate(spectrum: Spectrum) -> bool:

@@ -48,7 +48,7 @@ class Frames:
     #: For each axis of the recording, where it goes in (frames, [antennas,] [sweeps or chirps,] samples).
     order: tuple[int, ...] | None = None
 
-    @property
+    @cached_property
     def shape(self) -> tuple[int, ...]:
         """The recording's shape, frames first."""
         shape = self.recording.shape
@@ -61,7 +61,7 @@ class Frames:
         """The number of frames."""
         return self.shape[0]
 
-    @property
+    @cached_property
     def bins(self) -> int:
         """The number of range bins; one for a sensor without range."""
         if not self.front_end.has_range or len(self.shape) == 1:

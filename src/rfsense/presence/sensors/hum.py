@@ -15,6 +15,8 @@ from rfsense.signals.series import squared
 Sharing = Literal["faint", "clear"]
 
 _FEWEST_BINS, _MOST_LINES = 8, 3
+#: A line is sought in no more bins than this.
+_MOST_BINS = 64
 #: Fewer bins than this may all lie within one echo.
 _FEWEST_FOR_UNEVEN = 20
 #: Hum is sought from this frequency up to half of `_STEPS_A_SECOND`, which spans the breathing rates.
@@ -77,9 +79,9 @@ def sharing(power: Array, noise: Array, most: float = 40) -> Sharing | None:
 
 def _common_line(slow: Array, rate: float) -> tuple[float, Array] | None:
     """The frequency of a line that stands over its flanks in these bins together, and the weights that gather it."""
-    steps, bins = slow.shape
-    spectra = fft.fft(slow, 2 * steps, axis=0)
-    level = squared(spectra).mean(axis=1)
+    some = slow[:, :: math.ceil(slow.shape[1] / _MOST_BINS)]
+    steps, bins = some.shape
+    level = squared(fft.fft(some.T, 2 * steps)).sum(axis=0) / bins
     folded = np.maximum(level[: steps + 1], level[-np.arange(steps + 1)])
     around = np.concatenate([folded[8:0:-1], folded, folded[-2:-10:-1]])
     flank = np.convolve(around, np.full(5, 0.2), "valid")
@@ -90,10 +92,12 @@ def _common_line(slow: Array, rate: float) -> tuple[float, Array] | None:
     if ratio[index] < math.exp(4 / bins**0.5):
         return None
     # Noise that the bins have in common scatters more than that of so many independent ones.
-    scatter = np.median(np.abs(np.diff(np.log(folded[::2] + 1e-30)))) / 0.95
+    logs = np.log(folded[::2] + 1e-30)
+    scatter = np.sort(np.abs(logs[1:] - logs[:-1]))[len(logs) // 2 - 1] / 0.95
     if ratio[index] < min(math.exp(4 * scatter), 30):
         return None
-    pattern = spectra[index if level[index] >= level[-index] else -index]
+    turn = np.pi / steps * (index if level[index] >= level[-index] else -index)
+    pattern = np.exp(-1j * turn * np.arange(steps)) @ slow
     if np.median(squared(pattern)) < folded[index] / 8:
         return None
     if slow.dtype.kind != "c":

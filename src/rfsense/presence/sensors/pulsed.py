@@ -1,6 +1,7 @@
 """A pulsed radar's frames as range cells. Real samples of a carrier are matched-filtered into complex ones."""
 
 from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 from scipy import fft
@@ -9,7 +10,7 @@ from rfsense.core.types import Array
 from rfsense.presence.sensors.cells import Cells
 from rfsense.signals.series import squared
 
-_CELLS_AT_ONCE = 48
+_CELLS_AT_ONCE = 8
 
 
 def demodulated(cells: Cells, frame_rate: float) -> Cells:
@@ -18,22 +19,27 @@ def demodulated(cells: Cells, frame_rate: float) -> Cells:
     band = None if moving.dtype.kind == "c" else _pulse_band(moving, still, frame_rate)
     if band is None:
         return cells
-    columns = np.arange(0, bins - 0.5, bins / (band.stop - band.start))
-    carrier = (band.start + band.stop - 1) / (2 * bins)
+    columns, filters = _filter_bank(band.start, band.stop, bins)
     filtered = np.empty((len(moving), len(columns)), np.complex64)
     echo = np.empty(len(columns), complex)
-    for first in range(0, len(columns), _CELLS_AT_ONCE):
-        part = slice(first, first + _CELLS_AT_ONCE)
-        span, weights = _matched_filters(columns[part], columns[1], carrier, bins)
+    for part, span, weights in filters:
         np.matmul(moving[:, span], weights.view(np.float32), out=filtered[:, part].view(np.float32))
         echo[part] = still[span] @ weights
     return replace(cells, moving=filtered, still=echo, columns=columns)
 
 
+@lru_cache(maxsize=64)
+def _filter_bank(start: int, stop: int, bins: int) -> tuple[Array, list[tuple[slice, slice, Array]]]:
+    """The cells' places for a band of fast-time frequencies, and for some cells at a time their bins and weights."""
+    columns, carrier = np.arange(0, bins - 0.5, bins / (stop - start)), (start + stop - 1) / (2 * bins)
+    parts = [slice(first, first + _CELLS_AT_ONCE) for first in range(0, len(columns), _CELLS_AT_ONCE)]
+    return columns, [(part, *_matched_filters(columns[part], columns[1], carrier, bins)) for part in parts]
+
+
 def _matched_filters(columns: Array, spacing: float, carrier: float, bins: int) -> tuple[slice, Array]:
     """The bins that some cells draw on, and their weights: Gaussian pulses, which have no sidelobes."""
     width = 0.5 * spacing
-    span = slice(max(int(columns[0] - 6 * width), 0), min(int(columns[-1] + 6 * width) + 1, bins))
+    span = slice(max(int(columns[0] - 5.5 * width), 0), min(int(columns[-1] + 5.5 * width) + 1, bins))
     positions = np.arange(span.start, span.stop)
     offsets = positions.astype(np.float32)[:, None] - columns.astype(np.float32)
     envelope = np.exp(np.maximum(offsets**2 * np.float32(-0.5 / width**2), -30))
