@@ -117,3 +117,11 @@ def test_spikes_in_random_bins_draw_no_track_and_no_motion(rng, frame_rate):
         frames = complex_noise(rng, (60 * frame_rate, 64))
         frames[rng.integers(len(frames), size=40), rng.integers(64, size=40)] *= 30
         assert not detect(frames, frame_rate, layout=Layout(axes="frame,range")).present
+
+
+def test_someone_who_waves_on_the_spot_is_given_no_rate(rng):
+    for _ in range(10):
+        frames = complex_noise(rng, (800, 30))
+        arm = lfilter([1], [1, -1.6, 0.68], rng.standard_normal(800))
+        frames[200:600, 14:17] += 4 * np.exp(2j * arm[200:600, None]) * [0.6, 1, 0.6]
+        assert [found.evidence for found in detect(frames, 20, fixed=True).detections] == ["motion"]

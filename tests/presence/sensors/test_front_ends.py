@@ -118,3 +118,10 @@ def test_antennas_whose_gains_step_separately_show_nobody_and_hide_nobody(rng, d
         chest = 0.2 * path(0.08 * np.sin(2 * np.pi * 0.3 * time))
         (found,) = detect((channel + chest) * gains, 20, sensor="csi").detections
         assert found.breaths_per_minute == pytest.approx(18, abs=1)
+
+
+def test_a_steady_breather_whose_echo_fills_a_finely_stepped_window_is_not_hum(rng):
+    for height in (1, 30):
+        assert detect(
+            hum(rng, height, np.exp(-0.5 * ((np.arange(60) - 33) / 17) ** 2)), 20, fixed=True
+        ).present

@@ -17,9 +17,7 @@ from rfsense.signals.series import runs
 
 #: Beside someone who walks, weak breathing is sought only in a calm spell of this length.
 _SHORTEST_CALM_S = 15
-_EVERYWHERE = (
-    "nearly every range changes in step, which may be the receiver's drift or a chest's echoes; record again"
-)
+_EVERYWHERE = "nearly every range changes in step, which may be hum, drift or a chest's echoes; record again"
 _UNSURE_WALK = (
     "echoes come and go at many ranges, as a walker's do; record at more frames a second, or nearer"
 )
@@ -87,10 +85,13 @@ def analyse(stretch: Stretch, searched: Array, pfa: float, noise: Array | None, 
             doubt = doubt or RESTLESS
         if stretch.traveller and searched[stretch.traveller.cells].any():
             doubt = doubt or _UNSURE_WALK
-    if findings and not walker and stretch.is_everywhere(max(findings, key=lambda person: person.power).cell):
-        findings = [person for person in findings if not stretch.is_everywhere(person.cell)]
-        doubt = _EVERYWHERE
-    findings = _without_shifts(findings, stretch.duration_s)
+    local = [
+        person
+        for person in findings
+        if walker or not stretch.is_everywhere(person.cell, person.rate.hz if person.rate else None)
+    ]
+    doubt = _EVERYWHERE if len(local) < len(findings) else doubt
+    findings = _without_shifts(local, stretch.duration_s)
     findings.sort(key=lambda person: -person.power)
     return Analysis(
         findings if stretch.front_end.has_range else findings[:1], None if findings else doubt, weak

@@ -139,7 +139,7 @@ def _candidates(stretch: Stretch, band: slice, fast: Array) -> list[tuple[int, A
 
 
 def _only_drifts(stretch: Stretch, cell: int, band: slice) -> bool:
-    """Whether an echo hardly changes, and less in each octave of the breathing rates than in the one below."""
+    """Whether an echo hardly changes, and in no octave of the breathing rates far more than a random walk would."""
     power = stretch.power[: 2 * band.stop, cell]
     if (
         not stretch.front_end.has_range
@@ -148,12 +148,13 @@ def _only_drifts(stretch: Stretch, cell: int, band: slice) -> bool:
         or stretch.violent.any()
     ):
         return False
-    sums = np.cumsum(power[1:] - stretch.noise / len(stretch.coefficients))
+    # A random walk is level once each coefficient is weighted by its number.
+    noise, numbers = stretch.noise / len(stretch.coefficients), np.arange(len(power))
+    sums = np.cumsum((power - noise) * numbers**2)
     first, last = max(band.start * 0.8, 3), min(band.stop * 0.8, len(sums) / 2 - 1)
     starts = (first * (last / first) ** (np.arange(16) / 15)).astype(int)
-    octave, below = sums[2 * starts - 1] - sums[starts - 1], sums[starts - 1] - sums[starts // 2 - 1]
-    noise = stretch.noise / len(stretch.coefficients) * np.sqrt(starts)
-    return bool((octave < 1.5 * np.maximum(below, 0) + 6 * noise).all())
+    octave, below = sums[2 * starts] - sums[starts], np.maximum(sums[starts], 0)
+    return bool((octave < (3 + 20 / starts) * below + 15 * noise * starts**2.5).all())
 
 
 def _lasting_movement(stretch: Stretch) -> Array:

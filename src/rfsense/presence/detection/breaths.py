@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from scipy import special
 
 from rfsense.core.types import Array
@@ -63,7 +62,7 @@ def find_pauses(waveform: Waveform, period_s: float) -> list[tuple[float, float]
     seen = np.sort(movement[waveform.usable])
     # A usual breath is the depth that was reached for three breaths or more, and half the time they went on.
     deep = seen[-min(3 * period, len(seen))]
-    usual = float(np.median(seen[seen >= _PAUSE_SHARE * deep]))
+    usual = float(seen[(seen.searchsorted(_PAUSE_SHARE * deep) + len(seen)) // 2])
     if usual < 10 * noise:
         return None
     limit = max(_PAUSE_SHARE * usual, 0.1 * noise) + 3 * noise
@@ -89,10 +88,13 @@ def find_pauses(waveform: Waveform, period_s: float) -> list[tuple[float, float]
 def _unrest(values: Array, length: int) -> Array:
     """The variance about a straight line in the `length` samples around each, summed over the components."""
     length = min(length, len(values))
-    windows = sliding_window_view(values, length, axis=0)
-    ramp = np.arange(length) - (length - 1) / 2
-    variance = (windows.var(axis=-1) - (windows @ ramp) ** 2 / (length * (ramp @ ramp))).sum(axis=1)
-    return np.asarray(variance[np.clip(np.arange(len(values)) - length // 2, 0, len(variance) - 1)])
+    steps = np.arange(len(values))[:, None]
+    sums = np.zeros((3, len(values) + 1, values.shape[1]))
+    np.cumsum([values, values * values, values * steps], axis=1, out=sums[:, 1:])
+    mean, square, moment = (sums[:, length:] - sums[:, :-length]) / length
+    slope = moment - mean * (steps[: len(mean)] + (length - 1) / 2)
+    variance = np.maximum((square - mean * mean - slope * slope * 12 / (length**2 - 1)).sum(axis=1), 0)
+    return np.asarray(variance[np.minimum(np.maximum(steps[:, 0] - length // 2, 0), len(variance) - 1)])
 
 
 def _goes_on(values: Array, period: int) -> bool:
@@ -110,8 +112,10 @@ def _goes_on(values: Array, period: int) -> bool:
 def _breath_lengths(values: Array, breathing: Array, period_s: float) -> Array:
     """The seconds from each crest to the next, where they are about a period apart and nothing came between."""
     reach = max(round(0.35 * period_s * WAVEFORM_HZ), 1)
-    highest = sliding_window_view(np.pad(values, reach, "edge"), 2 * reach + 1).max(axis=1)
-    crests = np.flatnonzero(((values == highest) & (values > 0) & breathing)[reach:-reach]) + reach
+    is_top = (values[1:-1] >= values[:-2]) & (values[1:-1] > np.maximum(values[2:], 0)) & breathing[1:-1]
+    crests = is_top.nonzero()[0] + 1
+    crests = crests[(crests >= reach) & (crests < len(values) - reach)]
+    crests = crests[values[crests + np.arange(-reach, reach + 1)[:, None]].max(axis=0) <= values[crests]]
     before, at, after = values[crests - 1], values[crests], values[crests + 1]
     times = (crests + (after - before) / np.maximum(4 * at - 2 * before - 2 * after, 1e-300)) / WAVEFORM_HZ
     lengths, unbroken = np.diff(times), np.diff(np.cumsum(~breathing)[crests]) == 0

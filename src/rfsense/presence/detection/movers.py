@@ -77,6 +77,8 @@ def find_churning(
     active = loud & is_sure & (power > least)
     if not has_range and active.any():
         active &= _is_busy(activity, cells.moving)
+        if not any(run.stop - run.start >= fewest for run in runs(active.any(axis=1))):
+            return None
     strength = (power * active).sum(axis=0)
     doubtful = None
     for _ in range(_MOST_PLACES):
@@ -121,7 +123,11 @@ def find_churning(
             # A channel's shape also jumps from packet to packet, with the receiver's timing and the sender's mode.
             p_value = 1.0
         elif noise is None and not _is_echo(
-            series[frames], cells.moving[frames], cell, is_brief or height > _OVER_NOISE / 2 * floor[cell]
+            series[frames],
+            cells.moving[frames],
+            cell,
+            activity.noise,
+            is_brief or height > _OVER_NOISE / 2 * floor[cell],
         ):
             p_value = max(p_value, min(_chance_of_white(series) * count, 1))
         found = Mover(windows, places, height, p_value, mover)
@@ -158,7 +164,7 @@ def _loud(activity: Activity, cells: Cells, noise: Array | None, has_range: bool
     return floor, power > (_OVER_NOISE / 5 if power.shape[1] == 1 else _OVER_NEIGHBOURS) * floor
 
 
-def _is_echo(series: Array, moving: Array, cell: int, stands_out: bool) -> bool:
+def _is_echo(series: Array, moving: Array, cell: int, noise: float, stands_out: bool) -> bool:
     """Whether a history that may be white is an echo's all the same.
 
     It is if it keeps to a circle, or if it `stands_out` of the noise and turns freely, in step with the next cell.
@@ -168,7 +174,9 @@ def _is_echo(series: Array, moving: Array, cell: int, stands_out: bool) -> bool:
     if is_on_circle(series):
         return True
     beside = moving[:, [at for at in (cell - 1, cell + 1) if 0 <= at < moving.shape[1]]]
-    in_step = squared(series.conj() @ beside) > 0.4 * energy * squared(beside).sum(axis=0)
+    in_step = squared(series.conj() @ beside) > energy * np.maximum(
+        0.4 * squared(beside).sum(axis=0), noise * len(series)
+    )
     return bool(stands_out and in_step.any())
 
 
@@ -205,7 +213,7 @@ def repeats(series: Array, within: slice, noise: float = 0.0) -> bool:
     """
     steps = np.diff(series)
     lags = min(within.stop, len(steps) // 2)
-    correlation = fft.ifft(squared(fft.fft(steps, fft.next_fast_len(len(steps) + lags))))[:lags].real
+    correlation = np.fft.ifft(squared(np.fft.fft(steps, fft.next_fast_len(len(steps) + lags))))[:lags].real
     energy = max(correlation[0] - 2 * noise * len(steps), correlation[0] / 3)
     correlation /= energy * (1 - np.arange(lags) / len(steps)) + 1e-30
     return bool(

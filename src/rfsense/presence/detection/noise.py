@@ -128,7 +128,7 @@ class SlowNoise:
             # Without other echoes, only a random walk is known to be drift. It shows below and above the band too.
             part, slower = self._part((0.15, 0.5)), slice(1, scene.spectrum.index(0.15))
             power, floor = scene.spectrum.power, scene.spectrum.floor
-            above = self._hz[self._above] @ self._faster / len(self._faster)
+            above = self._faster[1]
             below = self._hz[slower] ** 2 @ power[slower] / max(slower.stop - 1, 1)
             walk = np.minimum(3 * above, 5 * below) * (self._hz[part] ** -2).mean()
             return bool(
@@ -181,7 +181,7 @@ class SlowNoise:
         # What stirred nearly every cell is no person, even where it could be cancelled.
         seen = hz @ (self._power[band] + self.scene.removed[band]) / len(hz)
         stirred = np.sort(seen)[len(seen) // 4] * (len(seen) >= 8)
-        own = self._faster.mean(axis=0)
+        own = self._faster[0]
         if self.is_quiet:
             # There is no flicker but what a cell shows of it above the breathing rates.
             flicker = 2 * np.maximum(
@@ -200,7 +200,7 @@ class SlowNoise:
         """Each cell's drift in a band. `everywhere` is the power by which even the calmer cells are stirred."""
         spectrum, power, echoes = self.scene.spectrum, self._power[band], self.scene.echoes
         echo = nearby_maximum(spectrum.profile)
-        walk = self._hz[self._above] @ self._faster / len(self._faster) * (self._hz[band] ** -2).sum()
+        walk = self._faster[1] * (self._hz[band] ** -2).sum()
         if not echoes:
             return np.asarray(np.minimum(walk, DRIFT_SHARE * echo))
         over_floor = (power.sum(axis=0) - len(power) * spectrum.floor).tolist()
@@ -219,18 +219,26 @@ class SlowNoise:
 
     @cached_property
     def _power(self) -> Array:
-        """The power of each coefficient, without the shared history and a straight line through the rest."""
-        coefficients = self.scene.spectrum.coefficients.copy()
+        """The power of each slow coefficient, without the shared history and a straight line through the rest."""
+        coefficients = self.scene.spectrum.coefficients[
+            : max(self._above.start, self.scene.spectrum.index(HIGHEST_HZ)) + 1
+        ].copy()
         if self.shared is not None:
-            coefficients[1 : 1 + len(self.shared)] -= self.shared
+            coefficients[1 : 1 + len(self.shared)] -= self.shared[: len(coefficients) - 1]
         ramp = _ramp(len(coefficients))
         return squared(coefficients - ramp[:, None] * (ramp @ coefficients))
 
     @cached_property
     def _faster(self) -> Array:
-        """Power times frequency above the breathing rates, clipped to keep a weak machine out."""
-        level = self._hz[self._above, None] * self._power[self._above]
-        return np.asarray(np.minimum(level, 12 * middle(level)))
+        """Each cell's mean power times frequency, and times its square, above the breathing rates.
+
+        The powers are clipped to keep a weak machine out.
+        """
+        level = self._hz[self._above, None].astype(np.float32) * self.scene.spectrum.power[self._above]
+        weights = self._hz[self._above] ** np.array([[0], [1]]) / len(level)
+        return np.asarray(
+            weights.astype(np.float32) @ np.minimum(level, 12 * middle(level[:: len(level) // 48 + 1]))
+        )
 
 
 def fit_noise(scene: Steadied, shaking: Array, fixed: bool, has_range: bool) -> SlowNoise:

@@ -54,7 +54,7 @@ def describe_mover(stretch: Stretch, mover: Mover) -> Finding:
     if (stays or not stretch.front_end.has_range) and stretch.duration_s >= SHORTEST_STAY_S:
         movement = stretch.activity.power.mean(axis=0)
         rhythm = stretch.rhythm(stretch.body(cell, movement))
-        if rhythm is not None and rhythm.is_countable:
+        if rhythm is not None and rhythm.is_clear:
             return replace(describe(stretch, cell, movement, mover.p_value, rhythm), power=mover.power)
     return Finding(cell, cell, mover.p_value, mover.power, "motion", mover=mover)
 
@@ -178,7 +178,7 @@ def _trace(waveform: Waveform, hz: float) -> Array:
     """The times and values of the samples at which the person was in view, with breaths pointing up."""
     values = waveform.filtered(0.15 * hz, waveform.top_hz)[:, 0]
     times = (np.arange(len(values)) + 0.5) / WAVEFORM_HZ
-    return np.array([times, values if (values**3).sum() > 0 else -values])[:, waveform.usable]
+    return np.array([times, values if (values * values) @ values > 0 else -values])[:, waveform.usable]
 
 
 def _place(profile: Array, cell: int) -> float:

@@ -10,6 +10,7 @@ ends abruptly among the breathing rates.
 
 import math
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import numpy as np
 from scipy import fft
@@ -18,6 +19,7 @@ from rfsense.core.types import Array
 from rfsense.presence.detection.spectrum import FASTEST_HZ, HIGHEST_HZ, LOWEST_HZ
 from rfsense.presence.detection.waveform import WAVEFORM_HZ, Waveform
 from rfsense.presence.sensors.steadiness import is_steady
+from rfsense.signals.series import squared
 
 _OVERSAMPLING = 4
 _LONGEST_BEAT_S = 1.45
@@ -109,10 +111,17 @@ def _fundamental(rhythm: Rhythm) -> Rhythm:
 
 def running_mean(values: Array, length: int) -> Array:
     """The mean of the `length` samples around each, or of as many as there are at the ends."""
-    sums = np.concatenate([[0], np.cumsum(values)])
-    first = np.maximum(np.arange(len(values)) - length // 2, 0)
-    last = np.minimum(np.arange(len(values)) + (length + 1) // 2, len(values))
+    sums = np.zeros(len(values) + 1)
+    np.cumsum(values, out=sums[1:])
+    first, last = _spans(len(values), length)
     return np.asarray((sums[last] - sums[first]) / (last - first))
+
+
+@lru_cache(maxsize=16)
+def _spans(count: int, length: int) -> tuple[Array, Array]:
+    return np.maximum(np.arange(count) - length // 2, 0), np.minimum(
+        np.arange(count) + (length + 1) // 2, count
+    )
 
 
 def _statistic(correlation: float, cycles: float) -> float:
@@ -175,8 +184,8 @@ def _rhythm_of(waveform: Waveform) -> Rhythm | None:
 def _autocorrelation(values: Array, lags: int) -> Array:
     """The correlation of the overlapping parts, at `_OVERSAMPLING` steps to each of the first `lags` samples."""
     length = fft.next_fast_len(len(values) + lags, real=True)
-    power = (np.abs(fft.rfft(values, length, axis=0)) ** 2).sum(axis=1)
-    products = fft.irfft(power, _OVERSAMPLING * length)[: _OVERSAMPLING * lags] * _OVERSAMPLING
+    power = squared(np.fft.rfft(values.T, length)).sum(axis=0)
+    products = np.fft.irfft(power, _OVERSAMPLING * length)[: _OVERSAMPLING * lags] * _OVERSAMPLING
     energy = np.concatenate([[0], np.cumsum((values**2).sum(axis=1))])
     overlap = np.sqrt(energy[: -lags - 2 : -1] * (energy[-1] - energy[: lags + 1])) + 1e-300
     return np.asarray(

@@ -150,10 +150,11 @@ def _histories(spectrum: Spectrum, echo: Echo) -> list[Array]:
     # Changes of shape carry no still part that would predict them, so they get more room than the gain.
     scales = np.where(np.arange(len(histories)) <= spectrum.is_complex, 1, 5) / np.sqrt(squared(gain).sum())
     kept = []
+    floor, mean_of_nine = spectrum.floor[echo.cells].mean(), np.full(9, 1 / 9)
     for history, scale in zip(histories, scales, strict=True):
         history[0] = 0
-        power = squared(history) / spectrum.floor[echo.cells].mean()
-        local = np.convolve(np.minimum(power, 12), np.ones(9) / 9, "same")
+        power = squared(history) / floor
+        local = np.convolve(np.minimum(power, 12), mean_of_nine, "same")
         if (sure := (power > 24) | (local > 5)).any():
             # Noise that is kept in patches would be copied into other cells as lines, so only runs that
             # hold certain motion are kept.
@@ -207,7 +208,7 @@ def _regress(scene: Steadied, references: list[Echo]) -> Steadied:
     prior = _MISMATCH * np.outer(strengths**2, nearby_maximum(spectrum.profile))
     kept = np.zeros_like(weights)
     for _ in range(4):
-        noise = squared(left - basis[slow] @ kept).mean(axis=0) + 1e-3 * spectrum.floor
+        noise = squared(left - basis[slow] @ kept).sum(axis=0) / len(left) + 1e-3 * spectrum.floor
         kept = (weights * prior / (prior + noise)).astype(left.dtype)
     explained = np.column_stack([gain, basis]) @ np.vstack([shares, kept])
     return replace(

@@ -24,6 +24,7 @@ from rfsense.presence.detection.waveform import Waveform, circle_centre, read_wa
 from rfsense.presence.sensors.cells import Cells
 from rfsense.presence.sensors.front_ends import FrontEnd
 from rfsense.presence.sensors.hum import sharing
+from rfsense.presence.sensors.steadiness import is_steady
 from rfsense.signals.series import runs, squared
 
 #: Breaths are counted in a stay of this length or more.
@@ -211,17 +212,18 @@ class Stretch:
         least = max(0.1 * activity.variance[cell] * (self.walker is None), 1.5 * self.noise)
         return typical_spread(series) < least and not is_on_circle(series)
 
-    def is_everywhere(self, cell: int) -> bool:
-        """Whether most cells have a cell's history, each unlike its neighbour, as no pulse can leave it."""
-        slow = self.coefficients[1 : self.breathing_band().stop]
-        shares = slow[:, cell].conj() @ slow / np.linalg.norm(slow[:, cell])
-        power = squared(shares)
-        if not self.front_end.has_range or abs(np.vdot(shares[1:], shares[:-1])) > 0.4 * power.sum():
+    def is_everywhere(self, cell: int, hz: float | None) -> bool:
+        """Whether most cells have a cell's history, and it is too steady at `hz` or too rough in range for an echo."""
+        if not self.front_end.has_range:
             return False
-        is_carried = power > 0.3 * squared(slow).sum(axis=0)
-        return bool(
-            sharing(power * is_carried, np.full(len(power), self.noise / len(self.coefficients)), 1000)
-        )
+        rows = slice(1, self.breathing_band().stop)
+        history = self.coefficients[rows, cell]
+        shares = history.conj() @ self.coefficients[rows] / np.linalg.norm(history)
+        power, noise = squared(shares), np.full(len(shares), self.noise / len(self.coefficients))
+        if not sharing(power * (power > 0.3 * self.power[rows].sum(axis=0)), noise, 1000):
+            return False
+        is_rough = abs(np.vdot(shares[1:], shares[:-1])) < 0.4 * power.sum()
+        return bool(is_rough or (hz and is_steady(self.cells.moving[:, cell], self.frame_rate, hz)))
 
     def breathing_band(self) -> slice:
         """The coefficients of the breathing rates."""

@@ -42,7 +42,7 @@ class Waveform:
     slow_share: float
     limit_hz: float = TOP_HZ
 
-    @property
+    @cached_property
     def hz(self) -> Array:
         """The frequency of each coefficient."""
         return np.arange(len(self.coefficients)) / (2 * self.duration_s)
@@ -56,8 +56,8 @@ class Waveform:
 
     def filtered(self, low_hz: float, high_hz: float, order: int = 2) -> Array:
         """The samples, as (samples, components), with soft edges at two frequencies. `low_hz` may be 0."""
-        hz = self.hz
-        gain = hz**order / (np.hypot(hz**order, low_hz**order) + 1e-30) / (1 + (hz / high_hz) ** 8)
+        rising, falling = self.hz**order, np.square(np.square(np.square(self.hz / high_hz)))
+        gain = rising / ((np.sqrt(rising * rising + low_hz ** (2 * order)) + 1e-30) * (1 + falling))
         return to_series(self.coefficients * gain[:, None])
 
 
@@ -146,16 +146,16 @@ def circle_centre(series: Array) -> complex:
 def _white_level(power: Array) -> float:
     """The noise in one coefficient: the level of the quietest eighth of the spectrum."""
     size = min(len(power) // 8, 128)
-    starts = np.linspace(0, len(power) - size, 8).astype(int)
+    starts = np.arange(8) * (len(power) - size) // 7
     levels = middle(power[starts + np.arange(size)[:, None]].mean(axis=2))
     return float(1.5 * levels.min() + 1e-12 * power[1:].max() + 1e-30)
 
 
 def _components(series: Array, good: Array, noise: float) -> tuple[Array, complex | None]:
     """The principal components that stand over the noise, strongest first, and the first one's still part."""
-    mean = series[good].mean(axis=0)
+    mean = good @ series / np.count_nonzero(good)
     centred = (series - mean).astype(np.result_type(series, float))
-    seen = centred[good]
+    seen = centred if good.all() else centred[good]
     powers, directions = np.linalg.eigh(seen.conj().T @ seen / len(seen))
     count = min(max(int((powers > max(3 * noise, 1e-6 * powers[-1])).sum()), 1), _MOST_COMPONENTS)
     directions = directions[:, ::-1][:, :count]

@@ -117,6 +117,7 @@ def _sifted(
     """The evidence that is significant and a person's, and the doubt that the rest leaves."""
     scene, doubt = noise.scene, None
     kept: list[Evidence] = []
+    hums = [hum_hz] if hum_hz else []
     for item in sorted(evidence, key=lambda item: item.p_value):
         if (p_value := item.p_value) > pfa:
             is_near_miss = item.is_suspect and (p_value < _NEAR_MISS or noise.is_quiet or not noise.has_range)
@@ -125,7 +126,10 @@ def _sifted(
             kept.append(item)
         elif _may_be_machine(item, scene.spectrum):
             doubt = doubt or (_TOO_FAST if p_value < _DOUBT else None)
-        elif hum_hz and abs(item.hz - hum_hz) < 1.2 / scene.spectrum.duration_s:
+        elif any(
+            abs(item.hz - hz) < max(1.2 / scene.spectrum.duration_s, (item.high_hz - item.low_hz) / 2)
+            for hz in hums
+        ):
             doubt = doubt or (_UNEVEN_HUM if p_value < _DOUBT else None)
         elif (
             # What stands out of a band that holds a person is theirs too, or someone else's.
@@ -135,8 +139,9 @@ def _sifted(
             or not (shared := _sharing(item, scene.spectrum))
         ):
             kept.append(item)
-        elif shared == "clear" and p_value < _DOUBT:
-            doubt = doubt or _UNEVEN_HUM
+        else:
+            hums.append(item.hz)
+            doubt = doubt or (_UNEVEN_HUM if shared == "clear" and p_value < _DOUBT else None)
     return kept, doubt
 
 

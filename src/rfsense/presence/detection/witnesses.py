@@ -73,7 +73,7 @@ def find_turning(spectrum: Spectrum) -> list[Evidence]:
     if (
         angle[band] @ angle[band] < _LEAST_TURN**2
         or np.abs(np.diff(path)).sum() < _FEWEST_PASSES * np.ptp(path)
-        or radius.std() > 0.3 * radius.mean()
+        or radius.std() > 0.18 * radius.mean()
         or np.mean(np.abs(path - (path.max() + path.min()) / 2) < np.ptp(path) / 4) < 0.1
         or abs(centre) < 0.5 * radius.mean()
     ):

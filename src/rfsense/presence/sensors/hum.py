@@ -5,20 +5,21 @@ from dataclasses import replace
 from typing import Literal
 
 import numpy as np
-from scipy import fft
 
 from rfsense.core.types import Array
 from rfsense.presence.sensors.cells import Cells
 from rfsense.presence.sensors.steadiness import is_steady
-from rfsense.signals.series import squared
+from rfsense.signals.series import runs, squared
 
 Sharing = Literal["faint", "clear"]
 
 _FEWEST_BINS, _MOST_LINES = 8, 3
 #: A line is sought in no more bins than this.
-_MOST_BINS = 64
+_MOST_BINS = 32
 #: Fewer bins than this may all lie within one echo.
 _FEWEST_FOR_UNEVEN = 20
+#: Fewer breaths than this can be as steady as hum.
+_FEWEST_CYCLES = 3.5
 #: Hum is sought from this frequency up to half of `_STEPS_A_SECOND`, which spans the breathing rates.
 _LOWEST_HZ, _STEPS_A_SECOND = 0.07, 3
 
@@ -45,7 +46,10 @@ def without_hum(cells: Cells, frame_rate: float) -> Cells:
         shares = history.conj() @ slow / energy
         blur = np.sqrt(np.maximum(power / energy - squared(shares), 0) / len(slow))
         if not _is_level(shares, blur, quiet):
-            if not (sharing(squared(shares), blur**2, 1000) and is_steady(history, frame_rate / group, hz)):
+            is_timed = hz * frames / frame_rate >= _FEWEST_CYCLES and is_steady(
+                history, frame_rate / group, hz
+            )
+            if not (is_timed and sharing(squared(shares), blur**2, 1000)):
                 break
             cells = replace(cells, hum_is_uneven=True)
         # In a bin that holds something else, the share is known better from the others, if they agree.
@@ -60,19 +64,21 @@ def without_hum(cells: Cells, frame_rate: float) -> Cells:
 def sharing(power: Array, noise: Array, most: float = 40) -> Sharing | None:
     """How clearly most bins carry a history that has this `power` in each; None if an echo may have brought it.
 
-    An echo's is in a few bins, or more than `most` times the typical bin's. With its multipath it may reach most of
+    An echo's has one crest, or is more than `most` times the typical bin's. With its multipath it may reach most of
     them, but none before it, and it fades with range.
     """
     count = len(power)
     if count < _FEWEST_FOR_UNEVEN or np.count_nonzero(power > 2 * noise) < 0.45 * count:
         return None
-    (typical, highest), edge = np.sort(power)[[count // 2, -1]].tolist(), max(count // 16, 2)
+    (typical, highest), edge = np.sort(power)[[count // 2, -1]].tolist(), max(count // 16, 3)
     if highest > most * typical:
         return None
     # Bins count as free of the history only where noise could not hide it.
     front, back = (np.maximum(power, noise)[part].mean() for part in (slice(edge), slice(-2 * edge, None)))
-    crest = np.convolve(power, np.full(edge, 1 / edge), "valid").max()
-    if back < typical / 15 or (front < min(crest / 50, typical / 10) and back < crest / 2):
+    smooth = np.convolve(power, np.full(edge, 1 / edge), "valid")
+    crest = smooth.max()
+    is_one_echo = max(front, smooth[-1]) < crest / 4 and len(runs(smooth > crest / 4)) == 1
+    if is_one_echo or back < typical / 15 or (front < min(crest / 50, typical / 10) and back < crest / 2):
         return None
     return "faint" if highest < 25 * np.median(noise) else "clear"
 
@@ -81,7 +87,7 @@ def _common_line(slow: Array, rate: float) -> tuple[float, Array] | None:
     """The frequency of a line that stands over its flanks in these bins together, and the weights that gather it."""
     some = slow[:, :: math.ceil(slow.shape[1] / _MOST_BINS)]
     steps, bins = some.shape
-    level = squared(fft.fft(some.T, 2 * steps)).sum(axis=0) / bins
+    level = squared(np.fft.fft(some.T, 2 * steps)).sum(axis=0) / bins
     folded = np.maximum(level[: steps + 1], level[-np.arange(steps + 1)])
     around = np.concatenate([folded[8:0:-1], folded, folded[-2:-10:-1]])
     flank = np.convolve(around, np.full(5, 0.2), "valid")

@@ -9,27 +9,23 @@ import numpy as np
 
 from rfsense.learning.metrics import Confusion, confusion
 from rfsense.presence.detection.pipeline import detect
-from rfsense.presence.methods import DEFAULT_METHOD, METHODS, SENSORS
+from rfsense.presence.methods import DEFAULT_METHOD, METHODS
 from rfsense.presence.paper.dataset import Labelled
 from rfsense.presence.result import CLASSES
-from rfsense.presence.simulation import Flaws, simulate
 from rfsense.recordings.opening import as_recording
 from rfsense.report.learning import draw_confusion
 from rfsense.report.page import new_figure
-from rfsense.signals.noise import complex_noise
 from rfsense.stats.montecarlo.engine import Runner
 from rfsense.studies.estimates import rate_columns, ratio_columns
 from rfsense.studies.findings import Claim, Experiment, Row
+from rfsense.studies.papers.presence.empty_scenes import MOVING, SCENES, WHITE, Draw
 
 #: The paper's, for files that state none.
 _FRAME_RATE = 1 / 0.014
 _PFA, _SMALL_PFA = 0.05, 1e-3
 #: Empty scenes: for each kind, their lengths in seconds and how many of each.
 _LENGTHS = {7: 4000, 30: 2000, 120: 400, 600: 200}
-_WHITE, _MOVING, _HUM = "white noise", "drift, gain wander and hand shake", "hum"
-_EMPTY_SCENES = {_WHITE: _LENGTHS, _MOVING: _LENGTHS} | {
-    scene: {30: 2000} for scene in (_HUM, "cw", "fmcw", "csi")
-}
+_EMPTY_SCENES = {scene: _LENGTHS if scene in (WHITE, MOVING) else {30: 2000} for scene in SCENES}
 
 
 def part_of(item: Labelled) -> str:
@@ -104,7 +100,7 @@ def in_empty_scenes(runner: Runner) -> Experiment:
     text = (
         f"The paper sets no false-alarm rate. Here the default judges simulated empty scenes at {_PFA}. "
         "Drift is up to 1 mm, gain wander up to 5% and shake up to 5 mm, drawn anew for each scene. "
-        "Hum is from -25 to 15 dB in every bin. The last two columns count the scenes with a p-value under 0.001, "
+        "Hum is from -25 to 15 dB. Smooth drift reaches 0.03 to 0.6 Hz. The last two columns count the scenes with a p-value under 0.001, "
         "and those in which someone seemed to move."
     )
     return Experiment("False alarms of the default", text, {"empty-scenes": rows})
@@ -117,21 +113,9 @@ def _statuses(rng: np.random.Generator, path: Path) -> dict[str, Any]:
 
 
 def _empty_scenes(scene: str, duration_s: int, rng: np.random.Generator, count: int) -> dict[str, Any]:
-    frame_rate = 20 if duration_s <= 30 else 8
-    sensor = scene if scene in SENSORS else "pulsed"
-    results = []
-    for baseband in (np.arange(count) % 2).astype(bool).tolist():
-        if scene == _WHITE:
-            noise = complex_noise(rng, (duration_s * frame_rate, 64), dtype=np.complex64)
-            frames = noise if baseband else noise.real
-        else:
-            flaws = Flaws(*(rng.random(3) * [1, 0.05, 5])) if scene == _MOVING else Flaws()
-            settings: dict[str, Any] = {"flaws": flaws, "baseband": baseband, "sensor": sensor, "seed": rng}
-            frames = simulate([], duration_s=duration_s, frame_rate=frame_rate, **settings).samples
-        if scene == _HUM:
-            turns = rng.uniform(0.15, 1.1) * np.arange(len(frames))[:, None] / frame_rate + rng.random()
-            frames = frames + 2**0.5 * 10 ** rng.uniform(-1.25, 0.75) * np.sin(2 * np.pi * turns)
-        results.append(detect(frames, frame_rate, pfa=_PFA, sensor=sensor))
+    frame_rate, (sensor, frames_of) = 20 if duration_s <= 30 else 8, SCENES[scene]
+    draws = (Draw(rng, duration_s, frame_rate, bool(number % 2)) for number in range(count))
+    results = [detect(frames_of(draw), frame_rate, pfa=_PFA, sensor=sensor) for draw in draws]
     return {
         "status": np.array([str(result.status) for result in results]),
         "p_value": np.array(
