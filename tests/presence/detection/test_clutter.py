@@ -64,3 +64,11 @@ def test_violent_movement_in_one_place_is_never_not_detected(rng):
     frames[:, 22:29] += 60 * complex_noise(rng, (FRAMES, 1))
     result = detect(frames + complex_noise(rng, frames.shape), RATE)
     assert [found.evidence for found in result.detections] == ["motion"]
+
+
+def test_a_lone_wall_that_sways_at_breathing_rates_is_no_person(rng):
+    for _ in range(30):
+        spectrum = complex_noise(rng, (FRAMES + 1,)) * (np.fft.rfftfreq(2 * FRAMES, 1 / RATE) < 0.2)
+        sway = np.fft.irfft(spectrum)[:FRAMES, None]
+        frames = echo(300, 1, 0) + echo(60, 16, 2 * sway / sway.std())
+        assert not detect(frames + complex_noise(rng, frames.shape), RATE).present

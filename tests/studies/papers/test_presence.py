@@ -9,7 +9,7 @@ from rfsense.studies.papers.presence import detectors
 
 @pytest.mark.slow
 def test_every_split_is_scored_and_the_papers_sums_are_checked(tmp_path, rng, monkeypatch):
-    monkeypatch.setattr(detectors, "_EMPTY_SCENES", {"hum": {7: 200}, "csi": {7: 200}})
+    monkeypatch.setattr(detectors, "_EMPTY_SCENES", {scene: {7: 200} for scene in detectors.SCENES})
     for number in range(4):
         frames = rng.standard_normal((400, 12))
         frames[:, 5:7] += number % 2 * 20 * np.sin(np.arange(400)[:, None] / 20 + [0, np.pi / 2])

@@ -82,7 +82,9 @@ class SlowNoise:
         if not self.has_range:
             return np.full(len(cells), np.inf)
         flicker, drift = self._usual
-        return np.asarray(self._white[cells] + flicker[cells] / hz + drift[cells] / np.maximum(widths, 4))
+        bound = self._white[cells] + flicker[cells] / hz + drift[cells] / np.maximum(widths, 4)
+        # A radar in the hand can move an echo by any amount.
+        return np.where(self.scene.suspect[cells], np.inf, bound)
 
     def find_movement(self, searched: Array) -> list[Evidence]:
         """H0: a cell moves no more than the model allows. H1: it does, with or without a rhythm."""

@@ -32,6 +32,8 @@ _LINE, _OFFSETS = 4, np.arange(-1.25, 1.3, 0.125) + 1e-4
 _BELOW, _ABOVE = np.array([0.06, 0.13, 0.27, 0.5, 0.75, 1]), np.array([1, 1.3, 1.8, 2.8, 5, 12, 1e4])
 #: Real spectra are not so smooth that more coefficients than this in one group or band would tell more.
 _MOST_COUNTED, _FALLING_COUNTED = 64, 4
+#: The log odds against a spectrum for each group whose level is free in it.
+_FREE_COST = 1.7
 #: How likely a cell's noise is to be white, beforehand: where most cells' is, and where they drift.
 _WHITE, _DRIFTING = 0.98, 0.05
 #: A spectrum that exceeds the scene's bound by some factor is less likely by this power of that factor. The bound is
@@ -75,7 +77,7 @@ def find_peaks(noise: SlowNoise, searched: Array, pooled: Array, pfa: float) -> 
         sums = spectrum.holding(_pooled(coefficients, centres))
         coefficients, floor = np.hstack([coefficients, sums.coefficients]), np.append(floor, sums.floor)
     tests = np.count_nonzero(searched), len(centres)
-    if not tests[0] or (peaks := _screen(coefficients, floor, spectrum, pfa / sum(tests))) is None:
+    if not tests[0] or (peaks := _screen(coefficients, floor, spectrum, pfa / (tests[0] + tests[1]))) is None:
         return []
     is_sum, per_hz, places = peaks.cell >= count, 2 * spectrum.duration_s, peaks.cell.copy()
     for at in np.flatnonzero(is_sum).tolist():
@@ -116,7 +118,8 @@ def find_peaks(noise: SlowNoise, searched: Array, pooled: Array, pfa: float) -> 
 def _pooled(coefficients: Array, centres: Array) -> Array:
     """Weighted sums of the cells around some `centres`."""
     by_cell = np.ascontiguousarray(coefficients.T)
-    return real_product(_POOLING[None], by_cell[centres + np.arange(-_REACH, _REACH + 1)[:, None]])[0].T
+    neighbours = by_cell[centres + np.arange(-_REACH, _REACH + 1)[:, None]]
+    return np.asarray(real_product(_POOLING[None], neighbours)[0].T)
 
 
 def _line_range(duration_s: float, count: int) -> tuple[float, float]:
@@ -266,10 +269,27 @@ def _log_p(
     log_weight[:, 0] += math.log(white / (1 - white))
     log_weight -= (counted / 2).astype(np.float32) @ logs
     log_tail = _log_beta_tail(rest * level, a, b)
-    excess = np.maximum(np.log(level) - np.log(np.maximum(bound, 1), dtype=np.float32)[:, None], 0) * softness
+    free_weight, free_tail, free_level = _free_spectrum(groups, counted, terms, means / floor[:, None])
+    log_weight, log_tail = np.column_stack([log_weight, free_weight]), np.column_stack([log_tail, free_tail])
+    log_level = np.column_stack([np.broadcast_to(np.log(level), rest.shape), np.log(free_level)])
+    excess = np.maximum(log_level - np.log(np.maximum(bound, 1), dtype=np.float32)[:, None], 0) * softness
     weights = np.array([log_weight - firmness * excess, log_weight])
     bounded, unbounded = _log_sum(weights + log_tail) - _log_sum(weights)
     return bounded, unbounded, log_tail[:, 0]
+
+
+def _free_spectrum(groups: Array, counted: Array, terms: Array, levels: Array) -> Array:
+    """The log weight, the log tail and the level of a spectrum that is flat from just below a peak, and else free.
+
+    It takes over where the table has nothing that fits, and pays for each group that it fits.
+    """
+    total = counted.sum(axis=1)
+    fit = (counted * np.log(groups / np.maximum(counted, 1) + 1e-30)).sum(axis=1) + total * np.log(total)
+    near = slice(len(_BELOW) - 3, len(_BELOW) - 1)
+    count, energy = counted[:, near].sum(axis=1) + 1e-3, groups[:, near].sum(axis=1) + 1e-12
+    level = np.maximum((counted * levels)[:, near].sum(axis=1) / count, 1)
+    weight = -fit / 2 - _FREE_COST * (counted > 0).sum(axis=1)
+    return np.array([weight, _log_beta_tail(energy, terms / 2, count / 2), level], np.float32)
 
 
 def _log_beta_tail(rest: Array, a: Array, b: Array) -> Array:
@@ -297,7 +317,7 @@ def _noise_spectra() -> tuple[Array, Array, Array, Array, Array]:
     levels = 10 ** (np.r_[-3:30:2, 30:80:3] / 10)
     table = 1 + np.vstack([0 * u, *(np.outer(levels, shape / shape[2]) for shape in shapes)])
     odds = np.repeat(np.where(np.arange(len(shapes)) < 3, 4.0, 1), len(levels))
-    softness = np.where(np.arange(len(table)) > 2 * len(levels), 1, 0.4).astype(np.float32)
+    softness = np.where(np.arange(len(table) + 1) > 2 * len(levels), 1, 0.4).astype(np.float32)
     table = table.astype(np.float32).T
     return (
         1 / table[:-1],

@@ -15,7 +15,7 @@ Sharing = Literal["faint", "clear"]
 
 _FEWEST_BINS, _MOST_LINES = 8, 3
 #: A line is sought in no more bins than this.
-_MOST_BINS = 32
+_MOST_BINS = 64
 #: Fewer bins than this may all lie within one echo.
 _FEWEST_FOR_UNEVEN = 20
 #: Fewer breaths than this can be as steady as hum.

@@ -100,7 +100,8 @@ def in_empty_scenes(runner: Runner) -> Experiment:
     text = (
         f"The paper sets no false-alarm rate. Here the default judges simulated empty scenes at {_PFA}. "
         "Drift is up to 1 mm, gain wander up to 5% and shake up to 5 mm, drawn anew for each scene. "
-        "Hum is from -25 to 15 dB. Smooth drift reaches 0.03 to 0.6 Hz. The last two columns count the scenes with a p-value under 0.001, "
+        "Hum is from -25 to 15 dB. Smooth drift reaches 0.03 to 0.6 Hz. "
+        "The last two columns count the scenes with a p-value under 0.001, "
         "and those in which someone seemed to move."
     )
     return Experiment("False alarms of the default", text, {"empty-scenes": rows})

@@ -38,12 +38,12 @@ class Draw(NamedTuple):
         return np.asarray(values / np.sqrt(np.mean(values**2)))
 
 
-def _room(draw: Draw, sensor: str = "pulsed", flaws: Flaws = Flaws()) -> Array:
+def _room(draw: Draw, sensor: str = "pulsed", flaws: Flaws | None = None) -> Array:
     return simulate(
         [],
         duration_s=draw.duration_s,
         frame_rate=draw.frame_rate,
-        flaws=flaws,
+        flaws=flaws or Flaws(),
         baseband=draw.baseband,
         sensor=sensor,
         seed=draw.rng,
