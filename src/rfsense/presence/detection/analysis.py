@@ -90,7 +90,7 @@ def analyse(stretch: Stretch, searched: Array, pfa: float, noise: Array | None, 
         for person in findings
         if walker or not stretch.is_everywhere(person.cell, person.rate.hz if person.rate else None)
     ]
-    doubt = _EVERYWHERE if len(local) < len(findings) else doubt
+    doubt = _EVERYWHERE if any(person.rate for person in findings) and not local else doubt
     findings = _without_shifts(local, stretch.duration_s)
     findings.sort(key=lambda person: -person.power)
     return Analysis(

@@ -10,7 +10,7 @@ import numpy as np
 
 from rfsense.core.types import Array
 from rfsense.presence.detection.echoes import has_steady_size, profile_peaks
-from rfsense.presence.detection.evidence import SHARES
+from rfsense.presence.detection.evidence import NEAR_MISS, SHARES
 from rfsense.presence.detection.people import Finding, describe, is_repeat
 from rfsense.presence.detection.spectrum import middle
 from rfsense.presence.detection.steadying import UNCLEAR_MOTION
@@ -19,8 +19,6 @@ from rfsense.presence.detection.witnesses import Testimony, who_moves
 from rfsense.signals.series import squared
 
 _MOST_CANDIDATES = 8
-#: A strong echo whose rhythm has a p-value under this is never called nobody.
-_NEAR_MISS = 0.05
 _UNSURE_RHYTHM = (
     "something moves as breathing does, but too briefly or unevenly to be sure; record for longer"
 )
@@ -88,7 +86,7 @@ def find_breathers(stretch: Stretch, searched: Array, pfa: float) -> Breathers:
         p_value = rhythm.p_value(is_local=mover == "itself" or (mover != "radar" and not may_sway))
         person = replace(person, p_value=p_value * tests / SHARES["rhythm"])
         if mover == "radar" or person.p_value > pfa:
-            if searched[cell] and person.p_value < (pfa if mover == "radar" else _NEAR_MISS):
+            if searched[cell] and person.p_value < (pfa if mover == "radar" else NEAR_MISS):
                 doubt = UNCLEAR_MOTION if mover == "radar" else _UNSURE_RHYTHM
                 unsure += [person] * (mover != "radar")
             continue

@@ -6,8 +6,10 @@ from functools import cached_property
 
 #: How the false-alarm probability is shared out. The shares add up to more than one, since no scene uses them all:
 #: lines and bands do in white noise, where they overlap, and the rhythm does on a strong echo that sways.
-SHARES = {"line": 0.9, "band": 0.6, "movement": 0.05, "rhythm": 0.5, "motion": 0.1}
+SHARES = {"line": 0.9, "band": 0.5, "movement": 0.05, "rhythm": 0.5, "motion": 0.1}
 SHARES |= {"wide line": 0.15, "wide band": 0.05}
+#: What may be a person, and has a p-value under this, is never called nobody.
+NEAR_MISS = 0.05
 
 
 @dataclass(frozen=True)

@@ -61,11 +61,16 @@ class SlowNoise:
         """Whether the scene moves as one."""
         return self.shared is not None
 
-    @cached_property
+    @property
     def is_quiet(self) -> bool:
-        """Whether the recording is long enough to show that three cells in four do not stir at all."""
+        """Whether the room `seems_quiet` for long enough to be sure of it."""
+        return self.scene.spectrum.duration_s >= _SHORTEST_FOR_QUIET_S and self.seems_quiet
+
+    @cached_property
+    def seems_quiet(self) -> bool:
+        """Whether three cells in four do not stir at all."""
         spectrum = self.scene.spectrum
-        if spectrum.duration_s < _SHORTEST_FOR_QUIET_S or len(spectrum.floor) < 16:
+        if len(spectrum.floor) < 16:
             return False
         band = spectrum.band(0.05, 0.5)
         left = spectrum.power[band].mean(axis=0)

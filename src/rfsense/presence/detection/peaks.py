@@ -27,7 +27,7 @@ from rfsense.signals.series import squared
 _WIDTHS = 0.12, 0.25, 0.5, 0.85
 _ADULT_HZ = 0.14, 0.5
 #: A line is sought in this many coefficients, and then fitted to twice as many at these offsets from their middle.
-_LINE, _OFFSETS = 4, np.arange(-1.25, 1.3, 0.125) + 1e-4
+_LINE, _OFFSETS = 4, np.arange(-1.25, 2.3, 0.125) + 1e-4
 #: The rest of a cell is summed in groups with these edges, as multiples of a peak's lower and upper edge.
 _BELOW, _ABOVE = np.array([0.06, 0.13, 0.27, 0.5, 0.75, 1]), np.array([1, 1.3, 1.8, 2.8, 5, 12, 1e4])
 #: Real spectra are not so smooth that more coefficients than this in one group or band would tell more.
@@ -134,7 +134,7 @@ def _bands(duration_s: float, count: int) -> tuple[Array, Array, Array, list[sli
     Lines come first. Each width has the same share of the false alarms, and most of that goes to an adult's rates.
     """
     first, last = _line_range(duration_s, count)
-    starts = np.arange(max(int(first) - 1, 1), int(last))
+    starts = np.arange(max(int(first) - 1, 2), int(last))
     kinds = [np.array([starts, starts + _LINE]).T]
     for width in _WIDTHS:
         steps = round(3 * math.log(FASTEST_HZ / LOWEST_HZ) / width)
@@ -142,7 +142,7 @@ def _bands(duration_s: float, count: int) -> tuple[Array, Array, Array, list[sli
         edges = np.unique(
             np.rint(np.outer(centres, [1 - width / 2, 1 + width / 2]) + 0.5).astype(int), axis=0
         )
-        kinds.append(edges[(edges[:, 1] - edges[:, 0] >= 3) & (edges[:, 1] <= count)])
+        kinds.append(edges[(edges[:, 0] > 1) & (edges[:, 1] - edges[:, 0] >= 3) & (edges[:, 1] <= count)])
     ends = np.cumsum([len(kind) for kind in kinds]).tolist()
     low, high = np.vstack(kinds).T.copy()
     parts = [slice(end - len(kind), end) for end, kind in zip(ends, kinds, strict=True) if len(kind)]
@@ -235,9 +235,27 @@ def _rest(peaks: _Peaks, coefficients: Array) -> tuple[Array, Array]:
     edges = np.minimum(np.ceil(edges).astype(int), len(coefficients))
     chosen, at = coefficients[:, cells], (edges, column[:, None])
     along = (_sums(squared(chosen))[at] + (_sums(chosen * chosen)[at] * peaks.axis.conj()[:, None]).real) / 2
+    if lines := np.count_nonzero(peaks.terms == 2):
+        skirts = _skirts(_Peaks(*(field[:lines] for field in peaks)), coefficients)
+        along[:lines] -= np.take_along_axis(skirts, np.minimum(edges[:lines], skirts.shape[1] - 1), axis=1)
     is_group = np.arange(edges.shape[1] - 1) != len(_BELOW) - 1
     counts = np.diff(edges)[:, is_group]
     return counts, np.diff(along)[:, is_group] / np.maximum(counts, 1)
+
+
+def _skirts(lines: _Peaks, coefficients: Array) -> Array:
+    """The power that each line's own skirt adds to the first rows, summed up to each row.
+
+    This matters for a line of a few cycles, which has only a few rows below it to show that there is no drift.
+    """
+    rows = np.arange(min(_MOST_COUNTED, len(coefficients)) // 2 * 2)
+    values = (coefficients[: len(rows), lines.cell].T / np.sqrt(lines.axis)[:, None]).real.astype(float)
+    shapes = (rows > 0) / (rows**2 - lines.centre[:, None] ** 2)
+    near = shapes * (np.abs(rows - lines.centre[:, None]) < _LINE)
+    overlap, norm = ((near * each).reshape(len(values), -1, 2).sum(axis=1) for each in (values, shapes))
+    fitted = shapes * np.tile(overlap / (norm + 1e-300), len(rows) // 2)
+    added = fitted * (2 * values - fitted) * (lines.high[:, None] < len(rows))
+    return np.asarray(_sums(added.T).T)
 
 
 def _rises(peaks: _Peaks, counts: Array, means: Array, removed: Array) -> Array:
@@ -332,7 +350,7 @@ def _searches(peaks: _Peaks, log_p: Array, spectrum: Spectrum) -> Array:
     """How many independent tests the search of one cell over frequency and direction comes to, at these heights."""
     first, last = _line_range(spectrum.duration_s, len(spectrum.coefficients))
     # In white noise the slowest few cycles are so easily put down to drift that they raise no false alarms.
-    length = np.pi * max(last - first - (0 if spectrum.drifts else 5), 0.4 * (last - first)) / 12**0.5
+    length = np.pi * max(last - first - (0 if spectrum.drifts else 7), 0.4 * (last - first)) / 12**0.5
     height = np.maximum(-log_p, 1)
     # The Euler characteristic densities of a chi-square field with two degrees of freedom.
     along_one = np.sqrt(height / np.pi)

@@ -8,7 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from rfsense.core.types import Array
 from rfsense.presence.detection.breathers import Breathers
 from rfsense.presence.detection.echoes import nearby_maximum
-from rfsense.presence.detection.evidence import Evidence
+from rfsense.presence.detection.evidence import NEAR_MISS, Evidence
 from rfsense.presence.detection.machines import Vibration, remove_vibrations
 from rfsense.presence.detection.noise import SlowNoise, fit_noise
 from rfsense.presence.detection.peaks import find_peaks
@@ -32,8 +32,6 @@ from rfsense.signals.series import squared
 _SHORTEST_FOR_SLOW_PEAKS_S = 15
 #: What may be a person leaves a doubt at this p-value, however many false alarms the user would accept.
 _DOUBT = 1e-3
-#: Among many cells, some drift looks like a peak by chance, and only one with this p-value leaves a doubt.
-_NEAR_MISS = 0.3
 _TOO_FAST = (
     "a faint rhythm of over 75 a minute may be an infant, a heart or a machine; record nearer or for longer"
 )
@@ -120,7 +118,9 @@ def _sifted(
     hums = [hum_hz] if hum_hz else []
     for item in sorted(evidence, key=lambda item: item.p_value):
         if (p_value := item.p_value) > pfa:
-            is_near_miss = item.is_suspect and (p_value < _NEAR_MISS or noise.is_quiet or not noise.has_range)
+            is_near_miss = item.is_suspect and (
+                p_value < NEAR_MISS or noise.seems_quiet or not noise.has_range
+            )
             doubt = doubt or (_UNSURE_MOVEMENT if is_near_miss else None)
         elif item.test == "movement":
             kept.append(item)
@@ -141,7 +141,7 @@ def _sifted(
             kept.append(item)
         else:
             hums.append(item.hz)
-            doubt = doubt or (_UNEVEN_HUM if shared == "clear" and p_value < _DOUBT else None)
+            doubt = doubt or (_UNEVEN_HUM if shared == "clear" and item.is_suspect else None)
     return kept, doubt
 
 
