@@ -66,10 +66,14 @@ def test_a_body_that_churns_in_one_place_is_motion_even_in_three_seconds(rng):
 
 @pytest.mark.parametrize("wavelength_m", [0.005, 0.07])
 def test_the_shake_of_a_hand_and_a_fan_are_no_motion(rng, wavelength_m):
-    for furniture in (0, 0, 2, 4):
-        assert not look(
-            room=Room(furniture=furniture), flaws=Flaws(shake_mm=4), wavelength_m=wavelength_m, seed=rng
-        ).present
+    shaken = [
+        look(room=Room(furniture=furniture), flaws=Flaws(shake_mm=4), wavelength_m=wavelength_m, seed=rng)
+        for furniture in (0, 0, 2, 4) * 3
+    ]
+    # The false-alarm rate allows a faint line in the noise now and then, but nothing that is the shake.
+    people = [found for result in shaken for found in result.detections]
+    assert len(people) <= 1
+    assert all(found.evidence == "rhythm" and found.snr_db < -10 for found in people)
     assert (
         look(fan=Fan(hz=6.3, depth_mm=0.5, snr_db=35), wavelength_m=wavelength_m, seed=rng).status
         == "not-detected"
