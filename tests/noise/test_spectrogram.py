@@ -112,6 +112,7 @@ def test_a_level_that_swings_within_a_few_rows_is_followed(rng):
     gain = 1 + np.sin(np.pi * np.arange(600) / 11) ** 2
     noise = learnt(draw(rng, np.outer(gain, np.ones(BINS))))
     assert noise.doubt is None
+    assert np.ptp(noise.lasting_gain()[20:-20]) < 0.4
     assert np.quantile(noise.gain * noise.floor.mean() / gain, 0.02) > 0.88
 
 
@@ -144,9 +145,11 @@ def test_a_floor_that_still_holds_is_kept_and_one_that_has_fallen_is_not(rng):
     assert third.floor[128] / third.floor[0] < 1.2
 
 
-def test_the_floor_covers_a_plateau_s_skirt_though_it_comes_in_clicks(rng):
+@pytest.mark.parametrize("pauses", [0, 12])
+def test_the_floor_covers_a_plateau_s_skirt_though_it_comes_in_clicks(rng, pauses):
     outside = np.maximum(abs(FREQUENCY - 0.1) - 0.2, 1e-9)
     clicks = np.outer(np.arange(600) % 3 == 0, np.minimum(0.003 / outside**2, 300))
     levels = 1 + 500 * (outside < 1e-6) + clicks
+    levels[300 : 300 + pauses] = 1
     noise = learnt(draw(rng, levels))
     assert (noise.floor * noise.gain.mean() / levels.mean(axis=0))[outside > 0.01].min() > 0.93

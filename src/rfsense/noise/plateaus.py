@@ -114,6 +114,16 @@ def separate_carriers(
     return floor, is_passband, tuple(plateaus), doubt
 
 
+def wide_bands(is_on: Array, floor: Array) -> tuple[Plateau, ...]:
+    """The runs of bins that are on and as wide as a plateau, each with the floor at its edges."""
+    edges = np.flatnonzero(np.diff(running(is_on, 5, "median"), prepend=False, append=False)).reshape(-1, 2)
+    return tuple(
+        Plateau(first, stop, float(min(floor[first], floor[stop - 1])))
+        for first, stop in edges.tolist()
+        if stop - first > _NARROWEST * len(floor)
+    )
+
+
 def with_skirts(floor: Array, usual: Array, plateaus: tuple[Plateau, ...]) -> Array:
     """The floor, raised where the `usual` level slopes away from a plateau.
 

@@ -12,8 +12,8 @@ import numpy as np
 
 from rfsense.core.types import Array
 from rfsense.noise.gaps import between_channels, between_packets, quietest, spread_out
-from rfsense.noise.plateaus import Plateau, running, separate_carriers, with_skirts
-from rfsense.noise.tracking import ROW_TERMS, find_compression, track_gain
+from rfsense.noise.plateaus import Plateau, running, separate_carriers, wide_bands, with_skirts
+from rfsense.noise.tracking import MOST_SWING, ROW_TERMS, find_compression, track_gain
 
 #: A row is the mean of `FRAMES` half-overlapping Hann frames of `BINS` bins.
 BINS, FRAMES = 256, 8
@@ -24,6 +24,8 @@ BRIEF_BINS = 16
 _POOLED = 16
 #: How far the floor's shape may wander between one window and the next.
 _DRIFT = 0.02
+#: The skirts of a wide signal that is on for this share of the time are part of the floor.
+_NEARLY_ALWAYS = 0.95
 #: A gain that moves by less than this factor does not bend the floor.
 _LEAST_SWING = 1.3
 
@@ -78,6 +80,11 @@ class NoiseModel:
         floor, fixed, steady = self.floor * factor, self.fixed * factor, self.steady * factor
         return replace(self, floor=floor, fixed=fixed, steady=steady, plateaus=plateaus)
 
+    def lasting_gain(self) -> Array:
+        """The gain without its quick swings."""
+        is_swinging = len(self.gain) and self.gain.max() > _LEAST_SWING * self.gain.min()
+        return running(self.gain, 2 * _POOLED - 1, "median", "nearest") if is_swinging else self.gain
+
     def density(self, low: float, high: float) -> float:
         """The mean floor in a band."""
         first, last = round((low + 0.5) * BINS), round((high + 0.5) * BINS)
@@ -129,8 +136,10 @@ def learn_noise(
     if prior is None:
         gain = _gain(live, model, is_seen)[0]
     floor = model.floor * _bend(usual, model, gain.max() / gain.min())
-    if model.plateaus and len(usual) >= _POOLED:
-        floor = with_skirts(floor, np.median(_pooled(live / gain[:, None]), axis=0), model.plateaus)
+    steadied = live / gain[:, None].astype(np.float32)
+    is_on = np.count_nonzero(steadied > 4 * floor.astype(np.float32), axis=0) > _NEARLY_ALWAYS * len(live)
+    if (plateaus := model.plateaus + wide_bands(is_on, floor)) and len(live) >= _POOLED:
+        floor = with_skirts(floor, np.median(_pooled(steadied), axis=0), plateaus)
     gain = np.interp(np.arange(len(rows)), places, gain)
     return replace(model, floor=floor, fixed=model.fixed * gain.max(), gain=gain)
 
@@ -142,6 +151,8 @@ def _if_unchanged(rows: Array, prior: NoiseModel) -> NoiseModel | None:
         return None
     gain = _gain(rows, prior, np.ones(BINS, bool))[0]
     if gain[: 4 * _POOLED].max() > 2 * prior.gain[-1]:  # packets with brief gaps would look the same
+        return None
+    if gain.max() > MOST_SWING * gain.min():  # so would noise that is pressed down
         return None
     count = len(rows) // _POOLED
     weights = (1 / _POOLED / gain[: count * _POOLED]).astype(np.float32).reshape(count, 1, _POOLED)

@@ -148,7 +148,8 @@ class Listing:
             self.warn(
                 "the recording has constant stretches, probably dropped samples; nothing can be seen in them"
             )
-        rise = noise.gain[2 * _STEP_ROWS :] / noise.gain[: -2 * _STEP_ROWS]
+        gain = noise.lasting_gain()
+        rise = gain[2 * _STEP_ROWS :] / gain[: -2 * _STEP_ROWS]
         for first, stop in np.flatnonzero(np.diff(rise > _STEP, prepend=False, append=False)).reshape(-1, 2):
             start = findings.gain_start + ((first + stop) / 2 + _STEP_ROWS) * ROW_SAMPLES
             is_signal = any(
