@@ -36,7 +36,6 @@ def test_with_noise_it_maximises_the_snr_instead_of_the_power(rng):
     assert np.allclose(found.direction, response / np.linalg.norm(response))
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("direct_db", [None, 20])
 @pytest.mark.parametrize("seed", range(2))
 def test_recordings_of_random_patterns_stand_in_for_h(seed, direct_db):
@@ -66,7 +65,6 @@ def test_a_silent_phase_1_and_a_rank_one_channel_are_flagged(rng):
     assert "hardly rises above the noise" in found.warnings[0]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     "surface", [ris.Surface(bits=1), ris.Surface(bits=2), ris.Surface(states=[0.9, -0.5 + 0.3j])]
 )
@@ -81,7 +79,6 @@ def test_power_readings_alone_find_the_setting(rng, surface, direct):
     assert not found.warnings
 
 
-@pytest.mark.slow
 def test_power_readings_that_are_noise_are_flagged(rng):
     found = ris.design_from_powers(rng.choice([1, -1], (128, 16)), rng.gamma(50, size=128))
     assert "doubtful" in found.warnings[0]
@@ -177,7 +174,6 @@ def test_bad_inputs_are_named(changes, cause):
         ris.design(**{"channel": np.ones((3, 8)), "incident": np.ones(8)} | changes)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("direct", [0, 25, 100])
 def test_states_that_are_not_quite_opposite_lose_nothing_to_regression(rng, direct):
     cascade, actual = complex_noise(rng, 64), ris.Surface(states=[0.85, 0.7 * np.exp(2.6j)])

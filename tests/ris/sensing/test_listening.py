@@ -82,7 +82,6 @@ def test_the_search_picks_from_a_codebook(rng):
     assert np.array_equal(result.setting.codes, codebook[7])
 
 
-@pytest.mark.slow
 def test_tuning_from_power_alone_comes_close_to_the_optimum():
     link = ris.SimulatedLink(ris.Scenario(elements=32), 5, 0)
     found = ris.tune(link, 32, surface=ris.Surface(bits=2))

@@ -55,7 +55,6 @@ def test_every_scheme_holds_its_rate_within_a_tenth(method):
 
 @pytest.mark.parametrize("transmitter", ["line-of-sight", "rayleigh"])
 @pytest.mark.parametrize(("elements", "papers_db", "margin_db"), [(64, -7.5, 10), (512, -13, 18)])
-@pytest.mark.slow
 def test_the_default_needs_far_less_snr_than_the_paper(transmitter, elements, papers_db, margin_db):
     scenario = ris.Scenario(elements=elements, transmitter=transmitter)
     settings = {"snapshots": 16 * elements, "pfa": 0.01, "trials": 200}
