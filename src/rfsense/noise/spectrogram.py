@@ -26,6 +26,8 @@ _POOLED = 16
 _DRIFT = 0.02
 #: The skirts of a wide signal that is on for this share of the time are part of the floor.
 _NEARLY_ALWAYS = 0.95
+#: A gain that often rises by this factor from one row to the next swings quickly.
+_QUICK = 1.1
 #: A gain that moves by less than this factor does not bend the floor.
 _LEAST_SWING = 1.3
 
@@ -82,7 +84,7 @@ class NoiseModel:
 
     def lasting_gain(self) -> Array:
         """The gain without its quick swings."""
-        is_swinging = len(self.gain) and self.gain.max() > _LEAST_SWING * self.gain.min()
+        is_swinging = np.count_nonzero(self.gain[1:] > _QUICK * self.gain[:-1]) > 2
         return running(self.gain, 2 * _POOLED - 1, "median", "nearest") if is_swinging else self.gain
 
     def density(self, low: float, high: float) -> float:
@@ -162,7 +164,7 @@ def _if_unchanged(rows: Array, prior: NoiseModel) -> NoiseModel | None:
     usual = np.sort(ratios)[:, count // 2].reshape(-1, _POOLED)
     # A narrow rise is a signal, which the floor would not follow anyway. A wide one, or any fall, is news.
     moved = abs(np.sort(usual)[:, _POOLED // 2] - 1).max() - 2 / np.sqrt(terms)
-    parts = ratios.reshape(-1, _POOLED, count).mean(axis=1)
+    parts = _pooled(ratios)
     if moved > 2 * _DRIFT or usual.min() < 0.7 or ratios.min() < 0.5 or parts.min() < 0.83:
         return None
     level = _median(gain)
@@ -188,7 +190,7 @@ def _passband(model: NoiseModel) -> tuple[Array, float]:
 
 
 def _pooled(rows: Array) -> Array:
-    groups = rows[: len(rows) // _POOLED * _POOLED].reshape(-1, _POOLED, BINS)
+    groups = rows[: len(rows) // _POOLED * _POOLED].reshape(-1, _POOLED, rows.shape[1])
     return np.asarray(np.full(_POOLED, 1 / _POOLED, np.float32) @ groups)
 
 

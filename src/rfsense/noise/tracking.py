@@ -29,14 +29,7 @@ def track_gain(rows: Array, floor: Array, bins: Array) -> tuple[Array, Array]:
         np.einsum("ij,ij->i", ratios, is_quiet) / (is_quiet @ np.ones(parts, np.float32)), 1e-12
     )
     level = level.astype(float)
-    keeps_shape = ratios[:, 3 * parts // 4] < np.minimum(2 * level, MOST_SWING * ratios[:, 0]) * (
-        1 + deviation
-    )
-    span = max(len(rows) // 4, 2 * _SMOOTHING) | 1
-    lasting = running(running(level, span, "min", 1.0), span, "max", 0.0) if len(rows) > span else level.min()
-    swing = level / np.where(keeps_shape, lasting, np.minimum(lasting, 1))
-    # Where wide packets fill most rows, many of the others hold part of one.
-    is_gain = swing < (MOST_SWING if np.mean(swing < MOST_SWING) > 0.7 else MOST_SWING / 2)
+    is_gain = _are_gain(level, ratios, deviation)
     if not is_gain.any():
         return np.ones(len(rows)), np.ones(len(rows), bool)
     smooth = running(level[is_gain], _SMOOTHING, "median", "mirror")
@@ -52,6 +45,21 @@ def track_gain(rows: Array, floor: Array, bins: Array) -> tuple[Array, Array]:
     # The shape is best learnt where nothing wide is on: skirts that pass for gain would dent it.
     is_clear = is_usual & (ratios[:, 3 * parts // 4] < ratios[:, parts // 8] * (1 + 3 * deviation))
     return gain, is_clear if is_clear.sum() > max(len(rows) / 4, _SMOOTHING) else is_usual
+
+
+def _are_gain(level: Array, ratios: Array, deviation: float) -> Array:
+    """Which rows' `level` is the receiver's gain, and not a signal. `ratios` holds each row's parts, in order."""
+    if level.max() < MOST_SWING * min(level.min(), 1):
+        return np.ones(len(level), bool)
+    upper = ratios[:, 3 * ratios.shape[1] // 4]
+    keeps_shape = upper < np.minimum(2 * level, MOST_SWING * ratios[:, 0]) * (1 + deviation)
+    span = max(len(level) // 4, 2 * _SMOOTHING) | 1
+    lasting = (
+        running(running(level, span, "min", 1.0), span, "max", 0.0) if len(level) > span else level.min()
+    )
+    swing = level / np.where(keeps_shape, lasting, np.minimum(lasting, 1))
+    # Where wide packets fill most rows, many of the others hold part of one.
+    return np.asarray(swing < (MOST_SWING if np.mean(swing < MOST_SWING) > 0.7 else MOST_SWING / 2))
 
 
 def find_compression(rows: Array) -> Array:

@@ -101,7 +101,8 @@ def condition(numbers: Array, zero: float, out: Array) -> Conditioned:
         flat = np.ascontiguousarray(stored).reshape(-1)
         flat.flags.writeable = False  # one compiled form for every source
         _convert(flat, components, offsets, factor, *limits, channel.reshape(-1), dead, at_rail, envelope)
-    if components == 2 and _is_one_magnitude(numbers, zero, rails, int(at_rail.argmax())):
+    worst = int(at_rail.argmax())
+    if components == 2 and at_rail[worst] > 1 / BLOCK and _is_one_magnitude(numbers, zero, rails, worst):
         at_rail[:] = 0
     clicks = np.empty((len(envelope) // 4 + 1, 4))
     clicks = clicks[: _blank_clicks(out, components, envelope, clicks)]
