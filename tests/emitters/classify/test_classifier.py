@@ -104,6 +104,18 @@ def test_a_feature_that_often_fails_does_not_excuse_a_stranger_into_a_name(rng):
     assert votes[0] == "known" != votes[1]
 
 
+def test_the_right_carrier_alone_earns_no_name_where_the_enrolled_bursts_showed_more(rng):
+    """The last feature is the waveform's. Another waveform lacks the others, and a faint signal blurs them."""
+    table = draw(rng, np.c_[12 * np.arange(4), 4 * rng.normal(size=(4, 5)), np.zeros(4)], 5, 10)
+    table = Table(np.c_[table.features, np.full_like(table.features, 0.5)], table.labels, table.recordings)
+    gate = DriftClassifier(with_errors=True, shared=[6])
+    thresholds, fitted = Thresholds.learn(gate, table), fit_gate(gate, table)
+    own, lacking, blurred, unlike = np.tile(np.r_[fitted.means_[1], [0.5] * 7], (4, 1, 1))
+    lacking[:, 1:4], blurred[:, 8:13], unlike[:, 6] = np.nan, 20, 2.7
+    statuses = [thresholds.judge(fitted, row, 1e-3)[0].status[0] for row in (own, lacking, blurred, unlike)]
+    assert statuses == ["known", "unsure", "unsure", "unsure"]
+
+
 def test_a_waveform_of_its_own_earns_a_transmitter_no_name(rng):
     """Any other device of its kind would share it."""
     table = draw(rng, np.array([[0.0, 0], [500.0, 0]]), 5, 10)

@@ -27,6 +27,12 @@ def bpsk(rng, rows=6, leakage=0):
     return resample_poly(rng.choice([-1.0, 1.0], (rows, 600)), 4, 1, axis=1) + leakage
 
 
+def barker(rng, rows=6, leakage=0):
+    bits = rng.choice([-1.0, 1.0], (rows, 48))
+    bits[:, :12] = [1, -1, -1, 1, 1, 1, -1, 1, -1, -1, -1, 1]
+    return resample_poly(np.kron(bits, [1, -1, 1, 1, -1, 1, 1, 1, -1, -1, -1]), 4, 1, axis=1) + leakage
+
+
 def receive(rng, sent, echoes=(1,), noise=0.003):
     turning = np.exp(2j * np.pi * (0.013 * np.arange(sent.shape[1]) + rng.random((len(sent), 1))))
     return lfilter(echoes, 1, sent) * turning + complex_noise(rng, sent.shape, noise)
@@ -100,8 +106,9 @@ def test_the_leakage_of_bpsk_is_found_under_its_data(rng, echoes):
             ],
         ),
         (bpsk, [{"leakage": leakage} for leakage in (0.005, 0.025, 0.02j, 0.03 + 0.03j, 0.02 - 0.02j)]),
+        (barker, [{"leakage": leakage} for leakage in (0.005, 0.025, 0.02j, 0.03 + 0.03j, 0.02 - 0.02j)]),
     ],
-    ids=["off level", "edges", "bpsk"],
+    ids=["off level", "edges", "bpsk", "spread spectrum"],
 )
 def test_transmitters_with_equal_carriers_are_told_apart(rng, send, flaws):
     recordings = {

@@ -32,6 +32,9 @@ _LEAST_SHRINKAGE = 0.1
 _UNSEEN_COST = 0.5
 #: Without two recordings of any transmitter, drift is guessed as this share of the deviation between them.
 _ANY_DRIFT, _STEADY_DRIFT, _OTHER_DRIFT = 0.1, 0.04, 0.25
+#: A record is another kind of signal if it lacks over this share of the features that this share of the transmitter's
+#: records show, or if a feature of the waveform lies this many deviations off.
+_MOST_LACKING, _HABITUAL, _OTHER_WAVEFORM = 0.25, 0.9, 4.0
 _QUANTILES = (np.arange(256) + 0.5) / 512 + 0.5
 
 
@@ -103,6 +106,8 @@ class DriftClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         values, errors = self._split(table)
         self.is_angle_ = np.isin(np.arange(values.shape[1]), self.angles)
         self.is_shared_ = np.isin(np.arange(values.shape[1]), self.shared)
+        shown = sum_by(np.isfinite(values), label, len(self.classes_)) / np.bincount(label)[:, None]
+        self.habitual_ = (shown >= _HABITUAL) & ~self.is_angle_  # an angle is lost with the size of its flaw
         is_steady = np.isin(np.arange(values.shape[1]), self.steady)
         guessed = np.where(is_steady, _STEADY_DRIFT, _OTHER_DRIFT) if len(self.steady) else _ANY_DRIFT
         least = np.array(self.least_drift[: values.shape[1]]) if len(self.least_drift) else 0.0
@@ -147,6 +152,7 @@ class DriftClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
         That is how many transmitters a row's features could tell apart: the product, over the features that both
         the row and the transmitter show, of the spread between transmitters over the width that passes as this one.
+        It is one for a row that is not the transmitter's kind of signal.
         """
         values, errors = self._split(table)
         variance = self.scatter_.record_variance(errors)
@@ -190,6 +196,9 @@ class DriftClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             ),
             self.is_angle_,
         )
+        resolution[
+            np.isnan(values) @ self.habitual_.T.astype(float) > _MOST_LACKING * self.habitual_.sum(axis=1)
+        ] = 0
         return likelihood, np.log(np.maximum(special.gammaincc(shape, statistic), 1e-300)), resolution
 
 
@@ -239,12 +248,14 @@ def _sum_costs(
                 means_of_law[k] += weight * null_mean
                 variances_of_law[k] += weight * weight * null_variance
                 sums[2, row, k] += weight * cost
+                if is_shared and residual * residual > _OTHER_WAVEFORM**2 * total:
+                    sums[3, row, k] = -np.inf
                 if cost < dearest and not is_shared:  # an estimate that is excused as failed resolves nothing
                     sums[3, row, k] += 0.5 * math.log1p(between / (total * widening * widening))
         for k in range(classes):
             mean = max(means_of_law[k], 1e-12)
             scale = max(variances_of_law[k], 1e-24) / mean
-            sums[0, row, k] -= unmatched[k]
+            sums[0, row, k], sums[3, row, k] = sums[0, row, k] - unmatched[k], max(sums[3, row, k], 0)
             sums[1, row, k], sums[2, row, k] = mean / scale, sums[2, row, k] / scale
     return sums
 

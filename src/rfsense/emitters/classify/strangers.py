@@ -11,6 +11,7 @@ from rfsense.core.status import Status
 from rfsense.core.types import Array
 from rfsense.emitters.classify.classifier import DriftClassifier
 from rfsense.emitters.classify.table import Table
+from rfsense.emitters.classify.variance_components import median_by
 from rfsense.emitters.features.base import evenly
 from rfsense.learning.evaluation import Fold
 from rfsense.learning.metrics import Roc, confusion, roc
@@ -24,6 +25,9 @@ MOST_STRANGERS_NAMED, _STRICTEST_P = 0.05, 0.2
 #: It also needs this probability against the other known transmitters, this held-out precision and recall,
 #: and a fingerprint that is this many times narrower than the spread between transmitters.
 _POSTERIOR, _PRECISION, _RECALL, _RESOLUTION = 0.9, 0.7, 0.5, 8.0
+#: The other thresholds were tried on the enrolled bursts. So a burst must resolve this share of what most of those
+#: do, unless it resolves so many transmitters for each known one that a stranger would seldom land on any.
+_OF_USUAL_RESOLUTION, _AMPLE_RESOLUTION = 0.5, 50.0
 #: With this share of its bursts named, a recording holds known transmitters, even if none has a majority.
 _ALL_NAMED = 0.8
 _PLAINLY_OTHER = 1e-4
@@ -65,19 +69,21 @@ class Thresholds:
         naming: The least uncorrected log p-value that earns a name.
         pooled_naming: The same for the centre of all the bursts of a recording that are nearest to one transmitter.
         reliable: For each transmitter, whether its held-out records were told from the others'.
+        resolution: For each transmitter, the least log resolution that earns its name.
     """
 
     tail: HeldOutTail
     naming: float
     pooled_naming: float
     reliable: Array
+    resolution: Array
 
     @classmethod
     def learn(cls, gate: DriftClassifier, table: Table) -> "Thresholds":
         """Fit copies of ``gate`` to parts of the table. A transmitter recorded once is tested at random."""
         table = table.thinned(_TRIAL_RECORDS)
         names, truth = np.unique(table.labels, return_inverse=True)
-        nearest, own, pooled = _held_out(gate, table)
+        nearest, own, pooled, resolved = _held_out(gate, table)
         tested = nearest >= 0
         counts = confusion(truth[tested], nearest[tested], range(len(names))).counts
         shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
@@ -98,7 +104,11 @@ class Thresholds:
                 np.quantile(rivals, 1 - MOST_STRANGERS_NAMED), pooled_naming, np.log(_STRICTEST_P)
             )
             naming, pooled_naming = float(min(naming, usual)), float(min(passing, usual_centre))
-        return cls(HeldOutTail.of(medians), naming, pooled_naming, reliable)
+        usually = median_by(resolved[:, None], truth, len(names), 1 - _NAMED_SHARE).ravel()
+        needed = np.minimum(usually + np.log(_OF_USUAL_RESOLUTION), np.log(_AMPLE_RESOLUTION * len(names)))
+        return cls(
+            HeldOutTail.of(medians), naming, pooled_naming, reliable, np.maximum(needed, np.log(_RESOLUTION))
+        )
 
     def state(self) -> dict[str, Any]:
         """Plain values, for a model file."""
@@ -112,6 +122,7 @@ class Thresholds:
             float(state["naming"]),
             float(state["pooled_naming"]),
             state["reliable"],
+            state["resolution"],
         )
 
     def judge(
@@ -131,7 +142,7 @@ class Thresholds:
         nearest = scores.argmax(axis=1)
         chosen = np.arange(len(nearest)), nearest
         is_clear = special.softmax(likelihood, axis=1)[chosen] >= _POSTERIOR
-        is_clear &= self.reliable[nearest] & (resolution[chosen] >= np.log(_RESOLUTION))
+        is_clear &= self.reliable[nearest] & (resolution[chosen] >= self.resolution[nearest])
         # Bursts that each fit may still lie all to one side, which their centre shows.
         is_clear &= _pooled(gate, features, nearest, log_p[chosen], recordings)[chosen] >= self.pooled_naming
         corrected = np.maximum(self.tail(log_p[chosen]), log_p[chosen] / _caution(gate.spare_recordings_))
@@ -156,20 +167,22 @@ def _caution(spare_recordings: int) -> float:
     return float(1 + np.log(widening)) if spare_recordings else 1.0  # a guessed drift owes nothing to luck
 
 
-def _held_out(gate: DriftClassifier, table: Table) -> tuple[Array, Array, Array]:
-    """Each row's nearest transmitter (−1 if it cannot be held out), its log p-value, and those of `_pooled`."""
+def _held_out(gate: DriftClassifier, table: Table) -> tuple[Array, Array, Array, Array]:
+    """Each row's nearest transmitter (−1 if it cannot be held out), log p-value, `_pooled` and log resolution."""
     count = len(table.labels)
     nearest, own, pooled = np.full(count, -1), np.zeros(count), np.zeros((count, len(set(table.labels))))
+    resolved = np.zeros(count)
     for groups in (table.recordings, np.arange(count)):
         untested = nearest < 0
         for train, test in table.held_out(groups, folds=_FOLDS) if untested.any() else ():
             if len(test := test[untested[test]]):
                 fitted, shown = fit_gate(gate, table[train]), table[test]
-                likelihood, log_p = fitted.compare(shown.features)[:2]
+                likelihood, log_p, resolution = fitted.compare(shown.features)
                 nearest[test] = likelihood.argmax(axis=1)
-                own[test] = log_p[np.arange(len(test)), nearest[test]]
+                chosen = np.arange(len(test)), nearest[test]
+                own[test], resolved[test] = log_p[chosen], resolution[chosen]
                 pooled[test] = _pooled(fitted, shown.features, nearest[test], own[test], shown.recordings)
-    return nearest, own, pooled
+    return nearest, own, pooled, resolved
 
 
 def _pooled(

@@ -4,22 +4,55 @@ Its symbols are real, so its image is only a gain, and the leakage is nearly all
 data hide it from any blind average, but two points are easy to decide between.
 """
 
+import math
+
 import numpy as np
-from scipy import ndimage
+from scipy import fft, ndimage
 
 from rfsense.core.types import Array
 from rfsense.emitters.features.estimates import VAGUEST_ANGLE, Estimates, Phasor, tone
+from rfsense.signals.clocks import ClockSpectrum
+from rfsense.signals.series import squared
 
 #: The symbols on either side that may spill into one.
 _SPILL = 3
 #: The decided symbols must explain this share of the power.
 _EXPLAINED = 0.8
+#: The size of the line in a real-valued signal's square, over the signal's energy. MSK's two reach about a half.
+_REAL_VALUED = 0.7
 
 
-def measure_antipodal(signal: Array, symbol_rate: float) -> Estimates:
-    """The leakage of a record of unit power whose carrier is at zero; none unless it has two opposite symbols."""
-    if abs(signal @ signal) < 0.4 * len(signal) or symbol_rate * len(signal) < 16 * _SPILL:
+def real_valued_carrier(signal: Array) -> float | None:
+    """The carrier of a signal whose symbols are real, within a quarter cycle per sample of zero; else None.
+
+    Its square then has one line, with most of the power.
+    """
+    size = fft.next_fast_len(16 * len(signal))
+    lines = abs(fft.fft(signal * signal, size))
+    if lines.max() <= _REAL_VALUED * np.vdot(signal, signal).real:
+        return None
+    return float(fft.fftfreq(size)[lines.argmax()]) / 2
+
+
+def measure_antipodal(signal: Array, spread: float, log_rate: float | None) -> Estimates:
+    """The leakage of a record of unit power whose carrier is at zero; none unless it has two opposite symbols.
+
+    ``log_rate`` is that of its strongest clock. In a spread-spectrum signal that may be the bits', so the chips' is
+    sought too, near the width of a flat band with this ``spread``.
+    """
+    if abs(signal @ signal) < 0.4 * len(signal):
         return {}
+    chip_rate = ClockSpectrum(squared(signal)).line(2.8 * spread, 4.2 * spread)
+    rates = [
+        rate
+        for rate in (chip_rate, log_rate and math.exp(log_rate))
+        if rate and rate * len(signal) >= 16 * _SPILL
+    ]
+    found = (_against_symbols(signal, rate) for rate in rates)
+    return min(filter(None, found), key=lambda estimates: estimates["leakage"][1], default={})
+
+
+def _against_symbols(signal: Array, symbol_rate: float) -> Estimates:
     smoothed = ndimage.gaussian_filter1d(signal, 0.25 / symbol_rate)
     clock = np.vdot(tone(symbol_rate, len(signal)), abs(smoothed) ** 2)
     times = np.arange(-np.angle(clock) / (2 * np.pi) % 1, symbol_rate * (len(signal) - 1)) / symbol_rate

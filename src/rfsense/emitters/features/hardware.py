@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from rfsense.core.errors import InputError
 from rfsense.core.types import Array
+from rfsense.emitters.features.antipodal import real_valued_carrier
 from rfsense.emitters.features.band import Band, find_band, isolate, kurtosis
 from rfsense.emitters.features.base import Column, Records, RecordTransformer, evenly, unit_power
 from rfsense.emitters.features.estimates import Estimates
@@ -298,7 +299,10 @@ def _noise_like(samples: Array, band: Band) -> bool:
     doubt = 2 / (share**2 * (len(samples) * kept) ** 0.5)
     spectrum = squared(fft.fft(samples, fft.next_fast_len(2 * len(samples))))
     has_carrier = spectrum.max() > (0.04 + 8 / (len(samples) * band.width)) * spectrum.sum()
-    return kurtosis(signal, share) > min(1.55, 1.75 - 2 * doubt) and not (has_carrier or band.is_peaked)
+    is_gaussian = kurtosis(signal, share) > min(1.55, 1.75 - 2 * doubt) and not (
+        has_carrier or band.is_peaked
+    )
+    return is_gaussian and real_valued_carrier(signal[:1024]) is None
 
 
 def _outline(samples: Array, band: Band) -> Estimates:

@@ -70,9 +70,7 @@ def measure_single_carrier(samples: Array, band: Band) -> Estimates:
     if carrier.spacing:
         estimates["line_spacing"] = (float(np.log(carrier.spacing)), carrier.error / carrier.spacing)
     estimates |= _symbol_rate(signal, kept)
-    flaws = (
-        measure_antipodal(signal, np.exp(estimates["symbol_rate"][0])) if "symbol_rate" in estimates else {}
-    )
+    flaws = measure_antipodal(signal, band.spread, estimates.get("symbol_rate", (None,))[0])
     if (
         not flaws and abs(signal.mean()) < 0.35
     ):  # otherwise the carrier is sent on purpose, and hides its leakage

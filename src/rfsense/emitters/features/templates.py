@@ -12,6 +12,7 @@ import numpy as np
 from scipy import fft, ndimage
 
 from rfsense.core.types import Array
+from rfsense.emitters.features.antipodal import real_valued_carrier
 from rfsense.emitters.features.band import Band, find_band
 from rfsense.emitters.features.base import evenly, unit_power
 from rfsense.emitters.features.estimates import Estimates, tone
@@ -263,6 +264,8 @@ def _find_carrier(template: Template, matches: Sequence[Match]) -> float:
     lines = squared(fft.fft(template.samples, 4 * size)) / template.used.sum() ** 2
     if lines.max() > 0.35:  # a keyed carrier shows itself
         return float(fft.fftfreq(4 * size)[np.argmax(lines)])
+    if (carrier := real_valued_carrier(template.samples)) is not None:  # it has no image to go by
+        return carrier
     gathered = np.array([np.convolve(m.residual, m.channel.conj(), "same") for m in matches], np.complex64)
     gathered /= np.linalg.norm(gathered, axis=1, keepdims=True) + 1e-30
     gathered -= gathered.mean(axis=0)
