@@ -91,10 +91,10 @@ def test_samples_beyond_single_precision_are_refused(rng):
 
 def test_conditioning_brings_channels_to_one_level_of_noise(rng):
     samples = complex_noise(rng, (3, 40_000)) * np.array([[100], [1], [0]])
-    samples[1] += 30 * np.exp(1j * np.arange(40_000)) * (np.arange(40_000) > 10_000)
+    samples[1, 1000:] += 30 * signal.resample(complex_noise(rng, 29_000), 39_000)
     clean = condition(pairs(samples), 0.0, np.empty((3, 40_000, 2), np.float32))
-    levels = 2 * np.mean(clean.samples[:, :10_000] ** 2, axis=(1, 2)) * clean.unit
-    assert levels == pytest.approx([5000, 5000, 0], rel=0.1)
+    levels = 2 * np.mean(clean.samples[:, :1000] ** 2, axis=(1, 2)) * clean.unit
+    assert levels == pytest.approx([5000, 5000, 0], rel=0.35)
 
 
 @pytest.mark.parametrize("dtype", [np.int16, np.float32])

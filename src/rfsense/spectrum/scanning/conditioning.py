@@ -121,8 +121,11 @@ def _weights(spans: Array) -> list[float]:
     """The factor that brings the noise of each channel to the mean of all. Silent ones stay as they are."""
     if len(spans) == 1:
         return [1.0]
-    spectra = abs(np.fft.fft((spans - spans.mean(axis=3, keepdims=True)) * np.hanning(_SPAN))) ** 2
-    levels = quantile_floor(np.median(spectra.sum(axis=2), axis=2), _SPAN / 4, 0.25, axis=1)
+    samples = spans[:, :, 0] + 1j * spans[:, :, -1] * (spans.shape[2] - 1)
+    spectra = abs(np.fft.fft((samples - samples.mean(axis=2, keepdims=True)) * np.hanning(_SPAN))) ** 2
+    # The quieter parts of the band in the quieter spans, since one channel alone may be busy.
+    parts = np.sort(spectra.reshape(*samples.shape[:2], 16, -1).mean(axis=3))
+    levels = quantile_floor(parts[..., :2].mean(axis=2), _SPAN / 16, 0.1, axis=1)
     if not levels.any():
         return [1.0] * len(spans)
     mean = levels[levels > 0].mean()
