@@ -49,10 +49,10 @@ def test_a_burst_under_the_noise_has_no_name(waveform):
     assert named(WAVEFORMS[waveform](20_000, WIDTH, rng), 1, rng) == (None, None)
 
 
-def test_noise_with_a_sloping_spectrum_has_no_name():
+def test_noise_with_a_sloping_spectrum_is_noise():
     rng = np.random.default_rng(0)
     for _ in range(10):
-        assert named(np.convolve(complex_noise(rng, 20_000), np.hanning(20)), 100, rng) == (None, None)
+        assert named(np.convolve(complex_noise(rng, 20_000), np.hanning(20)), 100, rng) == ("noise", None)
 
 
 def test_subcarriers_without_a_prefix_are_ofdm_and_level_noise_is_not():
@@ -61,7 +61,8 @@ def test_subcarriers_without_a_prefix_are_ofdm_and_level_noise_is_not():
         grid = 1j ** rng.integers(4, size=(60_000 // size, size)) * (np.abs(np.fft.fftfreq(size)) < WIDTH / 2)
         assert named(np.fft.ifft(grid).ravel(), 100, rng) == ("ofdm", None)
     for count in 10 * [2000, 10_000, 60_000]:
-        assert named(WAVEFORMS["noise-like"](count, WIDTH, rng), 100, rng) == (None, None)
+        assert named(WAVEFORMS["noise-like"](count, WIDTH, rng), 100, rng)[0] in ("noise", None)
+    assert named(WAVEFORMS["noise-like"](20_000, WIDTH, rng), 100, rng) == ("noise", None)
 
 
 @pytest.mark.parametrize("index", [0.5, 1, 2.4, 8])

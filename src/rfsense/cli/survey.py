@@ -11,7 +11,7 @@ import typer
 from rfsense.cli import options
 from rfsense.cli.interrupts import interrupts
 from rfsense.cli.output import BAD_INPUT, emit, say, say_row, show_result, tell, write_report
-from rfsense.cli.spectrum import Scheduler, open_live
+from rfsense.cli.spectrum import Bridge, Scheduler, open_live
 from rfsense.cli.status import status
 from rfsense.core.checks import parse_quantity
 from rfsense.core.errors import InputError, naming
@@ -72,6 +72,7 @@ def survey(
     baseline: Baseline = None,
     pfa: options.Pfa = None,
     false_alarms_per_hour: options.FalseAlarmsPerHour = None,
+    bridge: Bridge = "auto",
     min_snr_db: MinSnr = None,
     dbm_offset: DbmOffset = None,
     model: Model = None,
@@ -128,6 +129,7 @@ def survey(
         baseline=baseline,
         pfa=pfa,
         false_alarms_per_hour=false_alarms_per_hour,
+        bridge_s="auto" if bridge == "auto" else options.seconds(bridge),
         min_snr_db=min_snr_db,
         dbm_offset=dbm_offset,
         identify=identify,
@@ -142,7 +144,7 @@ def survey(
         progress=status.progress,
     )
     interrupts.first_calls(None)
-    emit(result, as_json and not events, _show_headline if events else show_result)
+    # The files come first, since a reader such as `head` may end the command while it prints.
     for path, write in (
         (save, spectrum.save_baseline),
         (csv, spectrum.save_signals),
@@ -151,6 +153,7 @@ def survey(
         if path:
             write(result, path, inputs)
     write_report(report, "survey", [result], kept)
+    emit(result, as_json and not events, _show_headline if events else show_result)
     if failures:
         raise typer.Exit(BAD_INPUT)
 

@@ -16,6 +16,7 @@ from rfsense.spectrum.surveying.result import Portrait, Signal, SurveyResult, cl
 
 #: More signals than this would crowd a picture; the new ones and the strongest are drawn.
 _MOST_DRAWN, _LABEL_ROWS = 30, 4
+_FEW_ROWS = 12
 _ROWS, _COLUMNS = 40, 128
 _MOST_HOURS = 2000
 
@@ -24,17 +25,28 @@ def section(result: SurveyResult) -> Section:
     """Draw a survey."""
     signals, *occupancy = result.display_tables(page.MOST_ROWS)
     which = "the recording" if len(result.sources) == 1 else f"the busiest recording, {result.views.source}"
-    red = " New ones are red." * any(signal.new for signal in result.signals)
+    red = " New ones are orange." * any(signal.new for signal in result.signals)
     blocks: list[str | Facts | Table | Picture] = [
         Facts({label: value for label, value in result.facts().items() if value is not None}),
         Picture(f"The waterfall of {which}, under the signals' numbers.{red}", _waterfall(result)),
     ]
+    rows = [(row[0], _thumbnail(result, number), *row[1:]) for number, row in enumerate(signals.rows)]
+    signals = replace(signals, header=[*signals.header[:1], "picture", *signals.header[1:]], rows=rows)
+    # A cheap receiver has dozens of spurs, which would push everything else down the page.
+    ahead = sum(not signal.carrier for signal in result.signals)
+    carriers = [
+        replace(
+            signals,
+            caption="Carriers, the receiver's spurs among them",
+            rows=rows[ahead:],
+            total=len(result.signals) - ahead,
+        )
+    ]
+    if len(rows) <= max(ahead, _FEW_ROWS) or not ahead:
+        carriers = []
     if result.signals:
-        rows = [(row[0], _thumbnail(result, number), *row[1:]) for number, row in enumerate(signals.rows)]
-        blocks += [
-            replace(signals, header=[signals.header[0], "picture", *signals.header[1:]], rows=rows),
-            Picture(f"When each signal was on.{red}", _activity(result)),
-        ]
+        blocks.append(replace(signals, rows=rows[:ahead], total=ahead) if carriers else signals)
+        blocks.append(Picture(f"When each signal was on.{red}", _activity(result)))
     else:
         blocks.append("No signal was heard.")
     if result.channels:
@@ -45,8 +57,10 @@ def section(result: SurveyResult) -> Section:
         blocks.append(
             Picture("Occupancy hour by hour. Hours that were not recorded are blank.", _by_hour(result))
         )
+    names = ", ".join(result.left_out[:_FEW_ROWS]) + ", ..." * (len(result.left_out) > _FEW_ROWS)
+    left_out = [f"These could not be surveyed, and are left out: {names}"] * bool(names)
     source = result.sources[0] if len(result.sources) == 1 else None
-    return Section("Survey", [*blocks, *occupancy], source, result.warnings)
+    return Section("Survey", [*blocks, *carriers, *occupancy], source, [*result.warnings, *left_out])
 
 
 def _drawn(result: SurveyResult) -> list[tuple[int, Signal]]:
@@ -77,10 +91,8 @@ def _waterfall(result: SurveyResult) -> Figure:
     view, figure = result.views.overview, page.new_figure(10, 4.6)
     unit, time = _time_unit(result, result.views.span_s[1] - result.views.span_s[0])
     axes, (place, label) = figure.subplots(), _frequency_axis(result.center_frequency)
-    (low, high), (start, end) = (
-        place(view.edges_hz[[0, -1]] + result.views.shift_hz),
-        np.array(result.views.span_s) / unit,
-    )
+    (low, high) = place(view.edges_hz[[0, -1]] + result.views.shift_hz)
+    (start, end) = np.array(result.views.span_s) / unit
     bottom, top = _colour_limits(view.spectrogram_db)
     image = axes.imshow(
         view.spectrogram_db.clip(min=bottom),
@@ -92,7 +104,8 @@ def _waterfall(result: SurveyResult) -> Figure:
     bands = [(number, signal, place([signal.low_hz, signal.high_hz])) for number, signal in _drawn(result)]
     ends, room = np.full(_LABEL_ROWS, -np.inf), (high - low) / 70
     for number, signal, band in sorted(bands, key=lambda each: each[2][0]):
-        if not low <= band.mean() <= high:
+        starts, stops = result.views.activity[number].T / unit
+        if not (low <= band.mean() <= high and ((starts < end - 1e-6) & (stops > start + 1e-6)).any()):
             continue
         # Neighbours, and signals that share a channel, stand in rows of their own.
         is_free = ends < min(band[0], band.mean() - room)
@@ -215,20 +228,25 @@ def _by_signal(result: SurveyResult) -> Figure:
 
 def _by_hour(result: SurveyResult) -> Figure:
     starts = np.array([hour.start_s for hour in result.hours])
-    unit, label = _time_unit(result, max(starts[-1] + 3600, 4 * 3600))
+    every = result.hours[:: -(-len(starts) // 8)]
+    ticks = [hour.start_s for hour in every]
+    names = [clock_time(h.start_time)[5:16] if h.start_time else f"{h.start_s / 3600:.0f} h" for h in every]
+    label = "Hour (UTC)" if result.start_time and result.start_time.tzinfo else "Hour"
     if not result.channels or starts[-1] > 3600 * _MOST_HOURS:
         figure, axes = _occupancy_axes(label)
         used = [100 * (hour.occupancy or 0) for hour in result.hours]
-        axes.bar(starts / unit, used, 3600 / unit, align="edge", color=page.BLUE, ec=page.BLUE)
+        axes.bar(starts, used, 3600, align="edge", color=page.BLUE, ec=page.BLUE)
+        axes.set_xticks(ticks, names)
         return figure
     rows, (edges, frequency) = ((starts - starts[0]) / 3600).round().astype(int), _channel_edges(result)
     cells = np.full((rows[-1] + 1, len(result.channels)), np.nan, np.float32)
     cells[rows] = 100 * np.array([hour.channels for hour in result.hours], float)
     figure = page.new_figure(10, 3.6)
-    axes, extent = figure.subplots(), (edges[0], edges[-1], (starts[-1] + 3600) / unit, starts[0] / unit)
+    axes, extent = figure.subplots(), (edges[0], edges[-1], starts[-1] + 3600, starts[0])
     figure.colorbar(
         axes.imshow(cells, aspect="auto", extent=extent, vmin=0), label="Occupancy (%)", pad=0.015
     )
-    axes.set(xlabel=frequency, ylabel=label.replace(" after ", " after\n"))
+    axes.set(xlabel=frequency, ylabel=label)
     axes.ticklabel_format(useOffset=False)
+    axes.set_yticks(ticks, names)
     return figure

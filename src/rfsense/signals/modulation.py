@@ -14,13 +14,13 @@ from rfsense.core.types import Array
 from rfsense.signals.clocks import LINE_PFA, ClockSpectrum, clock_of_runs
 from rfsense.signals.levels import fine_crossings, two_levels
 
-Modulation = Literal["tone", "ook", "fsk", "psk", "chirp", "ofdm", "fm", "pulsed"]
+Modulation = Literal["tone", "ook", "fsk", "psk", "chirp", "ofdm", "fm", "pulsed", "noise"]
 
 #: A burst is filtered to this many times the band that holds 90% of its power.
 _FILTER_WIDTHS = 1.6
 #: The filter leaves at least this many independent samples, and half as many show no keying.
 _LEAST_CELLS = 48
-_FLAT_KURTOSIS, _GAUSSIAN_KURTOSIS = 1.4, 1.75
+_FLAT_KURTOSIS, _GAUSSIAN_KURTOSIS, _PULSED_KURTOSIS = 1.4, 1.75, 3.5
 #: The most of a frequency-modulated signal's change that is in its amplitude.
 _ANGLE_SHARE = 0.125
 #: Edges are timed in the widest band that leaves them this SNR.
@@ -35,6 +35,7 @@ class Description(NamedTuple):
     """What a burst shows of its modulation, in samples and cycles per sample. What it does not show is None.
 
     Attributes:
+        modulation: It is ``noise`` for a burst that is clear and long enough to show keying, and has none.
         deviation: How far the frequency of FSK or FM swings to either side.
         pulse_width: The usual length of an on-off keyed pulse at half its amplitude.
         pulse_interval: The usual time from the start of one such pulse to that of the next.
@@ -74,7 +75,8 @@ def describe(samples: Array, width: float, snr: float) -> Description:
         return swept
     if kurtosis < _FLAT_KURTOSIS and _amplitude_share(x, band, noise_ratio) < _ANGLE_SHARE:
         return _angle_modulated(_widened(samples, x, width, snr, 2 * band), width, noise_ratio)
-    if kurtosis > _GAUSSIAN_KURTOSIS and (multiplexed := _ofdm(x, width)) is not None:
+    is_gaussian = _GAUSSIAN_KURTOSIS < kurtosis < _PULSED_KURTOSIS
+    if is_gaussian and (multiplexed := _ofdm(x, width)) is not None:
         return multiplexed
     if _line_power(x) < 0.25:
         for series in (power, np.abs(np.diff(x)) ** 2):
@@ -82,7 +84,10 @@ def describe(samples: Array, width: float, snr: float) -> Description:
             if clock := spectrum.line(0.3 * width, band):
                 fundamental = clock > 0.6 * width and spectrum.line(0.495 * clock, 0.505 * clock, pfa=1e-3)
                 return Description("psk", fundamental or clock)
-    return Description("ofdm" if kurtosis > _GAUSSIAN_KURTOSIS and _has_subcarriers(x, width) else None)
+    if is_gaussian and _has_subcarriers(x, width):
+        return Description("ofdm")
+    is_clear = noise_ratio < 0.3 and width * len(x) > 6 * _LEAST_CELLS
+    return Description("noise" if is_gaussian and kurtosis < 2.3 and is_clear else None)
 
 
 def _amplitude_share(x: Array, band: float, noise_ratio: float) -> float:
@@ -150,7 +155,7 @@ def _on_off(x: Array, unfiltered: Array, width: float, snr: float) -> Descriptio
     if len(edges) < 6:
         return None
     starts, stops = _runs(edges, begins_on, len(x))
-    pulse_width, interval = _usual(stops - starts), _usual(np.diff(starts))
+    pulse_width, interval = commonest(stops - starts), commonest(np.diff(starts))
     if on < 0.2 and np.mean(np.abs(np.diff(starts) / interval - 1) < 0.05) > 0.9:
         return Description("pulsed", 1 / interval, None, pulse_width, interval)
     clock = clock_of_runs(edges)
@@ -164,7 +169,7 @@ def _runs(edges: Array, begins_high: bool, length: int) -> tuple[Array, Array]:
     return bounds[:-1][not begins_high :: 2], bounds[1:][not begins_high :: 2]
 
 
-def _usual(lengths: Array) -> float:
+def commonest(lengths: Array) -> float:
     """The mean of the largest cluster of lengths. A code has several, and their median may lie between two."""
     ordered = np.sort(lengths)
     stops = ordered.searchsorted(1.2 * ordered, "right")

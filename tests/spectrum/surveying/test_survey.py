@@ -121,6 +121,7 @@ def test_a_baseline_marks_what_it_lacks_and_forgets_nothing(tmp_path):
 
 def test_a_baseline_of_the_first_version_opens_and_others_are_refused(tmp_path):
     entry = {"low_hz": 185e3, "high_hz": 215e3, "modulation": "fsk", "symbol_rate": 1e4}
+    entry |= {"level_db": 68.0, "longest_s": 0.02, "hopper": False}
     first = {"format": "rfsense-baseline", "format_version": 1, "on_air": False, "signals": [entry]}
     path, samples = tmp_path / "usual.json", capture(METER)
     path.write_text(json.dumps(first))
@@ -270,3 +271,46 @@ def test_a_faint_carrier_under_loud_bursts_is_still_a_tone():
     loud = [Burst(t, t + 0.06, 1e5, 1.4e5, 20, "ook") for t in (0.02, 0.12, 0.22)]
     samples = capture(loud) + 0.003 * np.exp(0.3j * np.pi * np.arange(600_000))
     assert [s.modulation for s in survey(samples, RATE).signals if s.carrier] == ["tone"]
+
+
+@pytest.mark.parametrize(
+    ("later", "is_new"),
+    [
+        (sender("noise-like", 2e5, [0.1], 0.05), True),
+        (sender("fsk", 2e5, [0.1], 0.4), True),
+        ([Burst(0.1, 0.12, 1.8e5, 2.2e5, 26, "fsk")], False),
+    ],
+    ids=["noise", "lasting", "closer"],
+)
+def test_a_jammer_on_a_known_channel_is_new_and_is_announced(tmp_path, later, is_new):
+    save_baseline(survey(capture(METER), RATE), tmp_path / "usual.json")
+    assert [s.new for s in survey(capture(later), RATE, baseline=tmp_path / "usual.json").signals] == [is_new]
+    announced = []
+    survey(capture(METER[:1] + later), RATE, on_signal=announced.append)
+    assert len(announced) == 1 + is_new
+
+
+def test_a_far_stronger_carrier_on_a_spur_is_new_and_a_drifting_one_is_not(tmp_path):
+    time = np.arange(600_000) / RATE
+    usual, drifting = np.exp(6e5j * np.pi * time), np.exp(2j * np.pi * (3e5 * time + 20 * time**2))
+    save_baseline(survey(capture([]) + 0.004 * usual, RATE), path := tmp_path / "usual.json")
+    assert [s.new for s in survey(capture([]) + 0.1 * usual, RATE, baseline=path).signals] == [True]
+    (tone,) = survey(capture([]) + 0.004 * drifting, RATE, baseline=path).signals
+    assert (tone.modulation, tone.new) == ("tone", False)
+
+
+def test_an_untuned_file_that_comes_first_costs_no_other(cli, tmp_path):
+    untuned, good = stored(tmp_path / "a.sigmf-meta", REMOTE, None), stored(tmp_path / "b.sigmf-meta", METER)
+    done = cli("spectrum", "survey", untuned, good, stored(tmp_path / "c.sigmf-meta", METER), "--json")
+    (result,) = done.lines
+    assert (done.status, result["left_out"], [s["count"] for s in result["signals"]]) == (
+        2,
+        [str(untuned)],
+        [10],
+    )
+
+
+def test_a_sender_whose_frequency_scatters_is_no_hopper():
+    offsets = np.random.default_rng(1).uniform(-1.2e4, 1.2e4, 14)
+    bursts = [b for n, hz in enumerate(offsets) for b in sender("ook", 2e5 + hz, [0.01 + 0.04 * n])]
+    assert [(s.count, s.hops_hz) for s in survey(capture(bursts), RATE).signals] == [(14, ())]

@@ -236,3 +236,28 @@ def test_a_weak_channel_beside_a_strong_one_is_a_carrier_and_a_hump_is_not(logs,
     power[:, 520:824] *= 5
     found = np.array(boxes(scan(logs.rtl_power(power)).carriers))[:, 2:]
     assert found == pytest.approx(np.array([(215, 489), (535, 809)]), abs=8)
+
+
+@pytest.mark.parametrize("bins", [(40, 220), (0, 256)])
+def test_a_jammer_over_most_of_a_few_hops_is_not_taken_for_their_gain(logs, rng, bins):
+    power = logs.noise(rng, 60, 256, 200)
+    power[30:, slice(*bins)] *= 30
+    ((first, stop, *band),) = boxes(scan(logs.rtl_power(power)).detections)
+    assert (first, stop, band) == (30, 60, pytest.approx(list(bins), abs=20))  # of which 90% is listed
+
+
+def test_steady_bands_that_fill_most_of_the_range_are_carriers(logs, rng):
+    power = logs.noise(rng, 10, 1024, 200)
+    for first in (5, 170, 335, 665, 830):
+        power[:, first : first + 155] *= 30
+    lows = [box[2] for box in boxes(scan(logs.rtl_power(power)).carriers)]
+    assert lows == pytest.approx([13, 178, 343, 673, 838], abs=5)
+
+
+def test_hops_that_a_joined_log_drops_are_not_counted_as_recorded(logs, rng):
+    power = logs.noise(rng, 100, 128, 200)
+    power[25:75, 100:104] *= 10
+    later = logs.rtl_power(logs.noise(rng, 300, 64, 200), seconds=np.arange(100, 400)).read_text()
+    joined = logs.save((logs.rtl_power(power).read_text() + later).splitlines())
+    (channel,) = survey(joined, channels=(402.45e6, 402.6e6, 1.5e5)).channels
+    assert channel.occupancy == pytest.approx(0.5, abs=0.02)

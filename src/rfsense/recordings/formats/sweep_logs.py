@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import itertools
 import re
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
@@ -194,7 +194,7 @@ def _rows(chunks: Iterable[bytes], warnings: list[str]) -> Iterator[_Row]:
 
 
 def _sweeps(rows: Iterator[_Row], warnings: list[str]) -> Iterator[Sweep]:
-    """Rows gathered into sweeps. A hop that the plan lacks begins a new plan, as when logs are joined."""
+    """Rows gathered into sweeps. A new hop, or some that stay away, begin a new plan, as when logs are joined."""
     waiting: list[_Row] = []
     while True:
         ahead, seen = waiting, Counter(row.hop for row in waiting)
@@ -206,15 +206,20 @@ def _sweeps(rows: Iterator[_Row], warnings: list[str]) -> Iterator[Sweep]:
         if not ahead:
             return
         plan, waiting, taken = _plan(ahead), [], dict[bytes, _Row]()
-        lowest = next(iter(plan.places))
-        for row in itertools.chain(ahead, rows):
+        lowest, partial = next(iter(plan.places)), deque[set[bytes]](maxlen=3)
+        for row in itertools.chain(unread := iter(ahead), rows):
             if taken and (row.hop in taken or row.hop == lowest or row.hop not in plan.places):
+                partial.append(set(taken))
                 yield from _sweep(taken, plan, warnings)
-            if row.hop not in plan.places:
-                waiting = [row]
+            if (
+                row.hop not in plan.places
+                or partial.count(partial[0] if partial else set()) == partial.maxlen
+            ):
+                waiting = [row, *unread]
                 break
             taken[row.hop] = row
             if len(taken) == len(plan.places):
+                partial.clear()
                 yield from _sweep(taken, plan, warnings)
         yield from _sweep(taken, plan, warnings)
 

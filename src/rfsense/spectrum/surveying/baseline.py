@@ -2,17 +2,29 @@
 
 import json
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 
 from rfsense.core.errors import InputError, naming
 from rfsense.core.files import marked_kind, write_text
 from rfsense.core.result import to_json
 from rfsense.core.types import PathLike
-from rfsense.spectrum.surveying.likeness import Keying, Kind, same_kind
-from rfsense.spectrum.surveying.result import Signal, SurveyResult
+from rfsense.spectrum.surveying.likeness import (
+    LENGTH_RATIO,
+    Keying,
+    Kind,
+    Known,
+    is_bare_carrier,
+    resonator_wander,
+    same_kind,
+    within,
+)
+from rfsense.spectrum.surveying.result import SurveyResult
 
 FORMAT, FORMAT_VERSION = "rfsense-baseline", 1
+#: A signal is new although its kind is known if it is this much stronger, or lasts this many times as long and
+#: longer than any packet.
+_STRONGER_DB, _LONGER, _PACKET_S = 15.0, 10, 0.19
 #: What a baseline may replace.
 BASELINE = marked_kind("an earlier baseline", f'"format": "{FORMAT}"')
 
@@ -28,20 +40,16 @@ def save_baseline(
         inputs: Files that it must never replace; none by default.
         overwrite: Let it replace a file of another kind; False by default.
     """
-    known, tuning = list(result.known), result.center_frequency or 0
-    for signal in result.signals:
-        own = _kinds(signal, tuning)
-        known += own if signal.new is not False else [kind for kind in own[1:] if is_new(kind, result.known)]
     document = {
         "format": FORMAT,
         "format_version": FORMAT_VERSION,
         "on_air": result.center_frequency is not None,
-        "signals": [_as_entry(kind) for kind in known],
+        "signals": [_as_entry(each) for each in result.known],
     }
     write_text(path, to_json(document, indent=1) + "\n", inputs, BASELINE, overwrite)
 
 
-def load_baseline(path: PathLike) -> tuple[tuple[Kind, ...], bool]:
+def load_baseline(path: PathLike) -> tuple[tuple[Known, ...], bool]:
     """A baseline's signals, and whether their bands are frequencies on the air."""
     with naming(path):
         if Path(path).stat() and not BASELINE.includes(Path(path)):
@@ -58,29 +66,50 @@ def load_baseline(path: PathLike) -> tuple[tuple[Kind, ...], bool]:
     return signals, on_air
 
 
-def is_new(kind: Kind, known: Sequence[Kind]) -> bool:
-    """Whether no known signal has its band and, as far as both are known, its keying."""
-    reach = kind.reach
-    return not any(abs(other.centre - kind.centre) <= reach and same_kind(kind, other) for other in known)
+def is_new(heard: Known, known: Iterable[Known]) -> bool:
+    """Whether no known signal has its band and keying, as far as both show it, at about its level and length."""
+    reach = max(heard.kind.reach, resonator_wander(heard.kind))
+    return not any(
+        abs(usual.kind.centre - heard.kind.centre) <= max(reach, usual.kind.width) and _explains(usual, heard)
+        for usual in known
+    )
 
 
-def _kinds(signal: Signal, tuning: float) -> list[Kind]:
-    """A signal's whole band, and then each of a hopper's channels, since one may be heard alone."""
-    keying, width = Keying(signal.modulation, signal.symbol_rate), signal.high_hz - signal.low_hz
-    hops = signal.hops_hz
-    channels = [Kind(tuning + hop, max(width - (hops[-1] - hops[0]), 0), keying) for hop in hops]
-    return [Kind(tuning + signal.low_hz + width / 2, width, keying), *channels]
+def _explains(usual: Known, heard: Known) -> bool:
+    a, b = usual.kind, heard.kind
+    if usual.is_hopper != heard.is_hopper:
+        return False
+    if usual.longest_s and (heard.longest_s or math.inf) > max(_LONGER * usual.longest_s, _PACKET_S):
+        return False
+    if abs(a.centre - b.centre) <= min(resonator_wander(a), resonator_wander(b)):
+        b = b._replace(centre=a.centre)
+    is_as_long = (
+        usual.longest_s and heard.longest_s and within(usual.longest_s, heard.longest_s, LENGTH_RATIO)
+    )
+    if is_as_long and (is_bare_carrier(a, b) or is_bare_carrier(b, a)):
+        return True
+    # A sender with the usual clock may merely have come closer.
+    has_clock = a.keying.symbol_rate and b.keying.symbol_rate
+    is_stronger = usual.level_db is not None and (heard.level_db or -math.inf) > usual.level_db + _STRONGER_DB
+    return same_kind(a, b) and bool(has_clock or not is_stronger)
 
 
-def _as_entry(kind: Kind) -> dict[str, object]:
+def _as_entry(known: Known) -> dict[str, object]:
+    kind = known.kind
     low, high = (round(kind.centre + side * kind.width / 2, 3) for side in (-1, 1))
-    return {"low_hz": low, "high_hz": high, **kind.keying._asdict()}
+    rest = {"level_db": known.level_db, "longest_s": known.longest_s, "hopper": known.is_hopper}
+    return {"low_hz": low, "high_hz": high, **kind.keying._asdict(), **rest}
 
 
-def _from_entry(entry: dict[str, str]) -> Kind:
-    low, high, rate = float(entry["low_hz"]), float(entry["high_hz"]), entry["symbol_rate"]
+def _from_entry(entry: dict[str, str]) -> Known:
+    low, high = float(entry["low_hz"]), float(entry["high_hz"])
     if not -math.inf < low <= high < math.inf:
         raise ValueError("not a band")
-    return Kind(
-        (low + high) / 2, high - low, Keying(entry["modulation"], None if rate is None else float(rate))
+    rate, level, longest = (
+        None if entry[name] is None else float(entry[name])
+        for name in ("symbol_rate", "level_db", "longest_s")
+    )
+    modulation = entry["modulation"] and str(entry["modulation"])
+    return Known(
+        Kind((low + high) / 2, high - low, Keying(modulation, rate)), level, longest, bool(entry["hopper"])
     )

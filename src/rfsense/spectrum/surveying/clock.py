@@ -9,6 +9,10 @@ from rfsense.core.errors import InputError
 from rfsense.spectrum.scanning.result import Event
 from rfsense.spectrum.scanning.steps import Stretch
 
+INCOMPARABLE = (
+    "frequencies cannot be compared unless the tuning is known for all recordings and the baseline, or "
+    "for none; give `center_frequency` for those that lack it"
+)
 #: Times in file names are whole seconds, so recordings that are this close follow one another without a break.
 _ABUTTING_S = 1.5
 
@@ -54,10 +58,7 @@ class Clock:
     def check(self, stretches: list[Stretch]) -> None:
         """Refuse stretches whose frequencies cannot be compared with the others."""
         if len({stretch.tuning is not None for stretch in stretches} | ({self.on_air} - {None})) > 1:
-            raise InputError(
-                "frequencies cannot be compared unless the tuning is known for all recordings and the baseline, or "
-                "for none; give `center_frequency` for those that lack it"
-            )
+            raise InputError(INCOMPARABLE)
 
     def next_recording(self) -> None:
         """Begin another recording."""

@@ -9,8 +9,8 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from rfsense.recordings.recording import Recording
+from rfsense.signals import modulation
 from rfsense.signals.baseband import OVERSAMPLING, Baseband
-from rfsense.signals.modulation import describe
 from rfsense.spectrum.scanning.result import Event
 from rfsense.spectrum.surveying.likeness import Keying, Kind, band_cell, same_band, same_keying
 from rfsense.spectrum.surveying.result import Portrait
@@ -20,9 +20,12 @@ from rfsense.spectrum.surveying.result import Portrait
 _KEPT, _READ, _STAGES = 1 << 13, 1 << 18, (1, 4, 16)
 #: An excerpt counts as at least this many cells of time and frequency.
 _LEAST_CELLS = 128
+#: An oscillator that drifts this far without a clock, over more than so long, is not being modulated.
+_DRIFT_HZ: dict[str | None, float] = {"chirp": 5000, "fsk": 500, "fm": 500}
+_DRIFT_S = 0.01
 _PORTRAIT_SAMPLES = 2048
 #: Bursts of one band and length look alike. So many are described, and then one each `_AGAIN_S`.
-_FIRST, _AGAIN_S = 3, 10.0
+_FIRST, _AGAIN_S = 8, 2.0
 #: Lengths within this many octaves look alike, and so do levels and widths within these steps.
 _LENGTH_STEP, _LEVEL_STEP_DB, _WIDTH_STEP = 0.06, 3.0, 1.08
 #: Stands for the step of a length that is not yet known.
@@ -81,7 +84,15 @@ def describe_event(recording: Recording, origin: int, event: Event, is_carrier: 
         snr, span = own_snr * max(own_width / width, 1e-9), min(max(width, _LEAST_CELLS / count), 1)
         band = Baseband(recording.read(first, first + count), centre, span)
         samples, ratio = band.resampled()
-        found, new_rate = describe(samples, width / ratio, snr), ratio * rate
+        found, new_rate = modulation.describe(samples, width / ratio, snr), ratio * rate
+        if (
+            not found.symbol_rate
+            and own_width * rate < _DRIFT_HZ.get(found.modulation, 0)
+            and count > _DRIFT_S * rate
+        ):
+            found = modulation.Description("tone")
+        elif (found.symbol_rate or 0) * ratio > 1:  # faster than the samples, so it is some artefact's
+            found = modulation.Description()
         skirts = band.band99(snr * width / span)
         if best is None or found.modulation or best.keying.modulation == "tone":
             best = Description(
@@ -125,7 +136,7 @@ class _Look:
         for look in neighbours:
             if not same_keying(keying, look.kind.keying) and same_band(self.kind, look.kind):
                 self.is_mixed = look.is_mixed = True
-        self._seen = [*self._seen[-7:], keying]
+        self._seen = [*self._seen[1 - _FIRST :], keying]
         names = Counter(each.modulation for each in self._seen if each.modulation)
         named = [each for each in self._seen if names and each.modulation == names.most_common(1)[0][0]]
         usual = max(named, key=lambda each: each.symbol_rate is not None, default=Keying())

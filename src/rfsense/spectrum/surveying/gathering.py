@@ -12,9 +12,12 @@ from rfsense.core.types import Array
 from rfsense.spectrum.surveying.description import Description
 from rfsense.spectrum.surveying.likeness import (
     LENGTH_RATIO,
+    NOISE,
     RATE_RATIO,
     Keying,
     Kind,
+    is_bare_carrier,
+    resonator_wander,
     same_band,
     same_keying,
     within,
@@ -23,6 +26,8 @@ from rfsense.spectrum.surveying.periods import JITTER, period_of, period_of_gaps
 from rfsense.spectrum.surveying.tracks import Member, Track
 
 _LEAST_HOPS, _LEAST_HOP_BURSTS = 3, 8
+#: A hopper keeps to its channels far better than this share of their spacing.
+_SCATTER = 0.12
 #: So many transmissions show when the next is due.
 _LEAST_BURSTS = 4
 #: Channels take turns if independent senders would have overlapped this often, and they did a tenth as often.
@@ -61,6 +66,8 @@ class Group:
         """Those that name the modulation which most do, or all if there is none."""
         every = [description for track in self.tracks for description in track.descriptions]
         names = Counter(each.keying.modulation for each in every if each.keying.modulation)
+        if "ofdm" in names:
+            del names[NOISE]
         name, votes = names.most_common(1)[0] if names else (None, 0)
         # Among many bursts that show nothing, a few get a name by chance.
         is_sure = 2 * votes > names.total() and 10 * votes >= len(every)
@@ -91,6 +98,14 @@ class Group:
         if self.is_carrier or len(self.members) < 3:
             return None
         return period_of(*self._times(), self._tick)
+
+    @property
+    def is_steady(self) -> bool:
+        """Whether it has a period, and was heard nearly each time that it was due."""
+        starts = [member.start for member in self.members]
+        return len(starts) >= _LEAST_BURSTS and (self.period or 0) * (len(starts) - 1) >= 0.7 * (
+            starts[-1] - starts[0]
+        )
 
     @property
     def slot(self) -> float | None:
@@ -129,14 +144,18 @@ def _without_fragments(signals: list[Group]) -> list[Group]:
     regular = [group for group in signals if group.count >= _LEAST_BURSTS and group.period]
     kept = []
     for small in signals:
-        large = next(
-            (each for each in regular if 4 * small.count <= each.count and _holds(each, small)), None
-        )
+        large = next((each for each in regular if _outweighs(each, small) and _holds(each, small)), None)
         if large:
             large.take_fragments(small)
         else:
             kept.append(small)
     return kept
+
+
+def _outweighs(large: Group, small: Group) -> bool:
+    """Whether a group is rare beside another, or has its very clock, as each tone of its FSK would."""
+    rates = large.kind.keying.symbol_rate, small.kind.keying.symbol_rate
+    return 4 * small.count <= large.count or bool(rates[0] and rates[1] and within(rates[0], rates[1], 1.01))
 
 
 def _holds(large: Group, small: Group) -> bool:
@@ -153,7 +172,7 @@ def _holds(large: Group, small: Group) -> bool:
         late = (member.start - starts[np.abs(starts - member.start).argmin()] + slack) % period - slack
         return bool(late + member.length < lengths.max() + slack and 2 * member.length > lengths.min())
 
-    return small.kind.width < large.kind.width and all(map(is_due, small.members))
+    return small.kind.width < 0.75 * large.kind.width and all(map(is_due, small.members))
 
 
 def _joined(groups: Sequence[Group], hops: Sequence[Group] = ()) -> Group:
@@ -192,13 +211,21 @@ def _same_length(a: Group, b: Group) -> bool:
 def _continues(large: Group, small: Group) -> bool:
     """Whether a smaller group is more of a larger one: at another length, or with its keying misread."""
     if not same_band(large.kind, small.kind):
-        return False
+        is_keyed = is_bare_carrier(small.kind, large.kind) or is_bare_carrier(large.kind, small.kind)
+        return is_keyed and _same_length(large, small) and not (large.is_steady and small.is_steady)
     if large.period and small.period and not _same_length(large, small):
         return False
     if same_keying(large.kind.keying, small.kind.keying):
         return True
     if small.period or not _same_length(large, small):
         return False
+    # What has no clock to show for its name is likelier a bad copy than a stranger of just this band and length.
+    if (
+        6 * small.count <= large.count
+        and small.kind.keying.modulation != NOISE
+        and not small.kind.keying.symbol_rate
+    ):
+        return True
     both = _joined([large, small])
     if both.period is None or both.count <= 3:
         return False
@@ -217,16 +244,17 @@ def _across_channels(groups: list[Group]) -> list[Group]:
     """Join like signals in several channels that take turns: one transmitter that hops, or drifts."""
     if len(groups) == 1:
         return groups
-    # A sender with a steady period of its own may merely look like the hopper beside it.
-    restless = [
-        group for group in groups if group.hops or group.count < _LEAST_HOP_BURSTS or not group.period
-    ]
-    for chosen in [groups] + [restless] * (1 < len(restless) < len(groups)):
+    # A sender that fills a period of its own may merely look like the hopper beside it.
+    restless = [group for group in groups if group.hops or not group.is_steady]
+    has_hopper = any(group.hops for group in groups)
+    for chosen in [restless] * (1 < len(restless) < len(groups)) + [groups] * (
+        not has_hopper or restless == groups
+    ):
         channels = [c for group in chosen for c in group.hops or [group]]
         others = [g for g in groups if g not in chosen]
         whole = _joined(channels)
         is_slotted = (whole.slot or whole.period or 0) >= whole.length / LENGTH_RATIO / 2
-        if is_slotted and _drifts(channels):
+        if (is_slotted and _drifts(channels)) or _scatters(channels, whole, is_slotted):
             return [whole, *others]
         hops = [
             _joined(each) for each in _sets(channels, lambda a, b: same_band(a.kind, b.kind), is_local=True)
@@ -245,6 +273,17 @@ def _take_turns(whole: Group, is_slotted: bool) -> bool:
     elsewhere = np.count_nonzero(np.abs(np.diff(channels)) > whole.kind.width / 2)
     expected = elsewhere * -np.expm1(-0.9 * lengths.sum() / (starts[-1] + lengths[-1] - starts[0]))
     return bool(expected >= _LEAST_COLLISIONS and overlaps <= expected / 10)
+
+
+def _scatters(channels: Sequence[Group], whole: Group, is_slotted: bool) -> bool:
+    """Whether the channels are only one sender's unsteady frequency: all close together, or not distinct."""
+    centres = np.sort([channel.kind.centre for channel in channels])
+    if centres[-1] - centres[0] <= resonator_wander(whole.kind):
+        return not any(channel.is_steady for channel in channels)
+    spacings = np.diff(centres)
+    strays = [abs(m.centre - c.kind.centre) for c in channels if len(c.members) > 1 for m in c.members]
+    is_close = np.median(spacings) < 2 * whole.kind.width
+    return bool(is_slotted and is_close and strays and np.mean(strays) > _SCATTER * np.median(spacings))
 
 
 def _drifts(channels: Sequence[Group]) -> bool:

@@ -8,9 +8,12 @@ WIDTH_RATIO, LENGTH_RATIO, RATE_RATIO = 2.0, 1.15, 1.05
 #: How far their centres may lie apart, in widths.
 _CENTRE_WIDTHS = 0.4
 #: A transmitter's oscillator wanders by up to this fraction of its frequency, however narrow its signal.
-_WANDER = 2e-6
+_WANDER, _SAW_WANDER = 2e-6, 1e-4
 #: A band of under this many bins is unresolved.
 _UNRESOLVED_BINS = 4
+
+#: Stands for the modulation of what is clear enough to show keying and has none. Results call it None.
+NOISE = "noise"
 
 
 class Keying(NamedTuple):
@@ -39,6 +42,21 @@ class Kind(NamedTuple):
         return 4 * _CENTRE_WIDTHS * WIDTH_RATIO * max(self.width, self.blur)
 
 
+class Known(NamedTuple):
+    """What a baseline keeps of a signal, or of one of a hopper's channels.
+
+    Attributes:
+        level_db: Its power over the noise in one hertz, which does not depend on the receiver's gain.
+        longest_s: The length of its longest transmission; None for a carrier.
+        is_hopper: Whether the band is that of all a hopper's channels.
+    """
+
+    kind: Kind
+    level_db: float | None
+    longest_s: float | None
+    is_hopper: bool = False
+
+
 def within(first: float, second: float, ratio: float) -> bool:
     """Whether neither value is more than `ratio` times the other."""
     return max(first, second) <= ratio * min(first, second)
@@ -57,7 +75,13 @@ def same_band(a: Kind, b: Kind) -> bool:
 
 def same_keying(a: Keying, b: Keying) -> bool:
     """Whether two descriptions agree as far as both are known."""
-    if a.modulation and b.modulation and a.modulation != b.modulation:
+    # OFDM too looks like noise, until enough of it shows the subcarriers.
+    if (
+        a.modulation
+        and b.modulation
+        and a.modulation != b.modulation
+        and {a.modulation, b.modulation} != {"ofdm", NOISE}
+    ):
         return False
     return not (a.symbol_rate and b.symbol_rate) or within(a.symbol_rate, b.symbol_rate, RATE_RATIO)
 
@@ -65,6 +89,21 @@ def same_keying(a: Keying, b: Keying) -> bool:
 def same_kind(a: Kind, b: Kind) -> bool:
     """Whether band and keying both agree."""
     return same_band(a, b) and same_keying(a.keying, b.keying)
+
+
+def is_bare_carrier(faint: Kind, keyed: Kind) -> bool:
+    """Whether one kind could be the carrier of an on-off keyed one, with its sidebands under the noise."""
+    is_line = faint.keying.modulation in ("tone", "ook", None) and faint.width < keyed.width
+    is_inside = abs(faint.centre - keyed.centre) <= max(keyed.width / 4, keyed.blur)
+    rates = Keying(None, faint.keying.symbol_rate), Keying(None, keyed.keying.symbol_rate)
+    return is_line and is_inside and keyed.keying.modulation == "ook" and same_keying(*rates)
+
+
+def resonator_wander(kind: Kind) -> float:
+    """How far a sender with this keying may move: on-off keyed ones are often tuned by a SAW resonator."""
+    return (
+        _SAW_WANDER * abs(kind.centre) if kind.keying.modulation == "ook" and kind.keying.symbol_rate else 0.0
+    )
 
 
 def band_cell(centre: float, width: float) -> tuple[int, int]:

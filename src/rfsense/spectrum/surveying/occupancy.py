@@ -116,7 +116,7 @@ class Occupancy:
 
 
 def _merged(stretches: Sequence[tuple[Stretch, Frame]]) -> Iterator[tuple[Stretch, Frame]]:
-    for frame, same in groupby(stretches, lambda each: each[1]):
+    for (frame, _), same in groupby(stretches, lambda each: (each[1], each[0].bands)):
         first, *others = (stretch for stretch, _ in same)
         yield first._replace(end_s=(others or [first])[-1].end_s), frame
 

@@ -37,7 +37,7 @@ def period_of(starts: Array, watches: Array, tick: float = 0.0) -> float | None:
 
 
 def period_of_gaps(gaps: Array, tick: float = 0.0) -> float | None:
-    """The longest interval of which four gaps in five are a multiple, and three in ten one only."""
+    """The longest interval of which four gaps in five are a multiple, with no more than two in three lost."""
     gaps = gaps[gaps > 0]
     if len(gaps) < 2:
         return None
@@ -56,7 +56,8 @@ def period_of_gaps(gaps: Array, tick: float = 0.0) -> float | None:
         # One gap is on time by construction, which leaves the others as evidence.
         share = 2 * (tolerance.min(axis=1) if jitter == JITTER else tolerance.mean(axis=1)) / periods[:, 0]
         chance = bdtrc(hits - 2, len(gaps) - 1, share.clip(max=1))
-        fits = np.flatnonzero((hits >= 0.8 * len(gaps)) & (ones >= 0.3 * len(gaps)) & (chance < most_chance))
+        is_filled = (ones >= 0.3 * len(gaps)) | ((counted[:, 0] <= 3 * hits) & (ones > 0) & (chance < 1e-3))
+        fits = np.flatnonzero((hits >= 0.8 * len(gaps)) & is_filled & (chance < most_chance))
         if len(fits):
             return float(periods[fits[0], 0])
     return None

@@ -4,6 +4,8 @@ import math
 import os
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from itertools import chain
+from typing import Literal
 
 import numpy as np
 
@@ -14,6 +16,7 @@ from rfsense.recordings.recording import Recording
 from rfsense.spectrum.archives import Opener, each_recording, is_stream, name_of
 from rfsense.spectrum.scanning.selection import Request, Selection
 from rfsense.spectrum.surveying.baseline import load_baseline
+from rfsense.spectrum.surveying.clock import INCOMPARABLE
 from rfsense.spectrum.surveying.description import Verdict
 from rfsense.spectrum.surveying.export import earlier_bursts, extract_signals
 from rfsense.spectrum.surveying.hearing import Batch, Listener
@@ -30,6 +33,7 @@ def survey(
     baseline: PathLike | None = None,
     pfa: float | None = None,
     false_alarms_per_hour: float | None = None,
+    bridge_s: float | Literal["auto"] = "auto",
     min_snr_db: float | None = None,
     dbm_offset: float | None = None,
     identify: Callable[[Recording], Verdict] | None = None,
@@ -58,6 +62,7 @@ def survey(
         baseline: A file from `save_baseline`, against which signals are marked `new`; none by default.
         pfa: False events per 1,024 samples; 1e-6 by default.
         false_alarms_per_hour: The same promise in time, instead of `pfa`.
+        bridge_s: Shorter gaps in one band do not split a transmission; ``"auto"`` by default, as for `scan`.
         min_snr_db: Leave out transmissions and carriers under this SNR in their own band; none by default.
         dbm_offset: The power in dBm of a tone at full scale, which turns dBFS into dBm; unknown by default.
             Where a recording does not say what full scale is, it is then an amplitude of 1.
@@ -93,12 +98,23 @@ def survey(
         raise InputError(f"`dbm_offset` must be a number of decibels, not {dbm_offset}")
     edges = None if channels is None else channel_edges(channels)
     known = None if baseline is None else load_baseline(baseline)
-    request = Request(pfa, false_alarms_per_hour, selection=Selection(min_snr_db=min_snr_db), keep=False)
+    request = Request(
+        pfa, false_alarms_per_hour, bridge_s, selection=Selection(min_snr_db=min_snr_db), keep=False
+    )
     opener = Opener(sample_rate, center_frequency, format, var)
     listener = Listener(opener, request, identify, bool(on_signal), None if dbm_offset is None else 1.0)
     earlier = [] if extract is None else earlier_bursts(extract, _extractable(inputs), overwrite)
-    tally = Tally(edges, known, dbm_offset, bool(identify), on_signal)
-    is_alone, taken = len(inputs) == 1, []
+    # Bands on the air cannot be set against mere offsets, so each sort has its tally, and the larger is kept.
+    tallies = {on_air: Tally(edges, known, dbm_offset, bool(identify), on_signal) for on_air in (True, False)}
+    taken: dict[bool, list[RecordingLike]] = {True: [], False: []}
+    is_alone, left_out = len(inputs) == 1, []
+
+    def refuse(given: RecordingLike, error: InputError) -> None:
+        if on_error is None:
+            raise error
+        left_out.append(name_of(given))
+        on_error(error)
+
     # A recording that is alone is tallied as it is scanned. Among others, it counts only once it is whole.
     work: Callable[[RecordingLike, int | None], Iterable[Batch]] = listener.listen_to_end
     outcomes = each_recording(
@@ -108,23 +124,24 @@ def survey(
         try:
             if isinstance(outcome, InputError):
                 raise outcome
-            taken.append(given)
             with naming(name_of(given)):
-                tally.add(outcome, progress if is_alone else None)
+                first = next(batches := iter(outcome))
+                on_air = first.stretches[0].tuning is not None
+                taken[on_air].append(given)
+                tallies[on_air].add(chain([first], batches), progress if is_alone else None)
         except InputError as error:
-            if on_error is None:
-                raise
-            on_error(error)
+            refuse(given, error)
         if progress and not is_alone:
             progress(done, len(inputs))
-    if not tally.sources:
+    on_air = len(tallies[True].sources) >= len(tallies[False].sources)
+    for source in tallies[not on_air].sources:
+        refuse(source, InputError(f"{source}: {INCOMPARABLE}"))
+    if not tallies[on_air].sources:
         raise InputError("there is no recording that can be surveyed")
-    result, groups = tally.finish()
-    if extract is not None and (logs := extract_signals(groups, taken, opener, extract, earlier)):
-        return replace(
-            result, warnings=(*result.warnings, f"{logs[0]}: a log of sweeps has no samples to `extract`")
-        )
-    return result
+    result, groups = tallies[on_air].finish()
+    logs = [] if extract is None else extract_signals(groups, taken[on_air], opener, extract, earlier)
+    remarks = [f"{log}: a log of sweeps has no samples to `extract`" for log in logs[:1]]
+    return replace(result, left_out=tuple(left_out), warnings=(*result.warnings, *remarks))
 
 
 def _is_one(recordings: object) -> bool:

@@ -8,7 +8,7 @@ from rfsense.core.result import Result, detail
 from rfsense.core.tables import Table
 from rfsense.core.types import Array
 from rfsense.spectrum.scanning.result import Overview
-from rfsense.spectrum.surveying.likeness import Kind
+from rfsense.spectrum.surveying.likeness import Known
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,6 +20,7 @@ class Signal:
             centre frequency. A hopper's band spans all its channels.
         modulation: tone, ook, fsk, psk (with QAM), chirp, ofdm, fm or pulsed; None when unsure.
         symbol_rate: Symbols a second: sweeps for a chirp, pulses for pulsed. None when unsure.
+        noise_like: Whether it is clear and long enough to show keying, and looks like filtered noise instead.
         deviation_hz: How far the frequency of fsk or fm swings to either side.
         pulse_width_s: The commonest length of an ook or pulsed signal's pulses, at half their amplitude.
         pulse_interval_s: The commonest time from the start of one pulse to that of the next.
@@ -47,6 +48,7 @@ class Signal:
     high_hz: float
     modulation: str | None
     symbol_rate: float | None
+    noise_like: bool
     deviation_hz: float | None
     pulse_width_s: float | None
     pulse_interval_s: float | None
@@ -138,24 +140,26 @@ class SurveyResult(Result):
         channels: The occupancy of the channels that were asked for.
         hours: The occupancy in each hour in which something was recorded.
         sources: The recordings that were surveyed.
+        left_out: Those that could not be.
         center_frequency: The first recording's tuning, from which every offset counts.
         start_time: The zero of the survey's clock, which is the earliest recording's start. If the first
             recording has no time it is None, and the clock runs through the recordings in the order given.
         duration_s: The recordings' total length.
-        known: The baseline's signals, which `save_baseline` keeps.
+        known: The baseline's signals and the new ones, which `save_baseline` keeps.
     """
 
     signals: Sequence[Signal]
     channels: Sequence[ChannelUse]
     hours: Sequence[Hour]
     sources: tuple[str, ...]
+    left_out: tuple[str, ...] = ()
     center_frequency: float | None
     start_time: datetime | None
     duration_s: float
     pfa: float
     tests: int
     expected_false_alarms: float
-    known: tuple[Kind, ...] = detail()
+    known: tuple[Known, ...] = detail()
     views: Views = detail()
 
     def headline(self) -> str:
@@ -171,6 +175,7 @@ class SurveyResult(Result):
             "Signals": len(self.signals),
             "Transmissions": sum(signal.count for signal in self.signals if not signal.carrier),
             "Recordings": len(self.sources),
+            "Left out": len(self.left_out) or None,
             "Length (s)": self.duration_s,
             "Centre (Hz)": self.center_frequency,
             "Start": self.start_time and clock_time(self.start_time),
@@ -239,7 +244,7 @@ def _percent(share: float | None) -> str | None:
 
 
 def _note(signal: Signal) -> str | None:
-    notes = ["NEW"] * bool(signal.new) + ["carrier"] * signal.carrier
+    notes = ["NEW"] * bool(signal.new) + ["carrier"] * signal.carrier + ["noise-like"] * signal.noise_like
     notes += ["the whole band rose: a wide jammer, or the receiver's gain"] * signal.whole_band
     notes += [f"{len(signal.hops_hz)} hops"] * bool(signal.hops_hz)
     if signal.deviation_hz:

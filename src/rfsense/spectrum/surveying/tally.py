@@ -1,5 +1,6 @@
 """Everything that a survey keeps while it runs. None of it grows with the number of transmissions."""
 
+import math
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
@@ -8,6 +9,7 @@ from statistics import median
 import numpy as np
 
 from rfsense.core.types import Array
+from rfsense.signals.modulation import commonest
 from rfsense.spectrum.scanning.result import Event, GainStep, ScanResult
 from rfsense.spectrum.scanning.steps import Stretch
 from rfsense.spectrum.surveying.baseline import is_new
@@ -15,10 +17,10 @@ from rfsense.spectrum.surveying.clock import Clock
 from rfsense.spectrum.surveying.description import Heard
 from rfsense.spectrum.surveying.gathering import Group, gather
 from rfsense.spectrum.surveying.hearing import Batch
-from rfsense.spectrum.surveying.likeness import Kind
+from rfsense.spectrum.surveying.likeness import NOISE, Kind, Known
 from rfsense.spectrum.surveying.occupancy import Occupancy
 from rfsense.spectrum.surveying.result import Signal, SurveyResult, Views
-from rfsense.spectrum.surveying.tracks import MOST_TRACKS, Track, Tracks, member_of
+from rfsense.spectrum.surveying.tracks import MOST_TRACKS, Member, Track, Tracks, member_of
 
 #: A rise of the whole band by this many decibels is announced, since a wide jammer looks just like it.
 _ANNOUNCED_RISE_DB = 6
@@ -38,7 +40,7 @@ class Tally:
     def __init__(
         self,
         edges: Array | None,
-        baseline: tuple[Sequence[Kind], bool] | None,
+        baseline: tuple[Sequence[Known], bool] | None,
         dbm_offset: float | None,
         has_model: bool,
         on_signal: Callable[[Signal], None] | None,
@@ -47,11 +49,11 @@ class Tally:
         self._dbm_offset, self._has_model, self._on_signal = dbm_offset, has_model, on_signal
         self.clock, self._tracks = Clock(on_air), Tracks()
         self._occupancy = Occupancy(edges, self.clock)
-        self._announced: deque[Kind] = deque(maxlen=MOST_TRACKS)
+        self._announced: deque[Known] = deque(maxlen=MOST_TRACKS)
         self.sources: list[str] = []
         #: For each warning, the first recording that gave it and how many did.
         self._warnings: dict[str, tuple[str, int]] = {}
-        self._tests, self._expected = 0, 0.0
+        self._tests, self._expected, self._has_risen = 0, 0.0, False
         #: The recording with the most transmissions: their number, its scan, its start and its tuning.
         self._busiest: tuple[int, ScanResult, float, float] | None = None
 
@@ -69,6 +71,7 @@ class Tally:
                 self._tracks.add(heard, clock.frame_of(heard.event))
             self._occupancy.add(batch, frames)
             count += sum(not heard.is_carrier for heard in batch.heard)
+            self._has_risen |= any(step.step_db >= _ANNOUNCED_RISE_DB for step in batch.gain_steps)
             self._announce(batch)
             if progress:
                 progress(*batch.done)
@@ -85,10 +88,16 @@ class Tally:
         (_, scan, start, tuned), tuning = self._busiest, clock.first.tuning
         channels, start = self._occupancy.channels(tuning), start - clock.earliest_s
         signals = tuple(self._signal(group, clock.earliest_s) for group in groups)
+        usual = self._known or ()
         remarks = {
             "no recording holds any of the `channels`; check their frequencies": channels
             and all(channel.occupancy is None for channel in channels),
             "recordings without a time like the first one's were placed after the latest end": clock.has_guessed,
+            "the whole band rose, perhaps through a jammer; occupancy leaves that out": self._has_risen,
+            "some recordings were given more than once, and count each time": len(
+                set(self.sources) - {"<array>"}
+            )
+            < len(self.sources) - self.sources.count("<array>"),
             f"there were over {MOST_TRACKS:,} kinds of transmission, so {self._tracks.dropped:,} transmissions of "
             "the rarest are counted in the occupancy alone": self._tracks.dropped,
         }
@@ -112,7 +121,7 @@ class Tally:
             pfa=scan.pfa,
             tests=self._tests,
             expected_false_alarms=self._expected,
-            known=tuple(self._known or ()),
+            known=(*usual, *(each for group in groups for each in _entries(group) if is_new(each, usual))),
             views=Views(
                 scan.overview,
                 scan.source or "",
@@ -144,10 +153,13 @@ class Tally:
         ]
         for heard in sorted(batch.begun + rises, key=lambda heard: heard.event.start_s):
             member, kind = member_of(heard, self.clock.frame_of(heard.event))
-            if heard in rises or is_new(kind, self._announced):
+            known = _known(kind, [member], heard.is_carrier)
+            if heard in rises or is_new(known, self._announced):
                 track = Track(kind, member.length)
                 track.add(member, heard)
-                self._announced.append(kind)
+                # What is still on may last any time, and a rise of the whole band explains nothing later.
+                is_on = any(heard.event is each.event for each in batch.ongoing)
+                self._announced += [known._replace(longest_s=None) if is_on else known] * (heard not in rises)
                 self._on_signal(replace(self._signal(Group([track]), 0), whole_band=heard in rises))
 
     def _signal(self, group: Group, zero_s: float) -> Signal:
@@ -162,18 +174,18 @@ class Tally:
         strangers = sum(track.strangers for track in group.tracks)
         is_named = emitters and 2 * emitters[0][1] > strangers + sum(count for _, count in emitters)
         new = None
-        if self._known is not None:
-            new = is_new(whole, self._known) and 2 * sum(is_new(p.kind, self._known) for p in parts) >= len(
-                parts
-            )
+        if self._known is not None:  # a hopper is also known by most of its channels
+            own, *channels = (is_new(each, self._known) for each in _entries(group))
+            new = own and 2 * sum(channels) >= len(channels)
         return Signal(
             low_hz=round(low - zero, 3),
             high_hz=round(high - zero, 3),
-            modulation=whole.keying.modulation,
+            modulation=None if whole.keying.modulation == NOISE else whole.keying.modulation,
             symbol_rate=_figures(whole.keying.symbol_rate, 6),
+            noise_like=whole.keying.modulation == NOISE,
             deviation_hz=_figures(_median(each.deviation_hz for each in described), 4),
-            pulse_width_s=_figures(_median(each.pulse_width_s for each in described), 4),
-            pulse_interval_s=_figures(_median(each.pulse_interval_s for each in described), 6),
+            pulse_width_s=_figures(_commonest(each.pulse_width_s for each in described), 4),
+            pulse_interval_s=_figures(_commonest(each.pulse_interval_s for each in described), 6),
             low99_hz=None if below is None else round(min(centres[0] + below, low) - zero, 3),
             high99_hz=None if above is None else round(max(centres[-1] + above, high) - zero, 3),
             count=group.count,
@@ -205,6 +217,27 @@ def _whole(group: Group) -> Kind:
     return group.kind._replace(centre=(low + high) / 2, width=high - low)
 
 
+def _entries(group: Group) -> list[Known]:
+    """What a baseline keeps of a signal: the whole, and then each of a hopper's channels, which may be heard alone."""
+    whole = _known(_whole(group), group.members, group.is_carrier)
+    longest = whole.longest_s and max(track.length for track in group.tracks)
+    whole = whole._replace(longest_s=longest, is_hopper=bool(group.hops))
+    return [
+        whole,
+        *(
+            whole._replace(kind=hop.kind._replace(keying=whole.kind.keying), is_hopper=False)
+            for hop in group.hops
+        ),
+    ]
+
+
+def _known(kind: Kind, members: Sequence[Member], is_carrier: bool) -> Known:
+    level = _median(
+        m.event.snr_db + 10 * math.log10(max(m.width, 1e-9)) for m in members if m.event.snr_db is not None
+    )
+    return Known(kind, _decibels(level, 0), None if is_carrier else max(member.length for member in members))
+
+
 def _rise(step: GainStep, stretch: Stretch) -> Heard:
     band = stretch.bands[0][0], stretch.bands[-1][1]
     return Heard(
@@ -215,6 +248,11 @@ def _rise(step: GainStep, stretch: Stretch) -> Heard:
 def _median(values: Iterable[float | None]) -> float | None:
     known = [value for value in values if value is not None]
     return median(known) if known else None
+
+
+def _commonest(values: Iterable[float | None]) -> float | None:
+    known = [value for value in values if value]
+    return commonest(np.array(known)) if known else None
 
 
 def _figures(value: float | None, count: int) -> float | None:

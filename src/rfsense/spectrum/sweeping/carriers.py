@@ -12,6 +12,8 @@ from rfsense.spectrum.sweeping.noise import quantile, shape_of_differences, spre
 
 #: A receiver's ripple reaches this far over its smooth floor, and its broad humps this far.
 _RIPPLE_DB, _HUMP_DB = 1.0, 3.0
+#: A band that fills most of the range must stand this high.
+_FILLING_DB = 6.0
 #: Anything wider is a range of the receiver's with a gain of its own.
 _WIDEST_HZ = 50e6
 #: Neighbours are told apart by a valley this deep.
@@ -41,31 +43,49 @@ def find_carriers(
     ripple = _ripple(spectrum, plan.hops)
     spectrum -= ripple
     shape = min(shape, shape_of_differences(spectrum[2:] - spectrum[:-2], 2))
-    needed = int(
-        3 * (spread_db(shape) / _SMOOTH_DB) ** 2
-    )  # more smoothing would only close the gaps between bands
+    # More smoothing than this would only close the gaps between bands.
+    needed = int(3 * (spread_db(shape) / _SMOOTH_DB) ** 2)
     floor, is_taken, found = spectrum.copy(), np.zeros(len(level), bool), []
     window = max(min(len(level) // 2, int(_WIDEST_HZ / plan.step)), _NARROWEST_WINDOW)
-    windows = [window >> 2 * n for n in range(12) if window >> 2 * n > 2 * _NARROWEST_WINDOW] + [
-        _NARROWEST_WINDOW
-    ]
+    windows = [window >> 2 * n for n in range(12) if window >> 2 * n > 2 * _NARROWEST_WINDOW]
+    # First come the bands that fill most of the range, and so lie under every window.
+    windows = [4 * window, *windows, _NARROWEST_WINDOW]
     for window in windows:
-        span = max(window // 8 | 1, 3)
-        opened = ndimage.grey_opening(ndimage.median_filter(spectrum, span, mode="reflect"), window)
-        under = opened + max(float(np.median(spectrum - opened)), 0) * (spread_db(shape) > _RIPPLE_DB)
+        span, is_first = max(window // 8 | 1, 3), window == windows[0]
+        if is_first:
+            under = _lowest(
+                ndimage.median_filter(spectrum, min(needed, span) | 1), int(2 * _WIDEST_HZ / plan.step)
+            )
+        else:
+            opened = ndimage.grey_opening(ndimage.median_filter(spectrum, span, mode="reflect"), window)
+            under = opened + max(float(np.median(spectrum - opened)), 0) * (spread_db(shape) > _RIPPLE_DB)
         floor[~is_taken] = under[~is_taken]
         for smoothing in sorted({1, min(window // 16, needed) | 1}, reverse=True):
             smooth = ndimage.median_filter(spectrum, smoothing, mode="reflect")
             own = shape * max(smoothing / 3, 1)
             margin = _RIPPLE_DB + float(to_db(quantile(own, 1 - max(bin_pfa / 2 / len(windows), 1e-15))))
             margin += 3 * spread_db(shape * max(span / 3, 1))  # the opening follows the lowest noise
+            margin = max(margin, _FILLING_DB * is_first)
             # A band reaches as far as it is half as high as it must be somewhere.
             for first, stop in _runs((smooth - under > margin / 2) & ~is_taken):
                 heights = (smooth - under)[first:stop]
-                if heights.max() > margin and _is_sharp(smooth, first, stop, heights, plan.hops):
+                is_band = not is_first or (
+                    np.median(heights) > margin and window / 32 < stop - first < _WIDEST_HZ / plan.step
+                )
+                if is_band and heights.max() > margin and _is_sharp(smooth, first, stop, heights, plan.hops):
                     is_taken[first:stop] = True
                     found += _split(heights, first, _VALLEY_DB + 5 * spread_db(own))
     return sorted(found), 10 ** ((floor + ripple) / 10)
+
+
+def _lowest(spectrum: Array, window: int) -> Array:
+    """The level under which a twentieth of each bin's surroundings lies."""
+    middles = np.arange(0, len(spectrum) + 1, max(window // 4, 1))
+    lows = [
+        np.quantile(spectrum[max(middle - window, 0) : middle + window + 1], 0.05)
+        for middle in middles.tolist()
+    ]
+    return np.asarray(np.interp(np.arange(len(spectrum)), middles, lows))
 
 
 def _runs(holds: Array) -> list[list[int]]:
@@ -101,7 +121,7 @@ def _is_sharp(smooth: Array, first: int, stop: int, heights: Array, hops: Array)
         first > hops[hop - 1] and stop < hops[hop] and stop - first > 0.6 * (hops[hop] - hops[hop - 1])
     )
     height, reach = float(heights.max()), max((stop - first) // 8, 3)
-    if height < _HUMP_DB or (is_passband and len(hops) <= _LEAST_HOPS and height < 6 * _HUMP_DB):
+    if height < _HUMP_DB or (is_passband and height < (6 if len(hops) <= _LEAST_HOPS else 2) * _HUMP_DB):
         return False
     sides = (
         (smooth[first : first + reach], smooth[max(first - reach, 0) : first]),

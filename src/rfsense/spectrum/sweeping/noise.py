@@ -86,7 +86,7 @@ class SweepNoise:
         is_first, before = not len(self._history), self._gain_db
         if is_first:
             self.shape = self._shape(levels)
-            self.level = _power(_median(levels)) / quantile(self.shape, 0.5)
+            self.level = _quiet_level(_power(levels), self.shape)[0]
         gains = self._sweep_gains(levels - to_db(self.level).astype(np.float32))
         rises = np.diff(gains, prepend=gains[0] if is_first else before)
         kept = max(min(_HISTORY, _HISTORY_CELLS // levels.shape[1]), 2 * LEAST_SWEEPS, len(levels))
@@ -152,10 +152,10 @@ class SweepNoise:
     def _learn(self, cell_pfa: float, is_first: bool) -> Array:
         history, self._unlearnt = self._history, 0
         self.shape = self._shape(history)
-        rough = _power(_median(history)) / quantile(self.shape, 0.5)
+        rough = _quiet_level(_power(history), self.shape)[0]
         gains = self._hop_gains(history - to_db(rough).astype(np.float32))
-        gains -= np.median(gains, axis=0)
-        self._hop_limit = max(_HOP_GAIN_DB, 15 * float(np.quantile(np.abs(gains), 0.25)))
+        usual = float(np.quantile(np.abs(np.diff(gains, axis=0)), 0.5)) if len(gains) > 1 else 0.0
+        self._hop_limit = min(max(_HOP_GAIN_DB, 5 * usual), 2 * _SWEEP_GAIN_DB)
         ratios = self._ratios(history, rough, gains)
         level, quiet = _quiet_level(ratios, self.shape)
         # Where single cells scatter too widely to show two clusters, means of several sweeps do.
@@ -173,6 +173,8 @@ class SweepNoise:
         ratios = self._ratios(history, level)
         if len(history) >= LEAST_SWEEPS:
             self.thresholds = _thresholds(ratios, self.shape, float(np.quantile(quiet, 0.1)), cell_pfa)
+            if self._gain_error_db(len(level)) > _KNOWN_DB:  # the gain is followed only with a lag
+                self.thresholds *= 1 + NOISE_UNCERTAINTY
         return ratios
 
 
@@ -188,10 +190,6 @@ def _quantiles(values: Array, shares: Array) -> Array:
         np.take_along_axis(ordered, rounded(places).astype(int), -1) for rounded in (np.floor, np.ceil)
     )
     return np.asarray(np.moveaxis(below + places % 1 * (above - below), -1, 0))
-
-
-def _median(levels: Array) -> Array:
-    return np.asarray(_quantiles(np.ascontiguousarray(levels.T), np.array([0.5]))[0])
 
 
 def _quiet_level(power: Array, shape: float, start: float = 0.5) -> tuple[Array, Array]:
