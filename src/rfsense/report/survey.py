@@ -67,7 +67,8 @@ def _drawn(result: SurveyResult) -> list[tuple[int, Signal]]:
     ranked = sorted(
         enumerate(result.signals), key=lambda each: (not each[1].new, each[1].carrier, -(each[1].snr_db or 0))
     )
-    return sorted(ranked[:_MOST_DRAWN])
+    usual_carriers = [each for each in ranked if each[1].carrier and not each[1].new]
+    return sorted(ranked[: min(len(ranked) - len(usual_carriers[_FEW_ROWS:]), _MOST_DRAWN)])
 
 
 def _colour(signal: Signal) -> str:

@@ -314,3 +314,19 @@ def test_a_sender_whose_frequency_scatters_is_no_hopper():
     offsets = np.random.default_rng(1).uniform(-1.2e4, 1.2e4, 14)
     bursts = [b for n, hz in enumerate(offsets) for b in sender("ook", 2e5 + hz, [0.01 + 0.04 * n])]
     assert [(s.count, s.hops_hz) for s in survey(capture(bursts), RATE).signals] == [(14, ())]
+
+
+@pytest.mark.parametrize("waveform", ["fsk", "ook"])
+def test_a_signal_on_top_of_the_dc_offset_keeps_its_name(waveform):
+    samples = capture(sender(waveform, 0, [0.1, 0.3, 0.5])) + 0.08
+    assert [(s.modulation, s.count) for s in survey(samples, RATE).signals] == [(waveform, 3)]
+
+
+@pytest.mark.slow
+def test_real_devices_of_nearly_one_band_and_clock_stay_apart(data, tmp_path):
+    paths = sorted((data / "rtl433").glob("*433.92M*"))
+    assert sum(not signal.carrier for signal in survey(paths).signals) == len(paths) == 6
+    save_baseline(survey(paths[:-1]), tmp_path / "usual.json")
+    assert [s.new for s in survey(paths[-1], baseline=tmp_path / "usual.json").signals if not s.carrier] == [
+        True
+    ]

@@ -81,11 +81,11 @@ def _explains(usual: Known, heard: Known) -> bool:
         return False
     if usual.longest_s and (heard.longest_s or math.inf) > max(_LONGER * usual.longest_s, _PACKET_S):
         return False
-    if abs(a.centre - b.centre) <= min(resonator_wander(a), resonator_wander(b)):
-        b = b._replace(centre=a.centre)
     is_as_long = (
         usual.longest_s and heard.longest_s and within(usual.longest_s, heard.longest_s, LENGTH_RATIO)
     )
+    if is_as_long and abs(a.centre - b.centre) <= min(resonator_wander(a), resonator_wander(b)):
+        b = b._replace(centre=a.centre)
     if is_as_long and (is_bare_carrier(a, b) or is_bare_carrier(b, a)):
         return True
     # A sender with the usual clock may merely have come closer.

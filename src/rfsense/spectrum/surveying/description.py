@@ -8,6 +8,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from rfsense.core.types import Array
 from rfsense.recordings.recording import Recording
 from rfsense.signals import modulation
 from rfsense.signals.baseband import OVERSAMPLING, Baseband
@@ -23,7 +24,7 @@ _LEAST_CELLS = 128
 #: An oscillator that drifts this far without a clock, over more than so long, is not being modulated.
 _DRIFT_HZ: dict[str | None, float] = {"chirp": 5000, "fsk": 500, "fm": 500}
 _DRIFT_S = 0.01
-_PORTRAIT_SAMPLES = 2048
+_PORTRAIT_SAMPLES, _DC_SAMPLES = 2048, 4096
 #: Bursts of one band and length look alike. So many are described, and then one each `_AGAIN_S`.
 _FIRST, _AGAIN_S = 8, 2.0
 #: Lengths within this many octaves look alike, and so do levels and widths within these steps.
@@ -82,7 +83,10 @@ def describe_event(recording: Recording, origin: int, event: Event, is_carrier: 
         )
         width = max(own_width, 1 / count)
         snr, span = own_snr * max(own_width / width, 1e-9), min(max(width, _LEAST_CELLS / count), 1)
-        band = Baseband(recording.read(first, first + count), centre, span)
+        excerpt = recording.read(first, first + count)
+        if abs(centre) < 2 * span and own_width * count > _LEAST_CELLS / 4:
+            excerpt = excerpt - _dc_offset(recording, first, excerpt)
+        band = Baseband(excerpt, centre, span)
         samples, ratio = band.resampled()
         found, new_rate = modulation.describe(samples, width / ratio, snr), ratio * rate
         if (
@@ -108,6 +112,12 @@ def describe_event(recording: Recording, origin: int, event: Event, is_carrier: 
         if count == stop - first or found.symbol_rate or found.modulation == "fm" or is_line or own_snr < 1.5:
             break
     return best
+
+
+def _dc_offset(recording: Recording, first: int, excerpt: Array) -> Array:
+    """The receiver's, from just before a burst if it can be, since the burst's own carrier may lie at 0 Hz."""
+    quiet = recording.read(first - _DC_SAMPLES, first) if first >= _DC_SAMPLES else excerpt
+    return np.asarray(quiet.mean(axis=-1, keepdims=True))
 
 
 class _Look:

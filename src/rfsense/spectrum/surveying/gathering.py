@@ -277,6 +277,8 @@ def _take_turns(whole: Group, is_slotted: bool) -> bool:
 
 def _scatters(channels: Sequence[Group], whole: Group, is_slotted: bool) -> bool:
     """Whether the channels are only one sender's unsteady frequency: all close together, or not distinct."""
+    if not all(_same_length(channel, whole) for channel in channels):
+        return False
     centres = np.sort([channel.kind.centre for channel in channels])
     if centres[-1] - centres[0] <= resonator_wander(whole.kind):
         return not any(channel.is_steady for channel in channels)
