@@ -55,6 +55,13 @@ def test_simulated_transmitters_are_found_however_they_are_filed(scene, mixed):
     assert [(device.recordings, device.confidence > 0.99) for device in found.devices] == [(5, True)] * 4
 
 
+def test_the_table_lists_each_devices_files_and_unseen_drift_is_warned_of(scene):
+    once, often = emitters.discover(list(scene.samples[:2, 0])), emitters.discover(list(scene.samples[0]))
+    assert "drift was assumed" in once.warnings[-1]
+    assert often.warnings == ()
+    assert often.display_tables(9)[0].rows[0][-1] == "recording 1, recording 2, recording 3 and 2 more"
+
+
 def test_one_transmitter_is_one_device_and_a_lone_burst_is_none(scene):
     found = emitters.discover([*scene.samples[0], scene.samples[1, 0, :1]])
     assert [(len(device.bursts), device.nearest) for device in found.devices] == [(25, None)]

@@ -36,12 +36,16 @@ from rfsense.recordings.folders import files_under
 #: Fewer bursts than this may be failed estimates, and make no device.
 _FEWEST_BURSTS = 3
 _SURE = 0.95
-_MOST_RECORDINGS = 2000
+_MOST_RECORDINGS, _LISTED_FILES = 2000, 3
 #: The halves of a burst should agree on the carrier within this many cycles per sample, in most of so many bursts.
 _HALVES_AGREE, _HALVED_BURSTS = 2e-4, 16
 _UNMEASURED = (
     "some bursts are unassigned, since their carrier cannot be measured or too few resemble them; "
     "they need a higher SNR, or a part that repeats, such as a preamble"
+)
+_DRIFT_UNSEEN = (
+    "no device was found in two files, so drift was assumed, not measured; "
+    "a transmitter whose carrier wanders between files is counted once for each"
 )
 #: Lists what was written to the output folder, so that a later run knows what it may replace.
 _INDEX = "discovery.json"
@@ -93,9 +97,9 @@ class Discovery(Result):
         return answer + (f" ({len(self.unassigned):,} unassigned)" if self.unassigned else "")
 
     def display_tables(self, most: int) -> list[Table]:
-        """The first ``most`` devices, with how sure the split from the nearest one is."""
-        rows = [(d.name, len(d.bursts), d.recordings, d.nearest, d.confidence) for d in self.devices[:most]]
-        header = ["device", "bursts", "recordings", "nearest", "confidence"]
+        """The first ``most`` devices, with their files and how sure the split from the nearest one is."""
+        rows = [(d.name, len(d.bursts), d.nearest, d.confidence, _files(d)) for d in self.devices[:most]]
+        header = ["device", "bursts", "nearest", "confidence", "files"]
         return [Table("Devices", header, rows, len(self.devices))] * bool(rows)
 
 
@@ -186,6 +190,7 @@ def discover(
         warnings=(
             *[_UNMEASURED] * bool(unsteady or np.mean(labels < 0) > 0.5),
             *_doubts(devices),
+            *[_DRIFT_UNSEEN] * (len(sources) > 1 and {device.recordings for device in devices} == {1}),
             *measured.warnings,
         ),
     )
@@ -245,6 +250,12 @@ def _device(index: int, log_odds: Array, bursts: Sequence[FoundBurst]) -> Device
         recordings=len({burst.source for burst in bursts}),
         bursts=bursts,
     )
+
+
+def _files(device: Device) -> str:
+    sources = list(dict.fromkeys(burst.source for burst in device.bursts))
+    rest = len(sources) - _LISTED_FILES
+    return ", ".join(sources[:_LISTED_FILES]) + f" and {rest:,} more" * (rest > 0)
 
 
 def _doubts(devices: Iterable[Device]) -> list[str]:

@@ -52,9 +52,14 @@ def _discovery(result: Discovery) -> list[str | Facts | Table | Picture]:
     axes.set(xlabel="Burst, in the order of the files", ylabel=f"Carrier offset ({unit})")
     if len(result.devices) <= _MOST_NAMED:
         figure.legend(loc="outside right upper")
-    caption = (
-        "Each burst's carrier offset, by device. Against a learnt template, only differences have meaning."
-    )
+    caption = "Each burst's carrier offset, by device."
+    if len(result.sources) <= 2 * _MOST_NAMED:
+        recordings = measured.table.recordings
+        for first in np.flatnonzero(recordings[1:] != recordings[:-1]):
+            axes.axvline(first + 0.5, color=GREY, linewidth=0.4, alpha=0.5)
+        caption += " Thin lines separate the files." * (len(result.sources) > 1)
+    if measured.instrument.extractor.preambles_:
+        caption += " Against a learnt template, only differences have meaning."
     facts = {"Devices": len(result.devices), "Bursts": len(result.labels), "Recordings": len(result.sources)}
     return [Facts(facts), Picture(caption, figure), *result.display_tables(MOST_ROWS)]
 
@@ -72,7 +77,11 @@ def _evaluation(result: Evaluation) -> list[str | Facts | Table | Picture]:
         left.set_title("Confusion matrix")
         if result.stranger_curve:
             draw_roc(right, {"left-out transmitter": result.stranger_curve})
-            right.set(xlabel="Known called a stranger", ylabel="Strangers caught", title="Strangers")
+            right.set(
+                xlabel="Known bursts called a stranger's",
+                ylabel="Strangers' bursts caught",
+                title="Strangers",
+            )
         else:
             right.remove()
         blocks.append(Picture(f"How records were named, with a split by {result.split}.", figure))

@@ -116,6 +116,13 @@ def test_the_right_carrier_alone_earns_no_name_where_the_enrolled_bursts_showed_
     assert statuses == ["known", "unsure", "unsure", "unsure"]
 
 
+def test_another_classifiers_wrong_pick_is_unsure_not_unknown(rng):
+    table = draw(rng, np.array([[0.0], [50.0]]), 5, 10)
+    thresholds, gate = Thresholds.learn(DriftClassifier(), table), fit_gate(DriftClassifier(), table)
+    answers = thresholds.judge(gate, np.array([[0.0], [25.0]]), 0.01, scores=np.array([[0, 1], [0, 1]]))[0]
+    assert answers.status.tolist() == ["unsure", "unknown"]
+
+
 def test_a_waveform_of_its_own_earns_a_transmitter_no_name(rng):
     """Any other device of its kind would share it."""
     table = draw(rng, np.array([[0.0, 0], [500.0, 0]]), 5, 10)

@@ -145,7 +145,9 @@ class Thresholds:
         is_clear &= self.reliable[nearest] & (resolution[chosen] >= self.resolution[nearest])
         # Bursts that each fit may still lie all to one side, which their centre shows.
         is_clear &= _pooled(gate, features, nearest, log_p[chosen], recordings)[chosen] >= self.pooled_naming
-        corrected = np.maximum(self.tail(log_p[chosen]), log_p[chosen] / _caution(gate.spare_recordings_))
+        # Another classifier's wrong pick does not make a stranger of a burst that fits a known transmitter.
+        fit = np.maximum(log_p[chosen], log_p[chosen[0], likelihood.argmax(axis=1)])
+        corrected = np.maximum(self.tail(fit), fit / _caution(gate.spare_recordings_))
         status = np.where(is_clear & (log_p[chosen] >= self.naming), Status.KNOWN, Status.UNSURE)
         return Answers(nearest, corrected, np.where(corrected < np.log(pfa), Status.UNKNOWN, status)), scores
 
