@@ -24,7 +24,7 @@ from rfsense.report.page import (
 )
 
 _MOST_PIXELS = 600
-_SHOWN_HZ = 1.5
+_SHOWN_HZ = 2.1
 _MOST_WAVEFORMS = 4
 
 
