@@ -34,8 +34,8 @@ _BELOW, _ABOVE = np.array([0.06, 0.13, 0.27, 0.5, 0.75, 1]), np.array([1, 1.3, 1
 _MOST_COUNTED, _FALLING_COUNTED = 64, 4
 #: The log odds against a spectrum for each group whose level is free in it.
 _FREE_COST = 1.7
-#: How likely a cell's noise is to be white, beforehand: where most cells' is, and where they drift.
-_WHITE, _DRIFTING = 0.98, 0.05
+#: Beforehand, a cell's noise is as likely to be white as the others', of which this many drift for each that is seen to.
+_SEEN_DRIFT, _LEAST_WHITE, _MOST_WHITE = 2, 0.05, 0.98
 #: A spectrum that exceeds the scene's bound by some factor is less likely by this power of that factor. The bound is
 #: firmer in a quiet room than in one that stirs.
 _FIRMNESS = {True: 12, False: 4}
@@ -85,7 +85,7 @@ def find_peaks(noise: SlowNoise, searched: Array, pooled: Array, pfa: float) -> 
         near = spectrum.power[peaks.low[at] : peaks.high[at], first : first + 5]
         places[at] = first + near.sum(axis=0).argmax()
     bound = noise.bound(places, peaks.centre / per_hz, peaks.high - peaks.low) / spectrum.floor[places]
-    white = _DRIFTING if spectrum.drifts else _WHITE
+    white = min(max(1 - _SEEN_DRIFT * spectrum.drifting, _LEAST_WHITE), _MOST_WHITE)
     # What neighbouring cells have in common adds up in their sum.
     bound = np.where(is_sum, 1 + (bound - 1) * _POOLING.sum() ** 2 / (_POOLING @ _POOLING), bound)
     floor = floor[peaks.cell] / (1 + spectrum.is_complex)
@@ -350,7 +350,7 @@ def _searches(peaks: _Peaks, log_p: Array, spectrum: Spectrum) -> Array:
     """How many independent tests the search of one cell over frequency and direction comes to, at these heights."""
     first, last = _line_range(spectrum.duration_s, len(spectrum.coefficients))
     # In white noise the slowest few cycles are so easily put down to drift that they raise no false alarms.
-    length = np.pi * max(last - first - (0 if spectrum.drifts else 7), 0.4 * (last - first)) / 12**0.5
+    length = np.pi * max(last - first - 7 * (spectrum.drifting < 0.1), 0.4 * (last - first)) / 12**0.5
     height = np.maximum(-log_p, 1)
     # The Euler characteristic densities of a chi-square field with two degrees of freedom.
     along_one = np.sqrt(height / np.pi)

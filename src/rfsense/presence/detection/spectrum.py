@@ -55,9 +55,9 @@ class Spectrum:
         return float(middle(self.floor))
 
     @cached_property
-    def drifts(self) -> bool:
-        """Whether the slowest coefficients stand over the floor in most cells."""
-        return bool(middle(self.power[1:5].mean(axis=0) / self.floor) > 1.15 + 2 / len(self.floor) ** 0.5)
+    def drifting(self) -> float:
+        """The share of the cells whose slowest coefficients stand clearly over the floor."""
+        return np.count_nonzero(self.power[1:5].sum(axis=0) > 14 * self.floor) / len(self.floor)
 
     @property
     def is_complex(self) -> bool:
