@@ -1,9 +1,8 @@
 """The inputs are the 60 recordings of `uwb-nlos`, unpacked to CSV, if `RFSENSE_DATA` has them, and otherwise 60
 simulated ones of the same size. The command's peer is a Python process that only reads them with
-`numpy.loadtxt`. Detection alone has a budget of 2 ms a recording. `follow` judges 30 s every 3 s.
-The genetic search runs 40 generations of
-50 on 10,650 frames; its peer is the same search with a full `SVC` fit as the fitness, extrapolated from the
-time of one such fit on 80% of the features.
+`numpy.loadtxt`. `follow` judges 30 s every 3 s. The genetic search runs 40 generations of 50 on 10,650 frames; its
+peer is the same search with a full `SVC` fit as the fitness, extrapolated from the time of one such fit on 80% of
+the features.
 """
 
 import lzma
@@ -42,7 +41,7 @@ def rows(folder):
     yield Row("rfsense presence detect", "60 CSV files of 512 × 256", ours, "numpy.loadtxt alone", peer)
     arrays = [np.loadtxt(file, delimiter=",") for file in files]
     ours = time_call(lambda: [presence.detect(x, FRAME_RATE).status for x in arrays], 5, memory=True)
-    yield Row("presence.detect", "60 arrays of 512 × 256", ours, "2 ms each", Timing(0.12))
+    yield Row("presence.detect", "60 arrays of 512 × 256", ours)
     for minutes in (1, 10, 100):
         scene = presence.simulate(duration_s=60 * minutes, frame_rate=10, baseband=True, seed=0)
         size, path = f"{minutes} min, 10 × 80 a second", folder / "long.npy"

@@ -1,4 +1,4 @@
-"""The model of an empty scene's slow noise, against which a few uneven breaths are tested.
+"""The model of an empty scene's slow noise, which bounds the tests for peaks and is itself the test for movement.
 
 In each cell, the power expected at frequency f is the sum of three terms:
 

@@ -34,7 +34,7 @@ _BELOW, _ABOVE = np.array([0.06, 0.13, 0.27, 0.5, 0.75, 1]), np.array([1, 1.3, 1
 _MOST_COUNTED, _FALLING_COUNTED = 64, 4
 #: The log odds against a spectrum for each group whose level is free in it.
 _FREE_COST = 1.7
-#: Beforehand, a cell's noise is as likely to be white as the others', of which this many drift for each that is seen to.
+#: Beforehand, a cell is as likely to be white as the others are. This many drift for each that is seen to.
 _SEEN_DRIFT, _LEAST_WHITE, _MOST_WHITE = 2, 0.05, 0.98
 #: A spectrum that exceeds the scene's bound by some factor is less likely by this power of that factor. The bound is
 #: firmer in a quiet room than in one that stirs.
