@@ -160,6 +160,17 @@ class PresenceResult(DetectionResult[Detection]):
         super().__post_init__()
         object.__setattr__(self, "present", self.status.present)
 
+    def _fading(self) -> str:
+        """Whether the last steps of the timeline show nobody, where no pause says so already."""
+        seen = [step.end_s for step in self.timeline if step.present]
+        if (
+            not seen
+            or self.timeline[-1].present is not False
+            or any(found.stopped_s is not None for found in self.detections)
+        ):
+            return ""
+        return f"; no breathing or motion was seen from {seen[-1]:.0f} s to the end"
+
     @property
     def summary(self) -> str:
         """The answer in words."""
@@ -167,7 +178,7 @@ class PresenceResult(DetectionResult[Detection]):
         if self.score is not None:
             how += f"; {self.score:.0%} of frames look like a person"
         if self.present:
-            return f"detected {_who(self.detections)} ({how}){_alerts(self.detections)}"
+            return f"detected {_who(self.detections)} ({how}){_alerts(self.detections)}{self._fading()}"
         if self.present is None:
             return f"cannot tell: {self.reason}"
         if (weakest := self.weakest_breathing) is None:

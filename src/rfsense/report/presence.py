@@ -56,7 +56,11 @@ def section(result: PresenceResult | Evaluation | Model) -> Section:
     if any(found.waveform is not None for found in result.detections):
         blocks.append(Picture("The chest's movement, of either sign. Pauses are shaded.", _waveforms(result)))
     if result.timeline:
-        blocks.append(Picture("Each step of the timeline is judged on its own.", _timeline(result)))
+        blocks.append(
+            Picture(
+                "Each step is judged on its own, but one within a pause keeps its person.", _timeline(result)
+            )
+        )
     return Section("Presence", [*blocks, *tables[1:]], result.source, result.warnings)
 
 

@@ -191,3 +191,33 @@ def test_an_infant_is_found_and_a_machine_at_the_same_rate_is_not(per_minute, wa
     (found,) = look(Person(2, per_minute, depth_mm=0.6, snr_db=28, unevenness=0.15), **scene).detections
     assert (found.breaths_per_minute, found.may_be_heartbeat) == (pytest.approx(per_minute, rel=0.05), True)
     assert look(fan=Fan(hz=per_minute / 60, depth_mm=0.6, snr_db=28), **scene).status == "not-detected"
+
+
+def one_echo(rng, height, radians):
+    frames = complex_noise(rng, (len(radians), 40)) + 60 * (np.arange(40) == 8)
+    frames[:, 19:22] += height * np.exp(1j * radians)[:, None] * [0.7, 1, 0.7]
+    return frames
+
+
+def test_gasps_are_never_nobody_and_a_slip_of_rubble_is_no_gasp(rng):
+    for _ in range(5):
+        times = np.array([8, 23, 38, 52]) + rng.uniform(-4, 4, 4)
+        gasps = np.exp(-0.5 * ((TIME[:, None] - times) / 0.35) ** 2).sum(axis=1)
+        assert detect(one_echo(rng, 10, 0.6 * gasps), 20, fixed=True).status != "not-detected"
+        slips = (TIME[:, None] > times[:2]).sum(axis=1)
+        assert detect(one_echo(rng, 10, 0.1 * slips), 20, fixed=True).status == "not-detected"
+
+
+def test_a_fan_that_runs_down_is_no_infant(rng):
+    turns = np.cumsum(1.9 + 7 * np.exp(-TIME / 12)) / 20
+    assert not detect(one_echo(rng, 18, 0.6 * np.sin(2 * np.pi * turns)), 20, fixed=True).present
+
+
+def test_the_summary_says_when_faint_breathing_was_last_seen(rng):
+    time = np.arange(1800) / 20
+    result = detect(one_echo(rng, 1, 0.4 * np.sin(2 * np.pi * 0.25 * time) * (time < 30)), 20, fixed=True)
+    assert "seen from 30 s to the end" in result.summary
+
+
+def test_a_short_empty_recording_warns_of_slow_breathing(rng):
+    assert "slower than 13 a minute" in detect(complex_noise(rng, (120, 40)), 20).warnings[0]

@@ -56,3 +56,16 @@ def test_a_lone_slow_breather_who_stops_is_never_nobody(seed):
     person = Person(breaths_per_minute=11, snr_db=35, unevenness=0.2, pauses=[(55, 100)])
     scene = simulate([person], duration_s=100, room=Room((), 0), baseband=True, seed=seed)
     assert list(follow(scene.samples, 20))[-1].detections[0].stopped_s == pytest.approx(55, abs=4)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("per_minute", [6, 8])
+def test_someone_who_slows_down_and_then_stops_stays_listed(per_minute):
+    people = (
+        Person(snr_db=22, pauses=[(30, 130)]),
+        Person(2, per_minute, snr_db=22, pauses=[(0, 30), (80, 130)]),
+    )
+    scene = simulate(people, duration_s=130, room=Room((0.6,), 0), baseband=True, seed=per_minute)
+    seen = [verdict for verdict in follow(scene.samples, 20, fixed=True) if verdict.end_s >= 95]
+    stopped = [verdict.detections[0].stopped_s for verdict in seen]
+    assert stopped == pytest.approx([79] * len(seen), abs=4)

@@ -192,3 +192,12 @@ def test_bad_settings_are_named(rng, options, message):
 
 def test_a_very_small_pfa_still_finds_strong_breathing():
     assert look(Person(snr_db=25), duration_s=60, pfa=1e-15, seed=0).present
+
+
+@pytest.mark.slow
+def test_what_steadying_leaves_of_two_minutes_of_shake_is_no_band(rng):
+    def is_found():
+        flaws = Flaws(*rng.random(3) * [1, 0.05, 5])
+        return look(duration_s=120, frame_rate=8, flaws=flaws, baseband=True, seed=rng).present
+
+    assert not any(is_found() for _ in range(60))

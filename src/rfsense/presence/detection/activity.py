@@ -12,6 +12,8 @@ from rfsense.signals.series import squared
 
 _WINDOW_S, _FEWEST_FRAMES = 0.5, 4
 _NEIGHBOURS = 24
+#: A gasp is over within this time on either side of its crest, and is this many times a cell's usual change.
+_GASP_S, _GASP_RATIO = 1.5, 20
 #: A Gamma variable of so many terms has this ratio of its 40th to its 10th percentile.
 _TERMS = np.geomspace(0.5, 16, 21)
 _SPREADS = special.gammaincinv(_TERMS, 0.4) / special.gammaincinv(_TERMS, 0.1)
@@ -71,6 +73,23 @@ class Activity:
         """The windows in which some cell changes by more than noise, and by a fair share of all that it does."""
         least = np.maximum(0.1 * self.variance, (1 + 3.5 / self.terms**0.5) * self.noise)
         return int(np.count_nonzero((self.power > least).any(axis=1)))
+
+    def gasps(self) -> Array:
+        """Which cells leave their place for about a second and come back to it, twice or more.
+
+        Rubble that slips does not come back, an impulse is far briefer, and interference reaches most cells.
+        """
+        lag = max(round(_GASP_S / self.step_s), 1)
+        steps = self.means[lag:] - self.means[:-lag]
+        if len(steps) < 6 * lag:
+            return np.zeros(self.power.shape[1], bool)
+        swing = -(steps[lag:] * steps[:-lag].conj()).real
+        usual = np.maximum(middle(squared(steps)), self.noise / self.size)
+        is_away = swing > np.maximum(_GASP_RATIO * usual, self.power[lag:-lag] / 1.5)
+        if is_away.shape[1] >= 16:
+            is_away &= is_away.mean(axis=1, keepdims=True) < 0.25
+        span = len(is_away) - 1 - is_away[::-1].argmax(axis=0) - is_away.argmax(axis=0)
+        return np.asarray(is_away.any(axis=0) & (span > 2 * lag))
 
     def frames(self, windows: slice, count: int) -> slice:
         """The frames of some windows, of `count` in all. The last window takes those that are left over."""

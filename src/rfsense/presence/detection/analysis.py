@@ -10,6 +10,7 @@ from rfsense.presence.detection.breathers import find_breathers
 from rfsense.presence.detection.evidence import SHARES
 from rfsense.presence.detection.movers import Mover, find_churning
 from rfsense.presence.detection.people import Finding, describe_mover, is_repeat
+from rfsense.presence.detection.spectrum import FASTEST_HZ, HIGHEST_HZ, middle
 from rfsense.presence.detection.steadying import TOO_MUCH_MOTION
 from rfsense.presence.detection.stretch import Stretch
 from rfsense.presence.detection.weak import RESTLESS, WeakSearch, search_weak
@@ -18,6 +19,10 @@ from rfsense.signals.series import runs
 #: Beside someone who walks, weak breathing is sought only in a calm spell of this length.
 _SHORTEST_CALM_S = 15
 _EVERYWHERE = "nearly every range changes in step, which may be hum, drift or a chest's echoes; record again"
+_GASPS = (
+    "an echo moves briefly now and then and comes back, as the chest of someone who gasps does; go and look"
+)
+_RUNS_DOWN = "something vibrates at a changing rate, which may be a machine or an infant; record again"
 _UNSURE_WALK = (
     "echoes come and go at many ranges, as a walker's do; record at more frames a second, or nearer"
 )
@@ -85,6 +90,13 @@ def analyse(stretch: Stretch, searched: Array, pfa: float, noise: Array | None, 
             doubt = doubt or RESTLESS
         if stretch.traveller and searched[stretch.traveller.cells].any():
             doubt = doubt or _UNSURE_WALK
+        if not findings and (stretch.activity.gasps() & searched).any():
+            doubt = _GASPS
+    if fast := [person for person in findings if _runs_down(person, stretch)]:
+        findings, doubt = (
+            [person for person in findings if all(person is not one for one in fast)],
+            _RUNS_DOWN,
+        )
     local = [
         person
         for person in findings
@@ -95,6 +107,19 @@ def analyse(stretch: Stretch, searched: Array, pfa: float, noise: Array | None, 
     findings.sort(key=lambda person: -person.power)
     return Analysis(
         findings if stretch.front_end.has_range else findings[:1], None if findings else doubt, weak
+    )
+
+
+def _runs_down(person: Finding, stretch: Stretch) -> bool:
+    """Whether a fast rhythm is the end of a still faster one, as a machine's that slows down is."""
+    if person.rate is None or person.rate.hz < HIGHEST_HZ:
+        return False
+    power, step_s = stretch.activity.power[:, person.cell], stretch.activity.step_s
+    paused = [
+        power[round(start_s / step_s) : round(end_s / step_s)] for start_s, end_s in person.pauses or ()
+    ]
+    return person.rate.hz > FASTEST_HZ or any(
+        middle(part) > power.mean() / 2 + stretch.noise for part in paused
     )
 
 

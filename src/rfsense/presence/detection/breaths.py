@@ -15,6 +15,10 @@ from rfsense.signals.series import runs
 SHORTEST_PAUSE_S = 10.0
 #: In a pause the movement is under this share of a usual breath's, in power.
 _PAUSE_SHARE = 0.04
+#: Movement is measured over a breath, but no longer than this, or a slow breather's pause would show late.
+_LONGEST_SPAN_S = 4.5
+#: Whatever a few breaths happen to agree on, the next differ by about this share over their number.
+_LEAST_ERROR = 0.25
 
 
 def count_rate(rhythm: Rhythm, pauses: list[tuple[float, float]]) -> Rate:
@@ -48,20 +52,20 @@ def count_rate(rhythm: Rhythm, pauses: list[tuple[float, float]]) -> Rate:
             # Counting is the more exact of the two, but a shift of posture adds crests.
             apart = abs(mean / period_s - 1)
             period_s, error = (2 * mean + period_s) / 3, math.hypot(counted + apart / 3, 0.015)
-    return Rate(1 / period_s, error / period_s)
+    return Rate(1 / period_s, max(error, _LEAST_ERROR / (rhythm.cycles + 1)) / period_s)
 
 
 def find_pauses(waveform: Waveform, period_s: float) -> list[tuple[float, float]] | None:
     """The start and end in seconds of each spell without a breath; None if noise would hide one."""
-    period = round(period_s * WAVEFORM_HZ)
+    breath, period = (round(span_s * WAVEFORM_HZ) for span_s in (period_s, min(period_s, _LONGEST_SPAN_S)))
     # Harmonics can hold all of the movement. An angle has none, so a heartbeat can be left out of it.
     top_hz = (2 if waveform.angle else 3) / period_s
     values = waveform.filtered(0, top_hz)
     movement = _unrest(values, period)
     noise = waveform.noise * 2 * waveform.duration_s * top_hz * values.shape[1]
     seen = np.sort(movement[waveform.usable])
-    # A usual breath is the depth that was reached for three breaths or more, and half the time they went on.
-    deep = seen[-min(3 * period, len(seen))]
+    # A usual breath is the depth that was reached for two breaths or more, and half the time they went on.
+    deep = seen[-min(2 * period, len(seen))]
     usual = float(seen[(seen.searchsorted(_PAUSE_SHARE * deep) + len(seen)) // 2])
     if usual < 10 * noise:
         return None
@@ -79,7 +83,7 @@ def find_pauses(waveform: Waveform, period_s: float) -> list[tuple[float, float]
         first = run.start - period // 2 if run.start > period // 2 else 0
         last = run.stop + period // 2 if run.stop < len(values) - period // 2 else len(values)
         is_long = last - first >= max(SHORTEST_PAUSE_S * WAVEFORM_HZ, 1.6 * period)
-        is_faint = np.median(movement[run]) > usual / 200 + 3 * noise and _goes_on(values[run], period)
+        is_faint = np.median(movement[run]) > usual / 200 + 3 * noise and _goes_on(values[run], breath)
         if is_long and not is_faint:
             pauses.append((first / WAVEFORM_HZ, min(last / WAVEFORM_HZ, waveform.duration_s)))
     return pauses

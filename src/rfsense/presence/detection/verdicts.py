@@ -1,5 +1,6 @@
 """The verdict on one stretch of frames, in the recording's own bins, metres and seconds."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,7 +11,7 @@ from rfsense.core.types import Array
 from rfsense.core.units import to_db
 from rfsense.presence.detection.analysis import Analysis, analyse
 from rfsense.presence.detection.people import Finding
-from rfsense.presence.detection.stretch import Stretch
+from rfsense.presence.detection.stretch import SHORTEST_STAY_S, Stretch
 from rfsense.presence.detection.weak import WeakSearch
 from rfsense.presence.result import Detection, Machine, Pause, Position, Sensitivity, Verdict, View
 from rfsense.presence.sensors.front_ends import FrontEnd
@@ -164,6 +165,11 @@ def _judge_whole(
     detections = tuple(_detection(finding, stretch, search, start_s) for finding in analysis.findings)
     machines = _machines(weak, stretch, search) if weak else ()
     warnings = (*_warnings(analysis, stretch, start_s), *_heartbeats(detections, machines))
+    if not (detections or reason) and stretch.duration_s < SHORTEST_STAY_S:
+        slowest = math.ceil(75 / stretch.duration_s)
+        warnings += (
+            f"in so short a time, breathing slower than {slowest} a minute may not show, however strong",
+        )
     return Verdict(
         start_s=start_s,
         end_s=end_s,

@@ -47,11 +47,11 @@ class Watch:
             bins = [point.range_bin or 0 for point in here.track] if here else []
             has_walked = bool(bins) and max(bins) - min(bins) > 2 * self._search.reach
             is_known = here is not None and here.pauses is not None and known.since_s is None
-            seen = None if has_walked or is_known else self._follow(known, frames, first)
+            seen, is_there = (None, False) if has_walked or is_known else self._follow(known, frames, first)
             if seen is not None:
                 people = [found for found in people if found is not here] + [seen]
                 watched.append(replace(known, since_s=seen.stopped_s))
-            elif first < known.first + len(known.frames) and not has_walked:
+            elif is_there or (first < known.first + len(known.frames) and not has_walked):
                 watched.append(known)
         for found in people:
             stop = min(round((found.stopped_s or verdict.end_s) * rate), first + len(frames))
@@ -70,12 +70,12 @@ class Watch:
             verdict, status=Status.DETECTED, detections=tuple(people), reason=None, weakest_breathing=None
         )
 
-    def _follow(self, known: _Watched, frames: Array, first: int) -> Detection | None:
-        """The person with the pauses that reach into `frames`, if there are any and their echo is still there."""
+    def _follow(self, known: _Watched, frames: Array, first: int) -> tuple[Detection | None, bool]:
+        """The person with any pauses that reach into `frames`, and whether their echo is still there."""
         rate, before = self._search.frame_rate, known.frames[: max(first - known.first, 0)]
         joined = np.concatenate([before, frames])
         if (blank := blank_frames(joined)).mean() > 0.3:
-            return None
+            return None, True
         stretch = stretch_of(
             bridged(joined, blank, hold=True) if blank.any() else joined, self._search, DEFAULT_PFA
         )
@@ -95,7 +95,7 @@ class Watch:
         )
         readings = [rhythm.waveform] if rhythm else stretch.waveforms(stretch.body(cell, movement))
         if not readings or has_gone:
-            return None
+            return None, False
         period_s = 60 / (known.person.breaths_per_minute or 15)
         pauses: list[Pause] = []
         for start_s, end_s in find_pauses(readings[0], period_s) or ():
@@ -103,10 +103,9 @@ class Watch:
                 pause = as_pause(start_s, end_s, first / rate - junction_s, stretch.duration_s)
                 if start_s < junction_s + 1.5 * period_s:
                     began_s = known.first / rate + start_s if known.since_s is None else known.since_s
-                    pause = replace(pause, start_s=min(began_s, pause.start_s))
+                    pause = replace(
+                        pause, start_s=began_s if start_s < junction_s else min(began_s, pause.start_s)
+                    )
                 pauses.append(pause)
-        return (
-            replace(known.person, pauses=tuple(pauses), waveform=None, waveform_times_s=None)
-            if pauses
-            else None
-        )
+        person = replace(known.person, pauses=tuple(pauses), waveform=None, waveform_times_s=None)
+        return person if pauses else None, True

@@ -39,7 +39,7 @@ _UNEVEN_HUM = (
     "nearly every range shows one steady rhythm, which may be hum or a chest's echoes; "
     "record again at another frame rate, which moves hum but not breathing"
 )
-_UNSURE_MOVEMENT = "something changes slowly, which may be a person or drift; record for a minute or more"
+_UNSURE_MOVEMENT = "something changes slowly, which may be a person or drift; record for longer"
 RESTLESS = (
     "something moves too fast or too unevenly for breathing to show, and may be a person; "
     "record again for 30 s or more, or give `fixed=True` if the radar stood still"
@@ -200,6 +200,14 @@ def _is_artefact(evidence: Evidence, scene: Steadied, vibrations: list[Vibration
     if scene.suspect[cell]:
         return False
     removed = scene.removed[:, max(cell - 1, 0) : cell + 2].max(axis=1)
+    # Where the reference sinks into its noise, cancelling stops, and the rest of the sway is left as a low, wide band.
+    width, is_low = band.stop - band.start, power < 12 * (band.stop - band.start) * scene.spectrum.floor[cell]
+    if (
+        is_low
+        and evidence.test.endswith("band")
+        and removed[max(band.start - width, 1) : band.stop].sum() > power / 2
+    ):
+        return True
     around = removed[max(band.start - 8, 1) : band.stop + 8]
     if power < 0.03 * removed[band].sum() and removed[band].max() > 20 * middle(around):
         return True
