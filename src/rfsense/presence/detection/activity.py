@@ -84,7 +84,9 @@ class Activity:
         if len(steps) < 6 * lag:
             return np.zeros(self.power.shape[1], bool)
         swing = -(steps[lag:] * steps[:-lag].conj()).real
-        usual = np.maximum(middle(squared(steps)), self.noise / self.size)
+        # Sway runs along a line, and so has longer tails than noise.
+        usual = middle(squared(steps))
+        usual = np.maximum(np.maximum(usual, 4 * usual - 6 * self.noise / self.size), self.noise / self.size)
         is_away = swing > np.maximum(_GASP_RATIO * usual, self.power[lag:-lag] / 1.5)
         if is_away.shape[1] >= 16:
             is_away &= is_away.mean(axis=1, keepdims=True) < 0.25
