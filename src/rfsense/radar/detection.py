@@ -51,7 +51,7 @@ def detect(
     the share of the energy of N channels that lies along the steering vector, after whitening by Tyler's estimate,
     and r is the rank of the cell's whitened power in the scene. Its law is calibrated on the scene's own cells.
     Beside it are ordered-statistic tests of the adaptive filter's power and of a windowed FFT's, with the law of
-    Gaussian noise or, in clutter, a fitted generalised Pareto tail.
+    Gaussian noise or, in spiky clutter, that of a fitted log-normal texture.
 
     Args:
         recording: An array, a path or what `rfsense.open` returns. Files are read a part at a time.

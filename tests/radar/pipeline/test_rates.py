@@ -179,3 +179,12 @@ def test_clutter_that_has_come_since_training_is_no_target():
     ).samples
     result = radar.detect(rain, "range,pulse", training=training)
     assert not result.targets and "the clutter has changed" in result.warnings[0]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["dartmouth30_clutter", "dartmouth_hi_clutter", "grimsby214317_vv_clutter"])
+def test_a_few_long_blocks_of_empty_sea_are_quiet(data, name):
+    test, training = np.split(np.load(data / "ipix" / f"{name}.npy"), 2)
+    for cpi in (128, 1024):
+        targets = radar.detect(test, cpi=cpi, training=training, pfa=1e-3 / (2 * cpi)).targets
+        assert len({target.block for target in targets}) <= 1

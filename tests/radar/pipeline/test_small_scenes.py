@@ -27,6 +27,8 @@ def scene(rng, kind):
     if kind == "partial jammer":
         jammer = 30 * patch[..., None] * complex_noise(rng, (CELLS, 8, 1)) * steering(2, 0.2)
         return noise.reshape(CELLS, 8, 2) + jammer
+    if kind == "under one step":
+        return np.round(0.4 * noise)
     if kind == "clipped":
         return clipped(noise + 30 * speckle(rng, 16, 0.1, 0.01), 25)
     if kind == "clipped spikes":
@@ -58,6 +60,7 @@ def detect(samples, **options):
         "jump",
         "shear",
         "impulses",
+        "under one step",
     ],
 )
 def test_the_rate_holds_by_itself(rng, kind):

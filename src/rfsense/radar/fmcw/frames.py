@@ -195,7 +195,7 @@ class FrameDetector:
         if len(self.up) > 1:
             targets["up"] = sources.up
         targets = targets[~is_shared | (middle > 0.8 * np.max(beside, axis=0))]
-        return link(targets, self.chirps, self.aperture.extent, 1.5, still_apart=True)
+        return link(targets, self.chirps, self.aperture.extent, 1.5, is_fmcw=True)
 
 
 def _hann_offset(before: Array, peak: Array, after: Array) -> Array:

@@ -145,7 +145,7 @@ class _PowerTest:
         """Test ``(points of the grid, cells)``; rows with a steady signal against a training recording's power."""
         grid, live, shapes = self.plan.beams.grid.shape, self.live, np.where(self.in_clutter, self.texture, 0)
         ratio = power / level
-        height = over_own_level(ratio, grid)
+        height = over_own_level(power, level, grid)
         plain = gaussian_evidence(height, variance)
         usual = plain.compress(self.ordinary, axis=1)
         if is_spiky := self.is_uneven or not np.isfinite(self.texture) or has_spikes(usual):
@@ -168,7 +168,10 @@ class _PowerTest:
             gains = broad_levels(power) / usual
             if (steady := gains[:, 0] > _STEADY_GAIN * gains.min()).any():
                 since = power / (gains.min() * usual)
-                then, now = (over_own_level(each, grid) for each in (trained / usual, since))
+                then, now = (
+                    over_own_level(trained, usual, grid),
+                    over_own_level(power, gains.min() * usual, grid),
+                )
                 ratio[steady] = since[steady]
                 evidence[steady] = np.minimum(
                     fit_spiky_tail(then).correct(now), gaussian_evidence(now, least)

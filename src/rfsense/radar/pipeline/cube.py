@@ -26,6 +26,7 @@ MOST_CHANNELS = 1 << 15
 MOST_FAST_TIME = 1 << 16
 _READ_SAMPLES = 1 << 22
 _PROBE_PULSES, _PROBE_ROWS = 32, 1024
+_PROBE_NUMBERS, _FEWEST_COUNTS = 2048, 32
 _CELL_ORDER, _CHIRP_ORDER = ("range", "pulse", "antenna"), ("pulse", "antenna", "range")
 
 
@@ -66,6 +67,15 @@ def _lacks_quadrature(samples: Array) -> bool:
         return False
     parts = samples.real, samples.imag
     return bool(samples.any()) and (not all(part.any() for part in parts) or np.array_equal(*parts))
+
+
+def _coarse_step(samples: Array) -> float:
+    """The converter's step, if the noise is so far under it that most numbers are 0 and the rest one step; else 0."""
+    values = samples.flat[: samples.size : samples.size // _PROBE_NUMBERS | 1]
+    sizes = np.abs(np.concatenate([values.real, values.imag]))
+    counts = sizes[sizes > 0]
+    is_coarse = _FEWEST_COUNTS <= len(counts) < len(sizes) / 3 and np.mean(counts == counts.min()) > 0.8
+    return float(counts.min()) if is_coarse else 0.0
 
 
 class Cube:
@@ -139,6 +149,12 @@ class Cube:
             self.warnings.append(
                 f"signed {self._bits}-bit counts were saved as unsigned; they were put right"
             )
+        self._step = 0.0 if self.radar.fmcw or self.is_real else _coarse_step(first)
+        if self._step:
+            self.warnings.append(
+                "the noise lies under one step of the converter, so a step of dither was added to hold the rate; "
+                "more gain would find weaker targets"
+            )
         self._is_swapped = bool(self.radar.swap_iq) and not self.is_real
         self.may_be_mirrored = self.radar.fmcw and not self.is_real and self.radar.swap_iq is None
         if not self.may_be_mirrored:
@@ -199,7 +215,7 @@ class Cube:
             for start in range(first, last, step):
                 with self._named():
                     stored = self._stored(rows, frame, start, min(start + step, last))
-                    parts.append(self._to_range(stored, ranges))
+                    parts.append(self._to_range(stored, ranges, (rows.start, frame, start)))
         samples = np.concatenate(parts, axis=1) if len(parts) > 1 else parts[0]
         return samples.reshape(len(ranges), len(blocks), self.pulses, self.antennas)
 
@@ -241,7 +257,7 @@ class Cube:
         samples = signed_counts(samples, self._bits) if self._bits else samples
         return np.asarray(1j * samples.conj()) if self._is_swapped else samples
 
-    def _to_range(self, samples: Array, ranges: range) -> Array:
+    def _to_range(self, samples: Array, ranges: range, place: tuple[int, ...]) -> Array:
         samples = self.mended(samples)
         if self.radar.fmcw:
             cells = range_fft(samples, axis=0, remove_offset=True)
@@ -252,6 +268,9 @@ class Cube:
                 "the samples are real-valued, and Doppler processing needs I and Q; give complex samples, "
                 "add `fmcw=True` for raw FMCW beat samples, or use rfsense.radar.cfar on a power map"
             )
+        if self._step:
+            dither = np.random.default_rng(place).uniform(-0.5, 0.5, (*samples.shape, 2)) @ [1, 1j]
+            samples = samples + (self._step * dither).astype(samples.dtype)
         if self.calibration is not None:
             samples = samples * self.calibration.astype(samples.dtype)
         return samples if self.waveform is None else compress_pulses(samples, self.waveform, axis=0)

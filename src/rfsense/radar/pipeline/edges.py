@@ -23,7 +23,7 @@ _CAP = 4.0
 _PLAIN = 40.0
 #: Where the law holds, the greater mean of two runs seldom passes the first of these. At the ends of a line the
 #: training cells lie on one side only, and the fit worsens outward, so less is let pass.
-_USUAL, _USUAL_AT_ENDS = 1.6, 1.0
+_USUAL, _USUAL_AT_ENDS = 1.6, 0.8
 _LINES_TO_POOL = 8
 #: The relative variance of a stretch: of the greater of two runs', which errs high already, and of like cells'.
 _RUN_VARIANCE, _ORDER_VARIANCE = 0.03, 0.1

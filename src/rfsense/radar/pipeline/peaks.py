@@ -8,8 +8,9 @@ from rfsense.core.jit import inline, kernel
 from rfsense.core.types import Array
 from rfsense.radar.aperture import OVERSAMPLING
 
-#: Peaks this many Doppler bins apart, but no more than this share of all, are parts of one object.
-_OBJECT_BINS, _OBJECT_SHARE = 3.5, 0.15
+#: Peaks this many Doppler bins apart, but no more than this share of all, are parts of one object. The second
+#: number is for FMCW frames, whose cells are fine enough to show a walker's limbs.
+_OBJECT_BINS, _OBJECT_SHARE = (2.5, 3.5), 0.15
 #: Sidelobes of several scatterers add up, so their bound is raised by this factor in power.
 SIDELOBE_MARGIN = 2.25
 
@@ -63,12 +64,10 @@ def _are_unbeaten(places: Array, strength: Array, grid: tuple[int, int], reach: 
     return is_peak
 
 
-def link(
-    targets: Array, pulses: int, extent: tuple[int, int], cells: float, still_apart: bool = False
-) -> Array:
+def link(targets: Array, pulses: int, extent: tuple[int, int], cells: float, is_fmcw: bool = False) -> Array:
     """Join chains of targets within so many `cells`, a few Doppler bins and a beam, and keep the strongest of each.
 
-    With `still_apart`, what moves is never joined to what stands still.
+    If the radar `is_fmcw`, what moves is never joined to what stands still.
     """
     places = np.empty((len(targets), 5))
     places[:, 0] = targets["range"] + targets["range_offset"].astype(float)
@@ -77,9 +76,11 @@ def link(
         targets["across"],
         np.where(np.isnan(targets["up"]), 0, targets["up"]),
     )
-    places[:, 4] = 2 * targets["block"] + (still_apart & (np.abs(targets["doppler"]) * pulses < 0.4))
+    places[:, 4] = 2 * targets["block"] + (is_fmcw & (np.abs(targets["doppler"]) * pulses < 0.4))
     order = np.lexsort((places[:, 0], places[:, 4]))
-    reach = np.array([cells, min(_OBJECT_BINS / pulses, _OBJECT_SHARE), 0.7 / extent[0], 0.7 / extent[1]])
+    reach = np.array(
+        [cells, min(_OBJECT_BINS[is_fmcw] / pulses, _OBJECT_SHARE), 0.7 / extent[0], 0.7 / extent[1]]
+    )
     return np.asarray(targets[order[_strongest_of_chains(places[order], targets["snr"][order], reach)]])
 
 

@@ -95,18 +95,22 @@ def clutter_rows(broad: Array, grid: tuple[int, int], cells: int) -> Array:
     return np.asarray(is_raised | (is_raised.mean() > 0.75)).ravel()
 
 
-def over_own_level(ratio: Array, grid: tuple[int, int]) -> Array:
-    """``(steering vectors, cells)`` powers over their levels, lowered in a cell that is raised at every Doppler.
+def over_own_level(power: Array, level: Array, grid: tuple[int, int]) -> Array:
+    """``(steering vectors, cells)`` powers over their levels, which rise in a cell that is raised at every Doppler.
 
-    An impulse or a burst of noise fills every Doppler of its cell, and so sets a level of its own.
+    An impulse or a burst of noise adds the same power to every Doppler of its cell.
     """
-    cube = ratio.reshape(*grid, -1)
+    cube, levels = power.reshape(*grid, -1), level.reshape(*grid, -1)
     if grid[0] > 2 * FEW_PULSES:
-        spread = cube[:: max(grid[0] // 32, 2)]
-        own = np.sort(spread, axis=0)[round(0.6 * len(spread))] / _OWN_SLACK
+        some = np.s_[:: max(grid[0] // 32, 2)]
+        rank = round(0.6 * len(cube[some]))
+        own = np.sort(cube[some] / levels[some], axis=0)[rank] / _OWN_SLACK
+        usual = np.sort(levels[some], axis=0)[rank]
+    elif grid[0] >= 8:
+        own, usual = (cube / levels).min(axis=0) / 2, levels.min(axis=0)
     else:
-        own = cube.min(axis=0) / 2 if grid[0] >= 8 else np.ones(1, np.float32)
-    return np.asarray(cube / np.maximum(own, 1)).reshape(ratio.shape)
+        return np.asarray(power / level)
+    return np.asarray(cube / (levels + np.maximum(own - 1, 0) * usual)).reshape(power.shape)
 
 
 def gaussian_evidence(ratio: Array, variance: Array | np.float32) -> Array:

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import special
+from scipy.ndimage import maximum_filter1d
 
 from rfsense.core.types import Array
 
@@ -23,6 +24,8 @@ _OVERLAP = 6
 #: Real clutter has spikes at every Doppler, in some too rarely to be fitted: no row's tail is lighter than a
 #: generalised Pareto one, whose shape is this share of the greatest σ², up to a bound.
 _SHARED, _MOST_SHARED = 0.7, 0.22
+#: A spike may fall anywhere within one of so many bands of rows, so each row takes the heaviest tail near it.
+_BANDS = 16
 #: A bulk is spiky if significantly over this many times too many cells have this much evidence.
 _BULK_EVIDENCE, _BULK_EXCESS, _SAMPLE_CELLS = 3.5, 1.1, 16_384
 #: Between these quantiles, an exponential's logarithm spans this much, with this error times √cells. A few percent of
@@ -106,13 +109,15 @@ def _fit(powers: Array) -> tuple[SpikyTail, Array]:
     each, outliers = np.arange(rows), np.zeros(rows, int)
     scale, spread, limit = top[:, -1] / np.log(2), np.full(rows, _SPREADS[0]), np.full(rows, np.inf)
     rank = cells / 2 / _RANK_STEP
-    while rank >= _FEWEST_ABOVE:
+    fewest = min(max(rank, 2), _FEWEST_ABOVE)  # few cells still get one step
+    while rank >= fewest:
         above = np.array([min(round(rank * _RANK_STEP**2), cells // 2), round(rank)])
         depths = np.log((cells + 0.5) / (above - 0.5))
         inner, outer = top[each, np.minimum(above[:, None] - 1 + outliers, top.shape[1] - 1)]
         error = np.sqrt(1 / above[1] - 1 / above[0]) / (depths[1] - depths[0])
         spans = np.log(_quantile(depths[1], _SPREADS) / _quantile(depths[0], _SPREADS))
         spread = np.interp(np.log(outer / inner) * (1 + _MARGIN * error), spans, _SPREADS)
+        spread = maximum_filter1d(spread, rows // _BANDS | 1, mode="wrap")
         scale = inner / _quantile(depths[0], spread)
         limit = scale * _quantile(np.log(cells) + _OUTLYING, spread)
         outliers = np.count_nonzero(top[:, : above[1] + outliers.max()] > limit[:, None], axis=1)
