@@ -137,3 +137,20 @@ def test_a_strong_enough_echo_is_found_in_the_midst_of_spiky_clutter(rng, pulses
         for level in range(20, 100, 10)
     ]
     assert found == sorted(found) and found[5]
+
+
+def test_land_in_some_ranges_neither_floods_the_list_nor_blinds_the_water(rng):
+    false = 0
+    for _ in range(8):
+        land = 100 * speckle(rng, 16, 0, 0.01) * rng.lognormal(0, 1, (CELLS, 1)) * (CELL < 100)
+        samples = complex_noise(rng, (CELLS, 16)) + land + 10 ** (19 / 20) / 4 * (CELL == 180)
+        cells = [target.range for target in detect(samples).targets]
+        assert 180 in cells
+        false += len(cells) - 1
+    assert false <= 1
+
+
+def test_targets_three_doppler_bins_apart_are_two(rng):
+    samples = complex_noise(rng, (CELLS, 32))
+    samples[80] += 10 * steering(32, [0.1, 0.1 + 3 / 32]) @ [1, 1j]
+    assert len(detect(samples, pfa=1e-7).targets) == 2

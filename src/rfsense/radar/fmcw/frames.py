@@ -15,6 +15,7 @@ from rfsense.core.types import Array
 from rfsense.radar.aperture import Aperture, beam_grid
 from rfsense.radar.directions import FEWEST_FOR_TWO, find_sources
 from rfsense.radar.fmcw import kernels
+from rfsense.radar.fmcw.levels import CELLS_PER_SAMPLE, column_levels, noise_floor
 from rfsense.radar.hits import HIT, TARGET
 from rfsense.radar.pipeline.peaks import hann_sidelobes, link
 from rfsense.signals.ranging import hann, range_fft
@@ -60,7 +61,7 @@ class FrameDetector:
         self.across, self.up, self.responses = beam_grid(aperture)
         self.sidelobes = hann_sidelobes(np.arange(max(chirps, cells + 2)))
         self.sidelobes[:2] = 0  # finding peaks sees to the main lobe
-        self.samples = (chirps - 3) / kernels.CELLS_PER_SAMPLE
+        self.samples = (chirps - 3) / CELLS_PER_SAMPLE
         self.reach = max(_LEAST_REACH, round(_FLOOR_SAMPLES / self.samples))
 
     @property
@@ -83,13 +84,15 @@ class FrameDetector:
             spectra, self.untwist, (steering.conj() @ mixing).astype(np.complex64), power, best
         )
 
-        own = kernels.column_levels(power[2:-1].reshape(self.chirps - 3, -1)).reshape(shape[1:])
+        own = column_levels(power[2:-1].reshape(self.chirps - 3, -1)).reshape(shape[1:])
         own[:, 0] = own[:, 1]
-        floor, variance = kernels.noise_floor(
-            own, self.samples, self.reach, float(best.max()) * _DYNAMIC_RANGE
-        )
+        floor, variance = noise_floor(own, self.samples, self.reach, float(best.max()) * _DYNAMIC_RANGE)
         least = min(self.threshold, -math.log(TAIL_START))
         tests = kernels.passing_tests(power, best, floor, variance, self.sidelobes, self.cells, least)
+        for row in kernels.spread_echoes(power, best, own, self.cells):
+            is_same = (tests[:, 0] == row[0]) & (tests[:, 2] == row[2])
+            if row[4] > self.threshold and not np.any(tests[is_same, 4] > self.threshold):
+                tests = np.vstack([tests[~is_same], row])
         passed = tests[tests[:, 4] > self.threshold]
         wraps, resolves = frame.dtype.kind == "c", frame.shape[1] >= FEWEST_FOR_TWO
         peaks = passed[

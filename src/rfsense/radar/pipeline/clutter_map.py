@@ -24,6 +24,7 @@ from rfsense.stats.calibration import is_uneven
 #: A level that is the first of these times the lowest in its training window is in doubt, and at the second fully.
 _CHANGE = (4.0, 10.0)
 _CORE = 0.1  # of the strongest row's level
+_REGION_CELLS = 24
 
 
 class ClutterMap:
@@ -88,6 +89,15 @@ class ClutterMap:
     def core(self) -> Array:
         """The rows in which the clutter is strongest."""
         return np.asarray(self._in_clutter & (self._broad[:, 0] > _CORE * self._broad.max()))
+
+    def regions(self, ordinary: Array) -> list[Array]:
+        """The range cells in clutter and those clear of it, if enough of each are `ordinary`; else all cells."""
+        level = self.levels[0]
+        if not self.along_time and level.shape == self.power.shape:
+            is_raised = level.max(axis=0) * _CORE > self._broad.min()
+            if min(np.sum(ordinary & is_raised), np.sum(ordinary & ~is_raised)) >= _REGION_CELLS:
+                return [is_raised, ~is_raised]
+        return [np.ones_like(ordinary)]
 
     def likeness(self, rows: Array | slice = slice(None)) -> Likeness | None:
         """What `level_by_strength` needs for these `rows` of the grid, unless the range cells are all alike."""

@@ -101,10 +101,8 @@ def combine(plan: Plan, scores: Scores, clutter: ClutterMap, training: ClutterMa
         return Combination([coherence])
     ordinary = live & clutter.usual & (coherence.evidence.max(axis=0) < np.log(_RARELY * len(signal)))
     ordinary = ordinary if 2 * ordinary.sum() > live.sum() else live
-    usual = clutter.power.compress(ordinary, axis=1)
-    in_clutter = clutter_rows(broad_levels(usual), beams.grid.shape, usual.shape[1])
-    texture = texture_bound(clutter.blocks[ordinary]) if in_clutter.any() else 0.0
-    test = _PowerTest(plan, clutter, live, ordinary, is_uneven(usual), in_clutter, texture)
+    regions = [_Region.of(clutter, cells, ordinary & cells) for cells in clutter.regions(ordinary)]
+    test = _PowerTest(plan, clutter, live, regions)
     trained: tuple[Array | None, Array | None] = None, None
     if scores.trained is not None and training is not None and plan.along_time:
         trained = beams.on_grid(np.nan_to_num(scores.trained.signal)), training.power
@@ -128,34 +126,73 @@ def combine(plan: Plan, scores: Scores, clutter: ClutterMap, training: ClutterMa
 
 
 @dataclass(frozen=True)
-class _PowerTest:
-    """Tests the `live` cells, in lines of `length`. The tail is fitted to the `ordinary` ones."""
+class _Region:
+    """Some `cells` that share a tail, and what the `ordinary` ones among them show of it."""
 
+    cells: Array
+    ordinary: Array
+    in_clutter: Array
+    texture: float
+    is_uneven: bool
+
+    @classmethod
+    def of(cls, clutter: ClutterMap, cells: Array, ordinary: Array) -> "_Region":
+        usual = clutter.power.compress(ordinary, axis=1)
+        in_clutter = clutter_rows(broad_levels(usual), clutter.grid, usual.shape[1])
+        texture = texture_bound(clutter.blocks[ordinary]) if in_clutter.any() else 0.0
+        return cls(cells, ordinary, in_clutter, texture, is_uneven(usual))
+
+    def evidence(self, height: Array, variance: Array, plain: Array) -> tuple[Array, bool]:
+        """−ln p of the powers over their levels, which is `plain` in noise; and whether the clutter is spiky."""
+        if self.is_uneven or np.isinf(self.texture) or has_spikes(plain.compress(self.ordinary, axis=1)):
+            return np.minimum(
+                fit_spiky_tail(height.compress(self.ordinary, axis=1)).correct(height), plain
+            ), True
+        return gaussian_evidence(
+            height, variance + np.float32(self.texture) * self.in_clutter[:, None]
+        ), False
+
+    def spare_noise_rows(self, evidence: Array, plain: Array, power: Array, angles: int) -> None:
+        """Give the `plain` law back to peaks at the Dopplers that the window keeps free of the spiky clutter."""
+        clear = np.flatnonzero(~self.in_clutter)
+        if not len(clear) or is_uneven(power[clear].compress(self.ordinary, axis=1)):
+            return
+        if has_spikes(plain[clear].compress(self.ordinary, axis=1)):
+            return
+        row, cell = np.nonzero((plain[clear] > _NOTABLE) & self.cells)
+        row, reach = clear[row], np.c_[-_FLANK_STEPS : _FLANK_STEPS + 1] * angles
+        is_peak = 2 * power[row, cell] > power[(row + reach) % len(power), cell].max(axis=0)
+        # Real clutter throws echoes to any Doppler where it is strongest, which targets have no reason to favour.
+        strength = power[self.in_clutter].sum(axis=0)
+        is_strong = strength > np.median(strength)
+        odd = is_strong[np.unique(cell[is_peak & (plain[row, cell] > np.log(_ODDLY * len(clear)))])]
+        if 2 * odd.sum() - len(odd) > 1.5 * np.sqrt(len(odd)):
+            return
+        evidence[row[is_peak], cell[is_peak]] = plain[row[is_peak], cell[is_peak]]
+
+
+@dataclass(frozen=True)
+class _PowerTest:
     plan: Plan
     clutter: ClutterMap
     live: Array
-    ordinary: Array
-    is_uneven: bool
-    in_clutter: Array
-    texture: float
+    regions: list[_Region]
 
     def judge(
         self, power: Array, level: Array, variance: Array, trained: Array | None, is_tapered: bool = False
     ) -> Verdict:
         """Test ``(points of the grid, cells)``; rows with a steady signal against a training recording's power."""
-        grid, live, shapes = self.plan.beams.grid.shape, self.live, np.where(self.in_clutter, self.texture, 0)
+        grid, live = self.plan.beams.grid.shape, self.live
         ratio = power / level
         height = over_own_level(power, level, grid)
         plain = gaussian_evidence(height, variance)
-        usual = plain.compress(self.ordinary, axis=1)
-        if is_spiky := self.is_uneven or not np.isfinite(self.texture) or has_spikes(usual):
-            evidence = np.minimum(
-                fit_spiky_tail(height.compress(self.ordinary, axis=1)).correct(height), plain
-            )
-            if is_tapered:
-                self._spare_noise_rows(evidence, plain, power)
-        else:
-            evidence = gaussian_evidence(height, variance + shapes[:, None].astype(np.float32))
+        evidence, is_spiky = np.empty_like(plain), False
+        for region in self.regions:
+            found, has_tail = region.evidence(height, variance, plain)
+            if has_tail and is_tapered:
+                region.spare_noise_rows(found, plain, power, grid[1])
+            np.copyto(evidence, found, where=region.cells)
+            is_spiky |= has_tail
         if is_tapered:
             summits = self.clutter.echoes.summits(grid)
             spread = np.broadcast_to(variance, ratio.shape)[summits]
@@ -181,24 +218,6 @@ class _PowerTest:
         tested = self.plan.beams.tested.ravel()
         rows = tested if len(tested) < len(power) else slice(None)
         return Verdict(evidence[rows], power[rows], ratio[rows], is_tapered, is_spiky)
-
-    def _spare_noise_rows(self, evidence: Array, plain: Array, power: Array) -> None:
-        """Give the `plain` law back to peaks at the Dopplers that the window keeps free of the spiky clutter."""
-        clear = np.flatnonzero(~self.in_clutter)
-        if not len(clear) or is_uneven(power[clear].compress(self.ordinary, axis=1)):
-            return
-        if has_spikes(plain[clear].compress(self.ordinary, axis=1)):
-            return
-        row, cell = np.nonzero(plain[clear] > _NOTABLE)
-        row, reach = clear[row], np.c_[-_FLANK_STEPS : _FLANK_STEPS + 1] * self.plan.beams.grid.shape[1]
-        is_peak = 2 * power[row, cell] > power[(row + reach) % len(power), cell].max(axis=0)
-        # Real clutter throws echoes to any Doppler where it is strongest, which targets have no reason to favour.
-        strength = power[self.in_clutter].sum(axis=0)
-        is_strong = strength > np.median(strength)
-        odd = is_strong[np.unique(cell[is_peak & (plain[row, cell] > np.log(_ODDLY * len(clear)))])]
-        if 2 * odd.sum() - len(odd) > 1.5 * np.sqrt(len(odd)):
-            return
-        evidence[row[is_peak], cell[is_peak]] = plain[row[is_peak], cell[is_peak]]
 
 
 def _discount_glitches(verdicts: list[Verdict], blocks: Array, beams: Beams) -> None:

@@ -78,6 +78,15 @@ def _coarse_step(samples: Array) -> float:
     return float(counts.min()) if is_coarse else 0.0
 
 
+def _refuse_copies(chirps: Array) -> None:
+    """Copies of an antenna in ``(chirps, antennas, samples)`` would be nulled as a jammer is, with every echo."""
+    rows = [row.tobytes() for row in chirps[:2].swapaxes(0, 1) if np.any(row != row[0, 0])]
+    if len(set(rows)) < len(rows):
+        raise InputError(
+            "some antennas' samples repeat each other; remove repeated channels, or check `axes` and `shape`"
+        )
+
+
 class Cube:
     """Range cells after any pulse compression or range FFT. Each frame is cut into blocks of `pulses`."""
 
@@ -144,6 +153,8 @@ class Cube:
             rows = range(self.fast_time if self.radar.fmcw else min(self.fast_time, _PROBE_ROWS))
             pulses = max(_PROBE_PULSES, _PROBE_ROWS // len(rows))
             first = self._stored(rows, 0, 0, min(pulses, self.blocks_per_frame * self.pulses), _CHIRP_ORDER)
+        if self.radar.fmcw:
+            _refuse_copies(first)
         self._bits = wrapped_bits(first)
         if self._bits:
             self.warnings.append(

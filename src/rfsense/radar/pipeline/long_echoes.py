@@ -22,6 +22,8 @@ _BODY_CELLS, _BODY_SHARE, _LONGEST = 5, 0.6, 0.3
 _QUIET = 3.0
 #: Sidelobes fill at least so many cells, under a peak that is this far over three quarters of them.
 _SIDELOBE_CELLS, _PEAK = 10, 50.0
+#: Spiky terrain has such peaks too, but also others of some height, more than so many cells away.
+_MAIN_LOBE = 3
 #: Two Doppler bins from its peak, or this many cycles if that is more, a body has at most this share of its power.
 _BODY_SPREAD, _SKIRT = 0.03, 0.02
 #: Another target within a run stands this far over three quarters of the cells within so many of it.
@@ -132,15 +134,17 @@ def _judge(power: Array, level: Array, run: _Run, length: int, reach: int) -> in
         skirt = max(skirt, _excess(power, level, doppler + step * reach, angle, first, cells))
     powers, rivals = power[doppler, angle, first : first + cells], 0
     peak = powers.argmax()
-    for value in powers:
+    is_alone = True
+    for cell, value in enumerate(powers):
         rivals += value * _PEAK > powers[peak]
+        is_alone &= abs(cell - peak) <= _MAIN_LOBE or 2 * powers[peak] > value * _PEAK
     is_cut = first % length <= _GAP or first % length + cells >= length - _GAP
     is_centred = is_cut or abs(2 * peak - cells) < cells / 2
     has_sidelobes = raised >= _SIDELOBE_CELLS and 4 * rivals <= cells and is_centred
     is_body = may_be_body and not is_cut and _BODY_SHARE * cells <= raised and cells <= _LONGEST * length
     if (has_sidelobes or is_body) and abs(doppler - len(power) // 2) > 1 and skirt < _SKIRT * excess:
         return _SIDELOBES if has_sidelobes else _BODY
-    return _DOUBTFUL if has_sidelobes else _CLUTTER
+    return _DOUBTFUL if has_sidelobes and is_alone else _CLUTTER
 
 
 @kernel
