@@ -1,6 +1,7 @@
 """From a set of labelled recordings to a table of features, a few records at a time."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -8,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rfsense.core.errors import InputError
-from rfsense.core.parallel import worker_count
+from rfsense.core.parallel import single_threaded, worker_count
 from rfsense.core.processes import process_map
 from rfsense.core.types import Array
 from rfsense.emitters.bursts.activity import holds_signal
@@ -90,15 +91,17 @@ class Instrument:
             parts = process_map(self.extractor.transform, batches, min(workers, 8))
         tables: list[Array] = []
         done = 0
-        for part in parts:
-            tables.append(np.asarray(part, float))
-            done += len(part)
-            if tables[-1].shape[1] != tables[0].shape[1]:
-                raise InputError(
-                    f"records have {tables[0].shape[1]} and {tables[-1].shape[1]} features; use one set"
-                )
-            if progress:
-                progress(done, len(spans))
+        # A template's matrices are small, so BLAS threads would only wait for one another.
+        with single_threaded("blas") if getattr(self.extractor, "preambles_", None) else nullcontext():
+            for part in parts:
+                tables.append(np.asarray(part, float))
+                done += len(part)
+                if tables[-1].shape[1] != tables[0].shape[1]:
+                    raise InputError(
+                        f"records have {tables[0].shape[1]} and {tables[-1].shape[1]} features; use one set"
+                    )
+                if progress:
+                    progress(done, len(spans))
         return np.concatenate(tables)
 
     def _work(self, spans: Sequence[Span]) -> int:
@@ -167,7 +170,8 @@ def measure_sources(
     With ``base``, they are measured as that instrument measures, so that its features stay comparable.
     """
     first = _FirstPass(sources, options, base, most_records)
-    instrument = _fitted(first.instrument, first.examples, first.found, options)
+    with single_threaded("blas"):
+        instrument = _fitted(first.instrument, first.examples, first.found, options)
     spans = [span for _, segments in first.found for span in segments.records]
     batches = (
         batch
