@@ -11,7 +11,7 @@ import numpy as np
 import rfsense
 from benchmarks.harness import Row, time_call, time_command
 
-ARCHIVE = 600
+ARCHIVE = 400
 
 
 def capture(path, **scene):

@@ -17,6 +17,8 @@ R = TypeVar("R")
 
 #: The workers share out the cores, so the libraries in each keep to one thread.
 _ONE_THREAD = {f"{name}_NUM_THREADS": "1" for name in ("OMP", "OPENBLAS", "MKL")}
+#: Otherwise glibc hands each task's arrays back to the system, and part of the next goes on page faults.
+_KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(256 << 20)}
 
 
 class ProcessPool:
@@ -35,7 +37,9 @@ class ProcessPool:
     def _new_pool(self) -> Any:
         from joblib.externals.loky import ProcessPoolExecutor
 
-        pool = ProcessPoolExecutor(self._count, initializer=_serve, initargs=(os.getpid(),), env=_ONE_THREAD)
+        pool = ProcessPoolExecutor(
+            self._count, initializer=_serve, initargs=(os.getpid(),), env=_ONE_THREAD | _KEEP_MEMORY
+        )
         with _interrupt_ignored():
             self._running.add(pool.submit(bytes))  # starts the processes
         return pool

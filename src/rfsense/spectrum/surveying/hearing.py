@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 
+import numpy as np
+
 from rfsense.recordings import RecordingLike
 from rfsense.recordings.recording import Recording
 from rfsense.spectrum.archives import Opener
@@ -20,6 +22,7 @@ BATCH_S = 20.0
 _ANNOUNCED_AFTER_S = 0.2
 #: A steady line within this many of the finest bins of the tuning is the receiver's DC offset.
 _DC_BINS = 16
+_WATERFALL_ROWS = 512
 
 
 @dataclass
@@ -82,7 +85,7 @@ class Listener:
                 announced = [on.event for on in long]
             yield batch
             batch = Batch(done=step.done)
-        batch.scan = run.result()
+        batch.scan = _lightened(run.result())
         yield batch
 
     def listen_to_end(self, given: RecordingLike, threads: int | None) -> list[Batch]:
@@ -97,6 +100,14 @@ class Listener:
             not last.tick_s and max(abs(event.low_hz), abs(event.high_hz)) <= _DC_BINS * last.resolution_hz
         )
         return not is_dc and self.request.selection.keeps(event, False)
+
+
+def _lightened(scan: ScanResult) -> ScanResult:
+    """A scan with no more of its picture than a survey's page shows, since it may have to travel."""
+    picture = scan.overview.spectrogram_db
+    firsts = np.unique(np.arange(_WATERFALL_ROWS) * len(picture) // _WATERFALL_ROWS)
+    rows = np.maximum.reduceat(picture, firsts) if len(picture) > _WATERFALL_ROWS else picture
+    return replace(scan, overview=replace(scan.overview, spectrogram_db=rows, close_ups=()))
 
 
 def _name(
