@@ -124,6 +124,23 @@ def test_a_faint_tone_is_not_learnt_as_a_carrier():
     assert [boxes(event, burst, slack_s=3e-3) for event in scan_of(burst).detections] == [True]
 
 
+@pytest.mark.parametrize("early", [500, 7000, 14_000])
+def test_a_step_of_gain_just_before_a_window_ends_is_a_step(noise, early):
+    noise[(1 << 18) - early :] *= 10
+    result = spectrum.scan(noise[:600_000], 250e3)
+    (step,) = result.gain_steps
+    assert (step.start_s * 250e3, result.detections) == (pytest.approx((1 << 18) - early, abs=1500), ())
+
+
+@pytest.mark.parametrize(("size", "prefix"), [(64, 16), (2048, 144)])
+def test_ofdm_that_fills_the_band_is_no_empty_band(noise, rng, size, prefix):
+    assert not spectrum.scan(noise[:200_000], RATE).warnings
+    symbols = complex_noise(rng, (200_000 // size, size))
+    samples = 3 * np.hstack([symbols[:, -prefix:], symbols]).ravel()[:200_000] + noise[:200_000]
+    (warning,) = spectrum.scan(samples, RATE).warnings
+    assert "could not be seen" in warning
+
+
 def test_a_burst_as_wide_as_the_band_is_no_gain_step(noise):
     noise[300_000:320_000] *= 4
     noise[800_000:] *= 3

@@ -7,7 +7,7 @@ from scipy import signal
 from rfsense.core.errors import InputError
 from rfsense.noise.spectrogram import BINS, NoiseModel
 from rfsense.signals import complex_noise
-from rfsense.spectrum.scanning import cusum, keying, seeds
+from rfsense.spectrum.scanning import cusum, keying, seeds, steady
 from rfsense.spectrum.scanning.box import Box
 from rfsense.spectrum.scanning.conditioning import BLOCK, condition
 from rfsense.spectrum.scanning.fitting import fit
@@ -82,6 +82,22 @@ def test_the_fades_of_a_narrow_real_signal_make_no_clicks(rng, frequency):
     samples[50_000] = 500
     clean = condition(samples.reshape(1, -1, 1), 0.0, np.empty((1, 100_000, 2), np.float32))
     assert clean.clicks[:, 0].tolist() == [50_000]
+
+
+def test_a_faint_narrow_pulse_is_no_click(rng):
+    samples = complex_noise(rng, 200_000)
+    pulse = 3 * np.exp(-(((np.arange(50) - 25) / 10.5) ** 2) + 0.6j * np.arange(50))
+    samples[(np.arange(1, 100) * 2001)[:, None] + np.arange(50)] += pulse
+    assert len(condition(pairs(samples), 0.0, np.empty((1, 200_000, 2), np.float32)).clicks) <= 2
+
+
+def test_the_line_of_frequent_packets_seeds_no_carrier(rng, monkeypatch):
+    tried = []
+    monkeypatch.setattr(steady, "fit_steady", lambda _, box: tried.append(box.low))
+    packets = 1.0 * (np.arange(300_000) % 30_000 < 1000)
+    window = window_of(with_signal(rng, 0, packets, 0.2, 300_000))
+    assert not steady.steady_pieces(window, 4096, seeds.thresholds(1e-6, 2))
+    assert all(abs(low - 0.2) > 1 / 2048 for low in tried)
 
 
 def test_samples_beyond_single_precision_are_refused(rng):

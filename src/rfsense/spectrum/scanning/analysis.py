@@ -26,6 +26,8 @@ _NOISELESS_RANGE = 1e-5
 #: The floor is never further under the strongest signal than single precision resolves.
 _PRECISION = 1e-13
 _STEADY_KURTOSIS = 1.6
+#: A correlation at this lag or more, so many times the usual one, is neither the receiver's filter nor chance.
+_LEAST_LAG, _PROMINENCE = 32, 6.0
 #: The receiver clips if this share of the numbers is at its limits.
 _CLIPPED = 0.01
 
@@ -109,6 +111,11 @@ def analyse(
         noise = replace(
             noise, doubt="the noise could not be seen: the band is full of a signal with a steady envelope"
         )
+    elif is_empty and not pieces and prior is None and _repeats(clean.samples[0, :_BRIEF_SAMPLES]):
+        noise = replace(
+            noise,
+            doubt="the noise could not be seen: the band is full of a signal that repeats itself, as OFDM does",
+        )
     clicks = [
         flat_piece(start, stop, 0 if settings.is_real else -0.5, 0.5, power, background)
         for start, stop, power, background in clean.clicks.tolist()
@@ -190,6 +197,15 @@ def _is_modulated(pairs: Array) -> bool:
     """Whether the envelope is far steadier than that of Gaussian noise, whose kurtosis is 2, or 3 if it is real."""
     power = np.einsum("ij,ij->i", pairs, pairs, dtype=float)
     return bool(len(power) * (power @ power) < _STEADY_KURTOSIS * power.sum() ** 2)
+
+
+def _repeats(pairs: Array) -> bool:
+    """Whether the samples correlate at one distant lag, as a cyclic prefix makes them."""
+    samples = pairs[: 1 << len(pairs).bit_length() - 1].view(np.complex64)[:, 0]
+    sizes = abs(np.fft.ifft(abs(np.fft.fft(samples)) ** 2)[: len(samples) // 4])
+    lag = _LEAST_LAG + int(sizes[_LEAST_LAG:].argmax())
+    around = np.median(sizes[lag - _LEAST_LAG // 2 : lag + _LEAST_LAG // 2])
+    return bool(sizes[lag] > _PROMINENCE * max(around, np.median(sizes)))
 
 
 @dataclass(frozen=True)

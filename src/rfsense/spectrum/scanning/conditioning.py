@@ -248,8 +248,9 @@ def _blank_clicks(samples: Array, components: int, envelope: Array, clicks: Arra
                 first, last = min(first, i), i + 1
             if power > peak / 2 / _CELL:
                 onset = min(onset, i)
+        own = energy - background * _CELL * (end - cell + 1) / 2  # the background may or may not correlate
         if last - first >= CLICK_SAMPLES or (
-            along * along + across * across > (_MOST_COHERENCE * energy) ** 2
+            along * along + across * across > (_MOST_COHERENCE * own) ** 2
             and energy > _RINGING * highest * components / 2
         ):
             continue

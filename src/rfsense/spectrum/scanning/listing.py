@@ -74,7 +74,7 @@ class Listing:
             elif is_click(piece):
                 times = self._seconds(piece.start), self._seconds(piece.stop)
                 self._set_aside(self._impulses, Impulse(*times, _decibels(piece.power, piece.noise)))
-            elif _is_gain(piece):
+            elif _is_gain(piece) or (piece.is_flat and _went_on(piece, findings)):
                 if not piece.is_open[0]:
                     self._add_step(piece.start, _rise(piece))
             else:
@@ -251,6 +251,11 @@ def _is_gain(piece: Piece) -> bool:
     )
     is_slight = _rise(piece) < MOST_SWING and (piece.is_flat or piece.width > 0.85)
     return piece.pulses < LEAST_PULSES and (is_slight or (is_lasting and piece.is_flat))
+
+
+def _went_on(piece: Piece, findings: Findings) -> bool:
+    """Whether a piece lasted into a window that then took it for gain."""
+    return piece.is_open[1] and piece.stop < findings.stop and piece.pulses < LEAST_PULSES
 
 
 def _within_band(low: float, high: float, is_real: bool) -> tuple[float, float]:

@@ -15,6 +15,8 @@ from rfsense.spectrum.scanning.transform import TILE
 
 #: A steady signal shows in every one of this many parts of the window.
 _PARTS = 8
+#: Half the frames of a steady signal exceed its median, and at least this share exceed that of half of it.
+_LEAST_ON = 0.35
 #: The variance, in square bins, of a pure tone under the Hann window, and how much more a tone may have.
 _VARIANCE, _TOLERANCE = 1 / 3, 0.05
 #: Over more frames than this, the noise scatters less and a fainter tone can be seen to be pure.
@@ -34,6 +36,10 @@ def steady_pieces(window: Spectrograms, size: int, limits: Array) -> list[Piece]
     excess = parts.min(axis=0)
     excess[: size // 2 * settings.is_real] = 0
     peaks = np.flatnonzero(excess > background / 2)
+    # Frequent packets show in every part too, but in few of its frames.
+    frames = scale.power(0, scale.frames)[:: scale.frames // 128 + 1, peaks]
+    is_on = frames > math.log(2) * (background[peaks] + excess[peaks] / 2)
+    peaks = peaks[is_on.sum(axis=0) > _LEAST_ON * len(frames)]
     peaks = peaks[np.argsort(-excess[peaks], kind="stable")]
     limit = limits[min(scale.frames.bit_length() - 1, len(limits)) - 1, 0]
     may_skip_fit = settings.bridge is None and scale.frames > 8 * _PARTS
