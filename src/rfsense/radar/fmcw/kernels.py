@@ -87,18 +87,18 @@ def spread_echoes(power: Array, best: Array, own: Array, cells: int) -> Array:
     """
     found, count = np.empty((cells, 5)), 0
     for r in range(2, cells + 1):
-        b = own[:, r].argmax()
+        b = int(own[:, r].argmax())
         beside = max(own[b, max(r - GUARD_CELLS, 1)], own[b, min(r + GUARD_CELLS, cells)])
         if own[b, r] > _SPREAD_HEIGHT * beside > 0 and own[b, r] >= own[b, r - 1 : r + 2].max():
-            d = best[:, r].argmax()
-            b = power[d, :, r].argmax()
+            d = int(best[:, r].argmax())
+            b = int(power[d, :, r].argmax())
             ratio = best[d, r] / beside
             found[count, 0], found[count, 1], found[count, 2] = d, b, r
             found[count, 3], found[count, 4] = (
                 ratio,
                 len(best) / CELLS_PER_SAMPLE * math.log1p(ratio * CELLS_PER_SAMPLE / len(best)),
             )
-            count += d > 0
+            count += int(d > 0)
     return found[:count]
 
 

@@ -137,7 +137,7 @@ def _judge(power: Array, level: Array, run: _Run, length: int, reach: int) -> in
     is_alone = True
     for cell, value in enumerate(powers):
         rivals += value * _PEAK > powers[peak]
-        is_alone &= abs(cell - peak) <= _MAIN_LOBE or 2 * powers[peak] > value * _PEAK
+        is_alone &= bool(abs(cell - peak) <= _MAIN_LOBE or 2 * powers[peak] > value * _PEAK)
     is_cut = first % length <= _GAP or first % length + cells >= length - _GAP
     is_centred = is_cut or abs(2 * peak - cells) < cells / 2
     has_sidelobes = raised >= _SIDELOBE_CELLS and 4 * rivals <= cells and is_centred
