@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from rfsense.presence import Fan, Flaws, Person, Room, detect, simulate
+from rfsense.presence.detection.activity import measure_activity
 from rfsense.presence.detection.rhythm import find_rhythm
 from rfsense.presence.detection.spectrum import to_coefficients
 from rfsense.presence.detection.waveform import circle_centre, read_waveforms
@@ -221,3 +222,9 @@ def test_the_summary_says_when_faint_breathing_was_last_seen(rng):
 
 def test_a_short_empty_recording_warns_of_slow_breathing(rng):
     assert "slower than 13 a minute" in detect(complex_noise(rng, (120, 40)), 20).warnings[0]
+
+
+def test_ten_minutes_of_noise_hold_no_gasps(rng):
+    for _ in range(6):
+        noise = complex_noise(rng, (4800, 64), dtype=np.complex64)
+        assert not any(measure_activity(frames, 8).gasps().any() for frames in (noise, noise.real.copy()))

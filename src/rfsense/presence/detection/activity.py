@@ -1,5 +1,6 @@
 """How much each cell changes within each half second. Drift and still echoes are too slow to show in it."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
@@ -12,8 +13,8 @@ from rfsense.signals.series import squared
 
 _WINDOW_S, _FEWEST_FRAMES = 0.5, 4
 _NEIGHBOURS = 24
-#: A gasp is over within this time on either side of its crest, and is this many times a cell's usual change.
-_GASP_S, _GASP_RATIO = 1.5, 20
+#: A gasp is over within this time on either side of its crest.
+_GASP_S = 1.5
 #: A Gamma variable of so many terms has this ratio of its 40th to its 10th percentile.
 _TERMS = np.geomspace(0.5, 16, 21)
 _SPREADS = special.gammaincinv(_TERMS, 0.4) / special.gammaincinv(_TERMS, 0.1)
@@ -87,7 +88,9 @@ class Activity:
         # Sway runs along a line, and so has longer tails than noise.
         usual = middle(squared(steps))
         usual = np.maximum(np.maximum(usual, 4 * usual - 6 * self.noise / self.size), self.noise / self.size)
-        is_away = swing > np.maximum(_GASP_RATIO * usual, self.power[lag:-lag] / 1.5)
+        # Noise exceeds this twice in any one cell in about one recording of a thousand.
+        least = (1.9 if steps.dtype.kind == "c" else 3.6) * math.log(25 * len(steps) * len(usual) ** 0.5)
+        is_away = swing > np.maximum(least * usual, self.power[lag:-lag] / 1.5)
         if is_away.shape[1] >= 16:
             is_away &= is_away.mean(axis=1, keepdims=True) < 0.25
         span = len(is_away) - 1 - is_away[::-1].argmax(axis=0) - is_away.argmax(axis=0)
