@@ -17,6 +17,8 @@ PLAIN = 32
 MESSAGE = 4 * PLAIN
 #: A gap of so many plain pulses is keying too.
 _PULSE_GAP = 10
+#: Slower keying, as Morse is, leaves fewer between its letters.
+_MORSE_GAP = 4
 #: The pulse codes of sensors and remote controls leave no longer gap within a packet.
 _LONGEST_CODE_GAP_S = 0.01
 #: The shortest frames make a click look this many samples longer.
@@ -84,5 +86,7 @@ class Settings:
         if self.bridge is not None:
             return self.bridge
         # A cheap transmitter's pulse chirps and splatters, so its length is a better unit than its band.
-        is_keyed = pulse * bandwidth < PLAIN and pulse >= CLICK_SAMPLES + SMEAR
-        return min(max(KEYING_GAP / bandwidth, self.keying(_PULSE_GAP * pulse * is_keyed)), self.longest_wait)
+        gap = KEYING_GAP / bandwidth
+        if pulse * bandwidth < PLAIN and pulse >= CLICK_SAMPLES + SMEAR:
+            gap = max(self.keying(max(gap, _PULSE_GAP * pulse)), _MORSE_GAP * pulse)
+        return min(gap, self.longest_wait)
