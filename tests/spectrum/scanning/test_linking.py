@@ -1,6 +1,7 @@
 """Pieces into transmissions: relations, causes, trains, and the linker that applies them."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ import pytest
 from rfsense.spectrum.scanning.causes import is_part, name_of, surplus
 from rfsense.spectrum.scanning.linking import Linker
 from rfsense.spectrum.scanning.pieces import flat_piece
+from rfsense.spectrum.scanning.relations import dependence
 from rfsense.spectrum.scanning.settings import Settings
 
 
@@ -77,3 +79,36 @@ def test_a_by_product_is_far_weaker_and_keeps_its_cause_s_time(child, expected):
     pair = piece(*child), piece(10_000, 50_000, power=1e4)
     is_folded = surplus(*pair, False) >= 0 and not is_part(*pair)
     assert (name_of(*pair, False) if is_folded else None) == expected
+
+
+def test_a_constant_envelope_marks_a_neighbour_as_a_transmission_of_its_own():
+    strong, gaussian = piece(10_000, 50_000, power=1e4), piece(10_000, 50_000, 0.22, 0.32, 2e3)
+    constant = replace(gaussian, swing=0.05)
+    assert surplus(gaussian, strong, False) > 0 > surplus(constant, strong, False)
+
+
+def test_a_moment_belongs_to_a_signal_whose_power_moves_but_not_to_one_that_is_level():
+    level, moment = piece(0, 500_000), piece(20_000, 24_000, 0.19, 0.2)
+    assert surplus(moment, replace(level, swing=0.05), False) > 0 > surplus(moment, level, False)
+
+
+def test_a_scrap_changes_neither_the_span_nor_the_band():
+    whole = piece(1000, 41_000)
+    whole.absorb(piece(500, 42_000, -0.4, 0.4, 0.1))
+    assert (whole.start, whole.stop, whole.low, whole.high) == pytest.approx(
+        (1000, 41_000, 0.1, 0.2), abs=0.01
+    )
+
+
+def test_a_dependence_in_a_small_part_of_two_long_pieces_fades():
+    first, second = piece(0, 10_000), piece(0, 10_000, 0.3, 0.4)
+    first.dependents[second] = second.dependents[first] = 0.8
+    assert dependence(first, second) == 0.8
+    first.absorb(piece(10_000, 100_000))
+    second.absorb(piece(10_000, 100_000, 0.3, 0.4))
+    assert dependence(first, second) == 0
+
+
+@pytest.mark.parametrize(("gap", "count"), [(60_000, 1), (200_000, 2)])
+def test_long_tones_join_across_the_gaps_of_morse_only(gap, count):
+    assert len(spans(*(piece(start, start + 20_000, 0.1, 0.1001) for start in (0, 20_000 + gap)))) == count

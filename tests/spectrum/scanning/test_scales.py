@@ -189,3 +189,54 @@ def test_a_call_with_pauses_is_one_event_across_windows(rng):
         pytest.approx((5e4, 45e4), abs=100)
     ]
     assert not result.carriers
+
+
+def speech(rng, length):
+    """Audio of 300 to 2,500 Hz at 250 kS/s, in syllables."""
+    audio = signal.sosfilt(
+        signal.butter(2, [300, 2500], "band", fs=250e3, output="sos"), rng.normal(size=length)
+    )
+    audio *= abs(signal.resample(complex_noise(rng, length // 30_000), length)) ** 1.5
+    return np.clip(audio / audio.std() / 3, -1, 1)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("modulation", ["am", "fm"])
+def test_spoken_calls_in_neighbouring_channels_are_an_event_each(rng, modulation):
+    samples, starts = complex_noise(rng, 800_000), [40_000, 130_000, 220_000]
+    for channel, start in enumerate(starts):
+        audio = speech(rng, 500_000)
+        call = 1 + 0.9 * audio if modulation == "am" else np.exp(2j * np.pi * np.cumsum(0.012 * audio))
+        samples[start : start + 500_000] += (
+            3 * call * np.exp(2j * np.pi * 0.05 * (channel + 1) * np.arange(500_000))
+        )
+    events = spectrum.scan(samples, 250e3).detections
+    expected = [(start, start + 500_000) for start in starts]
+    np.testing.assert_allclose([(e.start_s * 250e3, e.end_s * 250e3) for e in events], expected, atol=2000)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_tones_of_a_short_packet_are_one_event(seed):
+    bursts = [
+        Burst(0.005 + 0.01 * k, 0.009 + 0.01 * k, 40e3 * k, 40e3 * k + 30e3, 6, "fsk") for k in range(10)
+    ]
+    assert len(spectrum.scan(scene_of(seed, bursts), RATE).detections) == len(bursts)
+
+
+def test_a_sweep_that_repeats_exactly_is_not_taken_for_its_lines(rng):
+    sweep = np.exp(2j * np.pi * np.cumsum(np.tile(np.linspace(0.05, 0.15, 500), 600)))
+    result = spectrum.scan(complex_noise(rng, 380_000) + np.pad(2 * sweep, 40_000), 100e3)
+    assert ([(round(e.start_s, 2), round(e.end_s, 2)) for e in result.detections], result.carriers) == (
+        [(0.4, 3.4)],
+        (),
+    )
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("offset", [0, 1000, 2000])
+def test_the_stations_of_a_crowded_band_stay_apart(data, offset):
+    truth = json.loads((data / "air" / "truth.json").read_text())["ft8_busy.wav"]
+    result = spectrum.scan(rfsense.open(data / "air" / "ft8_busy.wav").read()[offset:], 12e3)
+    narrow = [e for e in (*result.detections, *result.carriers) if e.high_hz - e.low_hz < 200]
+    held = [any(e.low_hz <= (low + high) / 2 <= e.high_hz for e in narrow) for *_, low, high in truth]
+    assert np.mean(held) >= 0.7

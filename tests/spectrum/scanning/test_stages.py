@@ -212,3 +212,23 @@ def test_a_mask_accounts_for_its_piece_s_leakage_and_edges(rng, db):
     samples = with_signal(rng, 33_333, np.full(20_001, 10 ** (db / 20)), -0.1234)
     (piece,) = search(window_of(samples), SETTINGS)
     assert (piece.start, piece.stop) == pytest.approx((33_333, 53_334), abs=16)
+
+
+def test_masks_that_share_rows_add_up_as_if_each_frame_had_its_own(rng):
+    boxes = [(start, start + rng.integers(50, 30_000), 0.1, 0.3) for start in rng.integers(0, 20_000, 12)]
+
+    def painted(boxes):
+        window = window_of(np.zeros(40_003, complex))
+        for box in boxes:
+            window.add_mask(box, 1.0, 5.0, 1.0)
+        _, mask, rows, _, _ = window.cells(64)
+        return np.where(rows[:, None] >= 0, mask[rows], 0)
+
+    np.testing.assert_allclose(painted(boxes), sum(painted([box]) for box in boxes), rtol=1e-5)
+
+
+@pytest.mark.parametrize(("is_constant", "low", "high"), [(True, 0, 0.2), (False, 0.8, 1.25)])
+def test_the_swing_tells_a_constant_envelope_from_a_gaussian_one_in_noise(rng, is_constant, low, high):
+    body = signal.resample_poly(complex_noise(rng, 3001), 20, 1)
+    body = np.exp(0.15j * np.cumsum(body.real)) if is_constant else body
+    assert low <= fit(*seeded(window_of(with_signal(rng, 21_000, 0.7 * body, 0.2)), 40_960, 0.2)).swing < high

@@ -134,6 +134,7 @@ def _measured(window: Spectrograms, box: Box, bandwidth: float) -> Piece:
     quantiles = np.empty(len(SHARES))
     window.make_room()
     window.run(measure, box, quantiles)
+    window.cells(window.view.screened)  # paints its mask
     length = length_of(box)
     return Piece(
         box.start,

@@ -61,9 +61,11 @@ class Linker:
         trains, taken = gather(pulses + clicks, [track for track in tracks if track.period], settings)
         if not taken:
             return tracks, clicks
-        tracks = _merged(
-            [track for track in tracks if track not in taken] + trains, self._as_one, self._reach
-        )
+        period = max(
+            (train.period for train in trains), default=0.0
+        )  # a train may have missed its first pulse
+        tracks = [track for track in tracks if track not in taken] + trains
+        tracks = _merged(tracks, self._as_one, lambda piece: max(self._reach(piece), period))
         return tracks, [click for click in clicks if click not in taken]
 
     def _reach(self, piece: Piece) -> float:

@@ -80,9 +80,8 @@ def _fit_all(
     for box in rejected:
         retire(box)
     pieces, index, tried = [], 0, -1
-    while (index := next_unexplained(seeds, index, window.cells(sizes[0]), window.cells(sizes[-1]))) < len(
-        seeds
-    ):
+    coarse, fine = window.cells(sizes[0]), window.cells(sizes[-1])
+    while (index := next_unexplained(seeds, index, coarse, fine)) < len(seeds):
         if found := fit(window, box := _box(window, settings, seeds[index])):
             pieces.append(found)
         else:

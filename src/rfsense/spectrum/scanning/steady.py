@@ -22,6 +22,8 @@ _VARIANCE, _TOLERANCE = 1 / 3, 0.05
 #: Over more frames than this, the noise scatters less and a fainter tone can be seen to be pure.
 _FRAMES = 512
 _BINS = np.arange(-2, 3)
+#: The bins on each side in which the next line of a comb is sought.
+_COMB = np.arange(4, 64)
 
 
 def steady_pieces(window: Spectrograms, size: int, limits: Array) -> list[Piece]:
@@ -96,6 +98,11 @@ def _tone(window: Spectrograms, size: int, parts: Array, background: Array, peak
     total = float(line.sum())
     scatter = noise * min(max(math.sqrt(_FRAMES / scale.frames), 0.25), 1)
     if total < 4 * scatter or max(spectrum[:2].max(), spectrum[-2:].max()) > max(total / 100, scatter / 2):
+        return None
+    beside = parts[0].take(peak + np.array([[-1], [1]]) * _COMB, mode="wrap")
+    if (
+        beside.max(axis=1).min() > line[2] / 4
+    ):  # it may be one line of a waveform that repeats, which a fit shows
         return None
     offset = float(line @ _BINS) / total
     spread = float(line @ (_BINS - offset) ** 2) / total - _VARIANCE

@@ -7,13 +7,15 @@ over a gap. A change of band uses up that allowance as a change of level does.
 import math
 
 from rfsense.spectrum.scanning.cusum import OFF
-from rfsense.spectrum.scanning.pieces import Piece, band_gap, distance
+from rfsense.spectrum.scanning.pieces import Piece, band_gap, distance, time_gap
 from rfsense.spectrum.scanning.relations import ALIKE, are_concentric, are_like_pulses, decibels, slack
 from rfsense.spectrum.scanning.settings import KEYING_GAP, MESSAGE, Settings
 from rfsense.spectrum.scanning.trains import LEAST_PULSES
 
 #: The decibels by which a transmission may change: in its band without a break, over a gap, and as it moves.
 _UNBROKEN, _RESUMED, _MOVED = 30.0, 9.0, 5.0
+#: The share of their spans that two tones of one packet have in common.
+_COMMON = 0.6
 
 
 def allowance(a: Piece, b: Piece, settings: Settings) -> float:
@@ -39,6 +41,10 @@ def allowance(a: Piece, b: Piece, settings: Settings) -> float:
         and distance(a.centre, b.centre) < wide.width / 2
     ):
         allowed.append(_MOVED)
+    # The tones of a short packet cover nearly the same span, and neither carries a message alone.
+    is_short = max(a.longest * a.width, b.longest * b.width) < MESSAGE and not all(a.is_open + b.is_open)
+    if is_short and -time_gap(a, b) > _COMMON * max(a.length, b.length) and apart < 2 * wide.width:
+        allowed.append(_RESUMED)
     may_change = wide.width * OFF < narrow.width or wide.may_gather or are_concentric(a, b)
     if may_change and _is_unbroken(a, b, wide, settings):
         allowed.append(_UNBROKEN * (1 - mismatch**2))
