@@ -117,7 +117,7 @@ def _demand(child: Piece, parent: Piece, is_real: bool) -> float:
         demands.append(_INSIDE + min(message, 0) + _ANYWHERE * beyond)
     # Sidebands lie evenly about their carrier, unless that is the receiver's own offset.
     if child.width > 2 * parent.width and distance(parent.centre, 0) > _SMALL * parent.width:
-        demands.append(_UNEVEN * offset / child.width + (_CONSTANT if is_whole else faint))
+        demands.append(_UNEVEN * offset / child.width + (_CONSTANT if is_whole else faint - 2 * _spikiness(child)))
     if parent.is_restless:
         demands.append(_RESTLESS + (_CONSTANT if child.is_constant else message) - timing / 3)
     is_lasting = child.length > parent.length / ALIKE or child.snr < 1

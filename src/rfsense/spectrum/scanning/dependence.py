@@ -41,16 +41,15 @@ def note_dependence(pieces: list[Piece], window: Spectrograms, settings: Setting
     partners: dict[Piece, list[Piece]] = {piece: [] for piece in pieces}
     for pair in neighbours(pieces, lambda _: 0):
         short, long = sorted(pair, key=lambda piece: piece.length)
-        is_idle = all(long.is_open) and not any(short.is_open) and long.power < short.power / RESUMED
-        if band_gap(short, long) <= 0 or not is_during(short, long):
-            continue
-        if _is_sideband(short, long, window, settings):
-            short.dependents[long] = long.dependents[short] = 1.0
-        elif not (is_idle or long.is_tone or short.is_tone):
+        if is_during(short, long):
             partners[short].append(long)
     for piece, others in partners.items():
+        nearest = min(others, key=lambda other: distance(piece.centre, other.centre), default=None)
+        if nearest and _is_sideband(piece, nearest, window, settings):
+            piece.dependents[nearest] = nearest.dependents[piece] = 1.0
+            continue
         others.sort(key=lambda other: distance(piece.centre, other.centre) ** 2 / other.power)
-        for other in others[:_MOST_PARTNERS]:
+        for other in [other for other in others if _may_depend(piece, other)][:_MOST_PARTNERS]:
             tests = (_correlation, _are_joined, _is_lit_by)
             if correlation := next(
                 filter(None, (float(test(piece, other, window, settings)) for test in tests)), 0.0
@@ -58,11 +57,16 @@ def note_dependence(pieces: list[Piece], window: Spectrograms, settings: Setting
                 piece.dependents[other] = other.dependents[piece] = correlation
 
 
+def _may_depend(short: Piece, long: Piece) -> bool:
+    is_idle = all(long.is_open) and not any(short.is_open) and long.power < short.power / RESUMED
+    return not (is_idle or long.is_tone or short.is_tone) and band_gap(short, long) > 0
+
+
 def _is_sideband(child: Piece, carrier: Piece, window: Spectrograms, settings: Settings) -> bool:
     """Whether a band beside a line is matched by as much power, at the same time, on the line's other side."""
     gap = band_gap(child, carrier)
     sizes = [size for size in settings.scales if 8 / child.width <= size <= child.length]
-    is_beside = ALIKE * carrier.width < child.width > gap / ALIKE and carrier.power > child.power
+    is_beside = ALIKE * carrier.width < child.width > gap / ALIKE > 0 and carrier.power > child.power
     if not (sizes and is_beside) or child.is_constant:
         return False
     scale = window[sizes[0]]

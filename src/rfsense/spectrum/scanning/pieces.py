@@ -138,7 +138,7 @@ class Piece:
         self.quantiles = np.interp(SHARES, below, knots)
         common = max(-time_gap(self, other), 0)
         inside = common / min(self.length, other.length)
-        self._take_dependents(other, inside > 0.5)
+        self._take_dependents(other, inside > 0.5, share)
         major = other if share > 0.5 else self
         is_scrap = inside > 0.5 and min(share, 1 - share) < _SCRAP**2
         if is_scrap:
@@ -183,15 +183,14 @@ class Piece:
         self.picture = other.picture if other.picture and (share > 0.5 or not self.picture) else self.picture
         self.is_clipped |= other.is_clipped
 
-    def _take_dependents(self, other: "Piece", is_concurrent: bool) -> None:
-        """Average the correlations over both spans, and turn those with `other` into ones with this piece."""
-        share = other.length / (self.length + other.length)
+    def _take_dependents(self, other: "Piece", is_concurrent: bool, share: float) -> None:
+        """Give `other` its `share` of the correlations, and turn those with it into ones with this piece."""
         for piece in [
             *self.dependents,
             *(piece for piece in other.dependents if piece not in self.dependents),
         ]:
             own, theirs = self.dependents.get(piece, 0.0), other.dependents.get(piece, 0.0)
-            self.dependents[piece] = (own or theirs) if is_concurrent else own + share * (theirs - own)
+            self.dependents[piece] = own + share * (theirs - own)
         for piece in list(other.dependents):
             own, theirs = piece.dependents.get(self, 0.0), piece.dependents.pop(other, 0.0)
             piece.dependents[self] = (own or theirs) if is_concurrent else own + theirs
