@@ -54,7 +54,7 @@ def surplus(child: Piece, parent: Piece, is_real: bool) -> float:
     correlation = dependence(child, parent)
     # Further away, a weak signal that sinks when a strong one is on shows only the receiver's gain giving way.
     if correlation > 0 or (correlation < 0 and (ratio < _EDGE or band_gap(child, parent) < parent.width)):
-        return ratio - min(demand, _INSIDE + _CONSTANT * child.is_constant if correlation > 0 else -_EDGE)
+        return ratio - min(demand, _INSIDE + _CONSTANT * (child.is_constant and parent.is_constant) if correlation > 0 else -_EDGE)
     return ratio - demand
 
 
@@ -110,11 +110,14 @@ def _demand(child: Piece, parent: Piece, is_real: bool) -> float:
     if beyond:
         # Its mask holds the parent's steady skirts, so what comes and goes beside them must fall faster.
         slope = 2 if is_moment or timing or band_gap(child, parent) < 0 else 4
-        demands = [min(_EDGE + slope * decibels(1 + 3 * beyond), _ANYWHERE) + own]
+        skirt = min(_EDGE + slope * decibels(1 + 3 * beyond), _ANYWHERE) + own
+        # Users of one time slot share their edges too. A message with clear noise beside it is no half of a band.
+        is_apart = child.longest * child.width > MESSAGE and band_gap(child, parent) > unit / ALIKE and not faint
+        demands = [max(skirt, _EDGE) if is_apart else skirt]
     else:
         demands = [_INSIDE + max(decibels(parent.width / child.width), 0) + own]
     if (parent.may_gather or parent.pulses > 1) and (is_moment or not beyond):
-        demands.append(_INSIDE + min(message, 0) + _ANYWHERE * beyond)
+        demands.append(_INSIDE + min(message, 0, decibels(child.longest / parent.length) / 6) + _ANYWHERE * beyond)
     # Sidebands lie evenly about their carrier, unless that is the receiver's own offset.
     if child.width > 2 * parent.width and distance(parent.centre, 0) > _SMALL * parent.width:
         demands.append(_UNEVEN * offset / child.width + (_CONSTANT if is_whole else faint - 2 * _spikiness(child)))

@@ -65,9 +65,11 @@ def _may_depend(short: Piece, long: Piece) -> bool:
 def _is_sideband(child: Piece, carrier: Piece, window: Spectrograms, settings: Settings) -> bool:
     """Whether a band beside a line is matched by as much power, at the same time, on the line's other side."""
     gap = band_gap(child, carrier)
-    sizes = [size for size in settings.scales if 8 / child.width <= size <= child.length]
-    is_beside = ALIKE * carrier.width < child.width > gap / ALIKE > 0 and carrier.power > child.power
-    if not (sizes and is_beside) or child.is_constant:
+    # A brief line may lie far out, since so close a match in time is no chance.
+    bins, ratio, reach = (2, 1, math.inf) if child.is_plain else (8, ALIKE, ALIKE * child.width)
+    sizes = [size for size in settings.scales if bins / child.width <= size <= child.length]
+    is_beside = ratio * carrier.width < child.width and 0 < gap < reach and carrier.power > child.power
+    if not (sizes and is_beside) or (child.is_constant and not are_simultaneous(child, carrier)):
         return False
     scale = window[sizes[0]]
     frames, excess = scale.frames_of(child.start, child.stop), []

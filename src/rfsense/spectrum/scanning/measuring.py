@@ -36,7 +36,8 @@ from rfsense.spectrum.scanning.seeds import MARGIN
 #: No skirts are higher than this share of the level at one width's distance: three times those of rectangular
 #: pulses. They fall with the square of the distance.
 _SKIRTS = 0.1
-#: The octave that holds the first null is at most this far under the next, unlike a guard band.
+#: The octave that holds the first null is at most this far under the next, and the null itself twice that. A guard
+#: band is deeper.
 _NULL = 8
 #: So many frames show a spectrum well enough.
 _MOST_FRAMES = 512
@@ -158,7 +159,12 @@ def _skirts(
             found[side, octave] = value if value < np.inf else 0
     is_wide = max(below, above) > width
     pedestal = max(min(found[0, 1], found[0, 2], found[0, 3], found[0, 4]), 0.0) if is_wide else 0.0
-    spread, most = 0.0, np.inf
+    spread, most, dip = 0.0, np.inf, np.inf
+    for step in range(14):  # the deepest dip within half a width, on either side
+        near, is_above = step // 2 * width / 16, step % 2
+        far = near + max(width / 8, 2.0)
+        if far <= (above if is_above else below):
+            dip = min(dip, _mean_beside(profile, core[1] if is_above else core[0] - 1, 2 * is_above - 1, near, far))
     for octave in range(OCTAVES):
         near, far = octave_edge(octave), min(octave_edge(octave + 1), max(below, above) / width)
         own, limit = found[0, octave] - pedestal, _SKIRTS * level / (0.5 + (near + far) / 2) ** 2
@@ -166,6 +172,7 @@ def _skirts(
         after = min(found[0, octave], found[1, octave], most) * (
             _NULL if octave == 0 else 1 if octave == 1 else 0.6
         )
+        after = after if octave else min(after, 2 * _NULL * (max(dip, 0.0) + error))
         for side in range(2):
             found[side, octave] = max(min(found[side, octave], most, limit), 0.0)
         profile[3, octave] = (

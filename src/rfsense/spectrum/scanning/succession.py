@@ -80,7 +80,7 @@ def _is_unbroken(a: Piece, b: Piece, wide: Piece, settings: Settings) -> bool:
     if gap <= 0 and ((b.is_open[0] and a.start < b.start) or (a.is_open[1] and a.stop < b.stop)):
         return gap == 0 or _mismatch(a, b) < 1 or are_concentric(a, b) or wide.is_constant
     is_sweep = min(a.length * a.width, b.length * b.width) < 2 * KEYING_GAP
-    overlap = 0.75 * min(a.length, b.length) * is_sweep
+    overlap = 0.75 * min(a.length, b.length) * (is_sweep and band_gap(a, b) < min(a.width, b.width) / ALIKE)
     fade = ALIKE * max(a.ramp, b.ramp) * (settings.bridge is None)
     return -margin - overlap <= gap <= min(margin + fade, settings.longest_wait)
 
@@ -97,5 +97,6 @@ def _longest_pause(a: Piece, b: Piece, settings: Settings) -> float:
 
 
 def _is_packet(piece: Piece) -> bool:
-    """Whether its pulses are whole messages, and clear enough that a gap in one would not be the noise's doing."""
-    return piece.on / piece.pulses * piece.bandwidth > MESSAGE and piece.snr > 10
+    """Whether its pulses are whole messages, in which no gap would be the doing of noise or of fading."""
+    is_clear = piece.snr > 10 and piece.ramp * piece.bandwidth < ALIKE
+    return is_clear and piece.on / piece.pulses * piece.bandwidth > MESSAGE
