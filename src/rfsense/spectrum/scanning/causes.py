@@ -54,7 +54,10 @@ def surplus(child: Piece, parent: Piece, is_real: bool) -> float:
     correlation = dependence(child, parent)
     # Further away, a weak signal that sinks when a strong one is on shows only the receiver's gain giving way.
     if correlation > 0 or (correlation < 0 and (ratio < _EDGE or band_gap(child, parent) < parent.width)):
-        return ratio - min(demand, _INSIDE + _CONSTANT * (child.is_constant and parent.is_constant) if correlation > 0 else -_EDGE)
+        return ratio - min(
+            demand,
+            _INSIDE + _CONSTANT * (child.is_constant and parent.is_constant) if correlation > 0 else -_EDGE,
+        )
     return ratio - demand
 
 
@@ -63,7 +66,7 @@ def is_part(child: Piece, parent: Piece) -> bool:
     gap, ratio = band_gap(child, parent), _ratio(child, parent)
     if dependence(child, parent) < 0 and ratio < _EDGE:
         return True
-    is_sidebands = are_concentric(child, parent) and not parent.is_constant
+    is_sidebands = are_concentric(child, parent) and child.snr > 1
     is_haze = (
         child.width > ALIKE * parent.width and not is_sidebands and (ratio > _PART / 2 or parent.is_constant)
     )
@@ -105,22 +108,28 @@ def _demand(child: Piece, parent: Piece, is_real: bool) -> float:
     is_moment = child.is_plain or (is_slight and child.longest < _SMALL * parent.length)
     brevity = math.inf if timing > _SHARED_EDGE else PLAIN * max(child.swing, 1) ** 2 / child.longest
     unit = max(parent.width, min(child.width, brevity))
-    reach = -0.75 * min(child.width, unit) if is_moment else max(child.width - unit, 0) / 2
+    reach = (
+        max(child.width - unit / (_SMALL if is_moment else 1), 0) / 2
+        - 0.75 * min(child.width, unit) * is_moment
+    )
     beyond = max(offset + reach - parent.width / 2, 0) / unit
     if beyond:
         # Its mask holds the parent's steady skirts, so what comes and goes beside them must fall faster.
         slope = 2 if is_moment or timing or band_gap(child, parent) < 0 else 4
         skirt = min(_EDGE + slope * decibels(1 + 3 * beyond), _ANYWHERE) + own
         # Users of one time slot share their edges too. A message with clear noise beside it is no half of a band.
-        is_apart = child.longest * child.width > MESSAGE and band_gap(child, parent) > unit / ALIKE and not faint
+        is_apart = child.longest * child.width > MESSAGE and band_gap(child, parent) > unit / 2 and not faint
         demands = [max(skirt, _EDGE) if is_apart else skirt]
     else:
         demands = [_INSIDE + max(decibels(parent.width / child.width), 0) + own]
     if (parent.may_gather or parent.pulses > 1) and (is_moment or not beyond):
-        demands.append(_INSIDE + min(message, 0, decibels(child.longest / parent.length) / 6) + _ANYWHERE * beyond)
+        demands.append(
+            _INSIDE + min(message, 0, decibels(child.longest / parent.length) / 6) + _ANYWHERE * beyond
+        )
     # Sidebands lie evenly about their carrier, unless that is the receiver's own offset.
     if child.width > 2 * parent.width and distance(parent.centre, 0) > _SMALL * parent.width:
-        demands.append(_UNEVEN * offset / child.width + (_CONSTANT if is_whole else faint - 2 * _spikiness(child)))
+        uneven = _UNEVEN * offset / child.width + (_CONSTANT if is_whole else faint - 2 * _spikiness(child))
+        demands.append(max(uneven, 0) + (_INSIDE if child.width < ALIKE * parent.width else -_INSIDE))
     if parent.is_restless:
         demands.append(_RESTLESS + (_CONSTANT if child.is_constant else message) - timing / 3)
     is_lasting = child.length > parent.length / ALIKE or child.snr < 1

@@ -40,9 +40,9 @@ def note_dependence(pieces: list[Piece], window: Spectrograms, settings: Setting
     """Fill in the `dependents` of each piece."""
     partners: dict[Piece, list[Piece]] = {piece: [] for piece in pieces}
     for pair in neighbours(pieces, lambda _: 0):
-        short, long = sorted(pair, key=lambda piece: piece.length)
-        if is_during(short, long):
-            partners[short].append(long)
+        for inner, outer in (pair, pair[::-1]):
+            if is_during(inner, outer):
+                partners[inner].append(outer)
     for piece, others in partners.items():
         nearest = min(others, key=lambda other: distance(piece.centre, other.centre), default=None)
         if nearest and _is_sideband(piece, nearest, window, settings):
@@ -59,7 +59,8 @@ def note_dependence(pieces: list[Piece], window: Spectrograms, settings: Setting
 
 def _may_depend(short: Piece, long: Piece) -> bool:
     is_idle = all(long.is_open) and not any(short.is_open) and long.power < short.power / RESUMED
-    return not (is_idle or long.is_tone or short.is_tone) and band_gap(short, long) > 0
+    is_known = long in short.dependents or long.length < short.length
+    return not (is_known or is_idle or long.is_tone or short.is_tone) and band_gap(short, long) > 0
 
 
 def _is_sideband(child: Piece, carrier: Piece, window: Spectrograms, settings: Settings) -> bool:
@@ -69,7 +70,9 @@ def _is_sideband(child: Piece, carrier: Piece, window: Spectrograms, settings: S
     bins, ratio, reach = (2, 1, math.inf) if child.is_plain else (8, ALIKE, ALIKE * child.width)
     sizes = [size for size in settings.scales if bins / child.width <= size <= child.length]
     is_beside = ratio * carrier.width < child.width and 0 < gap < reach and carrier.power > child.power
-    if not (sizes and is_beside) or (child.is_constant and not are_simultaneous(child, carrier)):
+    if not (sizes and is_beside) or carrier.is_constant or gap + child.width > 0.25:
+        return False
+    if child.is_constant and not carrier.is_plain:
         return False
     scale = window[sizes[0]]
     frames, excess = scale.frames_of(child.start, child.stop), []

@@ -103,7 +103,9 @@ def take_sidebands(window: Spectrograms, box: Box) -> bool:
     if 2 * reach / size * length_of(box) < 2 * MEASURING_BINS:  # no more than the sidelobes of one pulse
         return False
     lower, upper = np.maximum([excess[0, half - 1 :: -1][:reach], excess[0, -half:][:reach]], 0)
-    if max(lower.max(), upper.max()) > excess[0, half:-half].max() / 2:  # the carrier of a neighbouring channel
+    if (
+        np.max([lower[2:], upper[2:]], initial=0) > excess[0, half:-half].max() / 2
+    ):  # the carrier of a neighbouring channel
         return False
     if np.minimum(lower, upper).sum() < _MIRRORED * (lower + upper).sum() / 2:
         return False

@@ -110,7 +110,7 @@ def _merged(
     while True:
         kept: list[Piece] = []
         active: dict[Piece, float] = {}
-        for piece in sorted(pieces, key=lambda piece: piece.start):
+        for piece in sorted(pieces, key=lambda piece: (piece.start, -piece.power)):
             active = {other: until for other, until in active.items() if until >= piece.start}
             scores = {other: value for other in active if (value := score(other, piece)) >= 0}
             if scores:

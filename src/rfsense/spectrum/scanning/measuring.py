@@ -140,20 +140,21 @@ def _skirts(
     """Find the density `(2, octaves)` on both sides of a band, and return the share of its power on each.
 
     Beyond the first octave, only what shows on both sides and keeps falling is a skirt; the rest may be a neighbour.
+    It may rise again after a null only as sidelobes do: evenly on both sides, and well under the band.
     What is no wider signal's of each octave's power, over that of the band, is left in the profile's last row.
     """
     width, below, above = core[1] - core[0], core[0], bins - core[1]
+    is_even = True
     for octave in range(OCTAVES):
+        near = width * octave_edge(octave)
         for side in range(2):
-            near, far = (
-                width * octave_edge(octave),
-                min(width * octave_edge(octave + 1), above if side else below),
-            )
-            found[side, octave] = np.inf
+            far, found[side, octave] = min(width * octave_edge(octave + 1), above if side else below), np.inf
             if far > near:
                 mean = _mean_beside(profile, core[1] if side else core[0] - 1, 2 * side - 1, near, far)
                 found[side, octave] = mean - error / math.sqrt(max(far - near, 2.0))
-        lower = min(found[0, octave], found[1, octave])
+        lower, higher = min(found[0, octave], found[1, octave]), max(found[0, octave], found[1, octave])
+        if octave == 1:
+            is_even = higher == np.inf or (higher < 2 * lower + error and higher < _SKIRTS * level)
         for side in range(2):
             value = lower if octave else found[side, 0]
             found[side, octave] = value if value < np.inf else 0
@@ -164,7 +165,9 @@ def _skirts(
         near, is_above = step // 2 * width / 16, step % 2
         far = near + max(width / 8, 2.0)
         if far <= (above if is_above else below):
-            dip = min(dip, _mean_beside(profile, core[1] if is_above else core[0] - 1, 2 * is_above - 1, near, far))
+            dip = min(
+                dip, _mean_beside(profile, core[1] if is_above else core[0] - 1, 2 * is_above - 1, near, far)
+            )
     for octave in range(OCTAVES):
         near, far = octave_edge(octave), min(octave_edge(octave + 1), max(below, above) / width)
         own, limit = found[0, octave] - pedestal, _SKIRTS * level / (0.5 + (near + far) / 2) ** 2
@@ -172,7 +175,7 @@ def _skirts(
         after = min(found[0, octave], found[1, octave], most) * (
             _NULL if octave == 0 else 1 if octave == 1 else 0.6
         )
-        after = after if octave else min(after, 2 * _NULL * (max(dip, 0.0) + error))
+        after = after if octave else min(after, (2 * _NULL if is_even else 1) * max(dip, 0.0))
         for side in range(2):
             found[side, octave] = max(min(found[side, octave], most, limit), 0.0)
         profile[3, octave] = (

@@ -12,6 +12,8 @@ from rfsense.spectrum.scanning.settings import MESSAGE, PLAIN
 SHARES = np.linspace(0, 1, 21)
 #: A part with less than this share of the energy does not widen the band of the whole.
 _SCRAP = 0.1
+#: About the most samples in which a spectrum is measured. A line seems no narrower in more of them.
+_SEEN = 1 << 17
 #: A constant envelope has less than this share of a Gaussian signal's variance.
 CONSTANT = 0.35
 
@@ -39,6 +41,7 @@ class Piece:
         noise: The spectral density of the noise under it.
         ramp: How long it takes to fade in or out.
         swing: The variance of its envelope over that of a Gaussian signal in its band.
+        latest: If it was merged from parts, the middle and the width of the one that ends last.
         period: The samples from pulse to pulse of a regular train; else 0.
         is_open: For its start and its end, whether it was not seen to be off beyond it.
         is_flat: Whether it is shaped like the noise, and so may be the receiver's gain.
@@ -62,6 +65,7 @@ class Piece:
     noise: float
     ramp: float = 0.0
     swing: float = 1.0
+    latest: tuple[float, float] | None = None
     period: float = 0.0
     is_open: tuple[bool, bool] = (False, False)
     is_flat: bool = False
@@ -107,7 +111,8 @@ class Piece:
     @property
     def is_constant(self) -> bool:
         """Whether its envelope is constant, as that of frequency modulation is, and no part of a signal's."""
-        return self.swing < CONSTANT and self.longest * self.width > MESSAGE
+        low, high = self.occupied
+        return self.swing < CONSTANT and min(self.longest, _SEEN) * (high - low) > MESSAGE
 
     @property
     def may_gather(self) -> bool:
@@ -158,6 +163,7 @@ class Piece:
         )
         first = major if is_scrap else self if self.start <= other.start else other
         last = major if is_scrap else self if self.stop >= other.stop else other
+        self.latest = last.latest or (last.centre, last.width)
         self.is_open = (first.is_open[0], last.is_open[1])
         self.start, self.stop = first.start, last.stop
         self.on = min(self.on, self.length)

@@ -32,7 +32,7 @@ def allowance(a: Piece, b: Piece, settings: Settings) -> float:
     narrow, wide = (a, b) if a.width < b.width else (b, a)
     allowed = [-math.inf]
     if a.stop < b.stop and gap <= _longest_pause(a, b, settings):
-        allowed.append(_RESUMED * (1 - mismatch**4))
+        allowed.append((_RESUMED if settings.bridge is None else _UNBROKEN) * (1 - mismatch**4))
     # A constant envelope leaves no room for a second signal of the same power.
     if (
         gap < 0
@@ -48,8 +48,11 @@ def allowance(a: Piece, b: Piece, settings: Settings) -> float:
     may_change = wide.width * OFF < narrow.width or wide.may_gather or are_concentric(a, b)
     if may_change and _is_unbroken(a, b, wide, settings):
         allowed.append(_UNBROKEN * (1 - mismatch**2))
-        hop = max(KEYING_GAP / max(a.longest, b.longest), wide.width / 2)
-        if apart < min(KEYING_GAP / min(a.longest, b.longest), hop):
+        # A hop or a sweep goes on from where the signal was last, not from anywhere that it has been.
+        centre, width = a.latest or (a.centre, a.width)
+        reach = min(KEYING_GAP / min(a.longest, b.longest), max(width, b.width) / 2)
+        hop = max(KEYING_GAP / max(a.longest, b.longest), reach, min(width, b.width) / ALIKE)
+        if distance(centre, b.centre) - (width + b.width) / 2 < hop:
             allowed.append(_MOVED)
         if gap == 0 and apart < narrow.width / ALIKE:  # the edge is only a window's
             allowed.append(_RESUMED)
