@@ -102,7 +102,7 @@ def _demand(child: Piece, parent: Piece, is_real: bool) -> float:
     faint = min(max(2 * decibels(_SMALL * child.snr), -_FAINT), 0)
     # A line at the side of a wider band has a constant envelope too.
     is_whole = child.is_constant and (child.width > parent.width / ALIKE or not timing)
-    own = message + (_CONSTANT - timing if is_whole else min(faint, -timing))
+    own = _CONSTANT + (message if not timing else -timing) if is_whole else message + min(faint, -timing)
     # A moment of a signal may reach out of its band, and clicks are wide for being brief.
     is_slight = parent.may_gather or child.longest * child.width < MESSAGE
     is_moment = child.is_plain or (is_slight and child.longest < _SMALL * parent.length)

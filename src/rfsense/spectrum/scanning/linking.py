@@ -83,7 +83,9 @@ class Linker:
 
     def _as_continued(self, a: Piece, b: Piece) -> float:
         is_cut = a.stop == b.start and band_gap(a, b) < -max(a.width, b.width) / ALIKE
-        return allowance(a, b, self._settings) if is_cut else -math.inf
+        return (
+            allowance(a, b, self._settings) if is_cut and 1 / ALIKE < a.power / b.power < ALIKE else -math.inf
+        )
 
     def _as_one(self, a: Piece, b: Piece) -> float:
         if (a.cause is None) != (b.cause is None):
