@@ -26,7 +26,7 @@ def section(result: ScanResult) -> Section:
         Facts(facts),
         Picture(
             "Transmissions are boxed in white, with a margin so that the smallest show; what was folded into "
-            "one is dashed. Orange marks the bands of steady carriers, and impulses (top).",
+            "one is dashed. Steady carriers are boxed in orange, and orange marks along the top are impulses.",
             spectrogram(result),
         ),
         *_close_ups(result),
@@ -76,7 +76,7 @@ def spectrogram(result: ScanResult) -> Figure:
         axes.plot(
             [result.duration_s] * 2, band, "-", color=page.ORANGE, lw=3, solid_capstyle="butt", clip_on=False
         )
-        axes.hlines(band, carrier.start_s, carrier.end_s, page.ORANGE, "dotted", lw=0.7)
+        axes.hlines(band, carrier.start_s, carrier.end_s, page.ORANGE, "dashed", lw=1)
         axes.plot(result.duration_s, band.mean(), "<", color=page.ORANGE, ms=5, clip_on=False)
     axes.plot(times, [high] * len(times), "v", color=page.ORANGE, ms=5, clip_on=False)
     axes.set(

@@ -67,9 +67,10 @@ def _is_sideband(child: Piece, carrier: Piece, window: Spectrograms, settings: S
     """Whether a band beside a line is matched by as much power, at the same time, on the line's other side."""
     gap = band_gap(child, carrier)
     # A brief line may lie far out, since so close a match in time is no chance.
-    bins, ratio, reach = (2, 1, math.inf) if child.is_plain else (8, ALIKE, ALIKE * child.width)
+    is_brief = child.is_plain and ALIKE * child.length < carrier.length
+    bins, ratio, reach = (2, 1, math.inf) if is_brief else (8, ALIKE, ALIKE * child.width)
     sizes = [size for size in settings.scales if bins / child.width <= size <= child.length]
-    is_beside = ratio * carrier.width < child.width and 0 < gap < reach and carrier.power > child.power
+    is_beside = ratio * carrier.width < child.width and 0 < gap < reach and carrier.power > 2 * child.power
     if not (sizes and is_beside) or carrier.is_constant or gap + child.width > 0.25:
         return False
     if child.is_constant and not carrier.is_plain:

@@ -16,6 +16,8 @@ _SUCCESSORS = 4
 _CREDIT = 0.5
 #: How far a plain pulse may be from its place, as a share of the period.
 _JITTER = 0.01
+#: A piece this wide may be a click that the shortest frames have made look longer.
+_CLICK_WIDTH = 0.25
 
 
 def is_click(piece: Piece) -> bool:
@@ -23,7 +25,8 @@ def is_click(piece: Piece) -> bool:
     is_unresolved = (
         piece.width > 0.5 and piece.longest <= 5 * piece.blur
     )  # in frames that the caller has fixed
-    return (is_unresolved or piece.longest < CLICK_SAMPLES + SMEAR) and piece.pulses < LEAST_PULSES
+    is_brief = piece.longest < CLICK_SAMPLES + SMEAR * (piece.width > _CLICK_WIDTH)
+    return (is_unresolved or is_brief) and piece.pulses < LEAST_PULSES
 
 
 def is_pulse(piece: Piece, settings: Settings) -> bool:
