@@ -26,8 +26,8 @@ _INSIDE, _EDGE, _CLIPPED, _RESTLESS, _IMAGE, _ANYWHERE = -3.0, 15.0, 5.0, 27.0, 
 _SHARED_EDGE, _BRIEF, _FAINT = 15.0, 10.0, 15.0
 #: What raises it: being long enough for a message; a constant envelope; an edge outside the other's span.
 _MESSAGE, _CONSTANT, _OUTLASTS = 6.0, 15.0, 8.0
-#: The demand on sidebands that lie a whole width of theirs off their carrier.
-_UNEVEN = 300.0
+#: The demand on sidebands that lie a whole width of theirs off their carrier: a call's, and one that may be a spur.
+_UNEVEN = 40.0, 300.0
 #: A piece within so many decibels of its cause is part of its band, and no by-product.
 _PART = 10.0
 #: One length or width is far less than another under this share of it, and an SNR is clear from its inverse.
@@ -128,7 +128,10 @@ def _demand(child: Piece, parent: Piece, is_real: bool) -> float:
         )
     # Sidebands lie evenly about their carrier, unless that is the receiver's own offset.
     if child.width > 2 * parent.width and distance(parent.centre, 0) > _SMALL * parent.width:
-        uneven = _UNEVEN * offset / child.width + (_CONSTANT if is_whole else faint - 2 * _spikiness(child))
+        is_spur = all(parent.is_open) or parent.is_constant  # any burst may cross it
+        uneven = _UNEVEN[is_spur] * offset / child.width + (
+            _CONSTANT if is_whole else faint - 2 * _spikiness(child)
+        )
         demands.append(max(uneven, 0) + (_INSIDE if child.width < ALIKE * parent.width else -_INSIDE))
     if parent.is_restless:
         demands.append(_RESTLESS + (_CONSTANT if child.is_constant else message) - timing / 3)
