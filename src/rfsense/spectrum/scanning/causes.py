@@ -128,7 +128,7 @@ def _demand(child: Piece, parent: Piece, is_real: bool) -> float:
         )
     # Sidebands lie evenly about their carrier, unless that is the receiver's own offset.
     if child.width > 2 * parent.width and distance(parent.centre, 0) > _SMALL * parent.width:
-        is_spur = all(parent.is_open) or parent.is_constant  # any burst may cross it
+        is_spur = all(parent.is_open) or (parent.is_constant and parent.width < _SMALL * child.width)
         uneven = _UNEVEN[is_spur] * offset / child.width + (
             _CONSTANT if is_whole else faint - 2 * _spikiness(child)
         )

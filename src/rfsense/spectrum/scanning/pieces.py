@@ -182,10 +182,9 @@ class Piece:
         self.noise += share * (other.noise - self.noise)
         self.energy += other.energy
         self.period, self.ramp = self.period or other.period, max(self.ramp, other.ramp)
-        self.is_flat = other.is_flat if share > 0.5 else self.is_flat
+        self.is_flat, self.cause = major.is_flat, major.cause
         self.is_tone &= other.is_tone
         self.is_background &= other.is_background
-        self.cause = self.cause if share < 0.5 else other.cause
         self.picture = other.picture if other.picture and (share > 0.5 or not self.picture) else self.picture
         self.is_clipped |= other.is_clipped
 
