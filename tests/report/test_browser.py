@@ -27,8 +27,10 @@ INSPECTOR = """<!doctype html><meta charset="utf-8"><pre id="seen"></pre>
 function inspect(page) {
   const all = [...page.querySelectorAll("*")];
   const attributes = all.flatMap(element => [...element.attributes]);
+  const widthsOf = kind => [...page.querySelectorAll(kind)].map(image => image.complete ? image.naturalWidth : 0);
   document.getElementById("seen").textContent = JSON.stringify({
-    widths: [...page.images].map(image => image.complete ? image.naturalWidth : 0),
+    widths: widthsOf("img:not(.thumbnail)"),
+    thumbnails: widthsOf("img.thumbnail"),
     links: attributes.filter(a => /src|href|action|data|poster/.test(a.name)).map(a => a.value.slice(0, 30)),
     handlers: attributes.map(a => a.name).filter(name => name.startsWith("on")),
     scripts: page.scripts.length,
@@ -75,6 +77,7 @@ def test_the_demo_shows_every_job(cli, tmp_path):
     seen = shown(tmp_path / "page.html")
     assert {"Spectrum", "Radar", "Surface", "Presence", "Emitters"} <= set(seen["headings"])
     assert len(seen["widths"]) >= len(seen["headings"])
+    assert min(seen["thumbnails"]) >= 100  # the survey's table has a small picture of each signal
 
 
 @pytest.mark.filterwarnings("error::UserWarning")
