@@ -9,6 +9,7 @@ import numpy as np
 
 from rfsense.core.checks import check_positive
 from rfsense.core.errors import InputError
+from rfsense.core.parallel import ordered_map
 from rfsense.core.types import Array, Progress
 from rfsense.recordings import RecordingLike
 from rfsense.recordings.formats.sweep_logs import SweepLog
@@ -171,4 +172,4 @@ class Scanner:
 
     def _follow(self, tasks: Iterable[Task]) -> list[Event]:
         run = self._started()
-        return [event for task in tasks for event in run.step(run.analyse(task))]
+        return [event for findings in ordered_map(run.analyse, tasks, 1) for event in run.step(findings)]
