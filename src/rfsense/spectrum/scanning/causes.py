@@ -6,6 +6,7 @@ whatever gives the piece a life of its own raises it.
 """
 
 import math
+from typing import NamedTuple
 
 from rfsense.spectrum.scanning.pieces import Piece, band_gap, distance, time_gap
 from rfsense.spectrum.scanning.relations import (
@@ -52,12 +53,11 @@ def surplus(child: Piece, parent: Piece, is_real: bool) -> float:
         is_near = band_gap(child, parent) < parent.width / ALIKE or gap < -child.length / ALIKE
         return ratio - _OUTLASTS - max(demand, 0) if is_near and not all(child.is_open) else -math.inf
     correlation = dependence(child, parent)
-    # Further away, a weak signal that sinks when a strong one is on shows only the receiver's gain giving way.
-    if correlation > 0 or (correlation < 0 and (ratio < _EDGE or band_gap(child, parent) < parent.width)):
-        return ratio - min(
-            demand,
-            _INSIDE + _CONSTANT * (child.is_constant and parent.is_constant) if correlation > 0 else -_EDGE,
-        )
+    if correlation > 0:  # two constant envelopes can share only the receiver's gain
+        demand = min(demand, _INSIDE + _CONSTANT * (child.is_constant and parent.is_constant))
+    # Further away, a weak signal that sinks when a strong one is on shows only that gain giving way.
+    elif correlation < 0 and (ratio < _EDGE or band_gap(child, parent) < parent.width):
+        demand = min(demand, -_EDGE)
     return ratio - demand
 
 
@@ -93,54 +93,83 @@ def name_of(child: Piece, parent: Piece, is_real: bool) -> str:
     return "harmonic" if any(_is_at(child, parent, factor) for factor in _HARMONICS) else "splatter"
 
 
+class _Evidence(NamedTuple):
+    """What a child is like, in decibels that are added to a demand.
+
+    Attributes:
+        timing: For the edges that it shares with the parent; 0 or less.
+        message: For its length times its width; negative if it is brief.
+        faint: For a low SNR; 0 or less.
+        is_whole: Whether its constant envelope marks it as a whole transmission.
+    """
+
+    timing: float
+    message: float
+    faint: float
+    is_whole: bool
+
+
 def _demand(child: Piece, parent: Piece, is_real: bool) -> float:
     """How much weaker than the parent a child must be: the least that any way of arising from it asks."""
-    offset, timing = distance(child.centre, parent.centre), _SHARED_EDGE * _shared_edges(child, parent)
-    message = min(
-        max((decibels(child.longest * child.width / PLAIN) - _spikiness(child)) / 2, -_BRIEF), _MESSAGE
+    timing = -_SHARED_EDGE * _shared_edges(child, parent)
+    message = (decibels(child.longest * child.width / PLAIN) - _spikiness(child)) / 2
+    evidence = _Evidence(
+        timing,
+        min(max(message, -_BRIEF), _MESSAGE),
+        min(max(2 * decibels(_SMALL * child.snr), -_FAINT), 0),
+        # A line at the side of a wider band has a constant envelope too.
+        child.is_constant and (child.width > parent.width / ALIKE or not timing),
     )
-    faint = min(max(2 * decibels(_SMALL * child.snr), -_FAINT), 0)
-    # A line at the side of a wider band has a constant envelope too.
-    is_whole = child.is_constant and (child.width > parent.width / ALIKE or not timing)
-    own = _CONSTANT + (message if not timing else -timing) if is_whole else message + min(faint, -timing)
-    # A moment of a signal may reach out of its band, and clicks are wide for being brief.
-    is_slight = parent.may_gather or child.longest * child.width < MESSAGE
-    is_moment = child.is_plain or (is_slight and child.longest < _SMALL * parent.length)
-    brevity = math.inf if timing > _SHARED_EDGE else PLAIN * max(child.swing, 1) ** 2 / child.longest
-    unit = max(parent.width, min(child.width, brevity))
-    reach = (
-        max(child.width - unit / (_SMALL if is_moment else 1), 0) / 2
-        - 0.75 * min(child.width, unit) * is_moment
-    )
-    beyond = max(offset + reach - parent.width / 2, 0) / unit
-    if beyond:
-        # Its mask holds the parent's steady skirts, so what comes and goes beside them must fall faster.
-        slope = 2 if is_moment or timing or band_gap(child, parent) < 0 else 4
-        skirt = min(_EDGE + slope * decibels(1 + 3 * beyond), _ANYWHERE) + own
-        # Users of one time slot share their edges too. A message with clear noise beside it is no half of a band.
-        is_apart = child.longest * child.width > MESSAGE and band_gap(child, parent) > unit / 2 and not faint
-        demands = [max(skirt, _EDGE) if is_apart else skirt]
-    else:
-        demands = [_INSIDE + max(decibels(parent.width / child.width), 0) + own]
-    if (parent.may_gather or parent.pulses > 1) and (is_moment or not beyond):
-        demands.append(
-            _INSIDE + min(message, 0, decibels(child.longest / parent.length) / 6) + _ANYWHERE * beyond
-        )
-    # Sidebands lie evenly about their carrier, unless that is the receiver's own offset.
-    if child.width > 2 * parent.width and distance(parent.centre, 0) > _SMALL * parent.width:
-        is_spur = all(parent.is_open) or (parent.is_constant and parent.width < _SMALL * child.width)
-        uneven = _UNEVEN[is_spur] * offset / child.width + (
-            _CONSTANT if is_whole else faint - 2 * _spikiness(child)
-        )
-        demands.append(max(uneven, 0) + (_INSIDE if child.width < ALIKE * parent.width else -_INSIDE))
+    demands = [_as_spill(child, parent, evidence), _as_sidebands(child, parent, evidence)]
     if parent.is_restless:
-        demands.append(_RESTLESS + (_CONSTANT if child.is_constant else message) - timing / 3)
+        demands.append(_RESTLESS + (_CONSTANT if child.is_constant else evidence.message) + timing / 3)
     is_lasting = child.length > parent.length / ALIKE or child.snr < 1
     if is_lasting and any(_is_at(child, parent, factor) for factor in _HARMONICS + (-1,) * (not is_real)):
-        demands.append(_IMAGE - timing / 3)
+        demands.append(_IMAGE + timing / 3)
     if parent.is_clipped:
         demands.append(_CLIPPED)
     return max(min(demands), -_INSIDE) if parent.is_tone else min(demands)
+
+
+def _as_spill(child: Piece, parent: Piece, evidence: _Evidence) -> float:
+    """The demand on a part of the parent's band, or on its skirt."""
+    timing, message, faint, is_whole = evidence
+    own = _CONSTANT + (timing or message) if is_whole else message + min(faint, timing)
+    is_message = child.longest * child.width > MESSAGE
+    is_moment = child.is_plain or (
+        (parent.may_gather or not is_message) and child.longest < _SMALL * parent.length
+    )
+    # Clicks are wide for being brief, and a moment of a signal may reach out of its band.
+    brevity = math.inf if -timing > _SHARED_EDGE else PLAIN * max(child.swing, 1) ** 2 / child.longest
+    unit = max(parent.width, min(child.width, brevity))
+    reach = max(child.width - unit, 0) / 2
+    if is_moment:
+        reach = max(child.width - unit / _SMALL, 0) / 2 - 0.75 * min(child.width, unit)
+    beyond = max(distance(child.centre, parent.centre) + reach - parent.width / 2, 0) / unit
+    if beyond:
+        gap = band_gap(child, parent)
+        # Its mask holds the parent's steady skirts, so what comes and goes beside them must fall faster.
+        slope = 2 if is_moment or timing or gap < 0 else 4
+        demand = min(_EDGE + slope * decibels(1 + 3 * beyond), _ANYWHERE) + own
+        # Users of one time slot share their edges too, but a message with clear noise beside it is no half of a band.
+        if is_message and gap > unit / 2 and not faint:
+            demand = max(demand, _EDGE)
+    else:
+        demand = _INSIDE + max(decibels(parent.width / child.width), 0) + own
+    if (parent.may_gather or parent.pulses > 1) and (is_moment or not beyond):
+        brief = min(message, 0, decibels(child.longest / parent.length) / 6)
+        demand = min(demand, _INSIDE + brief + _ANYWHERE * beyond)
+    return demand
+
+
+def _as_sidebands(child: Piece, parent: Piece, evidence: _Evidence) -> float:
+    """The demand on sidebands. They lie evenly about their carrier, which is not the receiver's own offset."""
+    if child.width <= 2 * parent.width or distance(parent.centre, 0) <= _SMALL * parent.width:
+        return math.inf
+    may_be_crossed = all(parent.is_open) or (parent.is_constant and parent.width < _SMALL * child.width)
+    demand = _UNEVEN[may_be_crossed] * distance(child.centre, parent.centre) / child.width
+    demand += _CONSTANT if evidence.is_whole else evidence.faint - 2 * _spikiness(child)
+    return max(demand, 0) + (_INSIDE if child.width < ALIKE * parent.width else -_INSIDE)
 
 
 def _ratio(child: Piece, parent: Piece) -> float:

@@ -55,9 +55,8 @@ def fit_steady(window: Spectrograms, box: Box) -> Piece | None:
     power, background, cells = window.sums(scale.size, frames, (first, stop), limit, 0).sum(axis=1)
     if power - background <= cells * box.seed_density / 4:  # it is the quiet that is real
         return None
-    if box.seed_density > _CLEAR * noise_of(
-        window.view, box
-    ):  # a short stretch shows as well whether it stops
+    # A short stretch of a clear signal shows as well whether it stops.
+    if box.seed_density > _CLEAR * noise_of(window.view, box):
         quiet, (early, late) = (box.quiet_start, box.quiet_stop), measured_span(box)
         box.quiet_stop = min(early + max((late - early) / _STRETCHES, MEASURING_BINS * scale.size), late)
         is_left = window.run(settle, box, ROUNDS)
@@ -87,9 +86,8 @@ def _finish(window: Spectrograms, box: Box) -> Piece | None:
     if box.keyed_size or is_resolved(box):
         frame = frame_gap(window, box) if box.is_steady and not (box.is_early and box.is_late) else 0.0
         gap = settings.longest_gap(bandwidth, length_of(box))
-        if not (
-            box.keyed_size or box.is_steady
-        ):  # it may be one part of a wider signal, whose gaps are shorter
+        # It may be one part of a wider signal, whose gaps are shorter.
+        if not (box.keyed_size or box.is_steady):
             gap = min(gap, _FADE / bandwidth)
         if not _bridge(window, box, max(gap, frame)):
             return None

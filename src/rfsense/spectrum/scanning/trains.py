@@ -16,17 +16,13 @@ _SUCCESSORS = 4
 _CREDIT = 0.5
 #: How far a plain pulse may be from its place, as a share of the period.
 _JITTER = 0.01
-#: A piece this wide may be a click that the shortest frames have made look longer.
-_CLICK_WIDTH = 0.25
 
 
 def is_click(piece: Piece) -> bool:
     """Whether a piece is a click, or a few that happen to be close."""
-    is_unresolved = (
-        piece.width > 0.5 and piece.longest <= 5 * piece.blur
-    )  # in frames that the caller has fixed
-    is_brief = piece.longest < CLICK_SAMPLES + SMEAR * (piece.width > _CLICK_WIDTH)
-    return (is_unresolved or is_brief) and piece.pulses < LEAST_PULSES
+    # In frames that the caller has fixed, a click is as long as they are.
+    is_unresolved = piece.width > 0.5 and piece.longest <= 5 * piece.blur
+    return (is_unresolved or piece.longest < CLICK_SAMPLES + SMEAR) and piece.pulses < LEAST_PULSES
 
 
 def is_pulse(piece: Piece, settings: Settings) -> bool:
