@@ -240,3 +240,9 @@ def test_the_stations_of_a_crowded_band_stay_apart(data, offset):
     narrow = [e for e in (*result.detections, *result.carriers) if e.high_hz - e.low_hz < 200]
     held = [any(e.low_hz <= (low + high) / 2 <= e.high_hz for e in narrow) for *_, low, high in truth]
     assert np.mean(held) >= 0.7
+
+
+def test_a_close_up_is_as_wide_as_its_event():
+    scene = spectrum.simulate(duration_s=1, seed=0)
+    views = spectrum.scan(scene.samples, scene.sample_rate).overview.close_ups
+    assert min((v.extent[3] - v.extent[2]) / (v.event.high_hz - v.event.low_hz) for v in views) >= 1

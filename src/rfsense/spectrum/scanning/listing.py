@@ -175,6 +175,8 @@ class Listing:
     def _add_close_up(self, event: Event, piece: Piece) -> None:
         if piece.picture and self._selection.keeps(event, self._is_absolute):
             start, stop, low, high = piece.picture.extent
+            if high - low < piece.width:  # it shows only one part of the event
+                return
             turn = round((low + high) / 2 - (event.low_hz + event.high_hz) / 2 / self._rate)
             extent = (
                 self._seconds(start),
