@@ -246,3 +246,10 @@ def test_a_close_up_is_as_wide_as_its_event():
     scene = spectrum.simulate(duration_s=1, seed=0)
     views = spectrum.scan(scene.samples, scene.sample_rate).overview.close_ups
     assert min((v.extent[3] - v.extent[2]) / (v.event.high_hz - v.event.low_hz) for v in views) >= 1
+
+
+def test_adjacent_channels_of_one_slot_stay_apart_in_a_wide_capture():
+    bursts = [Burst(0.02, 0.5, 2e5 + 4200 * k, 2e5 + 4200 * k + 3000, -12, "noise-like") for k in range(5)]
+    scene = spectrum.simulate(duration_s=0.55, sample_rate=RATE, bursts=bursts, flaws=(), seed=1)
+    events = spectrum.scan(scene.samples, RATE).detections
+    assert [is_boxed(burst, events) for burst in bursts] == [True] * len(events)

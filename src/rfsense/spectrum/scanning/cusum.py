@@ -110,7 +110,7 @@ def grow(
     """The run that holds the best of the steps `anchor`, at the level of the steps `known`.
 
     The profile holds the steps `extent`. A proven gap is crossed if it is under `bridge` steps, or under the
-    share `notch` of the run.
+    share `notch` of the longest pulse, which is taken for at least a quarter of `known`.
     """
     zero, steps = extent[0], extent[1] - extent[0]
     first, stop = max(anchor[0] - zero, 0), min(anchor[1] - zero, steps)
@@ -131,7 +131,9 @@ def grow(
             if total > best:
                 best, end = total, i
             elif best - total >= PROOF:
-                allowed = max(bridge, notch * max(abs(end - first) + 1, (known[1] - known[0]) // 2))
+                allowed = max(
+                    bridge, notch * max(longest, abs(end - pulse_start) + 1, (known[1] - known[0]) // 4)
+                )
                 comes_on, i = _return(profile, steps, end, i, way, level, allowed)
                 if i < 0:
                     is_open = False
