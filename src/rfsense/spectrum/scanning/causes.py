@@ -70,16 +70,12 @@ def is_part(child: Piece, parent: Piece) -> bool:
     is_haze = (
         child.width > ALIKE * parent.width and not is_sidebands and (ratio > _PART / 2 or parent.is_constant)
     )
-    if is_haze or _is_across_train(child, parent) or is_far(child, parent):
+    is_far = _SMALL * gap > child.width + parent.width
+    if is_haze or is_far or _is_across_train(child, parent):
         return False
     if gap < 0 and is_during(child, parent):
         return True
     return ratio < (-_INSIDE if parent.is_clipped else _EDGE if gap < parent.width / ALIKE else _PART)
-
-
-def is_far(a: Piece, b: Piece) -> bool:
-    """Whether two bands are too far apart to be one, unless they take turns."""
-    return _SMALL * band_gap(a, b) > a.width + b.width
 
 
 def name_of(child: Piece, parent: Piece, is_real: bool) -> str:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 
-from rfsense.spectrum.scanning.causes import is_far, is_part, name_of, surplus
+from rfsense.spectrum.scanning.causes import is_part, name_of, surplus
 from rfsense.spectrum.scanning.pieces import Piece, band_gap
 from rfsense.spectrum.scanning.relations import ALIKE, is_during, neighbours, slack
 from rfsense.spectrum.scanning.settings import Settings
@@ -61,9 +61,8 @@ class Linker:
         trains, taken = gather(pulses + clicks, [track for track in tracks if track.period], settings)
         if not taken:
             return tracks, clicks
-        period = max(
-            (train.period for train in trains), default=0.0
-        )  # a train may have missed its first pulse
+        # A train may have missed its first pulse.
+        period = max((train.period for train in trains), default=0.0)
         tracks = [track for track in tracks if track not in taken] + trains
         tracks = _merged(tracks, self._as_one, lambda piece: max(self._reach(piece), period))
         return tracks, [click for click in clicks if click not in taken]
@@ -76,10 +75,7 @@ class Linker:
 
     def _as_parts(self, a: Piece, b: Piece) -> float:
         child, parent = (a, b) if a.energy < b.energy else (b, a)
-        if child.is_tone and is_far(a, b):
-            return -math.inf
-        score = surplus(child, parent, self._settings.is_real)
-        return score if score >= 0 and is_part(child, parent) else -math.inf
+        return surplus(child, parent, self._settings.is_real) if is_part(child, parent) else -math.inf
 
     def _as_continued(self, a: Piece, b: Piece) -> float:
         is_cut = a.stop == b.start and band_gap(a, b) < -max(a.width, b.width) / ALIKE

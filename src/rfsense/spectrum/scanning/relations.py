@@ -40,7 +40,7 @@ def are_simultaneous(a: Piece, b: Piece) -> bool:
 
 
 def decibels(ratio: float) -> float:
-    """A ratio of powers in decibels."""
+    """One ratio of powers in decibels. `to_db` is for arrays, and too slow to call for every pair of pieces."""
     return 10 * math.log10(ratio)
 
 
