@@ -222,3 +222,11 @@ def test_the_files_that_an_input_stands_for(tmp_path, iq):
     assert set(rfsense.open(tmp_path / "x").paths) == halves
     assert input_paths("-") == [Path("/dev/stdin")]
     assert [path.name for path in tmp_path.iterdir() if is_recording(path)] == ["x.sigmf-meta"]
+
+
+@pytest.mark.parametrize("name", ["x.cf32", "x.wav", "x.npy", "x.sigmf-meta"])
+def test_var_is_not_ignored_in_silence(tmp_path, iq, name):
+    rfsense.recordings.write_recording(tmp_path / name, iq, sample_rate=1e3)
+    assert rfsense.open(tmp_path / name, var="2").warnings == [
+        "it holds a single recording, so `var='2'` was ignored"
+    ]

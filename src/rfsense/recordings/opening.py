@@ -141,6 +141,8 @@ def open(
         )
         if recording.samples is not None:
             _check_not_empty(recording)
+        if var is not None and recording.variable is None:
+            recording.warnings.append(f"it holds a single recording, so `var={var!r}` was ignored")
         recording.source = name
         hints = hints_in_name(Path(name), recording.format in raw.DTYPES)
         return timed(overridden(completed(recording, hints), sample_rate, center_frequency))

@@ -58,6 +58,7 @@ class Recording:
         store: The numbers as stored.
         is_iq: Whether the store ends in an axis of I/Q pairs.
         is_column: Whether the file holds ``(samples, 1)``, which is read as ``(samples,)``.
+        keeps_nan: Whether reads pass NaN on, for a job that takes it for lost samples.
 
     Example:
         >>> import numpy as np, rfsense
@@ -82,6 +83,7 @@ class Recording:
     store: Store
     is_iq: bool = False
     is_column: bool = False
+    keeps_nan: bool = False
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -185,15 +187,21 @@ class Recording:
                 return np.ascontiguousarray(stored, stored.dtype.newbyteorder("="))
             return decode(stored, self.is_iq, self.coding)
         samples = decode(stored, self.is_iq, None)
+        self._check_finite(samples, ranges)
+        return as_pairs(samples) if raw and samples.dtype.kind == "c" else samples
+
+    def _check_finite(self, samples: Array, ranges: list[range]) -> None:
         numbers = as_pairs(samples) if samples.dtype.kind == "c" else samples
-        if numbers.size and not (math.isfinite(numbers.min()) and math.isfinite(numbers.max())):
-            first = np.unravel_index(np.argmin(np.isfinite(samples)), samples.shape)
+        if not numbers.size or (math.isfinite(numbers.min()) and math.isfinite(numbers.max())):
+            return
+        is_bad = np.isinf(samples) if self.keeps_nan else ~np.isfinite(samples)
+        if is_bad.any():
+            first = np.unravel_index(np.argmax(is_bad), samples.shape)
             where = ", ".join(str(part[index]) for part, index in zip(ranges, first, strict=True))
             raise InputError(
                 f"sample [{where}] is NaN or infinite; cut out or repair such samples, "
                 "or check that the format is right"
             )
-        return numbers if raw else samples
 
 
 def _forward(part: Any, size: int) -> tuple[slice, int | slice]:

@@ -82,6 +82,8 @@ def test_sm2117(tmp_path, recorders, refusal):
     np.testing.assert_array_equal(recording, EXPECTED.reshape(-1, 2).T / 2)
     assert (recording.sample_rate, recording.full_scale) == (1e6, 0.5)
     assert recording.captures == (Capture(0, 98e6, START + timedelta(seconds=0.25)),)
+    assert "recordings a; choose one" in refusal(path, var="b")
+    assert rfsense.open(path, var="/a").warnings == []
     with h5py.File(path, "a") as file:
         for number, part in enumerate(np.split(CODES[:, None], 2)):
             tuning = {"RF carrier frequency (Hz)": 1e6 + number}

@@ -152,7 +152,7 @@ def test_a_footer_or_a_cut_row_is_left_out_with_a_warning(opened, footer):
     assert "last line" in recording.warnings[0]
 
 
-@pytest.mark.parametrize("cell", ["", "n/a", "#DIV/0!", "#N/A", "NaN", "inf", "1.2.3"])
+@pytest.mark.parametrize("cell", ["", "n/a", "#DIV/0!", "#N/A", "(-1)", "inf", "1.2.3"])
 @pytest.mark.parametrize(("row", "column"), [(0, 0), (0, 11), (30, 0), (30, 4)])
 def test_a_bad_cell_is_named(opened, cell, row, column):
     cells = VALUES.astype(object)
@@ -180,3 +180,32 @@ def test_decimal_commas_between_commas(opened):
 def test_a_mark_that_may_separate_thousands_is_not_guessed_at(opened):
     with pytest.raises(rfsense.InputError, match="thousands separator"):
         opened("987;1,234;5,678\n" * 3 + "12;345;1,000\n")
+
+
+@pytest.mark.parametrize("phases", [[-0.5, -1234.25, -3.0], [0.5, -0.25, -1.0]])
+def test_brackets_are_a_spreadsheets_minus_sign(opened, phases):
+    cells = [f'"({-phase:,})"' if phase < 0 else phase for phase in phases]
+    recording = opened("Magnitude,Phase (rad)\n" + "".join(f"2.5,{cell}\n" for cell in cells * 4))
+    np.testing.assert_allclose(recording.read(), 2.5 * np.exp(1j * np.array(phases * 4)))
+
+
+def test_brackets_beside_complex_cells(opened):
+    assert opened("(1.5+2j)\n(0.5)\n(3.5-1j)\n").read().tolist() == [1.5 + 2j, -0.5, 3.5 - 1j]
+
+
+@pytest.mark.parametrize("cell", ["45°", "-3.2 dB", "0.5-"])
+def test_a_column_of_nearly_numbers_is_not_left_out_in_silence(opened, cell):
+    recording = opened("".join(f"{value},{cell}\n" for value in VALUES[:, 0]))
+    assert f"column 2, which holds {cell!r}" in recording.warnings[0]
+
+
+def test_nan_is_refused_when_read_unless_it_is_kept(opened):
+    frames = VALUES.copy()
+    frames[30] = np.nan
+    recording = opened(text_of(np.c_[np.arange(len(frames)), frames], spell=str))
+    with pytest.raises(rfsense.InputError, match=r"sample \[30, 0\] is NaN"):
+        recording.read()
+    recording.keeps_nan = True
+    np.testing.assert_array_equal(recording.read(), frames)
+    with pytest.raises(rfsense.InputError, match="time or number is NaN"):
+        opened("time (s),x\n0.1,5\n0.2,3\nnan,nan\n0.4,6\n0.5,1\n")

@@ -77,7 +77,7 @@ def read_archive(source: Source, var: str | None) -> Recording:
         return as_channels(readers, None, "collection")
     if len(stems) == 1 and var and var.isdecimal() and var != PurePosixPath(stems[0]).name:
         return _read_member(members, stems[0], var)
-    return _read_member(members, _in_archive(stems, var), None)
+    return replace(_read_member(members, _in_archive(stems, var), None), variable=var)
 
 
 def _in_archive(stems: list[str], name: str | None) -> str:

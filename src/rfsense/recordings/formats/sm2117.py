@@ -32,8 +32,15 @@ def datasets_in(items: Mapping[str, Any]) -> dict[str, list[Any]]:
 
 
 def read(source: Source, recordings: Mapping[str, list[Any]], var: str | None) -> Recording:
-    """Open the only recording, or the one named ``var``, in the unit that its scaling factor gives."""
-    chosen = [name for name in recordings if len(recordings) == 1 or var in (name, name.rpartition("/")[2])]
+    """Open the only recording, or the one named ``var``, in the unit that its scaling factor gives.
+
+    If there is only one and its rate changes, ``var`` is the number of a part.
+    """
+    chosen = [name for name in recordings if var is None or _is_named(name, var)]
+    if not chosen and len(recordings) == 1 and str(var).isdecimal():
+        chosen, part = list(recordings), var
+    else:
+        part = None
     if len(chosen) != 1:
         raise InputError(f"it holds the recordings {', '.join(list(recordings)[:20])}; choose one with `var`")
     sectors = recordings[chosen[0]]
@@ -54,7 +61,11 @@ def read(source: Source, recordings: Mapping[str, list[Any]], var: str | None) -
         metadata=settings[0],
     )
     rates = {start: _number(each, "Sampling frequency (Hz)") for start, each in by_start.items()}
-    return at_one_rate(replace(recording, variable=chosen[0]), rates, var)
+    return at_one_rate(replace(recording, variable=None if part else chosen[0]), rates, part)
+
+
+def _is_named(path: str, var: str) -> bool:
+    return var.strip("/") in (path.strip("/"), path.rpartition("/")[2])
 
 
 def _channels(dataset: Any) -> list[str]:

@@ -16,13 +16,17 @@ from rfsense.core.errors import InputError
 from rfsense.recordings import limits
 from rfsense.recordings.formats.table_cells import Number, is_number, number
 from rfsense.recordings.formats.table_columns import find_columns, widened
+from rfsense.recordings.formats.table_index import Clock
 from rfsense.recordings.formats.table_layout import Layout, find_layout, is_blank, split, stamped_seconds
 from rfsense.recordings.recording import Recording
 from rfsense.recordings.source import CHUNK_BYTES, Source
 from rfsense.recordings.variables import from_array
 
+#: At most this many last lines are taken for closing notes.
 _FOOTER_LINES = 10
+#: A piece has at least this many lines, however long, so that the layout can be judged from the first.
 _LEAST_LINES = 8
+_DAY_S = 86_400
 
 
 def read(source: Source, var: str | None) -> Recording:
@@ -37,11 +41,7 @@ def read(source: Source, var: str | None) -> Recording:
         finally:
             text.detach()
     recording = _recording(parts[0] if len(parts) == 1 else np.concatenate(parts), layout, var)
-    if gaps := sorted(set(range(layout.columns[0], layout.columns[-1])) - {*layout.columns, layout.stamps}):
-        warnings.append(
-            f"left out {len(gaps)} column(s) without numbers, the first being column {gaps[0] + 1}"
-        )
-    recording.warnings += warnings
+    recording.warnings += warnings + layout.warnings
     return recording
 
 
@@ -103,20 +103,34 @@ def _without_footer(piece: str, layout: Layout, warnings: list[str]) -> str:
 
 
 def _parse_plain(piece: str, lines: list[str], layout: Layout) -> NDArray[Any] | None:
-    """Parse full rows of plain real numbers with NumPy's compiled reader; None if ``piece`` is anything else."""
+    """Parse full rows of plainly written numbers with NumPy's compiled reader; None for anything else."""
+    reads_all = len(layout.columns) == layout.width
+    if not piece or piece.isspace() or not (reads_all or _are_simple_rows(piece, lines, layout)):
+        return None
     if layout.decimal == ",":
         if layout.delimiter == "," or "." in piece:
             return None
         lines = [line.replace(",", ".") for line in lines]
-    columns = None if len(layout.columns) == layout.width else layout.columns
-    if not piece or piece.isspace() or (columns and not _are_simple_rows(piece, lines, layout)):
-        return None
+    is_complex = reads_all and lines[0].rstrip(') "').endswith(("i", "j"))
+    if is_complex:
+        lines = [line.replace("i", "j") for line in lines]
     try:
-        delimiter = layout.delimiter.strip(" ") or None
-        values = np.loadtxt(lines, delimiter=delimiter, usecols=columns, comments=None, ndmin=2)
+        values = np.loadtxt(
+            lines,
+            complex if is_complex else float,
+            comments=None,
+            delimiter=layout.delimiter.strip(" ") or None,
+            usecols=None if reads_all else layout.columns,
+            ndmin=2,
+            quotechar='"',
+        )
     except ValueError:
         return None
-    return values if values.shape[1] == len(layout.columns) and np.isfinite(values).all() else None
+    if '"' in piece and len(values) != len(lines):  # an open quotation joins lines
+        return None
+    if is_complex and piece.count("i") + piece.count("j") != values.size:  # NumPy reads (0.5) as +0.5
+        return None
+    return values if values.shape[1] == len(layout.columns) and not np.isinf(values).any() else None
 
 
 def _are_simple_rows(piece: str, lines: list[str], layout: Layout) -> bool:
@@ -140,12 +154,8 @@ def _parse_cells(lines: list[str], layout: Layout, first_line: int) -> NDArray[A
             )
         for column in layout.columns:
             value = number(cells[column], layout.decimal)
-            if value is None or not cmath.isfinite(value):
-                found = (
-                    f"holds {cells[column][:40]!r}{' (NaN or infinite)' * (value is not None)}"
-                    if cells[column].strip()
-                    else "is empty"
-                )
+            if value is None or cmath.isinf(value):
+                found = f"holds {cells[column][:40]!r}" if cells[column].strip() else "is empty"
                 raise InputError(
                     f"line {line_number}, column {column + 1} {found}; put a finite number there"
                 )
@@ -153,16 +163,23 @@ def _parse_cells(lines: list[str], layout: Layout, first_line: int) -> NDArray[A
     return np.array(values).reshape(-1, len(layout.columns))
 
 
+def without_nan(values: NDArray[Any]) -> NDArray[Any]:
+    """The rows by which columns are judged. Loggers write a lost frame as a row of NaN."""
+    is_nan = np.isnan(values)
+    complete = values[~is_nan.any(axis=1)] if is_nan.any() else values
+    if not len(complete):
+        raise InputError("every row holds a NaN; remove the columns that have no numbers")
+    return complete
+
+
 def _recording(values: NDArray[Any], layout: Layout, var: str | None) -> Recording:
     values, stamps = (values, None) if layout.stamps is None else (values[:, :-1], values[:, -1].real)
-    names, metadata = layout.names, dict[str, Any]()
-    if var is None and (wide := widened(values, names)):
-        (values, names, metadata), stamps = wide, None
-    columns = find_columns(values, names, var)
-    clock = columns.clock
-    times, in_seconds = None if clock is None else clock.read(values), bool(clock and clock.seconds)
-    if stamps is not None and not in_seconds and np.isfinite(stamps).all() and np.ptp(stamps):
-        times, in_seconds = np.unwrap(stamps, period=86_400), True
+    names, metadata, complete = layout.names, dict[str, Any](), without_nan(values)
+    if var is None and (wide := widened(complete, names)):
+        values, names, metadata = wide
+        complete, stamps = values, None
+    columns = find_columns(complete, names, var)
+    times, in_seconds = _row_times(values, columns.clock, stamps)
     if times is not None and (np.diff(times) < 0).any():
         # Rows with the same time keep their order, which in a table that has the newest first is backwards.
         rows = np.arange(len(times))[:: 1 if times[-1] >= times[0] else -1]
@@ -170,12 +187,22 @@ def _recording(values: NDArray[Any], layout: Layout, var: str | None) -> Recordi
         values, times = values[rows], times[rows]
     samples = columns.samples(values)
     recording = from_array(samples[0] if len(samples) == 1 and samples.shape[1] > 2 else samples, "csv")
-    recording.metadata = metadata
+    recording.metadata, recording.variable = metadata, var
     if columns.left_out:
         recording.warnings.append(f"left out as no samples: {', '.join(columns.left_out[:10])}")
     if times is not None:
         _add_times(recording, times - times[0], in_seconds)
     return recording
+
+
+def _row_times(
+    values: NDArray[Any], clock: Clock | None, stamps: NDArray[Any] | None
+) -> tuple[NDArray[Any] | None, bool]:
+    """What orders the rows, and whether it is in seconds. A time with a unit comes first, then the time of day."""
+    in_seconds = bool(clock and clock.seconds)
+    if stamps is not None and not in_seconds and np.isfinite(stamps).all() and np.ptp(stamps):
+        return np.unwrap(stamps, period=_DAY_S), True
+    return None if clock is None else clock.read(values), in_seconds
 
 
 def _add_times(recording: Recording, times: NDArray[Any], in_seconds: bool) -> None:

@@ -19,7 +19,7 @@ _EITHER = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 
 
 def number(cell: str, decimal: str) -> Number | None:
-    """Read ``1.5``, ``1.234,5``, ``1+2i`` or ``(1+2j)`` with the given decimal mark; None if it is text."""
+    """Read ``1.5``, ``1.234,5``, ``(0.5)``, ``1+2i`` or ``(1+2j)`` with this decimal mark; None for text."""
     if "_" in cell:  # Python alone reads 1_2 as twelve
         return None
     if decimal == "." or "." not in cell:
@@ -28,8 +28,8 @@ def number(cell: str, decimal: str) -> Number | None:
         except ValueError:
             pass
     text = cell.strip().translate(_SPELLINGS)
-    if _GROUPED[decimal].fullmatch(text):
-        text = re.sub(rf"[^\d+\-{decimal}]", "", text)
+    if _GROUPED[decimal].fullmatch(text.strip("()")):
+        text = re.sub(_THOUSANDS[decimal], "", text)
     if ("," if decimal == "." else ".") in text or not any(character.isdigit() for character in text):
         return None
     text = re.sub(r" *([+-]) *", r"\1", text.replace(",", ".")).replace("+-", "-")
@@ -39,7 +39,9 @@ def number(cell: str, decimal: str) -> Number | None:
         return None
     if text.rstrip(")")[-1] in "iIjJ":
         return value
-    return None if text.startswith("(") else value.real  # brackets may be an accountant's minus sign
+    if text.startswith("("):  # a spreadsheet's way to write a negative number
+        return None if text.startswith(("(-", "(+")) else -value.real
+    return value.real
 
 
 def either_number(cell: str) -> Number | None:
@@ -60,8 +62,8 @@ def decimal_mark(cells: Iterable[str], delimiter: str) -> str | None:
     """
     doubtful, has_integers = None, False
     for cell in map(str.strip, cells):
-        if _EITHER.fullmatch(cell):
-            doubtful = doubtful or cell
+        if _EITHER.fullmatch(bare := cell.strip("()")):
+            doubtful = doubtful or bare
             continue
         readings = [mark for mark in ".," if number(cell, mark) is not None]
         if len(readings) == 1:

@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from rfsense.core.errors import InputError
+
 _INDEX_NAME = re.compile(
     r"(|#|t|n|no|nr|id|idx|index|row|frame|pulse|sample|time|timestamp|unnamed: 0)"
     r"([ _]?(no|nr|number|index|id))?[ _]*[(\[/]?(?P<unit>s|sec|seconds|ms|us|µs|ns)?[)\]]?",
@@ -43,9 +45,16 @@ class Clock:
     column: int
     seconds: float | None
 
+    def ticks(self, values: NDArray[Any]) -> NDArray[Any]:
+        """Its value in each row, as written."""
+        ticks = values[:, self.column].real.astype(float)
+        if np.isnan(ticks).any():
+            raise InputError("a row's time or number is NaN; remove that row")
+        return ticks
+
     def read(self, values: NDArray[Any]) -> NDArray[Any]:
         """Its value in each row. A counter that starts over is carried on."""
-        ticks = values[:, self.column].real.astype(float)
+        ticks = self.ticks(values)
         if self.seconds is None and (period := _wrap(ticks)):
             return np.asarray(ticks[0] + np.concatenate([[0], np.cumsum(np.diff(ticks) % period)]))
         return np.asarray(ticks * (self.seconds or 1))

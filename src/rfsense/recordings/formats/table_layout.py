@@ -22,6 +22,8 @@ _COMMENT_MARKS = ("#", "%", "//")
 _SPREADSHEET_ERROR = re.compile(r"#(N/?[ADV]\b|\w[\w/]*[!?]|#+[,;\t])")
 _HALVED_NUMBERS = re.compile(r"(?:-?(?:0|[1-9]\d*+),\d++(?:,|$)){2,}+")
 _STAMP = re.compile(r"(?<![\d:])([012]?\d):([0-5]\d):([0-6]\d(?:[.,]\d+)?)(?![\d:])")
+#: A number with a unit or a mark around it, such as ``45°``, ``-3.2 dB`` or ``0.5-``.
+_NEARLY_A_NUMBER = re.compile(r"\W{0,4}\d+([.,]\d+)?([eE][+-]?\d+)?\D{1,8}")
 _JUDGED_COLUMNS = 32
 _DELIMITERS = "\t;|, "
 
@@ -38,7 +40,8 @@ class Layout:
     start: int
     line: int
     #: The column of dates or times of day, if there is one.
-    stamps: int | None = None
+    stamps: int | None
+    warnings: list[str]
 
 
 @dataclass(frozen=True)
@@ -90,7 +93,22 @@ def find_layout(text: str) -> Layout:
         first += 1
     names = _names(head[:first], delimiter, width, columns)
     stamps = next((at for at, cell in enumerate(rows[0]) if at not in columns and _STAMP.search(cell)), None)
-    return Layout(delimiter, decimal, width, columns, names, head[first].start, head[first].number, stamps)
+    warnings = _warnings(rows[0], columns, stamps)
+    return Layout(
+        delimiter, decimal, width, columns, names, head[first].start, head[first].number, stamps, warnings
+    )
+
+
+def _warnings(row: list[str], columns: list[int], stamps: int | None) -> list[str]:
+    """Name the unread columns that may be samples: those among the numbers, and those that nearly are numbers."""
+    unread = sorted(set(range(len(row))).difference(columns, [stamps]))
+    doubtful = [at for at in unread if columns[0] < at < columns[-1] or _NEARLY_A_NUMBER.fullmatch(row[at])]
+    if not doubtful:
+        return []
+    return [
+        f"left out {len(doubtful)} column(s) without plain numbers, the first being column {doubtful[0] + 1}, "
+        f"which holds {row[doubtful[0]].strip()[:40]!r}"
+    ]
 
 
 def stamped_seconds(lines: list[str], layout: Layout) -> list[float]:

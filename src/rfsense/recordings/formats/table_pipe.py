@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from rfsense.core.errors import InputError
 from rfsense.recordings import limits
 from rfsense.recordings.faults import reading
-from rfsense.recordings.formats.table import parse_rows
+from rfsense.recordings.formats.table import parse_rows, without_nan
 from rfsense.recordings.formats.table_columns import find_columns, widened
 from rfsense.recordings.formats.table_layout import find_layout
 from rfsense.recordings.pipe import Inflow, PipeRecording
@@ -28,7 +28,7 @@ _READ_BYTES = 1 << 18
 class TablePipe(PipeRecording):
     """Rows of shape ``shape[1:]``. `rows` yields some at a time, with their times or numbers if they have any.
 
-    `tick` is the usual step of those from one row to the next.
+    `tick` is the usual step of those from one row to the next. `rows` passes NaN on, and `blocks` refuses it.
     """
 
     rows: Iterator[tuple[NDArray[Any], NDArray[Any] | None]]
@@ -36,7 +36,11 @@ class TablePipe(PipeRecording):
 
     def blocks(self, size: int, raw: bool = False) -> Iterator[NDArray[Any]]:
         """Yield the rows that have arrived, however many, until the writer closes the pipe."""
-        return (samples for samples, _ in self.rows)
+        for samples, _ in self.rows:
+            start, self.position = self.position, self.position + len(samples)
+            with reading(self.source):
+                self._check_finite(samples, [range(start, self.position), *map(range, samples.shape[1:])])
+            yield samples
 
 
 def open_table(inflow: Inflow, var: str | None, name: str) -> TablePipe:
@@ -48,7 +52,7 @@ def open_table(inflow: Inflow, var: str | None, name: str) -> TablePipe:
     layout = find_layout(head)
     body = head[layout.start :]
     first = parse_rows(body, body.split("\n")[:-1], layout, layout.line)
-    numbers = first[:, : len(layout.columns)]
+    numbers = without_nan(first[:, : len(layout.columns)])
     if var is None and widened(numbers, layout.names):
         raise InputError(
             "a table with a row for each frame and bin cannot be read live; write a row for each frame"
@@ -60,7 +64,7 @@ def open_table(inflow: Inflow, var: str | None, name: str) -> TablePipe:
     def times_of(values: NDArray[Any]) -> NDArray[Any] | None:
         if is_stamped:
             return values[:, -1].real
-        return None if clock is None else values[:, clock.column].real * (clock.seconds or 1)
+        return None if clock is None else clock.ticks(values) * (clock.seconds or 1)
 
     def rows() -> Iterator[tuple[NDArray[Any], NDArray[Any] | None]]:
         line = layout.line
@@ -70,13 +74,14 @@ def open_table(inflow: Inflow, var: str | None, name: str) -> TablePipe:
                 values, line = parse_rows(piece, lines, layout, line), line + len(lines)
                 if len(values):
                     samples = columns.samples(values[:, : len(layout.columns)])
-                    yield from_array(samples, "csv").read(), times_of(values)
+                    yield replace(from_array(samples, "csv"), keeps_nan=True).read(), times_of(values)
 
     tick = _tick(times_of(first))
     described = from_array(columns.samples(numbers)[:0], "csv")
     if tick and (is_stamped or (clock and clock.seconds)):
         described.metadata["frame_rate"] = 1 / tick
-    described.warnings = warnings
+    warnings += layout.warnings
+    described.warnings, described.variable = warnings, var
     return TablePipe(**vars(described), inflow=inflow, rows=rows(), tick=tick)
 
 
