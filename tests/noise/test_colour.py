@@ -12,7 +12,7 @@ def test_the_compiled_filter_equals_the_plain_one(rng, monkeypatch, length, dtyp
     learnt = colour.learn_colour(lfilter([1, 0.9j], [1, -0.5], complex_noise(rng, (50, 3, 256))))
     blocks = complex_noise(rng, (3, 5, length), dtype=dtype).swapaxes(0, 1)
     plain = learnt.whiten(blocks)
-    monkeypatch.setattr(colour, "_KERNEL_FROM", 0)
+    monkeypatch.setattr(colour, "KERNEL_FROM_NUMBERS", 0)
     assert learnt.order == 8
     np.testing.assert_allclose(learnt.whiten(blocks), plain, atol=1e-5)
 

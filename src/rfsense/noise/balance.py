@@ -5,7 +5,9 @@ antennas' powers is therefore judged after they have been equalised, unless some
 others stayed, as when only those hear the transmitter.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import special
@@ -13,20 +15,26 @@ from scipy import special
 from rfsense.core.types import Array
 from rfsense.noise.floor import quantile_floor
 from rfsense.noise.gain import GAIN_TOLERANCE, Baseline, follow_gain
-from rfsense.stats.covariance import energy, reciprocal
-from rfsense.stats.gram import coherence, powers
+from rfsense.stats.covariance import reciprocal
+from rfsense.stats.gram import powers
 
-#: Blocks over which the balance is averaged.
+#: The numbers of blocks over which the balance is averaged.
 _SPANS = 15, 255
 #: How often steady gains may look unbalanced in one block, and over a span.
 _ALONE, _LASTING = 1e-6, 0.01
-_RAISED = np.log(1e-4)
+#: An antenna's power has switched up if its p-value is under this.
+_RAISED = 1e-4
 #: A block with a p-value under this after equalising holds a signal whatever the gains did.
 CERTAIN = 1e-15
-ONLY_GAIN = (
-    "the antennas' powers have moved apart without becoming correlated, and this was taken for receiver gain. "
-    "A weak, steady signal at one antenna alone would look the same"
-)
+
+
+def about_imbalance(cleared: Array, pfa: float) -> Iterator[str]:
+    """A warning if equalising `cleared` more blocks, a mask, than twice the false alarms that are due."""
+    if np.count_nonzero(cleared) > 2 * pfa * len(cleared):
+        yield (
+            "the antennas' powers have moved apart without becoming correlated, and this was taken for "
+            "receiver gain. A weak, steady signal at one antenna alone would look the same"
+        )
 
 
 def equalise(matrices: Array, covariance: Array) -> Array:
@@ -37,11 +45,19 @@ def equalise(matrices: Array, covariance: Array) -> Array:
 
 def is_less_coherent(matrices: Array, covariance: Array, snapshots: float) -> Array:
     """Which Gram matrices correlate the antennas less than `covariance` does, in as many `snapshots`."""
-    n, squared = len(covariance), np.abs(coherence(covariance)) ** 2
+    n, squared = len(covariance), _squared_coherence(covariance)
     chance = np.sum((1 - squared) ** 2) / snapshots
-    # With next to no coherence in the noise there is none to lose.
-    has_some = squared.sum() - n > chance / 4
-    return np.asarray(has_some & (energy(coherence(matrices), (-2, -1)) < squared.sum() + chance))
+    if squared.sum() - n <= chance / 4:  # with next to no coherence in the noise there is none to lose
+        return np.zeros(matrices.shape[:-2], bool)
+    return np.asarray(_squared_coherence(matrices).sum(axis=(-2, -1)) < squared.sum() + chance)
+
+
+def _squared_coherence(matrices: Array) -> Array:
+    """The magnitude-squared coherence of each pair of antennas. A silent antenna is coherent with none."""
+    roots = np.sqrt(powers(matrices))
+    scale = roots[..., :, None] * roots[..., None, :]
+    silent = np.zeros(matrices.shape) + np.eye(matrices.shape[-1])
+    return np.asarray(np.divide(np.abs(matrices), scale, out=silent, where=scale > 0) ** 2)
 
 
 @dataclass(frozen=True)
@@ -52,22 +68,21 @@ class Balance:
     terms: int
     baseline: Baseline
 
-    @property
+    @cached_property
     def common_gain(self) -> float:
         """The floor of the antenna that has risen least."""
         return float(quantile_floor(self.power, self._independent, axis=0).min())
 
     def gains_moved(self, blocks: Array) -> Array:
         """Of the `blocks`, a mask, those in which the antennas' gains have moved apart."""
-        if not blocks.any() or not (blocks := blocks & self._is_unbalanced()).any():
+        if blocks.any():
+            blocks = blocks & self._is_unbalanced()
+        if not blocks.any():
             return blocks
+        # A large common gain is brought to within the tolerance, so that it does not count as a signal.
         relative = self.power / max(self.common_gain / GAIN_TOLERANCE * 2**0.5, 1)
-        raised = np.array(
-            [
-                follow_gain(power, self.terms, self.baseline).log_p_values(power) < _RAISED
-                for power in relative.T
-            ]
-        )
+        log_p = [follow_gain(power, self.terms, self.baseline).log_p_values(power) for power in relative.T]
+        raised = np.array(log_p) < np.log(_RAISED)
         return np.asarray(blocks & (raised.all(axis=0) | ~raised.any(axis=0)))
 
     def has_fallen(self, blocks: Array) -> Array:
@@ -84,17 +99,20 @@ class Balance:
         return max(self.terms / self.baseline.widening, 1)
 
     def _is_unbalanced(self) -> Array:
-        count, freedom = len(self.power), self.power.shape[1] - 1
+        """Which blocks' powers differ between the antennas, by themselves or with their neighbours."""
+        count, antennas = self.power.shape
         levels = np.log(np.maximum(self.power, 1e-30))
-        # Half a χ² in steady noise; the reference's own error adds the same to every block.
-        imbalance = levels.var(axis=1) * (freedom + 1) / special.polygamma(1, self._independent) / 2
-        error = self.terms / (self.baseline.snapshots or np.inf) * special.gammainccinv(freedom / 2, 1e-3)
-        # One block is enough if it is far off, but must not pass for a lasting change in its neighbours.
-        found, index = imbalance > special.gammainccinv(freedom / 2, _ALONE) + error, np.arange(count)
-        sums = np.append(0, np.cumsum(np.minimum(imbalance, special.gammainccinv(freedom / 2, 0.05) + error)))
+        # In steady noise the imbalance is Gamma(shape). The reference's own error adds the same to every block.
+        imbalance = levels.var(axis=1) * antennas / special.polygamma(1, self._independent) / 2
+        shape = (antennas - 1) / 2
+        error = self.terms / (self.baseline.snapshots or np.inf) * special.gammainccinv(shape, 1e-3)
+        found = imbalance > special.gammainccinv(shape, _ALONE) + error
+        # One block that is far off must not pass for a lasting change in its neighbours.
+        capped = np.minimum(imbalance, special.gammainccinv(shape, 0.05) + error)
+        sums = np.append(0, np.cumsum(capped))
         for span in _SPANS:
             width = min(span, count)
-            start = np.clip(index - width // 2, 0, count - width)
-            limit = special.gammainccinv(width * freedom / 2, _LASTING) + width * error
+            start = np.clip(np.arange(count) - width // 2, 0, count - width)
+            limit = special.gammainccinv(width * shape, _LASTING) + width * error
             found |= sums[start + width] - sums[start] > limit
         return np.asarray(found)

@@ -12,11 +12,16 @@ from rfsense.recordings.recording import Recording
 MOST_ANTENNAS = 64
 #: A block is held in memory whole, so it may have this many samples over all its antennas.
 LARGEST_BLOCK = 1 << 22
-_CHUNK = 1 << 18
-_SAMPLE = 1 << 19
-_SAMPLE_BLOCKS = 64
-_SAMPLE_RUNS = 64
+#: Samples that are read at a time, over all antennas.
+_CHUNK = 1 << 19
+#: The noise is learnt from this many samples or blocks, whichever is more, taken in this many runs.
+_SAMPLE, _SAMPLE_BLOCKS, _SAMPLE_RUNS = 1 << 19, 64, 64
+#: A reference is cut into at least this many pieces, to show how they vary.
 _FEWEST_PIECES = 16
+#: Snapshots at the start that as a rule show whether the samples are real, and their size.
+_PROBE = 1024
+#: Squares of samples outside this range do not fit in single precision.
+_SINGLE_RANGE = 1e-14, 1e14
 
 
 class Blocks:
@@ -36,11 +41,10 @@ class Blocks:
         # A pipe cannot be read twice, so its start is kept to learn from.
         self._pipe = None if recording.samples is not None else recording.blocks(_CHUNK)
         self._head: list[Array] = []
-        probe = self._start(_CHUNK) if self._pipe else self._read(slice(0, 1), 0, _CHUNK // self.antennas)
-        self.is_real = not np.iscomplexobj(probe) or bool(probe.real.any() and not probe.imag.any())
-        # Squares of very small or very large samples do not fit in single precision.
-        size = float(np.abs(probe).max(initial=0))
-        self._precision = np.float64 if size and not 1e-14 < size < 1e14 else np.float32
+        probe = self._probe()
+        self.is_real = not np.iscomplexobj(probe) or bool(not probe.imag.any() and probe.real.any())
+        size, (least, most) = float(np.abs(probe).max(initial=0)), _SINGLE_RANGE
+        self._precision = np.float64 if size and not least < size < most else np.float32
 
     @property
     def samples(self) -> int:
@@ -83,14 +87,20 @@ class Blocks:
             return self._cut(self._read(slice(None), 0, each * length), length)
         run = min(max(wanted // _SAMPLE_RUNS, 1), each)
         per_capture = each // run
-        parts = []
         count = max(wanted // run * runs // _SAMPLE_RUNS, 1)
-        for place in np.linspace(0, self.captures * per_capture - 1, count).round().astype(int):
-            capture, index = divmod(int(place), per_capture)
-            parts.append(
-                self._read(slice(capture, capture + 1), index * run * length, (index + 1) * run * length)
-            )
-        return self._cut(np.concatenate(parts), length)
+        parts = []
+        for place in np.linspace(0, self.captures * per_capture - 1, count).round().astype(int).tolist():
+            capture, index = divmod(place, per_capture)
+            start = index * run * length
+            parts.append(self._read(slice(capture, capture + 1), start, start + run * length))
+        return self._cut(np.concatenate(parts, axis=-1), length)
+
+    def _probe(self) -> Array:
+        """The first samples; more of them if those are zero or have no imaginary part."""
+        if self._pipe:
+            return self._start(_CHUNK)
+        probe = self._read(slice(0, 1), 0, _PROBE)
+        return probe if probe.imag.any() else self._read(slice(0, 1), 0, _CHUNK // self.antennas)
 
     def _read(self, captures: slice, start: int, stop: int) -> Array:
         if self.recording.ndim == 3:
@@ -112,11 +122,11 @@ class Blocks:
                 left = left[whole:]
 
     def _cut(self, samples: Array, length: int) -> Array:
-        """``(captures, antennas, samples)`` as complex blocks."""
+        """``(captures, antennas, samples)`` as complex blocks. Those of one capture are a view."""
         captures, each = len(samples), samples.shape[-1] // length
         rows = samples[..., : each * length].reshape(captures, self.antennas, each, length)
         dtype = np.promote_types(rows.dtype, self._precision)
-        blocks = np.ascontiguousarray(rows.swapaxes(1, 2), dtype).reshape(-1, self.antennas, length)
+        blocks = rows.astype(dtype, copy=False).swapaxes(1, 2).reshape(-1, self.antennas, length)
         if not self.is_real:
             return blocks
         # The positive frequencies of white real noise are white circular noise of the same power.
@@ -146,6 +156,8 @@ def reference_pieces(reference: Blocks, block: int) -> Array:
 
 def check_alive(blocks: Array) -> None:
     """Refuse blocks that are zero throughout at some antenna."""
+    if blocks[..., :1].any(axis=(0, 2)).all():  # as a rule, the first snapshots settle it
+        return
     dead = np.flatnonzero(~blocks.any(axis=(0, 2))).tolist()
     if len(dead) == blocks.shape[1]:
         raise InputError("the samples are all zero or constant; give a recording that holds noise")

@@ -1,4 +1,7 @@
-"""Impulses: snapshots that stand far above the rest of their block."""
+"""Impulses: snapshots that stand far above the rest of their block.
+
+They are looked for after multiplying by a `whitener` across the antennas, which gives the noise unit power.
+"""
 
 import numpy as np
 from scipy import special
@@ -7,35 +10,46 @@ from rfsense.core.types import Array
 
 #: With fewer snapshots in a block, an impulse cannot be told from a signal.
 _SHORTEST_BLOCK = 8
-_BLANKED, _SURE = 1e-3, 1e-6  # shares of Gaussian snapshots
+#: The shares of Gaussian snapshots that are blanked, and that count as proof of impulses.
+_BLANKED, _SURE = 1e-3, 1e-6
+#: Blocks with an impulse, beyond five times what chance gives, that make the noise impulsive.
 _FEWEST = 3
 
 
-def is_impulsive(white: Array) -> bool:
-    """Whether whitened blocks of unit noise power hold impulses that Gaussian noise cannot explain."""
-    energy, level = _energies(white)
-    limit = np.maximum(level, 1) * special.gammainccinv(white.shape[1], _SURE)
-    hit = np.count_nonzero((energy > limit).any(axis=1))
-    return bool(white.shape[-1] >= _SHORTEST_BLOCK and hit >= _FEWEST + 5 * _SURE * energy.size)
+def is_impulsive(blocks: Array, whitener: Array) -> bool:
+    """Whether blocks that are white in time hold impulses that Gaussian noise cannot explain."""
+    _, antennas, length = blocks.shape
+    if length < _SHORTEST_BLOCK:
+        return False
+    energy, limit = _energies(blocks, whitener), special.gammainccinv(antennas, _SURE)
+    peaks = energy.max(axis=1, keepdims=True)
+    loud = peaks[:, 0] > limit
+    hits = np.count_nonzero(peaks[loud] > limit * _levels(energy[loud], antennas))
+    return bool(hits >= _FEWEST + 5 * _SURE * energy.size)
 
 
 def blank(blocks: Array, whitener: Array) -> Array:
-    """Bring each impulse down to the power of the rest of its block, so that gain has no say.
-
-    Impulses are found after multiplying by `whitener`, but the blocks are returned without it.
-    """
-    if blocks.shape[-1] < _SHORTEST_BLOCK:
+    """Bring each impulse down to the power of the rest of its block, whatever the gain."""
+    _, antennas, length = blocks.shape
+    if length < _SHORTEST_BLOCK:
         return blocks
-    energy, level = _energies(whitener.astype(blocks.dtype) @ blocks)
-    antennas = blocks.shape[1]
+    energy = _energies(blocks, whitener)
+    level = _levels(energy, antennas)
     impulse = (energy > level * special.gammainccinv(antennas, _BLANKED)) & (level > 0)
     weights = np.divide(level * antennas, energy, out=np.ones_like(energy), where=impulse)
     return np.asarray(blocks * np.sqrt(weights)[:, None])
 
 
-def _energies(white: Array) -> tuple[Array, Array]:
-    """Each snapshot's energy, and each block's power at one antenna, judged by its upper quartile."""
-    energy = np.sum(white.real**2 + white.imag**2, axis=1)
-    rank = 3 * energy.shape[-1] // 4
+def _energies(blocks: Array, whitener: Array) -> Array:
+    """Each snapshot's whitened energy, ``(blocks, length)``."""
+    numbers = (whitener.astype(blocks.dtype) @ blocks).view(blocks.real.dtype)
+    squares = np.einsum("bat,bat->bt", numbers, numbers)
+    return np.asarray(squares[:, ::2] + squares[:, 1::2])
+
+
+def _levels(energy: Array, antennas: int) -> Array:
+    """Each block's power at one antenna, ``(blocks, 1)``, judged by the upper quartile of its energies."""
+    length = energy.shape[-1]
+    rank = 3 * length // 4
     quartile = np.partition(energy, rank)[:, rank, None]
-    return energy, quartile / float(special.gammaincinv(white.shape[1], (rank + 0.5) / energy.shape[-1]))
+    return quartile / float(special.gammaincinv(antennas, (rank + 0.5) / length))

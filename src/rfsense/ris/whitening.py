@@ -72,7 +72,7 @@ class Noise:
 
     @cached_property
     def _needs_double(self) -> bool:
-        from rfsense.noise.model import needs_double
+        from rfsense.noise.spatial import needs_double
 
         return needs_double(self.covariance)
 

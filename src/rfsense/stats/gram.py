@@ -14,7 +14,7 @@ from rfsense.stats.covariance import adjoint, identity_like, reciprocal
 from rfsense.stats.training import as_complex
 
 # Smaller jobs end before the compiled kernels would have loaded, and larger matrices suit BLAS and LAPACK.
-_KERNEL_FROM_NUMBERS = 1 << 17
+KERNEL_FROM_NUMBERS = 1 << 17
 _KERNEL_FROM_MATRICES = 128
 _KERNEL_CHANNELS = 12
 _DOT_CHANNELS = 3  # up to here, a dot product for each pair is quicker than a matrix product
@@ -24,7 +24,7 @@ _SINGLE_PRECISION_SUM = 4096  # longer sums would lose too many digits
 def gram(snapshots: AnyArray) -> AnyArray:
     """W for each ``(..., n, m)`` block of snapshots, as ``(..., n, n)`` complex128."""
     batch, (n, m) = snapshots.shape[:-2], snapshots.shape[-2:]
-    if _suits_kernel(snapshots) and snapshots.size >= _KERNEL_FROM_NUMBERS:
+    if _suits_kernel(snapshots) and snapshots.size >= KERNEL_FROM_NUMBERS:
         from rfsense.stats.gram_kernels import sum_outer_products
 
         out = np.zeros((math.prod(batch), n, n), complex)
@@ -38,8 +38,11 @@ def gram(snapshots: AnyArray) -> AnyArray:
     return as_complex(snapshots @ adjoint(snapshots))
 
 
-def eigenvalues(matrices: AnyArray) -> AnyArray:
-    """The ascending eigenvalues of each ``(..., n, n)`` Gram matrix."""
+def eigenvalues(matrices: AnyArray, part_of: int = 0) -> AnyArray:
+    """The ascending eigenvalues of each ``(..., n, n)`` Gram matrix.
+
+    If they are `part_of` so many matrices, that number decides whether the compiled kernel repays its loading.
+    """
     xp = array_namespace(matrices)
     n = matrices.shape[-1]
     if n == 1:
@@ -49,7 +52,7 @@ def eigenvalues(matrices: AnyArray) -> AnyArray:
         middle, off = (first + second) / 2, matrices[..., 1, 0]
         reach = xp.sqrt((first - middle) ** 2 + xp.real(off) ** 2 + xp.imag(off) ** 2)
         values = xp.stack([middle - reach, middle + reach], axis=-1)
-    elif _suits_kernel(matrices) and matrices.size >= _KERNEL_FROM_MATRICES * n * n:
+    elif _suits_kernel(matrices) and max(matrices.size // n**2, part_of) >= _KERNEL_FROM_MATRICES:
         from rfsense.stats.gram_kernels import diagonalise
 
         values = np.empty(matrices.shape[:-1])
@@ -63,14 +66,17 @@ def eigenvalues(matrices: AnyArray) -> AnyArray:
 def congruence(whitener: AnyArray, matrices: AnyArray) -> AnyArray:
     """The Gram matrices that the snapshots would have had after multiplication by an ``(n, n)`` whitener."""
     xp = array_namespace(matrices)
+    right = xp.conj(whitener.mT)
     for _ in range(2):  # two large products are far quicker than many small ones
-        rows = xp.reshape(matrices, (-1, matrices.shape[-1])) @ adjoint(whitener)
-        matrices = adjoint(xp.reshape(rows, matrices.shape))
+        rows = xp.reshape(matrices, (-1, matrices.shape[-1])) @ right
+        matrices = xp.conj(xp.reshape(rows, matrices.shape).mT)
     return matrices
 
 
 def powers(matrices: AnyArray) -> AnyArray:
     """The diagonal of each Gram matrix: the energy at each antenna."""
+    if isinstance(matrices, np.ndarray):  # called so often that finding the namespace would cost the most
+        return matrices.diagonal(axis1=-2, axis2=-1).real
     xp = array_namespace(matrices)
     return xp.real(xp.linalg.diagonal(matrices))
 
@@ -111,7 +117,8 @@ def coherence(matrices: AnyArray) -> AnyArray:
     xp = array_namespace(matrices)
     scale = xp.sqrt(reciprocal(powers(matrices)))
     scaled = matrices * scale[..., None] * scale[..., None, :]
-    return xp.where(identity_like(matrices) == 1, identity_like(matrices), scaled)
+    identity = identity_like(matrices)
+    return xp.where(identity == 1, identity, scaled)
 
 
 def _hadamard(matrices: AnyArray) -> AnyArray:

@@ -9,7 +9,7 @@ import numpy as np
 from rfsense.core.checks import choose
 from rfsense.core.status import Status
 from rfsense.core.types import Array
-from rfsense.noise.balance import CERTAIN, ONLY_GAIN, Balance, equalise, is_less_coherent
+from rfsense.noise.balance import CERTAIN, Balance, about_imbalance, equalise, is_less_coherent
 from rfsense.noise.gain import follow_gain
 from rfsense.ris.methods import DETECTORS
 from rfsense.ris.sensing.detectors import basis_of, default_detector
@@ -53,9 +53,7 @@ def decide(
         )
         statistic[:, moved], log_p[:, moved] = equalised.T[:, moved], second[:, moved]
         unjudged |= balance.has_fallen((log_p.min(axis=0) < math.log(pfa)) & less_coherent)
-        doubts += [ONLY_GAIN] * bool(
-            np.sum(flagged & (log_p.min(axis=0) >= math.log(pfa))) > 2 * pfa * len(total)
-        )
+        doubts += about_imbalance(flagged & (log_p.min(axis=0) >= math.log(pfa)), pfa)
     elif method is None and baseline and baseline.wander and not unjudged.all():
         power = total / snapshots
         log_p = follow_gain(power, snapshots, baseline).log_p_values(power)[None]

@@ -6,13 +6,14 @@ import numpy as np
 
 from rfsense.core.types import Array
 from rfsense.noise.blocks import Blocks
-from rfsense.noise.diagnostics import about_reference, signs_of_signal
+from rfsense.noise.diagnostics import about_learnt_noise, about_reference
 from rfsense.noise.model import Noise
-from rfsense.spectrum.sensing.setting import Setting, judge
+from rfsense.spectrum.sensing.setting import GainFollowing, Setting
 from rfsense.stats.detector import Detector
 from rfsense.stats.rates import rate_interval
 
-_SURPRISE = 1e-3
+#: The law is doubted if, but for this chance, it flags the reference more than so many times too often.
+_SURPRISE, _EXCESS = 1e-3, 1.5
 #: A reference of fewer blocks than this has an error that matters beside a block's own.
 _AMPLE_BLOCKS = 10
 _ASSUMED = "It assumes ideal white Gaussian noise, which real receivers seldom have"
@@ -62,8 +63,7 @@ def about_noise(setting: Setting, detector: Detector) -> Iterator[str]:
             "no noise reference was given, so only changes were tested: a transmitter that never stops is "
             "learnt as noise. Give `noise` to test for one"
         )
-        if sign := signs_of_signal(setting.sample, noise, most_lead=3):
-            yield f"what was learnt as noise looks like a signal: {sign}. The band may be occupied throughout"
+        yield from about_learnt_noise(setting.sample, noise)
     else:
         yield f"no noise reference was given to check the threshold against (`noise`). {_ASSUMED}"
 
@@ -85,10 +85,13 @@ def _wanders(setting: Setting) -> bool:
 def _about_fit(reference: Array, detector: Detector) -> Iterator[str]:
     """Whether the detector fires on its own noise reference more than it should."""
     with np.errstate(invalid="ignore", divide="ignore"):
-        values = judge(detector, detector.statistic(reference)).values
+        if isinstance(detector, GainFollowing):
+            values = detector.judge(detector.measure_noise()).values
+        else:
+            values = detector.statistic(reference)
     for nominal in (0.1, 0.01, 0.001):
         hits = int(detector.law.detects(values, nominal).sum())
-        if rate_interval(hits, len(values), 1 - _SURPRISE)[0] > 1.5 * nominal:
+        if rate_interval(hits, len(values), 1 - _SURPRISE)[0] > _EXCESS * nominal:
             yield (
                 f"at a pfa of {nominal:g} this test flags {hits / len(values):.1%} of the noise reference "
                 "itself. Unless that holds a signal, the law does not fit this noise, and false alarms will "

@@ -7,7 +7,7 @@ import numpy as np
 from rfsense.core.errors import InputError
 from rfsense.core.types import Array
 from rfsense.noise.gain import in_sample
-from rfsense.noise.model import whitened_gram
+from rfsense.noise.spatial import whitened_gram
 from rfsense.spectrum.sensing import statistics
 from rfsense.spectrum.sensing.setting import Setting
 from rfsense.stats.detector import Detector

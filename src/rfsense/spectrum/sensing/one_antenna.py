@@ -34,7 +34,7 @@ def whitened_energy(setting: Setting) -> Detector:
             log_p = any_of(np.fmin(log_p, bands.log_p_values(measured[:, 1:], length)), 2)
         return Judgement(np.where(np.isnan(power), np.nan, -log_p), tuple(_doubts(gain, power)))
 
-    return GainFollowing(measure, law("energy", n=1), judge)
+    return GainFollowing(measure, law("energy", n=1), judge, lambda: measure(setting.noise_blocks()))
 
 
 def _doubts(gain: Gain, power: Array) -> Iterator[str]:

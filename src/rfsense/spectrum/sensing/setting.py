@@ -7,9 +7,10 @@ from functools import cached_property
 from rfsense.core.errors import InputError
 from rfsense.core.types import Array
 from rfsense.noise.gain import Baseline
-from rfsense.noise.model import Noise, learn_noise, learn_reference, refine_noise
+from rfsense.noise.model import Noise, learn_coloured_noise, learn_reference, learn_white_noise
 from rfsense.stats.detector import Detector
 
+#: The fewest blocks of a recording that its noise is learnt from.
 FEWEST_BLOCKS = 4
 
 
@@ -23,9 +24,16 @@ class Judgement:
 
 @dataclass(frozen=True)
 class GainFollowing(Detector):
-    """A detector whose `statistic` gives a row of measurements for each block, to `judge` among the others."""
+    """A detector that judges each block among its neighbours, to follow the receiver's gain.
+
+    Attributes:
+        statistic: Gives a row of measurements for each block.
+        judge: Turns the rows of consecutive blocks into their statistics.
+        measure_noise: Gives the rows of the blocks that the noise was learnt from.
+    """
 
     judge: Callable[[Array], Judgement]
+    measure_noise: Callable[[], Array]
 
 
 def judge(detector: Detector, measured: Array) -> Judgement:
@@ -62,13 +70,13 @@ class Setting:
     def noise(self) -> Noise:
         """The noise, taken to be white in time and of a steady gain."""
         self.exact = self.reference is not None
-        return self._adopt(learn_noise(self.noise_blocks(), in_time=False))
+        return self._adopt(learn_white_noise(self.noise_blocks()))
 
     def learn_receiver(self) -> tuple[Noise, Baseline]:
         """The noise with its colour and impulses, and its gain."""
         blocks, self.exact = self.noise_blocks(), False
         if self.reference is None:
-            noise = refine_noise(blocks, learn_noise(blocks, in_time=True), noise_only=False)
+            noise, _ = learn_coloured_noise(blocks)
             self.baseline = Baseline(noise.widening, None)
         else:
             noise, self.baseline = learn_reference(blocks)

@@ -1,7 +1,7 @@
 """The approximate law of the largest eigenvalue's share of the trace, after whitening by estimated noise."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import lru_cache
 
 import numpy as np
 
@@ -10,7 +10,8 @@ from rfsense.stats.laws.eigenvalues import MaxEigenvalue, Roy, ScaledMaxEigenval
 from rfsense.stats.special import Floats
 from rfsense.stats.tabulation import TailTable
 
-_LEVELS = -np.geomspace(1e-4, 600, 4000)
+#: The values of ln p at which quantiles are matched.
+_LOG_P = -np.geomspace(1e-4, 600, 4000)
 
 
 @dataclass(frozen=True)
@@ -46,25 +47,21 @@ class WhitenedEigenvalue(ScaledMaxEigenvalue):
     def _pooled(self) -> float:
         return self.m * self.k / (self.m + self.k - min(self.n, self.m))
 
-    @cached_property
-    def _curve(self) -> TailTable:
-        rank = min(self.n, self.m)
-        pooled = round(self._pooled)
-        share, root, largest = (
-            law.table.invert(_LEVELS)
-            for law in (
-                ScaledMaxEigenvalue(self.n, pooled),
-                Roy(self.n, self.m, self.k),
-                MaxEigenvalue(self.n, pooled),
-            )
-        )
-        stretch = (np.exp(root - largest) * pooled * (self.k - self.n + 1) / self.m) ** (1 - (2 / rank) ** 3)
-        # λ_max over the mean of the others is 1 + rank · odds.
-        odds = ((1 + rank * np.exp(share)) * stretch - 1) / rank
-        rising = odds > np.maximum.accumulate(np.append(0, odds[:-1]))
-        return TailTable(np.log(odds[rising]), _LEVELS[rising])
-
     def _log_tail(self, odds: Floats) -> Floats:
         if self.n == 2:
             return log_imbalance_tail(self._pooled, odds**2 / (1 + 2 * odds))
-        return self._curve(np.log(odds))
+        return _stretched_table(self.n, self.m, self.k, round(self._pooled))(np.log(odds))
+
+
+@lru_cache(maxsize=64)
+def _stretched_table(n: int, m: int, k: int, pooled: int) -> TailTable:
+    """The table of the Wishart matrix of `pooled` snapshots, with its quantiles stretched towards Roy's."""
+    rank = min(n, m)
+    share = ScaledMaxEigenvalue(n, pooled).table.invert(_LOG_P)
+    root = Roy(n, m, k).table.invert(_LOG_P)
+    largest = MaxEigenvalue(n, pooled).table.invert(_LOG_P)
+    stretch = (np.exp(root - largest) * pooled * (k - n + 1) / m) ** (1 - (2 / rank) ** 3)
+    # λ_max over the mean of the others is 1 + rank · odds.
+    odds = ((1 + rank * np.exp(share)) * stretch - 1) / rank
+    rising = odds > np.maximum.accumulate(np.append(0, odds[:-1]))
+    return TailTable(np.log(odds[rising]), _LOG_P[rising])
