@@ -10,13 +10,15 @@ from scipy import fft, special
 from rfsense.core.types import Array
 from rfsense.noise.floor import FEWEST_TO_SORT, significant
 from rfsense.noise.model import Noise
+from rfsense.stats.laws.best_of import log_any_of
 from rfsense.stats.special import log_beta_prime_tail
 
+#: The fewest bins worth testing, and the longest transform; a longer block is cut into several.
 _FEWEST_BINS, _MOST_BINS = 12, 4096
 #: The passband, as multiples of the noise spectrum's upper quartile.
 _PASSBAND = 0.2, 3.0
 _SKIRT = 2  # bins to either side that a spur leaks into
-#: Bands overlap, within a width and between widths, so they are worth this share as many independent tests.
+#: Bands overlap, within a width and between widths, so they amount to this share as many independent tests.
 _INDEPENDENT = 0.7
 
 
@@ -54,14 +56,7 @@ class BandTest:
             above, below = _terms(1 << octave, len(self.bins), length // self.size, self.segments) / widening
             log_p = log_beta_prime_tail(above, below, ratios[:, octave] * above / below)
             least = np.minimum(least, log_p + math.log(len(odds)))
-        return any_of(least, _INDEPENDENT * len(self.odds))
-
-
-def any_of(log_p: Array, count: float) -> Array:
-    """ln of the chance that any of `count` independent tests reaches `log_p` (Šidák)."""
-    with np.errstate(divide="ignore"):
-        exact = np.log(-np.expm1(count * np.log1p(-np.exp(log_p))))
-    return np.where(log_p < -30, log_p + math.log(count), exact)
+        return log_any_of(least, _INDEPENDENT * len(self.odds))
 
 
 def learn_bands(blocks: Array, noise: Noise) -> BandTest | None:
@@ -70,23 +65,38 @@ def learn_bands(blocks: Array, noise: Noise) -> BandTest | None:
     if size < _FEWEST_BINS:
         return None
     white = noise.filtered(blocks[noise.kept])[:, 0]
-    spectra, each = _periodograms(white, size), white.shape[-1] // size
-    segments, mean = len(white) * each, spectra.mean(axis=0, dtype=float)
-    shape = noise.colour.spectrum(size)[0]
-    low, high = np.multiply(_PASSBAND, np.quantile(shape, 0.75))
-    spur = np.median(mean) * 1.5 * special.gammainccinv(segments, 1e-3) / segments
-    order = fft.fftshift(np.arange(size))
-    loud = (shape >= high) | (mean >= spur)
-    skirts = np.any([np.roll(loud, shift) for shift in range(-_SKIRT, _SKIRT + 1)], axis=0)
-    bins = order[((shape > low) & ~skirts)[order]]
+    spectra, per_block = _periodograms(white, size), white.shape[-1] // size
+    segments, mean = len(white) * per_block, spectra.mean(axis=0, dtype=float)
+    bins = _passband(noise.colour.spectrum(size)[0], mean, segments)
     if len(bins) < _FEWEST_BINS:
         return None
-    odds, widenings = [row[0] for row in _band_odds(mean[None, bins])], []
-    for octave, ratios in enumerate(_band_odds(spectra[:, bins])):
-        ideal = special.polygamma(1, _terms(1 << octave, len(bins), each, math.inf)).sum()
-        measured = np.log(ratios + 1e-30).var(axis=0).mean() / ideal if len(white) >= FEWEST_TO_SORT else 1
-        widenings.append(significant(max(float(measured), 1), 3 / math.sqrt(ratios.size)))
+    odds = [row[0] for row in _band_odds(mean[None, bins])]
+    widenings = [
+        _widening(ratios, _terms(1 << octave, len(bins), per_block, math.inf))
+        for octave, ratios in enumerate(_band_odds(spectra[:, bins]))
+    ]
     return BandTest(size, bins, odds, segments, widenings)
+
+
+def _passband(colour: Array, whitened: Array, segments: int) -> Array:
+    """The bins outside stop bands and spurs, by rising frequency.
+
+    `colour` is the spectrum that the filter undoes, and `whitened` the mean of so many `segments` after it.
+    """
+    low, high = np.multiply(_PASSBAND, np.quantile(colour, 0.75))
+    spur = np.median(whitened) * 1.5 * special.gammainccinv(segments, 1e-3) / segments
+    is_spur = (colour >= high) | (whitened >= spur)
+    near_spur = np.any([np.roll(is_spur, shift) for shift in range(-_SKIRT, _SKIRT + 1)], axis=0)
+    order = fft.fftshift(np.arange(len(colour)))
+    return np.asarray(order[((colour > low) & ~near_spur)[order]])
+
+
+def _widening(ratios: Array, shapes: Array) -> float:
+    """The variance of the noise's ln `ratios`, ``(blocks, bands)``, over that of a Beta prime law of these shapes."""
+    if len(ratios) < FEWEST_TO_SORT:
+        return 1.0
+    measured = np.log(ratios + 1e-30).var(axis=0).mean() / special.polygamma(1, shapes).sum()
+    return significant(max(float(measured), 1), 3 / math.sqrt(ratios.size))
 
 
 def _terms(width: int, bins: int, ours: float, theirs: float) -> Array:

@@ -7,10 +7,11 @@ import numpy as np
 from rfsense.core.errors import InputError
 from rfsense.core.types import Array
 from rfsense.noise.gain import Gain, follow_gain
-from rfsense.spectrum.sensing.bands import any_of, learn_bands
+from rfsense.spectrum.sensing.bands import learn_bands
 from rfsense.spectrum.sensing.setting import GainFollowing, Judgement, Setting
 from rfsense.stats.covariance import energy
 from rfsense.stats.detector import Detector
+from rfsense.stats.laws.best_of import log_any_of
 from rfsense.stats.registry import law
 
 
@@ -31,7 +32,7 @@ def whitened_energy(setting: Setting) -> Detector:
         gain = follow_gain(np.nan_to_num(power), length, baseline)
         log_p = gain.log_p_values(power)
         if bands:
-            log_p = any_of(np.fmin(log_p, bands.log_p_values(measured[:, 1:], length)), 2)
+            log_p = log_any_of(np.fmin(log_p, bands.log_p_values(measured[:, 1:], length)), 2)
         return Judgement(np.where(np.isnan(power), np.nan, -log_p), tuple(_doubts(gain, power)))
 
     return GainFollowing(measure, law("energy", n=1), judge, lambda: measure(setting.noise_blocks()))
@@ -49,7 +50,8 @@ def _doubts(gain: Gain, power: Array) -> Iterator[str]:
             f"the recording's floor is {gain.rise_db:.1f} dB above the noise reference, and this was taken "
             f"for receiver gain. A signal that never stops and resembles the noise {advice}"
         )
-    if (fallen := int(gain.has_fallen(power).sum())) > 2 + 1e-3 * len(power):
+    fallen = int(gain.has_fallen(power).sum())
+    if fallen > 2 + 1e-3 * len(power):  # far more than chance
         yield (
             f"the gain fell in {fallen:,} blocks, which were judged by their spectrum alone; a signal that "
             "resembles the noise would not have shown there"

@@ -2,7 +2,6 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from functools import lru_cache
 from numbers import Real
 from typing import ClassVar, Literal
@@ -14,6 +13,7 @@ from rfsense.core.checks import check_pfa
 from rfsense.core.errors import InputError
 from rfsense.core.types import ScalarOrArray
 from rfsense.core.units import from_db
+from rfsense.stats.roots import solve_rising
 from rfsense.stats.special import Floats
 from rfsense.stats.tabulation import TailTable, tabulate
 
@@ -196,21 +196,6 @@ def _solve_threshold(law: FormulaLaw, pfa: float) -> float:
 @lru_cache(maxsize=64)
 def _table(law: FormulaLaw) -> TailTable:
     return tabulate(lambda u: law._log_tail(np.exp(u)), *law._bulk)
-
-
-def solve_rising(
-    f: Callable[[float], float], start: float, step: float, within: float, limit: float
-) -> float:
-    """The root of a rising function, bracketed by doubling steps from `start` out to ±`limit`."""
-    from scipy.optimize import brentq
-
-    f = lru_cache(f)
-    direction = 1 if f(start) < 0 else -1
-    while direction * f(stop := min(max(start + direction * step, -limit), limit)) < 0:
-        if abs(stop) == limit:
-            raise InputError("this detector never reaches that probability; ask for a less extreme one")
-        start, step = stop, 2 * step
-    return float(brentq(f, start, stop, xtol=within))
 
 
 def check_size(law: FormulaLaw, name: str, low: float, high: float = 1e9, *, whole: bool = True) -> None:

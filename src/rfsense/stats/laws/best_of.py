@@ -33,7 +33,11 @@ class BestOf(Law):
         return self.single.threshold(-math.expm1(math.log1p(-check_pfa(pfa)) / self.count))
 
     def log_p_value(self, statistic: ArrayLike) -> Floats:
-        log_p = self.single.log_p_value(statistic)
-        with np.errstate(divide="ignore"):
-            any_of = np.log(-np.expm1(self.count * np.log1p(-np.exp(log_p))))
-        return np.where(log_p < -100, log_p + math.log(self.count), any_of)
+        return log_any_of(self.single.log_p_value(statistic), self.count)
+
+
+def log_any_of(log_p: Floats, count: float) -> Floats:
+    """ln of the chance that any of `count` independent tests reaches `log_p`."""
+    with np.errstate(divide="ignore"):
+        exact = np.log(-np.expm1(count * np.log1p(-np.exp(log_p))))
+    return np.where(log_p < -100, log_p + math.log(count), exact)  # where p might underflow

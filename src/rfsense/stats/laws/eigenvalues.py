@@ -6,13 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from rfsense.stats.laws.base import FormulaLaw, check_size
+from rfsense.stats.laws.share import log_share_tail
 from rfsense.stats.laws.wishart import jacobi_overlaps, laguerre_overlaps, log_any_above
 from rfsense.stats.quadrature import log_integrate
-from rfsense.stats.special import Floats, log_beta_prime_tail, log_poisson
+from rfsense.stats.special import Floats, log_beta_prime_tail
 
 MOST_CHANNELS = 128
 MOST_SNAPSHOTS = 1e8
-_SURELY_ABOVE = 3.3  # where this many eigenvalues are expected above a value, p is 1 to nine places
 
 
 @dataclass(frozen=True)
@@ -154,58 +154,7 @@ class ScaledMaxEigenvalue(GramLaw):
         few, many = sorted((self.n, self.m))
         if few == 2:
             return log_imbalance_tail(many, odds**2 / (1 + 2 * odds))
-        return np.array([_log_share_tail(few, many, (1 - 1 / few) / (1 + each)) for each in odds])
-
-
-def _log_share_tail(n: int, m: int, rest: float) -> float:
-    """ln P(λ_max / trace > T) for T = 1 − rest.
-
-    The trace is Gamma(N), N = nm, and independent of the ratio. Undoing its Laplace transform gives
-    Γ(N) / 2πi · ∮ e^z z^−N Σ_r (−1)^(r+1) e_r(A(Tz)) dz around 0, where e_r is the r-th symmetric polynomial
-    of A's eigenvalues, and r < 1 / T because no more eigenvalues can hold that share. On the circle through
-    the first term's saddle point the integrand does not cancel, so the trapezoidal rule converges at once.
-    """
-    order = (n - 1) * (m - 1)
-    if rest < (nearest := min(1e-8 * order, 0.01)):  # so near the bound, the tail is a power of 1 − T
-        return _log_share_tail(n, m, nearest) + order * math.log(rest / nearest)
-    share = 1 - rest
-    radius = _saddle_radius(n, m, rest)
-    sharpness = math.sqrt(radius * rest)
-    points = math.ceil(7 * min(math.sqrt(radius), 2 * sharpness) + 20)
-    angles = np.pi * (np.arange(min(points, math.ceil(13 / sharpness * points / np.pi))) + 0.5) / points
-    z = radius * np.exp(1j * angles)
-    above = laguerre_overlaps(n, m, share * z)
-    log_weight = -log_poisson(n * m - 1, z)
-    log_peak = float(log_weight[0].real + above.log_scale[0])
-    scale = math.exp(above.log_scale[0])
-    trace = np.einsum("kii->k", above.matrix)
-    if scale * trace[0].real > _SURELY_ABOVE:
-        return 0.0
-    tail, symmetric, product = 0.0, trace, above.matrix
-    size = np.linalg.norm(above.matrix, axis=(1, 2))
-    for r in range(1, n):
-        term = np.sum(np.exp(log_weight + r * above.log_scale - log_peak) * symmetric).real / points
-        tail += term if r % 2 else -term
-        # Faddeev and LeVerrier's recursion gives each symmetric polynomial from the one before.
-        product = symmetric[:, None, None] * above.matrix - above.matrix @ product
-        symmetric = np.einsum("kii->k", product) / (r + 1)
-        symmetric[np.abs(symmetric) < 1e-14 * size ** (r + 1)] = 0  # rounding error alone
-        if (r + 1) * share >= 1 or abs(symmetric[0]) * scale**r < 1e-11 * abs(trace[0]):
-            break
-    return log_peak + math.log(tail)
-
-
-def _saddle_radius(n: int, m: int, rest: float) -> float:
-    """Where z − N·ln z + ln trace A(Tz) is least, by zooming in on a grid."""
-    low, high = math.log(n * m - 1), math.log(n * m / rest)
-    while True:
-        grid = np.linspace(low, high, 17)
-        above = laguerre_overlaps(n, m, (1 - rest) * np.exp(grid))
-        height = above.log_scale + np.log(np.einsum("kii->k", above.matrix))
-        best = int(np.argmin(height - log_poisson(n * m - 1, np.exp(grid))))
-        if grid[1] - grid[0] < (n * m) ** -0.5:
-            return math.exp(grid[best])
-        low, high = grid[max(best - 1, 0)], grid[min(best + 1, 16)]
+        return log_share_tail(few, many, (1 - 1 / few) / (1 + odds))
 
 
 @dataclass(frozen=True)
