@@ -110,3 +110,25 @@ def test_smooth_and_wide_fsk_is_named_behind_an_echo_too(levels, index, bt, echo
     steps = np.repeat(rng.integers(levels, size=1000) - (levels - 1) / 2, 30)
     clean = np.exp(2j * np.pi * np.cumsum(gaussian_filter1d(steps, 4 / bt) * index / 30))
     assert named(clean + echo * np.roll(clean, 15), 1000, rng) == ("fsk", pytest.approx(1 / 30, rel=0.01))
+
+
+def test_several_tones_are_neither_psk_nor_noise():
+    rng, time = np.random.default_rng(0), np.arange(20_000)
+    for _ in range(5):
+        steady = np.exp(2j * np.pi * np.outer(rng.uniform(-0.05, 0.05, 6), time)).sum(axis=0)
+        steps = np.repeat(rng.integers(8, size=(3, 80)) + np.array([[0], [5], [-6]]), 250, axis=1)
+        stepping = np.exp(2j * np.pi * np.cumsum(steps, axis=1) / 250).sum(axis=0)
+        assert named(steady, 300, rng) == named(stepping, 300, rng) == (None, None)
+
+
+def test_a_carrier_is_keyed_by_a_square_wave_and_not_by_a_sine_wave():
+    rng, wave = np.random.default_rng(0), np.sin(2 * np.pi * (np.arange(20_000) + 0.5) / 200)
+    assert named(1 + 0.95 * wave, 50, rng) == (None, None)
+    assert named(1 + np.sign(wave), 50, rng)[0] == "ook"
+
+
+def test_a_voices_pitch_is_no_symbol_clock():
+    rng, pitch = np.random.default_rng(0), 2 * np.pi * np.arange(40_000) / 370
+    voice = sum(np.cos(k * pitch + k * k) / np.hypot(1, k / 4) for k in range(2, 20))
+    loudness = np.maximum(0.6 + np.sin(np.arange(40_000) / 1500), 0)
+    assert named(np.exp(0.12j * np.cumsum(voice * loudness)), 1000, rng) == ("fm", None)

@@ -45,7 +45,7 @@ _UNMEASURED = (
 )
 _DRIFT_UNSEEN = (
     "no device was found in two files, so drift was assumed, not measured; "
-    "a transmitter whose carrier wanders between files is counted once for each"
+    "a transmitter whose carrier wanders between files is counted once for each, so there may be fewer devices"
 )
 #: Lists what was written to the output folder, so that a later run knows what it may replace.
 _INDEX = "discovery.json"

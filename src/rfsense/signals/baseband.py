@@ -67,6 +67,13 @@ class Baseband:
         return (low - middle - 0.5) * self._bin_width, (high - middle + 0.5) * self._bin_width
 
 
+def low_pass(samples: Array, band: float) -> Array:
+    """The part of `samples` that lies in a `band` around 0 Hz, behind a filter with soft edges."""
+    size = fft.next_fast_len(len(samples) + round(4 / band))
+    gain = np.clip(5.5 - 10 * np.abs(fft.fftfreq(size)) / band, 0, 1).astype(np.float32)
+    return np.asarray(fft.ifft(fft.fft(samples, size) * gain)[: len(samples)])
+
+
 def _decimated(rows: Array, centre: float, step: int) -> Array:
     """Every `step`th sample behind a triangular filter at `centre`, which leaves aliases 50 dB down."""
     blocks = rows[:, : rows.shape[1] // step * step].reshape(len(rows), -1, step)

@@ -8,27 +8,48 @@ import math
 from typing import Literal, NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft
 
 from rfsense.core.types import Array
+from rfsense.signals.baseband import low_pass
 from rfsense.signals.clocks import LINE_PFA, ClockSpectrum, clock_of_runs
 from rfsense.signals.levels import fine_crossings, two_levels
+from rfsense.signals.series import squared
 
 Modulation = Literal["tone", "ook", "fsk", "psk", "chirp", "ofdm", "fm", "pulsed", "noise"]
 
 #: A burst is filtered to this many times the band that holds 90% of its power.
 _FILTER_WIDTHS = 1.6
-#: The filter leaves at least this many independent samples, and half as many show no keying.
+#: The filter leaves at least this many independent samples, or cells, and half as many show no keying.
 _LEAST_CELLS = 48
-_FLAT_KURTOSIS, _GAUSSIAN_KURTOSIS, _PULSED_KURTOSIS = 1.4, 1.75, 3.5
+#: The kurtosis is under these for analogue FM, a tone, and any angle modulation behind a filter or an echo.
+_FM_KURTOSIS, _TONE_KURTOSIS, _FLAT_KURTOSIS = 1.2, 1.25, 1.4
+#: It lies between the first two for noise. Above the last, the signal is made of pulses.
+_GAUSSIAN_KURTOSIS, _NOISE_KURTOSIS, _PULSED_KURTOSIS = 1.75, 2.3, 3.5
+#: One line holds over the first share of a tone's power, and under the second of a signal without a carrier.
+_TONE_SHARE, _CARRIER_SHARE = 0.85, 0.25
+#: A modulating signal with this share of its variance in one line is periodic. A square wave has 0.81.
+_PERIODIC_SHARE = 0.6
+#: Two levels explain 81% of a sine wave's variance, so a periodic signal is keyed only if they explain this much.
+_SQUARE_WAVE_FIT = 0.9
+#: A carrier that a square wave switches on and off has four times this share of its power in each third harmonic.
+_HARMONIC_SHARE = 0.005
 #: The most of a frequency-modulated signal's change that is in its amplitude.
 _ANGLE_SHARE = 0.125
 #: Edges are timed in the widest band that leaves them this SNR.
 _EDGE_SNR = 50
+#: On-off keying needs this many edges.
+_LEAST_EDGES = 6
 #: A wider filter that lets in more power than this, against the usual one, has met a neighbour.
 _MOST_SKIRTS = 1.12
 #: Subcarriers must lower the kurtosis of the bins by this many standard errors, within so many cells.
 _SUBCARRIER_SIGMAS, _MOST_CELLS = 3.5, 1 << 14
+#: The kurtosis of a bin over time, in frames of so many cells, is 2 for PSK and noise, and over 3 for speech and
+#: for tones that come and go.
+_FRAME_CELLS, _STATIONARY_KURTOSIS = 16, 2.5
+#: The kurtosis across the bins of one long transform is 2 to 4 for PSK and noise, and tens for a few steady tones.
+_CONTINUOUS_KURTOSIS = 7.0
 
 
 class Description(NamedTuple):
@@ -61,11 +82,10 @@ def describe(samples: Array, width: float, snr: float) -> Description:
     if len(samples) < _LEAST_CELLS or noise_ratio > 1 or not samples.any():
         return Description()
     samples = (samples / np.abs(samples).max()).astype(np.complex64)
-    x = _filtered(samples, band)
-    x *= math.sqrt((1 + noise_ratio) / np.mean(np.abs(x) ** 2))  # the signal now has unit power
-    power = np.abs(x) ** 2
-    kurtosis = float(np.mean(power**2)) - 4 * noise_ratio - 2 * noise_ratio**2
-    if kurtosis < 1.25 and _line_power(x) > 0.85:
+    x = low_pass(samples, band)
+    x *= math.sqrt((1 + noise_ratio) / np.mean(squared(x)))  # the signal now has unit power
+    kurtosis = float(np.mean(squared(x) ** 2)) - 4 * noise_ratio - 2 * noise_ratio**2
+    if kurtosis < _TONE_KURTOSIS and _line_power(x) > _TONE_SHARE:
         return Description("tone")
     if width * len(x) < _LEAST_CELLS / 2:
         return Description()
@@ -74,20 +94,51 @@ def describe(samples: Array, width: float, snr: float) -> Description:
     if kurtosis < _FLAT_KURTOSIS and (swept := _chirp(x, width)) is not None:
         return swept
     if kurtosis < _FLAT_KURTOSIS and _amplitude_share(x, band, noise_ratio) < _ANGLE_SHARE:
-        return _angle_modulated(_widened(samples, x, width, snr, 2 * band), width, noise_ratio)
-    is_gaussian = _GAUSSIAN_KURTOSIS < kurtosis < _PULSED_KURTOSIS
+        return _angle_modulated(_widened(samples, x, width, snr, 2 * band), width, noise_ratio, kurtosis)
+    if kurtosis < _PULSED_KURTOSIS:
+        return _linearly_modulated(x, width, band, noise_ratio, kurtosis)
+    return Description()
+
+
+def _linearly_modulated(
+    x: Array, width: float, band: float, noise_ratio: float, kurtosis: float
+) -> Description:
+    """OFDM or PSK, or else noise if the signal is clear enough to have shown either."""
+    is_gaussian = kurtosis > _GAUSSIAN_KURTOSIS
     if is_gaussian and (multiplexed := _ofdm(x, width)) is not None:
         return multiplexed
-    if _line_power(x) < 0.25:
-        for series in (power, np.abs(np.diff(x)) ** 2):
-            spectrum = ClockSpectrum(series)
-            if clock := spectrum.line(0.3 * width, band):
-                fundamental = clock > 0.6 * width and spectrum.line(0.495 * clock, 0.505 * clock, pfa=1e-3)
-                return Description("psk", fundamental or clock)
+    if _line_power(x) > _CARRIER_SHARE or not _fills_its_band(x, width):
+        return Description()
+    if clock := _symbol_clock(x, width, band):
+        return Description("psk", clock)
     if is_gaussian and _has_subcarriers(x, width):
         return Description("ofdm")
     is_clear = noise_ratio < 0.3 and width * len(x) > 6 * _LEAST_CELLS
-    return Description("noise" if is_gaussian and kurtosis < 2.3 and is_clear else None)
+    return Description("noise" if is_gaussian and kurtosis < _NOISE_KURTOSIS and is_clear else None)
+
+
+def _fills_its_band(x: Array, width: float) -> bool:
+    """Whether every part of the band is in use all the time. Several tones beat like a clock, but leave gaps."""
+    spectrum = squared(fft.fft(x, fft.next_fast_len(len(x))))
+    inside = spectrum[np.abs(fft.fftfreq(len(spectrum))) <= width / 2]
+    if np.mean((inside / inside.mean()) ** 2) > _CONTINUOUS_KURTOSIS:
+        return False
+    size = round(_FRAME_CELLS / width)
+    frames = sliding_window_view(x, size)[:: size // 2] * np.hanning(size).astype(np.float32)
+    cells = squared(fft.fft(frames))[:, np.abs(fft.fftfreq(size)) <= width / 2]
+    return bool(np.mean((cells / cells.mean(axis=0)) ** 2) < _STATIONARY_KURTOSIS)
+
+
+def _symbol_clock(x: Array, width: float, band: float) -> float | None:
+    """The clock line in the power of PSK or QAM, or in that of its changes if the pulses are square."""
+    for series in (squared(x), squared(np.diff(x))):
+        spectrum = ClockSpectrum(series)
+        clock = spectrum.line(0.3 * width, band)
+        # A preamble that repeats itself has lines of its own, so the clock must show in the second half too.
+        if clock and ClockSpectrum(series[len(series) // 2 :]).line(0.99 * clock, 1.01 * clock, pfa=1e-3):
+            fundamental = clock > 0.6 * width and spectrum.line(0.495 * clock, 0.505 * clock, pfa=1e-3)
+            return fundamental or clock
+    return None
 
 
 def _amplitude_share(x: Array, band: float, noise_ratio: float) -> float:
@@ -100,13 +151,6 @@ def _amplitude_share(x: Array, band: float, noise_ratio: float) -> float:
     return float((radial - 0.48 * noise) / max(whole - noise, 1e-9))
 
 
-def _filtered(x: Array, band: float) -> Array:
-    """The middle `band` of `x`, with soft edges."""
-    size = fft.next_fast_len(len(x) + round(4 / band))
-    gain = np.clip(5.5 - 10 * np.abs(fft.fftfreq(size)) / band, 0, 1).astype(np.float32)
-    return np.asarray(fft.ifft(fft.fft(x, size) * gain)[: len(x)])
-
-
 def _widened(samples: Array, narrow: Array, width: float, snr: float, widest: float) -> Array:
     """The burst with sharper edges than `narrow` has, as far as the noise and its neighbours allow."""
     band = min(width * snr / _EDGE_SNR, widest, 1)
@@ -115,7 +159,7 @@ def _widened(samples: Array, narrow: Array, width: float, snr: float, widest: fl
         most = _MOST_SKIRTS * power[distance <= _FILTER_WIDTHS * width / 2].sum()
         while band > _FILTER_WIDTHS * width:
             if power[distance <= 0.55 * band].sum() <= most:
-                return _filtered(samples, band)
+                return low_pass(samples, band)
             band /= 1.3
     return narrow
 
@@ -125,6 +169,18 @@ def _line_power(x: Array) -> float:
     size = fft.next_fast_len(2 * len(x))
     spectrum = np.abs(fft.fft(x, size)) ** 2 / (size * len(x))
     return float(spectrum.take(spectrum.argmax() + np.arange(-5, 6), mode="wrap").sum())
+
+
+def _is_periodic(series: Array) -> bool:
+    """Whether a real series is mostly one sine wave."""
+    varying = series - series.mean()
+    return 2 * _line_power(varying) > _PERIODIC_SHARE * float(np.mean(varying**2))
+
+
+def _has_harmonics(samples: Array, width: float) -> bool:
+    """Whether lines lie beyond the band, as they do for a square wave and do not for a sine wave."""
+    inside = low_pass(samples, _FILTER_WIDTHS * width)
+    return _line_power(samples - inside) > _HARMONIC_SHARE * float(np.mean(squared(inside)))
 
 
 def _on_off(x: Array, unfiltered: Array, width: float, snr: float) -> Description | None:
@@ -142,17 +198,19 @@ def _on_off(x: Array, unfiltered: Array, width: float, snr: float) -> Descriptio
         inside = describe(x[int(starts[longest]) : int(stops[longest])], width, snr / on)
         if inside.modulation not in (None, "tone"):
             return inside
-    if len(edges) < 6:
+    if len(edges) < _LEAST_EDGES:
         return None
     lag = round(1.5 / width)
     turns = x[lag:] * x[:-lag].conj()
     if explained < 0.85 and abs(turns.sum()) < 0.5 * np.abs(turns).sum():  # BPSK dips too, but has no carrier
         return None
+    if explained < _SQUARE_WAVE_FIT and _is_periodic(envelope) and not _has_harmonics(unfiltered, width):
+        return None  # AM by one tone
     # The carrier holds so much of the power that a filter of this band rounds the pulses. Widen it as noise allows.
     envelope = np.abs(_widened(unfiltered, x, width, snr / on, 1))
     top = float(np.median(envelope[((starts + stops) / 2).astype(int)]))
     edges, begins_on = fine_crossings(envelope, 0, top)
-    if len(edges) < 6:
+    if len(edges) < _LEAST_EDGES:
         return None
     starts, stops = _runs(edges, begins_on, len(x))
     pulse_width, interval = commonest(stops - starts), commonest(np.diff(starts))
@@ -201,7 +259,7 @@ def _chirp(x: Array, width: float) -> Description | None:
     return Description("chirp", jumps.line(0.75 * guess, 1.3 * guess, pfa=1e-2))
 
 
-def _angle_modulated(x: Array, width: float, noise_ratio: float) -> Description:
+def _angle_modulated(x: Array, width: float, noise_ratio: float, kurtosis: float) -> Description:
     """FSK if the frequency steps with a clock or between two levels, and FM if it clearly does neither."""
     lag = max(round(0.3 / width), 1)
     frequency = np.angle(x[lag:] * x[:-lag].conj()) / (2 * np.pi * lag)
@@ -210,26 +268,24 @@ def _angle_modulated(x: Array, width: float, noise_ratio: float) -> Description:
     frequency = frequency.clip(lowest, highest)
     low, high, explained = two_levels(frequency)
     edges, begins_high = fine_crossings(frequency, low, high)
-    cycles = edges[2:] - edges[:-2]
-    if len(cycles) > 8 and np.mean(np.abs(cycles / np.median(cycles) - 1) < 0.2) > 0.85 and explained < 0.9:
+    if len(edges) > 10 and explained < _SQUARE_WAVE_FIT and _is_periodic(frequency):
         return Description("fm", None, float(frequency.std() * math.sqrt(2)))  # by one tone
+    # The frequency of speech or music has long tails, which that of FSK has only under interference.
+    has_tails = highest - lowest > (1.6 + 4 * noise_ratio) * (higher - lower)
+    if has_tails and explained <= 0.8 and kurtosis < _FM_KURTOSIS and noise_ratio < 0.1:
+        is_long = width * len(x) > 4 * _LEAST_CELLS
+        return Description("fm", None, (highest - lowest) / 2) if is_long else Description()
     clock = clock_of_runs(edges)
     clock = clock if clock and clock < 3 * width else None  # no keying is so much faster than its band
-    sides = (_runs(edges, side, len(frequency)) for side in (begins_high, not begins_high))
     if explained > 0.8 or (clock and len(edges) >= _LEAST_CELLS / 2):
-        high, low = (_settled(frequency, *runs) for runs in sides)
+        high = _settled(frequency, *_runs(edges, begins_high, len(frequency)))
+        low = _settled(frequency, *_runs(edges, not begins_high, len(frequency)))
         # With more than two levels, the long runs are of any of them.
-        return Description("fsk", clock, max(high - low, (higher - lower) * (explained <= 0.8)) / 2)
-    steps = ClockSpectrum(np.abs(frequency[2 * lag :] - frequency[: -2 * lag]) ** 2)
-    if line := steps.line(width / 50, 2 * width):
-        return Description("fsk", line, (higher - lower) / 2)
-    # A programme's frequency has long tails, where that of FSK with a faint clock has none.
-    is_sure = (
-        width * len(x) > 200
-        and noise_ratio < 0.1
-        and highest - lowest > (1.6 + 4 * noise_ratio) * (higher - lower)
-    )
-    return Description("fm", None, (highest - lowest) / 2) if is_sure else Description()
+        swing = high - low if explained > 0.8 else max(high - low, higher - lower)
+        return Description("fsk", clock, swing / 2)
+    steps = ClockSpectrum(squared(frequency[2 * lag :] - frequency[: -2 * lag]))
+    line = steps.line(width / 50, 2 * width)
+    return Description("fsk", line, (higher - lower) / 2) if line else Description()
 
 
 def _settled(frequency: Array, starts: Array, stops: Array) -> float:
@@ -264,7 +320,7 @@ def _has_subcarriers(x: Array, width: float) -> bool:
     """
     x = x[: round(_MOST_CELLS / width)]
     for size in (round(cells / width) for cells in (16, 64, 256, 1024, 4096) if 2 * cells <= width * len(x)):
-        frames = np.lib.stride_tricks.sliding_window_view(x, size)[:: size // 4]
+        frames = sliding_window_view(x, size)[:: size // 4]
         padded = fft.next_fast_len(2 * size)
         reach = int(0.45 * width * padded)
         power = np.abs(fft.fft(frames, padded)[:, np.arange(-reach, reach)]) ** 2

@@ -1,5 +1,6 @@
 import csv
 import json
+import lzma
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
@@ -330,3 +331,49 @@ def test_real_devices_of_nearly_one_band_and_clock_stay_apart(data, tmp_path):
     assert [s.new for s in survey(paths[-1], baseline=tmp_path / "usual.json").signals if not s.carrier] == [
         True
     ]
+
+
+def hopping(rng, channels_hz, first_s, period_s, count):
+    hops = np.concatenate([rng.permutation(channels_hz) for _ in range(count // len(channels_hz))])
+    return [
+        burst for n, hop in enumerate(hops) for burst in sender("fsk", hop, [first_s + period_s * n], 0.01)
+    ]
+
+
+@pytest.mark.parametrize("second_period", [0.025, 0.031])
+def test_two_like_hoppers_that_are_on_together_are_two_signals(rng, second_period):
+    first = hopping(rng, [-4e5, -2e5, 1e5, 3e5], 0.01, 0.025, 20)
+    second = hopping(rng, [-3e5, -1e5, 2e5, 4e5], 0.016, second_period, 16)
+    signals = survey(capture(first + second), RATE).signals
+    assert [(s.count, len(s.hops_hz)) for s in signals] == [(20, 4), (16, 4)]
+    assert [s.period_s for s in signals] == pytest.approx([0.025, second_period], rel=0.01)
+
+
+def test_two_like_hoppers_that_share_their_channels_are_one_signal():
+    channels = 1e5 * np.array([-4, -2.5, -1, 1, 2.5, 4])
+    bursts = [b for n in range(22) for b in sender("fsk", channels[n % 6], [0.01 + 0.025 * n], 0.01)]
+    bursts += [b for n in range(21) for b in sender("fsk", channels[(n + 3) % 6], [0.014 + 0.0255 * n], 0.01)]
+    assert [(s.count, len(s.hops_hz)) for s in survey(capture(bursts), RATE).signals] == [(43, 6)]
+
+
+def test_like_senders_that_send_at_random_are_no_hoppers(rng):
+    channels = [-4e5, -2e5, 1e5, 3e5, -3e5, 2e5]
+    starts = 0.01 + np.cumsum(rng.uniform(0.035, 0.08, (6, 7)), axis=1)
+    bursts = [b for hz, own in zip(channels, starts, strict=True) for b in sender("fsk", hz, own, 0.01)]
+    assert {s.hops_hz for s in survey(capture(bursts), RATE).signals} == {()}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "allowed"),
+    [
+        ("ft8_busy.wav", {"fsk"}),
+        ("adsb_1090M_2.4M.cs16.xz", {"ook", "pulsed"}),
+        ("wifi_2437M_20M.cs16.xz", {"ofdm"}),
+    ],
+)
+def test_real_signals_get_their_own_name_or_none(data, tmp_path, name, allowed):
+    path = data / "air" / name
+    if path.suffix == ".xz":
+        (path := tmp_path / path.stem).write_bytes(lzma.decompress((data / "air" / name).read_bytes()))
+    assert {s.modulation for s in survey(path).signals if not s.carrier} - {None} <= allowed

@@ -28,6 +28,8 @@ from rfsense.emitters.features.hardware import COLUMNS
 #: The least drift, as a share of the spread between transmitters: of a crystal, of the other flaws against a
 #: template, and of those measured blindly, which the channel biases.
 _CRYSTAL_DRIFT, _FLAW_DRIFT, _BLIND_DRIFT = 0.03, 0.06, 0.12
+#: Where no device shows its drift, these multiples of a crystal's least drift are taken to be equally likely.
+_UNSEEN_DRIFTS = (1, 2, 4, 8, 16)
 #: The share of that drift which is allowed for within a recording too, as a transmitter warms up.
 _WANDER = 0.5
 #: The features that tell waveforms apart, each with the deviation that it may have within one waveform.
@@ -73,38 +75,60 @@ def group_bursts(features: Array, columns: Sequence[Column], recording: Array) -
         if is_shown[at] and (column.spread or column.name in _WAVEFORM) and column.name not in _MANY_VALUED
     ]
     values, errors, columns = values[:, used], errors[:, used], [columns[at] for at in used]
-    usual, is_angle, is_carrier = np.transpose([(c.spread, c.angle, c.crystal) for c in columns])
-    is_blind = np.array([column in COLUMNS for column in columns])
-    within_waveform = np.array([_WAVEFORM.get(column.name, 0) for column in columns])
-    seen = spread(values, is_angle > 0)[1]
-    least = (
-        np.select([is_carrier > 0, is_blind], [_CRYSTAL_DRIFT, _BLIND_DRIFT], _FLAW_DRIFT) ** 2
-        * np.maximum(_local_spread(values, is_angle > 0), usual) ** 2
-    )
-    least = np.where(within_waveform, within_waveform**2, least)
-    wander = np.where(within_waveform, 1, _WANDER**2) * least
-    noise, drift = 2 * errors**2, least
+    is_angle, is_carrier = np.array([c.angle for c in columns]), np.array([c.crystal for c in columns])
+    is_waveform = np.array([column.name in _WAVEFORM for column in columns])
+    least_between = is_carrier * np.array([column.spread / 3 for column in columns]) ** 2
+    seen, least_drift = spread(values, is_angle)[1], _least_drift(values, columns, is_angle)
+    wander = np.where(is_waveform, 1, _WANDER**2) * least_drift
+    noise, drift = 2 * errors**2, least_drift
     for _ in range(_ROUNDS):
-        between = np.maximum(seen - column_quantile(noise, 0.5), is_carrier * usual**2 / 9)
-        population = _Population(between, is_angle > 0, is_carrier > 0, within_waveform > 0)
-        part = np.empty(len(values), int)
-        count = 0
-        for number in range(recording.max() + 1):
-            rows = np.flatnonzero(recording == number)
-            grouping = _within(values[rows], noise[rows] + wander, population)
-            part[rows] = count + grouping.device
-            count = part[rows].max() + 1
-        owner = np.arange(count)
+        between = np.maximum(seen - column_quantile(noise, 0.5), least_between)
+        population = _Population(between, is_angle, is_carrier, is_waveform)
         if recording.any():
-            centres, variance = pool(values, noise + 1e-30, part, count, population.is_angle)
-            grouping = _group(centres, variance + drift, population, _ACROSS)
-            owner = grouping.device
+            part = _parts(values, noise + wander, recording, population)
+            centres, variance = pool(values, noise + 1e-30, part, part.max() + 1, is_angle)
+            across = _group(centres, variance + drift, population, _ACROSS)
+            grouping = replace(across, device=across.device[part])
+        else:
+            grouping = _within(values, noise + wander, population)
         # Parts of one recording that have found each other again differ by its noise, not by drift.
-        pairs, occasion = np.unique(owner[part] * len(values) + recording, return_inverse=True)
-        scatter = fit_scatter(values, errors, occasion, pairs // len(values), population.is_angle)[0]
-        noise = scatter.record_variance(errors)
-        drift = np.maximum(scatter.drift, least)
-    return replace(grouping, device=owner[part])
+        pairs, occasion = np.unique(grouping.device * len(values) + recording, return_inverse=True)
+        scatter = fit_scatter(values, errors, occasion, pairs // len(values), is_angle)[0]
+        noise, drift = scatter.record_variance(errors), np.maximum(scatter.drift, least_drift)
+    if recording.any() and len(pairs) == len(grouping.log_odds):  # no device was found in two recordings
+        log_odds = _under_unseen_drift(centres, variance, least_drift, population, across.device)
+        return replace(grouping, log_odds=log_odds)
+    return grouping
+
+
+def _least_drift(values: Array, columns: Sequence[Column], is_angle: Array) -> Array:
+    """Each feature's least variance between recordings of one transmitter."""
+    deviations = []
+    for column, local_spread in zip(columns, _local_spread(values, is_angle), strict=True):
+        flaw_drift = _BLIND_DRIFT if column in COLUMNS else _FLAW_DRIFT
+        share = _CRYSTAL_DRIFT if column.crystal else flaw_drift
+        deviations.append(_WAVEFORM.get(column.name, share * max(local_spread, column.spread)))
+    return np.square(deviations)
+
+
+def _parts(values: Array, variance: Array, recording: Array, population: _Population) -> Array:
+    """Group each recording by itself, and number the groups of all."""
+    part, count = np.empty(len(values), int), 0
+    for number in range(recording.max() + 1):
+        rows = np.flatnonzero(recording == number)
+        part[rows] = count + _within(values[rows], variance[rows], population).device
+        count = part[rows].max() + 1
+    return part
+
+
+def _under_unseen_drift(
+    centres: Array, variance: Array, drift: Array, population: _Population, device: Array
+) -> Array:
+    """The log odds that two groups are two transmitters, averaged over how far the crystals may drift."""
+    assumed = [np.where(population.is_carrier, factor**2, 1) * drift for factor in _UNSEEN_DRIFTS]
+    odds = np.array([_log_odds(centres, variance + each, population, device, _ACROSS) for each in assumed])
+    two, one = (special.logsumexp(special.log_expit(sign * odds), axis=0) for sign in (1, -1))
+    return np.asarray(two - one)
 
 
 def _local_spread(values: Array, is_angle: Array) -> Array:
@@ -131,16 +155,27 @@ def _group(values: Array, variance: Array, population: _Population, concentratio
     """The likeliest of the groupings that merging passes through, under a prior of any of the ``concentrations``."""
     items = len(values)
     merges = list(_Groups(values, variance, population).merges())
-    counts = np.arange(items + 1)[:, None]
-    prior = special.logsumexp(counts * np.log(concentrations) + special.betaln(concentrations, items), axis=1)
     gains = np.cumsum([0, *(odds for _, _, odds in merges)])
-    made = int(np.argmax(gains + prior[items - np.arange(len(gains))]))
+    made = int(np.argmax(gains + _log_prior(items - np.arange(len(gains)), items, concentrations)))
     owner = np.arange(items)
     for kept, gone, _ in merges[:made]:
         owner[owner == gone] = kept
-    left, device = np.unique(owner, return_inverse=True)
-    scores = _Groups(values, variance, population, device).scores()
-    return Grouping(device, prior[len(left)] - prior[len(left) - 1] - scores)
+    device = np.unique(owner, return_inverse=True)[1]
+    return Grouping(device, _log_odds(values, variance, population, device, concentrations))
+
+
+def _log_prior(counts: Array, items: int, concentrations: Array) -> Array:
+    """The part of a grouping's log prior that depends on the count of its groups, for each of ``counts``."""
+    terms = np.outer(counts, np.log(concentrations)) + special.betaln(concentrations, items)
+    return np.asarray(special.logsumexp(terms, axis=1))
+
+
+def _log_odds(
+    values: Array, variance: Array, population: _Population, device: Array, concentrations: Array
+) -> Array:
+    """For each pair of groups, the log odds that they are two transmitters."""
+    apart, merged = _log_prior(device.max() + np.array([1, 0]), len(values), concentrations)
+    return np.asarray(apart - merged - _Groups(values, variance, population, device).scores())
 
 
 class _Groups:

@@ -1,41 +1,38 @@
-"""What a transmission sends, measured on a few of each kind and taken for granted of the rest."""
+"""What one transmission sends, measured on the recording's samples."""
 
 import math
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Protocol
 
 import numpy as np
+from scipy import fft
 
 from rfsense.core.types import Array
 from rfsense.recordings.recording import Recording
-from rfsense.signals import modulation
+from rfsense.signals import modulation, sidebands
 from rfsense.signals.baseband import OVERSAMPLING, Baseband
 from rfsense.spectrum.scanning.result import Event
-from rfsense.spectrum.surveying.likeness import Keying, Kind, band_cell, same_band, same_keying
+from rfsense.spectrum.surveying.likeness import Keying
 from rfsense.spectrum.surveying.result import Portrait
 
 #: A burst is described from its start: from this many samples after and before decimation, and then from four
 #: and sixteen times as many, for as long as it shows no modulation or no symbol rate.
 _KEPT, _READ, _STAGES = 1 << 13, 1 << 18, (1, 4, 16)
-#: An excerpt counts as at least this many cells of time and frequency.
+#: An excerpt counts as at least this many cells of time and frequency. What fills under a quarter of them is a line.
 _LEAST_CELLS = 128
-#: An oscillator that drifts this far without a clock, over more than so long, is not being modulated.
+#: Under this SNR, as a ratio, a longer excerpt would show no more.
+_LEAST_SNR = 1.5
+#: A frequency that moves this far without a clock, over more than so long, may be only an oscillator's drift.
 _DRIFT_HZ: dict[str | None, float] = {"chirp": 5000, "fsk": 500, "fm": 500}
 _DRIFT_S = 0.01
+#: A carrier with this share of its power in sidebands is no tone. AM at a depth of 10% has that much.
+_MODULATED_SHARE = 0.005
+#: On-off keying has as much power in its sidebands as in its carrier. Noise and filters leave this share of it.
+_KEYED_SHARE = 0.25
+#: Sidebands are sought in so many pieces, spread over the event because speech has pauses. Each has at least so many
+#: samples, and lasts long enough to resolve audio.
+_PIECES, _PIECE_SAMPLES, _PIECE_S = 8, 1 << 13, 0.02
 _PORTRAIT_SAMPLES, _DC_SAMPLES = 2048, 4096
-#: Bursts of one band and length look alike. So many are described, and then one each `_AGAIN_S`.
-_FIRST, _AGAIN_S = 8, 2.0
-#: Lengths within this many octaves look alike, and so do levels and widths within these steps.
-_LENGTH_STEP, _LEVEL_STEP_DB, _WIDTH_STEP = 0.06, 3.0, 1.08
-#: Stands for the step of a length that is not yet known.
-_UNFINISHED = 10_000
-#: In any one band, at most so many descriptions at once, and so many a second.
-_MOST_AT_ONCE, _PER_SECOND = 24, 8.0
-#: A carrier is described between transmissions that are this many times stronger, in a spell this long if any is.
-_LOUDER, _QUIET_S = 10, 0.5
-_MOST_BANDS = 2000
 
 
 class Verdict(Protocol):
@@ -70,166 +67,112 @@ class Heard(NamedTuple):
     description: Description | None = None
 
 
+class _Place(NamedTuple):
+    """An event in samples and cycles per sample, with its SNR in its own band as a ratio."""
+
+    first: int
+    length: int
+    centre: float
+    width: float
+    snr: float
+
+
 def describe_event(recording: Recording, origin: int, event: Event, is_carrier: bool) -> Description | None:
     """Measure an event in a recording that starts at sample `origin`; None if that holds too little of it."""
     rate = recording.require_sample_rate()
-    first, stop = max(round(event.start_s * rate) - origin, 0), round(event.end_s * rate) - origin
-    centre, own_width = (event.low_hz + event.high_hz) / 2 / rate, (event.high_hz - event.low_hz) / rate
-    own_snr = math.inf if event.snr_db is None else 10 ** (event.snr_db / 10)
-    best: Description | None = None
-    for stage in _STAGES if stop - first >= 4 else ():
-        count = min(
-            stop - first, stage * _READ, math.ceil(stage * _KEPT / OVERSAMPLING / max(own_width, 1e-9))
-        )
-        width = max(own_width, 1 / count)
-        snr, span = own_snr * max(own_width / width, 1e-9), min(max(width, _LEAST_CELLS / count), 1)
-        excerpt = recording.read(first, first + count)
-        if abs(centre) < 2 * span and own_width * count > _LEAST_CELLS / 4:
-            excerpt = excerpt - _dc_offset(recording, first, excerpt)
-        band = Baseband(excerpt, centre, span)
-        samples, ratio = band.resampled()
-        found, new_rate = modulation.describe(samples, width / ratio, snr), ratio * rate
-        if (
-            not found.symbol_rate
-            and own_width * rate < _DRIFT_HZ.get(found.modulation, 0)
-            and count > _DRIFT_S * rate
-        ):
-            found = modulation.Description("tone")
-        elif (found.symbol_rate or 0) * ratio > 1:  # faster than the samples, so it is some artefact's
-            found = modulation.Description()
-        skirts = band.band99(snr * width / span)
-        if best is None or found.modulation or best.keying.modulation == "tone":
-            best = Description(
-                Keying(found.modulation, found.symbol_rate and found.symbol_rate * new_rate),
-                found.deviation and found.deviation * new_rate,
-                found.pulse_width and found.pulse_width / new_rate,
-                found.pulse_interval and found.pulse_interval / new_rate,
-                skirts and (min(skirts[0], -own_width / 2) * rate, max(skirts[1], own_width / 2) * rate),
-                Portrait(samples[:_PORTRAIT_SAMPLES].astype(np.complex64), new_rate),
-            )
+    first = max(round(event.start_s * rate) - origin, 0)
+    place = _Place(
+        first,
+        length=round(event.end_s * rate) - origin - first,
+        centre=(event.low_hz + event.high_hz) / 2 / rate,
+        width=max((event.high_hz - event.low_hz) / rate, 1e-12),
+        snr=math.inf if event.snr_db is None else 10 ** (event.snr_db / 10),
+    )
+    if place.length < 4:
+        return None
+    best = None
+    for stage in _STAGES:
+        count = min(place.length, stage * _READ, math.ceil(stage * _KEPT / OVERSAMPLING / place.width))
+        found = _describe_start(recording, place, count, is_carrier)
+        name = found.keying.modulation
+        if best is None or name or best.keying.modulation == "tone":
+            best = found
         # A burst may open with a tone, but a carrier that is a line in any excerpt is one throughout.
-        is_line = found.modulation == "tone" and is_carrier and own_width * count < _LEAST_CELLS / 4
-        if count == stop - first or found.symbol_rate or found.modulation == "fm" or is_line or own_snr < 1.5:
+        is_line = name == "tone" and is_carrier and place.width * count < _LEAST_CELLS / 4
+        if (
+            count == place.length
+            or found.keying.symbol_rate
+            or name == "fm"
+            or is_line
+            or place.snr < _LEAST_SNR
+        ):
             break
+    if best and best.keying.modulation == "tone" and _may_be_modulated(recording, place):
+        return replace(best, keying=Keying())
     return best
+
+
+def _describe_start(recording: Recording, place: _Place, count: int, is_carrier: bool) -> Description:
+    """What the first `count` samples of an event show."""
+    rate, width = recording.require_sample_rate(), max(place.width, 1 / count)
+    snr = place.snr * max(place.width / width, 1e-9)
+    span = min(max(width, _LEAST_CELLS / count), 1)
+    excerpt = recording.read(place.first, place.first + count)
+    if abs(place.centre) < 2 * span and place.width * count > _LEAST_CELLS / 4:
+        excerpt = excerpt - _dc_offset(recording, place.first, excerpt)
+    band = Baseband(excerpt, place.centre, span)
+    samples, ratio = band.resampled()
+    found, new_rate = modulation.describe(samples, width / ratio, snr), ratio * rate
+    may_drift = place.width * rate < _DRIFT_HZ.get(found.modulation, 0) and count > _DRIFT_S * rate
+    if may_drift and not found.symbol_rate:
+        found = modulation.Description("tone" if is_carrier and found.modulation == "chirp" else None)
+    elif (found.symbol_rate or 0) > 1 / ratio:  # faster than the samples, so it is some artefact's
+        found = modulation.Description()
+    skirts = band.band99(snr * width / span)
+    return Description(
+        Keying(found.modulation, found.symbol_rate and found.symbol_rate * new_rate),
+        found.deviation and found.deviation * new_rate,
+        found.pulse_width and found.pulse_width / new_rate,
+        found.pulse_interval and found.pulse_interval / new_rate,
+        skirts and (min(skirts[0], -place.width / 2) * rate, max(skirts[1], place.width / 2) * rate),
+        Portrait(samples[:_PORTRAIT_SAMPLES].astype(np.complex64), new_rate),
+    )
+
+
+def _may_be_modulated(recording: Recording, place: _Place) -> bool:
+    """Whether what is a tone in its own band is the carrier of a wider signal, such as AM or a train of pulses.
+
+    A short burst may be one as long as the noise could hide its pulses.
+    """
+    wanted = max(_PIECE_SAMPLES, round(_PIECE_S * recording.require_sample_rate()))
+    count = min(place.length, wanted, _READ)
+    # Beyond this many bins from the carrier, the noise would hide even sidebands as strong as the carrier itself.
+    reach = min(place.snr * place.width * count / sidebands.SIGMAS, count) ** 2
+    is_short = count == place.length
+    if reach < sidebands.FIRST_BINS:
+        return is_short
+    span, pieces = min(2 * reach / count, 1), []
+    for start in np.linspace(
+        0, place.length - count, min(place.length // count, _PIECES), dtype=int
+    ).tolist():
+        excerpt = recording.read(place.first + start, place.first + start + count)
+        if excerpt.shape[-1] == count:
+            pieces.append(_around_carrier(excerpt, place, span))
+    if not pieces:
+        return False
+    measured = sidebands.measure_sidebands(pieces)
+    return measured.found > _MODULATED_SHARE or (is_short and measured.possible > _KEYED_SHARE)
+
+
+def _around_carrier(excerpt: Array, place: _Place, span: float) -> Array:
+    """A `span` of frequencies, with the strongest line in or beside the event's band moved to 0 Hz."""
+    samples, ratio = Baseband(excerpt, place.centre, span / OVERSAMPLING).resampled()
+    spectrum = fft.fft(samples)
+    is_inside = np.abs(fft.fftfreq(len(spectrum))) <= place.width / ratio + 1 / len(spectrum)
+    return np.asarray(fft.ifft(np.roll(spectrum, -np.argmax(np.abs(spectrum) * is_inside))))
 
 
 def _dc_offset(recording: Recording, first: int, excerpt: Array) -> Array:
     """The receiver's, from just before a burst if it can be, since the burst's own carrier may lie at 0 Hz."""
     quiet = recording.read(first - _DC_SAMPLES, first) if first >= _DC_SAMPLES else excerpt
     return np.asarray(quiet.mean(axis=-1, keepdims=True))
-
-
-class _Look:
-    """What is known of the bursts of one band and length."""
-
-    def __init__(self, kind: Kind) -> None:
-        #: The keying of its `kind` is the usual one.
-        self.kind, self.is_mixed = kind, False
-        self._seen: list[Keying] = []
-        self._last_s = 0.0
-        self._snrs = self._widths = (math.inf, -math.inf)
-
-    def wants(self, event: Event) -> bool:
-        """Whether a burst is worth describing: too few have been, or it is unlike them in level or width."""
-        snr, width = event.snr_db or 0, event.high_hz - event.low_hz
-        return (
-            self.is_mixed
-            or len(self._seen) < _FIRST
-            or event.end_s - self._last_s > _AGAIN_S
-            or not self._snrs[0] - _LEVEL_STEP_DB < snr < self._snrs[1] + _LEVEL_STEP_DB
-            or not self._widths[0] / _WIDTH_STEP <= width <= self._widths[1] * _WIDTH_STEP
-        )
-
-    def note(self, keying: Keying, event: Event, neighbours: Iterable["_Look"]) -> None:
-        """Take a description. Looks that turn out to hold several keyings are described burst by burst."""
-        for look in neighbours:
-            if not same_keying(keying, look.kind.keying) and same_band(self.kind, look.kind):
-                self.is_mixed = look.is_mixed = True
-        self._seen = [*self._seen[1 - _FIRST :], keying]
-        names = Counter(each.modulation for each in self._seen if each.modulation)
-        named = [each for each in self._seen if names and each.modulation == names.most_common(1)[0][0]]
-        usual = max(named, key=lambda each: each.symbol_rate is not None, default=Keying())
-        snr, width = event.snr_db or 0, event.high_hz - event.low_hz
-        self.kind, self._last_s = self.kind._replace(keying=usual), event.end_s
-        self._snrs = min(self._snrs[0], snr), max(self._snrs[1], snr)
-        self._widths = min(self._widths[0], width), max(self._widths[1], width)
-
-
-class Describer:
-    """Decides which of a recording's events to describe, so that a busy band costs little more than its scan.
-
-    Args:
-        samples: Gives the samples that can be read now, and the number of the first; or None if there are none.
-        name: Says who sent an event of such samples. With it, every burst is wanted.
-    """
-
-    def __init__(
-        self,
-        samples: Callable[[], tuple[Recording, int] | None],
-        name: Callable[[Recording, int, Event], Verdict] | None,
-    ) -> None:
-        self._samples, self._name = samples, name
-        self._looks: defaultdict[int, dict[tuple[int, int], _Look]] = defaultdict(dict)
-        #: For each band, the time up to which its allowance of descriptions has been spent.
-        self._spent: dict[tuple[int, int], float] = {}
-        #: A spell without transmissions, the end of the latest, and the most power of any, over the noise's density.
-        self._quiet, self._busy_until_s, self._loudest = (0.0, 0.0), 0.0, 0.0
-
-    def hear(self, event: Event, is_carrier: bool, is_over: bool = True) -> Heard:
-        """The event with its own description, or with the keying of its like."""
-        if not is_carrier:
-            self._note_quiet(event)
-        if len(self._spent) > _MOST_BANDS:
-            self._looks.clear()
-            self._spent.clear()
-        low = event.low_hz if event.absolute_low_hz is None else event.absolute_low_hz
-        width, now = event.high_hz - event.low_hz, event.end_s
-        band = band_cell(low + width / 2, width)
-        length = round(math.log2(max(now - event.start_s, 1e-12)) / _LENGTH_STEP) if is_over else _UNFINISHED
-        look = self._looks[length].get(band) or _Look(Kind(low + width / 2, width, Keying()))
-        spent = max(self._spent.get(band, -math.inf), now - _MOST_AT_ONCE / _PER_SECOND) + 1 / _PER_SECOND
-        at_hand = self._samples() if spent <= now and (self._name or look.wants(event)) else None
-        description = at_hand and describe_event(*at_hand, self._undisturbed(event, is_carrier), is_carrier)
-        if not (at_hand and description):
-            return Heard(event, is_carrier, look.kind.keying)
-        self._spent[band], self._looks[length][band] = spent, look
-        look.note(
-            description.keying, event, (each for n in (-1, 0, 1) for each in self._looks[length + n].values())
-        )
-        if self._name:
-            verdict = self._name(*at_hand, event)
-            description = replace(
-                description, emitter=verdict.emitter, is_stranger=verdict.status == "unknown"
-            )
-        return Heard(event, is_carrier, description.keying, description)
-
-    def _note_quiet(self, event: Event) -> None:
-        self._quiet = self._quiet_before(event.start_s)
-        self._busy_until_s = max(self._busy_until_s, event.end_s)
-        self._loudest = max(self._loudest, _power(event))
-
-    def _quiet_before(self, time_s: float) -> tuple[float, float]:
-        """The latest spell without transmissions that is long enough, or else the longest."""
-        start, end = self._quiet
-        return (
-            (self._busy_until_s, time_s)
-            if time_s - self._busy_until_s >= min(end - start, _QUIET_S)
-            else self._quiet
-        )
-
-    def _undisturbed(self, event: Event, is_carrier: bool) -> Event:
-        """The part of an event to describe. A loud burst's splatter would pass for a faint carrier's keying."""
-        if not is_carrier or self._loudest < _LOUDER * _power(event):
-            return event
-        start, end = self._quiet_before(event.end_s)
-        start, end = max(start, event.start_s), min(end, event.end_s)
-        return (
-            replace(event, start_s=start, end_s=end)
-            if end - start > min((event.end_s - event.start_s) / 8, _QUIET_S)
-            else event
-        )
-
-
-def _power(event: Event) -> float:
-    return float(10 ** ((event.snr_db or 0) / 10) * (event.high_hz - event.low_hz))

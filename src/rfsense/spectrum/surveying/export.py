@@ -14,7 +14,7 @@ from rfsense.recordings.formats.sweep_logs import SweepLog
 from rfsense.recordings.writing import write_recording
 from rfsense.spectrum.archives import Opener
 from rfsense.spectrum.scanning.result import Event
-from rfsense.spectrum.surveying.gathering import Group
+from rfsense.spectrum.surveying.groups import Group
 from rfsense.spectrum.surveying.isolation import isolated
 from rfsense.spectrum.surveying.result import Signal, SurveyResult
 

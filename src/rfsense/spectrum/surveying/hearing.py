@@ -13,8 +13,9 @@ from rfsense.spectrum.scanning.result import Event, GainStep, ScanResult
 from rfsense.spectrum.scanning.scanner import start_scan
 from rfsense.spectrum.scanning.selection import Request
 from rfsense.spectrum.scanning.steps import Stretch
-from rfsense.spectrum.surveying.description import Describer, Heard, Verdict
+from rfsense.spectrum.surveying.description import Heard, Verdict
 from rfsense.spectrum.surveying.isolation import isolated
+from rfsense.spectrum.surveying.sampling import Describer
 
 #: A batch covers this long, unless signals are announced as they begin.
 BATCH_S = 20.0

@@ -15,7 +15,8 @@ from rfsense.spectrum.scanning.steps import Stretch
 from rfsense.spectrum.surveying.baseline import is_new
 from rfsense.spectrum.surveying.clock import Clock
 from rfsense.spectrum.surveying.description import Heard
-from rfsense.spectrum.surveying.gathering import Group, gather
+from rfsense.spectrum.surveying.gathering import gather
+from rfsense.spectrum.surveying.groups import Group
 from rfsense.spectrum.surveying.hearing import Batch
 from rfsense.spectrum.surveying.likeness import NOISE, Kind, Known
 from rfsense.spectrum.surveying.occupancy import Occupancy
