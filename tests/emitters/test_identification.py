@@ -293,3 +293,11 @@ def test_real_ook_remotes_are_told_apart(data):
     result = emitters.enroll(captures, sample_rate=250e3)
     assert result.waveforms == ["single-carrier"]
     assert result.accuracy > 0.9
+
+
+@pytest.mark.slow
+def test_features_that_follow_the_channel_earn_strangers_no_name():
+    scene = emitters.simulate(transmitters=8, recordings=4, records=6, samples=1500, snr_db=25, seed=1)
+    first, second, *strangers = scene.recordings.values()
+    known = emitters.enroll({"tx1": first[1:], "tx2": second[1:]}, method="cib-aib")
+    assert {emitters.identify(known, each).emitter for own in strangers for each in own} == {None}

@@ -22,6 +22,8 @@ DEFAULT_PFA = 0.01
 _NAMING_P, _NAMED_SHARE = 0.01, 0.8
 #: Where more than this share of strangers would be named, a name needs a higher p-value, up to the strictest.
 MOST_STRANGERS_NAMED, _STRICTEST_P = 0.05, 0.2
+#: A name is never given if even then over this share of the other transmitters' recordings would pass for its.
+_MOST_IMPOSTORS = 0.4
 #: It also needs this probability against the other known transmitters, this held-out precision and recall,
 #: and a fingerprint that is this many times narrower than the spread between transmitters.
 _POSTERIOR, _PRECISION, _RECALL, _RESOLUTION = 0.9, 0.7, 0.5, 8.0
@@ -68,7 +70,8 @@ class Thresholds:
         tail: Corrects its p-values, so that known transmitters' recordings fall below `pfa` about that often.
         naming: The least uncorrected log p-value that earns a name.
         pooled_naming: The same for the centre of all the bursts of a recording that are nearest to one transmitter.
-        reliable: For each transmitter, whether its held-out records were told from the others'.
+        reliable: For each transmitter, whether its held-out records were told from the others', and the others' would
+            not pass for its.
         resolution: For each transmitter, the least log resolution that earns its name.
     """
 
@@ -85,25 +88,22 @@ class Thresholds:
         names, truth = np.unique(table.labels, return_inverse=True)
         nearest, own, pooled, resolved = _held_out(gate, table)
         tested = nearest >= 0
-        counts = confusion(truth[tested], nearest[tested], range(len(names))).counts
-        shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
-        recall = np.where(counts.any(axis=1), shares.diagonal(), 1)
-        reliable = (recall >= _RECALL) & (shares.diagonal() >= _PRECISION * shares.sum(axis=0))
+        reliable = _told_apart(truth[tested], nearest[tested], len(names))
         recordings = [rows for rows in table.by_recording() if tested[rows].all()]
         medians = np.array([np.median(own[rows]) for rows in recordings])
         naming = pooled_naming = float(np.log(_naming_p(len(set(table.recordings)) - len(names))))
+        centres = np.array([np.median(pooled[rows], axis=0) for rows in recordings]).reshape(-1, len(names))
+        is_own = np.arange(len(names)) == np.array([truth[rows[0]] for rows in recordings])[:, None]
+        # To the other transmitters each recording is a stranger's. If those would pass, more is asked.
         if len(recordings) >= _FOLDS:
-            centres = np.array([np.median(pooled[rows], axis=0) for rows in recordings])
-            is_own = np.arange(len(names)) == np.array([truth[rows[:1]] for rows in recordings])
-            usual, usual_centre = np.quantile(
-                [medians, centres[is_own]], 1 - _NAMED_SHARE, 1, method="higher"
-            )
-            # To the other transmitters each recording is a stranger's. If those would pass, more is asked.
             rivals = np.max(centres, axis=1, where=reliable & ~is_own, initial=centres.min())
-            passing = np.clip(
-                np.quantile(rivals, 1 - MOST_STRANGERS_NAMED), pooled_naming, np.log(_STRICTEST_P)
-            )
-            naming, pooled_naming = float(min(naming, usual)), float(min(passing, usual_centre))
+            against_rivals = np.quantile(rivals, 1 - MOST_STRANGERS_NAMED)
+            pooled_naming = float(np.clip(against_rivals, pooled_naming, np.log(_STRICTEST_P)))
+            naming = min(naming, _reached_by_most(medians))
+            pooled_naming = min(pooled_naming, _reached_by_most(centres[is_own]))
+        # Where they pass even so, the name would not keep a stranger out.
+        impostors = np.sum((centres >= pooled_naming) & ~is_own, axis=0)
+        reliable &= impostors <= _MOST_IMPOSTORS * np.sum(~is_own, axis=0)
         usually = median_by(resolved[:, None], truth, len(names), 1 - _NAMED_SHARE).ravel()
         needed = np.minimum(usually + np.log(_OF_USUAL_RESOLUTION), np.log(_AMPLE_RESOLUTION * len(names)))
         return cls(
@@ -150,6 +150,19 @@ class Thresholds:
         corrected = np.maximum(self.tail(fit), fit / _caution(gate.spare_recordings_))
         status = np.where(is_clear & (log_p[chosen] >= self.naming), Status.KNOWN, Status.UNSURE)
         return Answers(nearest, corrected, np.where(corrected < np.log(pfa), Status.UNKNOWN, status)), scores
+
+
+def _reached_by_most(log_p: Array) -> float:
+    """The highest threshold that `_NAMED_SHARE` of held-out recordings reach."""
+    return float(np.quantile(log_p, 1 - _NAMED_SHARE, method="higher"))
+
+
+def _told_apart(truth: Array, nearest: Array, count: int) -> Array:
+    """For each of ``count`` transmitters, whether held-out records have the precision and recall that a name needs."""
+    counts = confusion(truth, nearest, range(count)).counts
+    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    recall = np.where(counts.any(axis=1), shares.diagonal(), 1)
+    return np.asarray((recall >= _RECALL) & (shares.diagonal() >= _PRECISION * shares.sum(axis=0)))
 
 
 def _naming_p(spare_recordings: int) -> float:
