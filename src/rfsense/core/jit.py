@@ -9,13 +9,11 @@ import numba
 from numba.core.caching import FunctionCache
 from numba.core.runtime import rtsys
 from numba.core.sigutils import normalize_signature
-from numba.extending import intrinsic, register_jitable
-from numba.np.arrayobj import populate_array
+from numba.extending import intrinsic
+
+from rfsense.core.compiler import FASTMATH, Pipeline, register
 
 F = TypeVar("F", bound=Callable[..., Any])
-
-# Every fast-math licence except assuming that NaN and infinity never occur.
-_FASTMATH = {"reassoc", "contract", "arcp", "nsz", "afn"}
 
 
 class _SharedCache(FunctionCache):  # type: ignore[misc]
@@ -67,7 +65,9 @@ def kernel(function: F, *, allocates: bool = True) -> F:
     to those of the functions that it calls by name.
     """
     options = {"nogil": True, "no_cfunc_wrapper": True, "_nrt": allocates}
-    compiled = numba.njit(fastmath=_FASTMATH, error_model="numpy", **options)(function)
+    compiled = numba.njit(fastmath=FASTMATH, error_model="numpy", pipeline_class=Pipeline, **options)(
+        function
+    )
     with suppress(RuntimeError):  # no folder is writable: compile in every run
         compiled._cache = _SharedCache(function)  # what `enable_caching` does
     return cast(F, compiled)
@@ -79,14 +79,15 @@ def lean_kernel(function: F) -> F:
 
 
 def routine(function: F) -> F:
-    """A function that makes no arrays, and is compiled where a kernel calls it and interpreted elsewhere."""
-    options = {"no_cfunc_wrapper": True, "_nrt": False}
-    return cast(F, register_jitable(fastmath=_FASTMATH, error_model="numpy", **options)(function))
+    """A function that makes no arrays. It is compiled into the kernels that call it, and interpreted elsewhere."""
+    register(function, is_inlined=False)
+    return function
 
 
 def inline(function: F) -> F:
-    """A small function that is pasted into the kernels that call it."""
-    return cast(F, numba.njit(inline="always", fastmath=_FASTMATH, error_model="numpy")(function))
+    """A small routine that is always inlined, and may make arrays if its caller may."""
+    register(function, is_inlined=True)
+    return function
 
 
 def _array_at(_context: Any, address: Any, shape: Any, dtype: Any) -> Any:
@@ -94,6 +95,8 @@ def _array_at(_context: Any, address: Any, shape: Any, dtype: Any) -> Any:
     kind = numba.types.Array(dtype.instance_type, len(shape), "C")
 
     def lower(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        from numba.np.arrayobj import populate_array  # slow to import, and cached code does without
+
         array = context.make_array(kind)(context, builder)
         sizes = [builder.extract_value(arguments[1], axis) for axis in range(kind.ndim)]
         strides = [context.get_constant(numba.intp, context.get_abi_sizeof(array.data.type.pointee))]

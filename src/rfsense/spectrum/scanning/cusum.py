@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rfsense.core.jit import lean_kernel, routine
+from rfsense.core.jit import routine
 from rfsense.core.types import Array
 from rfsense.spectrum.scanning.profiles import totals
 
@@ -98,7 +98,7 @@ def _return(
     return -1, -1
 
 
-@lean_kernel
+@routine
 def grow(
     profile: Array,
     extent: tuple[int, int],

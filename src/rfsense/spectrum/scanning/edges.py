@@ -1,6 +1,6 @@
 """Where exactly a box starts and stops, how fast, and how steady it is in between."""
 
-from rfsense.core.jit import lean_kernel, routine
+from rfsense.core.jit import routine
 from rfsense.core.types import Array
 from rfsense.spectrum.scanning.box import Box, frame_limit, length_of, noise_of, width_of
 from rfsense.spectrum.scanning.cusum import OFF, PROOF, lead_in
@@ -14,7 +14,7 @@ _CORRELATED_BINS = 1.94
 _FRAMES = 16
 
 
-@lean_kernel
+@routine
 def measure_envelope(view: View, box: Box) -> None:
     """Sharpen the edges of a box, and fill in its `noise`, `ramp`, `swing` and `blur`."""
     size = box.time_size

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from rfsense.core.jit import lean_kernel
 from rfsense.core.types import Array
 from rfsense.spectrum.scanning.box import (
     MEASURING_BINS,
@@ -38,6 +39,8 @@ _EDGE_NATS = 8
 _STRETCHES = 32
 #: The SNR from which a signal is clear in a single frame.
 _CLEAR = 4
+
+_measure_envelope = lean_kernel(measure_envelope)
 
 
 def fit(window: Spectrograms, box: Box) -> Piece | None:
@@ -114,7 +117,7 @@ def _drop_neighbours(window: Spectrograms, box: Box) -> None:
             return
         if width_of(finer) < width_of(box) / 2 and finer.power < 0.9 * box.power:
             measured = Box.from_buffer_copy(finer)
-            window.run(measure_envelope, measured)
+            window.run(_measure_envelope, measured)
             if measured.swing < CONSTANT / 2 and length_of(finer) * width_of(finer) > MESSAGE:
                 box.restore(bytes(finer))
             return

@@ -4,6 +4,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from rfsense.core.jit import lean_kernel
 from rfsense.spectrum.scanning.box import Box, frame_limit, width_of
 from rfsense.spectrum.scanning.cusum import grow
 from rfsense.spectrum.scanning.spectrograms import Spectrograms
@@ -13,6 +14,8 @@ _PARTS = 5
 _CONTRAST = 8
 #: It is on alone for at least this share of the box, and the wide one for at least that.
 _ALONE, _WIDE = 0.1, 0.25
+
+_grow = lean_kernel(grow)
 
 
 def drop_overlap(window: Spectrograms, box: Box) -> bool:
@@ -29,7 +32,8 @@ def drop_overlap(window: Spectrograms, box: Box) -> bool:
     strongest = np.argsort(parts[:, 0].sum(axis=1) / np.diff(edges))[-2:]
     rest = np.delete(parts, strongest, axis=0).sum(axis=0)
     everywhere = 0, rest.shape[1]
-    first, stop, _, _, level, *_ = grow(rest, everywhere, everywhere, everywhere, box.bridge / scale.hop, 0.0)
+    run = _grow(rest, everywhere, everywhere, everywhere, box.bridge / scale.hop, 0.0)
+    first, stop, level = run.first, run.stop, run.level
     if level <= 0 or not _WIDE < (stop - first) / rest.shape[1] < 1 - _ALONE:
         return False
     # A sweep or a hopper is in one part at a time, and a wide signal in all of them.
