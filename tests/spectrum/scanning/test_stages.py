@@ -11,7 +11,7 @@ from rfsense.spectrum.scanning import cusum, keying, seeds, steady
 from rfsense.spectrum.scanning.box import Box
 from rfsense.spectrum.scanning.conditioning import BLOCK, condition
 from rfsense.spectrum.scanning.fitting import fit
-from rfsense.spectrum.scanning.growth import ROUNDS, settle
+from rfsense.spectrum.scanning.growth import settle
 from rfsense.spectrum.scanning.search import search
 from rfsense.spectrum.scanning.settings import Settings
 from rfsense.spectrum.scanning.spectrograms import Spectrograms, Workspace
@@ -195,7 +195,7 @@ def test_the_line_of_on_off_keying_is_seen_as_pulses(rng):
     window, box = seeded(
         window_of(with_signal(rng, 20_000, 10 * (np.arange(50_000) % 500 < 200), 0.1)), 40_960, 0.1
     )
-    assert window.run(settle, box, ROUNDS)
+    assert window.run(settle, box, False)
     assert keying.show_pulses(window, box)
     assert box.keyed_size in (64, 256)
 
@@ -210,7 +210,7 @@ def test_one_tone_of_frequency_keying_takes_in_the_others(rng):
 @pytest.mark.parametrize("db", [10, 40, 70])
 def test_a_mask_accounts_for_its_piece_s_leakage_and_edges(rng, db):
     samples = with_signal(rng, 33_333, np.full(20_001, 10 ** (db / 20)), -0.1234)
-    (piece,) = search(window_of(samples), SETTINGS)
+    (piece,) = search(window_of(samples))
     assert (piece.start, piece.stop) == pytest.approx((33_333, 53_334), abs=16)
 
 

@@ -65,57 +65,32 @@ def analyse(
 ) -> Findings:
     """Analyse a window. `before` gives the noise of the window before, and `after` is given this one's."""
     try:
-        channels, length, _ = excerpt.numbers.shape
+        channels, length, components = excerpt.numbers.shape
         samples = workspace.array("samples", channels, length, 2)
         clean = condition(excerpt.numbers, coding.zero if coding else 0.0, samples)
         window = Spectrograms(samples, length, workspace)
-        rows = window[BINS].rows(window[BINS].frames)
-        # Clipping compresses the noise and every weaker signal, so neither can be judged meanwhile.
         is_clipped = clean.at_rail > _CLIPPED
-        is_blind = (
-            clean.dead | is_clipped if np.count_nonzero(is_clipped) < 0.9 * len(is_clipped) else clean.dead
-        )
-        is_live = _are_live(rows, is_blind)
-        if is_live.sum() < min(16, len(rows) // 4):
-            is_blind, is_live = clean.dead, _are_live(rows, clean.dead)
-        rounding = excerpt.numbers.shape[2] / 12 / 4 / clean.unit if coding else 0.0
+        rows = _rows(window, clean.dead, is_clipped)
+        rounding = components / 12 / 4 / clean.unit if coding else 0.0
         prior = before.result()
-        window.noise = _noise(
-            rows,
-            _OtherScales(window, is_blind),
-            is_live,
-            float(clean.dead.mean()),
-            rounding,
-            settings,
-            prior and prior.scaled(1 / clean.unit),
-        )
-        noise = window.noise.scaled(clean.unit)
+        learnt = _noise(rows, rounding, settings.is_real, prior and prior.scaled(1 / clean.unit))
+        noise = learnt.scaled(clean.unit)
         after.set_result(noise if noise.is_noise else prior)
     except BaseException as error:
         after.set_exception(error)
         raise
-    window.expect(window.noise, is_clipped, settings)
+    window.expect(learnt, is_clipped, settings)
     has_dropouts = noise.is_noise and bool(clean.dead.any())
     if has_dropouts:
         _mask_dropouts(clean.dead, window)
     _mask_dc_wander(clean, window)
-    pieces = search(window, settings) if not clean.dead.all() else []
-    is_empty = not pieces
-    pieces = [
-        piece for piece in pieces if piece.stop > excerpt.core.start and piece.start < excerpt.core.stop
-    ]
-    note_dependence(pieces, window, settings)
+    found = search(window) if not clean.dead.all() else []
+    pieces = [piece for piece in found if piece.stop > excerpt.core.start and piece.start < excerpt.core.stop]
+    note_dependence(pieces, window)
     take_close_ups(pieces, window, settings)
-    pieces += _plateaus(window.noise, length, settings.is_real)
-    if is_empty and not pieces and _is_modulated(clean.samples[0, :_BRIEF_SAMPLES:8]):
-        noise = replace(
-            noise, doubt="the noise could not be seen: the band is full of a signal with a steady envelope"
-        )
-    elif is_empty and not pieces and prior is None and _repeats(clean.samples[0, :_BRIEF_SAMPLES]):
-        noise = replace(
-            noise,
-            doubt="the noise could not be seen: the band is full of a signal that repeats itself, as OFDM does",
-        )
+    pieces += _plateaus(learnt, length, settings.is_real)
+    if not (found or pieces) and (doubt := _filling_signal(clean.samples[0], is_first=prior is None)):
+        noise = replace(noise, doubt=f"the noise could not be seen: the band is full of {doubt}")
     clicks = [
         flat_piece(start, stop, 0 if settings.is_real else -0.5, 0.5, power, background)
         for start, stop, power, background in clean.clicks.tolist()
@@ -169,20 +144,22 @@ def _are_live(rows: Array, dead: Array) -> Array:
     return np.asarray(below[np.minimum(edges[1:] + 3, len(dead))] == below[np.maximum(edges[:-1] - 2, 0)])
 
 
-def _noise(
-    rows: Array,
-    others: "_OtherScales",
-    is_live: Array,
-    dead: float,
-    rounding: float,
-    settings: Settings,
-    prior: NoiseModel | None,
-) -> NoiseModel:
+def _rows(window: Spectrograms, dead: Array, is_clipped: Array) -> "_Rows":
+    """Clipping compresses the noise, so clipped blocks are left out like `dead` ones, unless too little is left."""
+    cells = window[BINS].rows(window[BINS].frames)
+    is_blind = dead | is_clipped if np.count_nonzero(is_clipped) < 0.9 * len(is_clipped) else dead
+    is_live = _are_live(cells, is_blind)
+    if is_live.sum() < min(16, len(cells) // 4):
+        is_blind, is_live = dead, _are_live(cells, dead)
+    return _Rows(window, cells, is_blind, is_live, float(dead.mean()))
+
+
+def _noise(source: "_Rows", rounding: float, is_real: bool, prior: NoiseModel | None) -> NoiseModel:
+    """The window's noise, which is at least `rounding`. If it has none, the `prior`, or else a limit for it."""
+    rows, is_live, dead = source.cells, source.is_live, source.dead_share
     strongest = max(float(rows.max()), 1e-20)
     if is_live.sum() >= 2:
-        noise = learn_noise(
-            rows, others, is_live, max(rounding, _PRECISION * strongest), settings.is_real, prior
-        )
+        noise = learn_noise(rows, source, is_live, max(rounding, _PRECISION * strongest), is_real, prior)
         # Between long silences, it is noise only if stronger signals come and go in it, as behind a squelch.
         is_background = dead < 0.5 or strongest * OFF > noise.steady.max()
         if prior or not dead or (is_background and noise.floor.max() > _NOISELESS_RANGE * strongest):
@@ -191,6 +168,15 @@ def _noise(
         return replace(prior, gain=np.ones(len(rows)))
     floor, nothing = np.full(BINS, _NOISELESS_RANGE * strongest), np.zeros(BINS)
     return NoiseModel(floor, nothing, nothing, floor, np.ones(len(rows)), is_noise=False)
+
+
+def _filling_signal(pairs: Array, is_first: bool) -> str | None:
+    """The kind of signal that fills the band of a window in which nothing was found, if its samples show one."""
+    if _is_modulated(pairs[:_BRIEF_SAMPLES:8]):
+        return "a signal with a steady envelope"
+    if is_first and _repeats(pairs[:_BRIEF_SAMPLES]):
+        return "a signal that repeats itself, as OFDM does"
+    return None
 
 
 def _is_modulated(pairs: Array) -> bool:
@@ -209,9 +195,14 @@ def _repeats(pairs: Array) -> bool:
 
 
 @dataclass(frozen=True)
-class _OtherScales:
+class _Rows:
+    """What the noise is learnt from: rows of `cells`, and the `OtherScales` of their window."""
+
     window: Spectrograms
+    cells: Array
     is_blind: Array
+    is_live: Array
+    dead_share: float
 
     def brief(self) -> Array:
         scale = self.window[BRIEF_BINS]

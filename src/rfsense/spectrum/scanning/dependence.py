@@ -13,7 +13,6 @@ from rfsense.spectrum.scanning.cusum import OFF, RESUMED
 from rfsense.spectrum.scanning.pieces import Piece, band_gap, distance
 from rfsense.spectrum.scanning.profiles import MASKS
 from rfsense.spectrum.scanning.relations import ALIKE, are_simultaneous, is_during, neighbours
-from rfsense.spectrum.scanning.settings import Settings
 from rfsense.spectrum.scanning.spectrograms import Spectrograms
 
 #: Envelopes are compared over this many frames at least, and at most.
@@ -36,7 +35,7 @@ _FAINT = 10
 _MOST_PARTNERS = 6
 
 
-def note_dependence(pieces: list[Piece], window: Spectrograms, settings: Settings) -> None:
+def note_dependence(pieces: list[Piece], window: Spectrograms) -> None:
     """Fill in the `dependents` of each piece."""
     partners: dict[Piece, list[Piece]] = {piece: [] for piece in pieces}
     for pair in neighbours(pieces, lambda _: 0):
@@ -45,15 +44,17 @@ def note_dependence(pieces: list[Piece], window: Spectrograms, settings: Setting
                 partners[inner].append(outer)
     for piece, others in partners.items():
         nearest = min(others, key=lambda other: distance(piece.centre, other.centre), default=None)
-        if nearest and _is_sideband(piece, nearest, window, settings):
+        if nearest and _is_sideband(piece, nearest, window):
             piece.dependents[nearest] = nearest.dependents[piece] = 1.0
             continue
         others.sort(key=lambda other: distance(piece.centre, other.centre) ** 2 / other.power)
         for other in [other for other in others if _may_depend(piece, other)][:_MOST_PARTNERS]:
-            tests = (_correlation, _are_joined, _is_lit_by)
-            if correlation := next(
-                filter(None, (float(test(piece, other, window, settings)) for test in tests)), 0.0
-            ):
+            correlation = (
+                _correlation(piece, other, window)
+                or float(_are_joined(piece, other, window))
+                or float(_is_lit_by(piece, other, window))
+            )
+            if correlation:
                 piece.dependents[other] = other.dependents[piece] = correlation
 
 
@@ -63,13 +64,13 @@ def _may_depend(short: Piece, long: Piece) -> bool:
     return not (is_known or is_idle or long.is_tone or short.is_tone) and band_gap(short, long) > 0
 
 
-def _is_sideband(child: Piece, carrier: Piece, window: Spectrograms, settings: Settings) -> bool:
+def _is_sideband(child: Piece, carrier: Piece, window: Spectrograms) -> bool:
     """Whether a band beside a line is matched by as much power, at the same time, on the line's other side."""
     gap = band_gap(child, carrier)
     # A brief line may lie far out, since so close a match in time is no chance.
     is_brief = child.is_plain and ALIKE * child.length < carrier.length
     bins, ratio, reach = (2, 1, math.inf) if is_brief else (8, ALIKE, ALIKE * child.width)
-    sizes = [size for size in settings.scales if bins / child.width <= size <= child.length]
+    sizes = [size for size in window.settings.scales if bins / child.width <= size <= child.length]
     is_beside = ratio * carrier.width < child.width and 0 < gap < reach and carrier.power > 2 * child.power
     if not (sizes and is_beside) or carrier.is_constant or gap + child.width > 0.25:
         return False
@@ -86,9 +87,9 @@ def _is_sideband(child: Piece, carrier: Piece, window: Spectrograms, settings: S
     return bool(excess[0] / 2 < excess[1] < 2 * excess[0])
 
 
-def _is_lit_by(child: Piece, parent: Piece, window: Spectrograms, settings: Settings) -> bool:
+def _is_lit_by(child: Piece, parent: Piece, window: Spectrograms) -> bool:
     """Whether the band of a far weaker neighbour is about as full throughout the parent, and empty beside that."""
-    sizes = [size for size in settings.scales if 2 / child.width <= size <= parent.length / _PARTS]
+    sizes = [size for size in window.settings.scales if 2 / child.width <= size <= parent.length / _PARTS]
     if (
         not sizes
         or child.is_constant
@@ -114,10 +115,10 @@ def _is_lit_by(child: Piece, parent: Piece, window: Spectrograms, settings: Sett
     return during > max(density(child.start, child.stop) / ALIKE, ALIKE * off)
 
 
-def _are_joined(a: Piece, b: Piece, window: Spectrograms, settings: Settings) -> bool:
+def _are_joined(a: Piece, b: Piece, window: Spectrograms) -> bool:
     """Whether two simultaneous bands have only a fade between them, which is on with them."""
     gap = band_gap(a, b)
-    sizes = [size for size in settings.scales if 12 / gap <= size <= a.length]
+    sizes = [size for size in window.settings.scales if 12 / gap <= size <= a.length]
     if (
         a.is_constant
         or b.is_constant
@@ -140,12 +141,12 @@ def _are_joined(a: Piece, b: Piece, window: Spectrograms, settings: Settings) ->
     return bool(np.sort(power / cells)[len(power) // 4] > max(2 * a.noise, _FADE * level))
 
 
-def _correlation(a: Piece, b: Piece, window: Spectrograms, settings: Settings) -> float:
+def _correlation(a: Piece, b: Piece, window: Spectrograms) -> float:
     """The correlation of two envelopes, in the shortest frames that part them and show both; 0 if it is chance."""
     apart = band_gap(a, b) + min(a.width, b.width) / 2
     shortest = max(3 / apart, *(min(3 * piece.noise / piece.power, 2 / piece.width) for piece in (a, b)))
     start, stop = max(a.start, b.start), min(a.stop, b.stop)
-    size = next((size for size in settings.scales if size >= shortest), math.inf)
+    size = next((size for size in window.settings.scales if size >= shortest), math.inf)
     if (stop - start) / size * 2 < _FEWEST + 4:
         return 0.0
     scale = window[int(size)]

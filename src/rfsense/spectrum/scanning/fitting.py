@@ -19,7 +19,7 @@ from rfsense.spectrum.scanning.box import (
 )
 from rfsense.spectrum.scanning.cusum import OFF, PROOF, RESUMED
 from rfsense.spectrum.scanning.edges import measure_envelope
-from rfsense.spectrum.scanning.growth import ROUNDS, settle
+from rfsense.spectrum.scanning.growth import settle
 from rfsense.spectrum.scanning.keying import frame_gap, show_pulses, take_sidebands, take_tones
 from rfsense.spectrum.scanning.measuring import measure
 from rfsense.spectrum.scanning.overlap import drop_overlap
@@ -45,7 +45,7 @@ _measure_envelope = lean_kernel(measure_envelope)
 
 def fit(window: Spectrograms, box: Box) -> Piece | None:
     """Fit a box to the signal at its seed, and mask that; None if nothing is left in it."""
-    return _finish(window, box) if window.run(settle, box, ROUNDS) else None
+    return _finish(window, box) if _settle(window, box) else None
 
 
 def fit_steady(window: Spectrograms, box: Box) -> Piece | None:
@@ -62,16 +62,20 @@ def fit_steady(window: Spectrograms, box: Box) -> Piece | None:
     if box.seed_density > _CLEAR * noise_of(window.view, box):
         quiet, (early, late) = (box.quiet_start, box.quiet_stop), measured_span(box)
         box.quiet_stop = min(early + max((late - early) / _STRETCHES, MEASURING_BINS * scale.size), late)
-        is_left = window.run(settle, box, ROUNDS)
+        is_left = _settle(window, box)
         box.quiet_start, box.quiet_stop = quiet
         if not (is_left and box.is_early and box.is_late):
             return _finish(window, box) if is_left else None
-    while window.run(settle, box, ROUNDS):
+    while _settle(window, box):
         if not (
             box.is_early and box.is_late and _keep_to_quiet(box, _envelope(window, box), box.time_size // 2)
         ):
             return _finish(window, box)
     return None
+
+
+def _settle(window: Spectrograms, box: Box, *, is_span_only: bool = False) -> bool:
+    return window.run(settle, box, is_span_only)
 
 
 def _finish(window: Spectrograms, box: Box) -> Piece | None:
@@ -80,7 +84,7 @@ def _finish(window: Spectrograms, box: Box) -> Piece | None:
     for widen in () if is_whole else (show_pulses, take_sidebands):
         # Its own pulses or sidebands are never on for longer than the line; if the box is, it has taken in others.
         wider = Box.from_buffer_copy(box)
-        is_widened = widen(window, wider) and window.run(settle, wider, ROUNDS)
+        is_widened = widen(window, wider) and _settle(window, wider)
         if is_widened and length_of(wider) < 1.5 * length_of(box) + box.time_size:
             box.restore(bytes(wider))
     _drop_neighbours(window, box)
@@ -113,7 +117,7 @@ def _drop_neighbours(window: Spectrograms, box: Box) -> None:
     finer = Box.from_buffer_copy(box)
     while 0 < finer.keyed_size < min(box.seed_size, length_of(box) / MEASURING_BINS):
         finer.keyed_size *= STEP
-        if not window.run(settle, finer, ROUNDS) or width_of(finer) * finer.band_size < MEASURING_BINS / 2:
+        if not _settle(window, finer) or width_of(finer) * finer.band_size < MEASURING_BINS / 2:
             return
         if width_of(finer) < width_of(box) / 2 and finer.power < 0.9 * box.power:
             measured = Box.from_buffer_copy(finer)
@@ -124,10 +128,13 @@ def _drop_neighbours(window: Spectrograms, box: Box) -> None:
 
 
 def _bridge(window: Spectrograms, box: Box, gap: float) -> bool:
+    """Let a box cross gaps of up to `gap` samples, and say whether anything is left in it."""
     box.bridge, before = gap, length_of(box)
     if gap < box.time_size:
         return True
-    return window.run(settle, box, 0) and (length_of(box) <= 1.2 * before or window.run(settle, box, ROUNDS))
+    if not _settle(window, box, is_span_only=True):
+        return False
+    return length_of(box) <= 1.2 * before or _settle(window, box)
 
 
 def _measured(window: Spectrograms, box: Box, bandwidth: float) -> Piece:

@@ -40,20 +40,22 @@ _DROWNED = 0.01
 _STALE_ROUNDS = 4
 #: The step from the longer of the screened frames to the shorter.
 _ZOOM = STEP * STEP
-ROUNDS = 24
+#: No fit takes more rounds than this.
+_MOST_ROUNDS = 24
 
 
 @lean_kernel
-def settle(view: View, box: Box, rounds: int) -> bool:
+def settle(view: View, box: Box, is_span_only: bool) -> bool:
     """Fit band and span in turn until they stay, and say whether anything is left in the box.
 
-    While both keep growing, as they do along a sweep, each round looks further ahead. With no `rounds`, only the
-    span is fitted.
+    While both keep growing, as they do along a sweep, each round looks further ahead.
     """
+    if is_span_only:
+        return _grow_span(view, box, 0.0)
     longest, widest, narrowest, stale, ahead = length_of(box), width_of(box), math.inf, 0, 0.0
-    for _ in range(max(rounds, 1)):
+    for _ in range(_MOST_ROUNDS):
         before = length_of(box)
-        if rounds and not box.is_band_fixed and not _grow_band(view, box):
+        if not box.is_band_fixed and not _grow_band(view, box):
             return False
         if not _grow_span(view, box, ahead * width_of(box)):
             return False

@@ -20,7 +20,7 @@ from rfsense.spectrum.scanning.seeds import (
     next_unexplained,
     thresholds,
 )
-from rfsense.spectrum.scanning.settings import NOISE_UNCERTAINTY, Settings
+from rfsense.spectrum.scanning.settings import NOISE_UNCERTAINTY
 from rfsense.spectrum.scanning.spectrograms import Spectrograms
 from rfsense.spectrum.scanning.steady import steady_pieces
 
@@ -30,9 +30,12 @@ _MOST_ROUNDS = 4
 _FINE_WIDTHS = 3
 
 
-def search(window: Spectrograms, settings: Settings) -> list[Piece]:
+def search(window: Spectrograms) -> list[Piece]:
     """Every piece in a window whose noise is known."""
+    settings = window.settings
     sizes = [size for size in settings.screened if 2 * size <= window.length]
+    if not sizes:
+        return []
     # The floor is known less well where the gain moves, which bends it.
     swing = math.log(window.noise.gain.max() / window.noise.gain.min())
     limits = 1 + np.hypot(
@@ -40,19 +43,17 @@ def search(window: Spectrograms, settings: Settings) -> list[Piece]:
     )
     for size in sizes:
         window[size].power(0, window[size].frames)
-    pieces = steady_pieces(window, sizes[-1], limits) if sizes else []
+    pieces = steady_pieces(window, sizes[-1], limits)
     rejected: list[Box] = []
     narrow = limits[:, :_FINE_WIDTHS].copy()
     start, stop = 0.0, float(window.length)
-    for _ in range(_MOST_ROUNDS * bool(sizes)):
+    for _ in range(_MOST_ROUNDS):
         seeds = np.concatenate(
             [_seeds(window, size, limits if size == sizes[0] else narrow, start, stop) for size in sizes]
         )
         if settings.is_real:
             seeds = seeds[seeds[:, HIGH] > seeds[:, 0] / 2]
-        found = _fit_all(
-            window, settings, sizes, seeds[np.argsort(-seeds[:, DENSITY], kind="stable")], rejected
-        )
+        found = _fit_all(window, sizes, seeds[np.argsort(-seeds[:, DENSITY], kind="stable")], rejected)
         pieces += found
         passing = [piece for piece in found if not all(piece.is_open)]
         if not passing:
@@ -66,9 +67,7 @@ def _seeds(window: Spectrograms, size: int, limits: Array, start: float, stop: f
     return find_seeds(window.cells(size), *window[size].frames_of(start, stop), limits, window.workspace)
 
 
-def _fit_all(
-    window: Spectrograms, settings: Settings, sizes: list[int], seeds: Array, rejected: list[Box]
-) -> list[Piece]:
+def _fit_all(window: Spectrograms, sizes: list[int], seeds: Array, rejected: list[Box]) -> list[Piece]:
     """Fit the seeds in their order. A box that is `rejected` takes the seeds within it along."""
     times = (seeds[:, FIRST] + seeds[:, STOP]) * seeds[:, SIZE] / 4
     frequencies = (seeds[:, LOW] + seeds[:, HIGH] - 1) / 2 / seeds[:, SIZE] - 0.5
@@ -82,7 +81,7 @@ def _fit_all(
     pieces, index, tried = [], 0, -1
     coarse, fine = window.cells(sizes[0]), window.cells(sizes[-1])
     while (index := next_unexplained(seeds, index, coarse, fine)) < len(seeds):
-        if found := fit(window, box := _box(window, settings, seeds[index])):
+        if found := fit(window, box := _box(window, seeds[index])):
             pieces.append(found)
         else:
             retire(box)
@@ -95,10 +94,10 @@ def _fit_all(
     return pieces
 
 
-def _box(window: Spectrograms, settings: Settings, seed: Array) -> Box:
+def _box(window: Spectrograms, seed: Array) -> Box:
     size, first, stop, low, high, _, density = seed.tolist()
     scale = window[int(size)]
-    low = max(low, size / 2) if settings.is_real else low
+    low = max(low, size / 2) if window.settings.is_real else low
     box = (
         first * scale.hop,
         min(stop * scale.hop, window.length),
