@@ -64,7 +64,7 @@ def _root(
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
     ] = False,
 ) -> None:
-    pass
+    """The options that come before any command."""
 
 
 def run(arguments: list[str] | None = None) -> int:

@@ -10,7 +10,7 @@ from rfsense.cli.output import run_each, say
 if TYPE_CHECKING:
     from rfsense.recordings.summary import Summary
 
-_MOST_METADATA = 12
+_MOST_METADATA, _LONGEST_LINE = 12, 100
 
 
 def info(
@@ -37,6 +37,10 @@ def _show(summary: Summary) -> None:
     say(summary.headline())
     for name, value in [*summary.facts().items(), *details[:_MOST_METADATA]]:
         line = f"  {name:<18} {value}"
-        say("".join(character if character.isprintable() else " " for character in line[:100]).rstrip())
+        say(
+            "".join(
+                character if character.isprintable() else " " for character in line[:_LONGEST_LINE]
+            ).rstrip()
+        )
     if len(details) > _MOST_METADATA:
         say(f"  ... and {len(details) - _MOST_METADATA} more; --json lists them all")

@@ -9,6 +9,7 @@ import warnings
 from rfsense.cli.interrupts import interrupts
 from rfsense.cli.status import status
 
+#: Imports are over by then.
 _START_UP_S = 1.0
 
 

@@ -132,7 +132,7 @@ Frequency = Annotated[float | None, quantity("--frequency", "Centre frequency in
 Format = Annotated[str | None, typer.Option("--format", help="File format, such as cu8; overrides the name.")]
 Var = Annotated[
     str | None,
-    typer.Option("--var", help="The array, column, channel or part to read, in a file that holds several."),
+    typer.Option("--var", help="The array, column or recording to read, in a file that holds several."),
 ]
 Seed = Annotated[int, typer.Option("--seed", min=0, help="Seed of the random numbers.")]
 Jobs = Annotated[

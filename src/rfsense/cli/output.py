@@ -72,11 +72,8 @@ def show_table(header: Sequence[str], rows: Iterable[Sequence[Any]], total: int 
     if len(lines) > 1:
         widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
         for line in lines:
-            say(
-                "  ".join(
-                    " " * (width - cell_len(cell)) + cell for cell, width in zip(line, widths, strict=True)
-                )
-            )
+            cells = (" " * (width - cell_len(cell)) + cell for cell, width in zip(line, widths, strict=True))
+            say("  ".join(cells))
     if total is not None and total > MOST_ROWS:
         say(f"... and {total - MOST_ROWS:,} more; --json lists them all")
 

@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+#: A command may be silent for this long.
 QUIET_S = 1.2
 
 

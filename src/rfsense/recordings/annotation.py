@@ -158,9 +158,8 @@ def _entries(recording: Recording, annotations: Iterable[Annotation]) -> Iterato
             "core:sample_count": int(annotation.count),
         }
         if annotation.low_hz is not None and annotation.high_hz is not None:
-            tuning = (
-                recording.captures[bisect.bisect_right(starts, annotation.start) - 1].center_frequency or 0
-            )
+            capture = recording.captures[bisect.bisect_right(starts, annotation.start) - 1]
+            tuning = capture.center_frequency or 0
             entry["core:freq_lower_edge"] = tuning + float(annotation.low_hz)
             entry["core:freq_upper_edge"] = tuning + float(annotation.high_hz)
         if annotation.label:

@@ -16,6 +16,7 @@ from rfsense.recordings.recording import Recording
 from rfsense.recordings.stores import section, stacked
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+#: A message lists this many choices.
 _LISTED = 20
 
 
@@ -33,10 +34,9 @@ def _later(time: datetime, seconds: float) -> datetime | None:
 def completed(recording: Recording, hints: NameHints) -> Recording:
     """Fill in from the file's name what the file itself does not say."""
     first, *others = recording.captures
-    frequency = (
-        hints.center_frequency if first.center_frequency is None and not others else first.center_frequency
-    )
-    first = replace(first, center_frequency=frequency, start_time=first.start_time or hints.start_time)
+    if first.center_frequency is None and not others:
+        first = replace(first, center_frequency=hints.center_frequency)
+    first = replace(first, start_time=first.start_time or hints.start_time)
     return replace(
         recording, sample_rate=recording.sample_rate or hints.sample_rate, captures=(first, *others)
     )
@@ -83,19 +83,17 @@ def timed(recording: Recording) -> Recording:
 def at_one_rate(recording: Recording, rates: Mapping[int, float | None], var: str | None) -> Recording:
     """Apply the ``rates`` that hold from some samples on. If they differ, ``var`` picks a part by its number."""
     runs = itertools.groupby(rates, lambda start: rates[start] or recording.sample_rate)
-    parts = [(next(starts), rate) for rate, starts in runs]
-    if len(parts) == 1:
-        return replace(recording, sample_rate=parts[0][1])
-    numbered = {
-        str(number): part
-        for number, part in enumerate(itertools.pairwise([*parts, (recording.shape[-1], None)]), 1)
-    }
-    if var not in numbered:
-        listed = [f"{number} ({rate or 0:,.12g} Hz)" for number, ((_, rate), _) in numbered.items()]
+    rate_from = {next(starts): rate for rate, starts in runs}
+    if len(rate_from) == 1:
+        return replace(recording, sample_rate=rate_from.popitem()[1])
+    spans = itertools.pairwise([*rate_from, recording.shape[-1]])
+    parts = {str(number): span for number, span in enumerate(spans, 1)}
+    if var not in parts:
+        listed = [f"{number} ({rate_from[start] or 0:,.12g} Hz)" for number, (start, _) in parts.items()]
         raise InputError(
             f"the sample rate changes; give `var` one of its parts: {', '.join(listed[:_LISTED])}"
         )
-    (start, rate), (stop, _) = numbered[var]
+    start, stop = parts[var]
     captures = [
         replace(capture, sample_start=capture.sample_start - start)
         for capture in recording.captures
@@ -104,7 +102,12 @@ def at_one_rate(recording: Recording, rates: Mapping[int, float | None], var: st
     captures[0] = replace(captures[0], lost_samples=0)
     store = section(recording.store, recording.ndim - 1, start, stop)
     return replace(
-        recording, store=store, sample_rate=rate, captures=tuple(captures), variable=var, sigmf=None
+        recording,
+        store=store,
+        sample_rate=rate_from[start],
+        captures=tuple(captures),
+        variable=var,
+        sigmf=None,
     )
 
 

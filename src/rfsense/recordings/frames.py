@@ -17,7 +17,7 @@ from rfsense.recordings.faults import reading
 from rfsense.recordings.limits import check_dimensions, check_limit
 from rfsense.recordings.pipe import Inflow, PipeRecording
 from rfsense.recordings.recording import Recording
-from rfsense.recordings.source import Source, spooled
+from rfsense.recordings.source import SHRANK, Source, spooled
 from rfsense.recordings.stores import Derived, Key, Store
 
 _MOST_FRAME_BYTES = 1 << 30
@@ -69,7 +69,7 @@ def from_parts(parts: Sequence[Source], framing: Framing, format: str) -> Record
         count = rows[-1] - rows[0] + 1 if rows else 0
         data = read_joined(parts, rows.start * framing.size, count * framing.size)
         if len(data) < count * framing.size:
-            raise InputError("the file shrank while it was being read; wait until it is complete")
+            raise InputError(SHRANK)
         return framing.unpack(data)[(slice(None, None, rows.step), *key[1:])]
 
     return Recording(
@@ -78,7 +78,7 @@ def from_parts(parts: Sequence[Source], framing: Framing, format: str) -> Record
         is_iq=framing.is_iq,
         coding=count_coding(framing.dtype, framing.is_iq),
         metadata={"frame_axis": 0},
-        warnings=[cut_frame_warning(spare, framing.size)] * bool(spare),
+        warnings=[cut_frame_warning(spare, framing.size)] if spare else [],
     )
 
 
@@ -135,7 +135,7 @@ def frame_shape(shape: Sequence[int]) -> tuple[int, ...]:
 
 def reshaped(recording: Recording, shape: Sequence[int], may_be_cut: bool) -> Recording:
     """The same samples in C order. If they fill `shape` several times, a first axis counts the frames."""
-    sizes, old = frame_shape(shape), recording.store
+    sizes = frame_shape(shape)
     have, frame = math.prod(recording.shape), math.prod(sizes)
     frames, spare = divmod(have, frame)
     if not frames or (spare and not may_be_cut):
@@ -143,10 +143,13 @@ def reshaped(recording: Recording, shape: Sequence[int], may_be_cut: bool) -> Re
             f"it holds {have:,} samples, in shape {recording.shape}, and `shape` {sizes} needs {frame:,} "
             "or a multiple of that; check `shape` and `format`"
         )
-    new = (frames,) * (frames > 1 or len(sizes) < len(shape)) + sizes + (2,) * recording.is_iq
-    warnings = [*recording.warnings, *[cut_frame_warning(spare, frame, "samples")] * bool(spare)]
-    metadata = recording.metadata | ({"frame_axis": 0} if len(new) > len(sizes) + recording.is_iq else {})
-    return replace(recording, store=_in_shape(old, new), warnings=warnings, metadata=metadata)
+    warnings, metadata = list(recording.warnings), dict(recording.metadata)
+    if spare:
+        warnings.append(cut_frame_warning(spare, frame, "samples"))
+    if frames > 1 or len(sizes) < len(shape):
+        sizes, metadata["frame_axis"] = (frames, *sizes), 0
+    store = _in_shape(recording.store, sizes + (2,) * recording.is_iq)
+    return replace(recording, store=store, warnings=warnings, metadata=metadata)
 
 
 def _in_shape(old: Store, shape: tuple[int, ...]) -> Store:

@@ -14,7 +14,9 @@ from rfsense.core.errors import InputError
 
 HEAD_BYTES = 1024
 WINDOW_BYTES = 4096
+#: A window with less than this, apart from zeros, is not judged.
 _LEAST_BYTES = 1024
+#: The integer of the same size, the bits of the fraction, and the bias of the exponent.
 _FLOATS = {"cf32": ("<u4", 23, 127), "cf64": ("<u8", 52, 1023)}
 _JUDGED = ("cu8", "cs8", "cs16", *_FLOATS)
 _MAGIC = {
@@ -53,9 +55,8 @@ def is_text(head: bytes) -> bool:
     """Whether ``head`` is lines of text with digits in them, as no raw samples are."""
     printable = len(re.findall(rb"[\t\n\r -~]", head))
     digits = len(re.findall(rb"\d", head))
-    return (
-        printable > 0.95 * len(head) and digits > 0.3 * len(head) and bool(re.search(rb"\d[\n\r\t,; ]", head))
-    )
+    has_cells = bool(re.search(rb"\d[\n\r\t,; ]", head))
+    return printable > 0.95 * len(head) and digits > 0.3 * len(head) and has_cells
 
 
 def raw_verdicts(data: bytes) -> Iterator[str]:
@@ -70,12 +71,10 @@ def check_raw_format(data: bytes, format: str, origin: str) -> None:
         return
     votes = Counter[str]()
     for verdict in raw_verdicts(data):
-        verdict = (
-            verdict if format.startswith("c") else verdict[1:]
-        )  # the bytes do not tell real from complex
-        if verdict == format:
+        likely = verdict if format.startswith("c") else verdict[1:]  # bytes do not tell real from complex
+        if likely == format:
             return
-        votes[verdict] += 1
+        votes[likely] += 1
     if not votes:
         return
     likely, count = votes.most_common(1)[0]
@@ -161,6 +160,5 @@ def _vary_as_floats(words: NDArray[Any]) -> bool:
     top, middle = (lanes[:, lane].astype(np.int16) for lane in (-1, words.itemsize // 2 - 1))
     are_alike = np.mean(np.abs(top % 128 - middle % 128) <= 8) > 0.8
     is_steady = min(_concentration(lanes[part::2, -2]) for part in (0, 1)) > 0.98
-    return bool(
-        len(set(words.tolist())) > 4 and not is_steady and 0.05 < np.mean(top >= 128) < 0.95 and not are_alike
-    )
+    has_both_signs = 0.05 < np.mean(top >= 128) < 0.95
+    return bool(len(set(words.tolist())) > 4 and has_both_signs and not is_steady and not are_alike)

@@ -23,6 +23,8 @@ _COUNTED = re.compile(r"(?i)[\s_-](samples|samps|points|pts)(?![a-z])")
 _CHANNEL_WIDTH = re.compile(r"(?i)(1\.4|3|5|10|15|20)MHz|(12\.5|25|125|180|200|250|500)kHz")
 #: Below the first, a number of hertz is as likely a rate or a bandwidth as a tuning. Above the second it is no rate.
 _LOWEST_PLAIN_TUNING, _HIGHEST_RATE = 24e6, 250e6
+#: A whole number with a bare ``m`` is metres, unless it is above 300 and no multiple of 50.
+_LEAST_BARE_TUNING, _ROUND_DISTANCE = 300e6, 50e6
 
 
 class _Quantity(NamedTuple):
@@ -94,8 +96,10 @@ def _kind(found: re.Match[str]) -> str | None:
         return None
     if labels:
         return labels.pop()
-    if unit or prefix in ("k", "K"):
-        return "hz" if unit else "k"
+    if unit:
+        return "hz"
+    if prefix in ("k", "K"):
+        return "k"
     is_plain = prefix == "M" or (prefix == "G" and len(digits) > 1)  # 4G is a generation of mobile network
     return "M" if is_plain or (prefix == "m" and _is_megahertz(found)) else None
 
@@ -107,7 +111,7 @@ def _is_megahertz(found: re.Match[str]) -> bool:
     value = _value(found[1], "m")
     has_rate = re.match(r"[\s_.-]\d+[kK](?![A-Za-z])", found.string[found.end() :])
     is_exact = bool(has_rate) and not found[1].isdecimal() and value >= _LOWEST_PLAIN_TUNING
-    return is_exact or (value > 300e6 and value % 50e6 > 0)
+    return is_exact or (value > _LEAST_BARE_TUNING and value % _ROUND_DISTANCE > 0)
 
 
 def _rate(quantities: list[_Quantity]) -> float | None:

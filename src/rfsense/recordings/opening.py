@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import re
-import sys
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,7 +17,7 @@ from numpy.typing import ArrayLike
 from rfsense.core.checks import check_choice
 from rfsense.core.errors import InputError
 from rfsense.core.types import PathLike
-from rfsense.recordings import archives, identify, radar_files
+from rfsense.recordings import archives, identify, radar_files, recognition
 from rfsense.recordings.captures import completed, overridden, timed
 from rfsense.recordings.faults import reading
 from rfsense.recordings.formats import (
@@ -39,11 +39,12 @@ from rfsense.recordings.formats import (
     wav,
     xethru,
 )
-from rfsense.recordings.names import format_of_name, hints_in_name, may_be_iq
-from rfsense.recordings.pipe import Inflow, PipeRecording
+from rfsense.recordings.names import format_of_name, hints_in_name
+from rfsense.recordings.pipe import Inflow, PipeRecording, is_pipe
 from rfsense.recordings.recording import Recording
 from rfsense.recordings.source import (
     Source,
+    check_is_file,
     compression_of,
     decompressed,
     file_source,
@@ -79,7 +80,6 @@ _ALIASES = {
     **{sigmf.datatype_of(dtype, name in raw.COMPLEX): name for name, dtype in raw.DTYPES.items()},
     "ci16": "cs16",
 }
-_SAMPLED_WINDOWS = 16
 #: The header of a wide table, which can fill all that is peeked at and has few digits.
 _HEADINGS = re.compile(rb"(?=(.*?[,;\t]){8})[\t\n\r -~]+", re.DOTALL)
 _NOT_A_RECORDING = re.compile(
@@ -136,9 +136,8 @@ def open(
     with reading(name):
         if format is not None:
             format = _known_format(format)
-        recording = radar_files.open_frames(
-            Path(name), format, config, shape, board, lambda path, format: _open_path(path, format, var, live)
-        )
+        open_plain = functools.partial(_open_path, var=var, live=live)
+        recording = radar_files.open_frames(Path(name), format, config, shape, board, open_plain)
         if recording.samples is not None:
             _check_not_empty(recording)
         if var is not None and recording.variable is None:
@@ -220,21 +219,15 @@ def _is_half_of_pair(path: Path) -> bool:
 
 
 def _open_path(path: Path, format: str | None, var: str | None, live: bool) -> Recording:
-    if str(path) == "-":
-        return _open_stream(getattr(sys.stdin.buffer, "raw", sys.stdin.buffer), path, format, var, live)
+    if is_pipe(path):
+        return _open_pipe(path, format, var, live)
     if format in (None, "hdf5") and (channels := digital_rf.channels_at(path)):
         return digital_rf.read_channels(channels, var)
     if digital_rf.is_inside_channel(path):
         raise InputError("it is part of a Digital RF channel; give the folder above it, or one file")
-    if not path.exists() or path.is_dir():
-        found = path.name and (sigmf.find_part(path, sigmf.META) or sigmf.find_part(path, sigmf.ARCHIVE))
-        if not found:
-            raise InputError(
-                "it is a folder; give a file" if path.is_dir() else "no such file; check the path"
-            )
-        path = found
-    if not path.is_file():
-        return _open_stream(path.open("rb", buffering=0), path, format or format_of_name(path), var, live)
+    if path.name and not path.is_file():  # it may be the stem of a SigMF recording
+        path = sigmf.find_part(path, sigmf.META) or sigmf.find_part(path, sigmf.ARCHIVE) or path
+    check_is_file(path)
     if _is_half_of_pair(path) and (format not in raw.DTYPES or sigmf.find_part(path, sigmf.META)):
         return _open_pair(path, format, var)
     if without_compression_suffix(path).suffix.lower() == sigmf.COLLECTION:
@@ -252,7 +245,7 @@ def _open_pair(path: Path, format: str | None, var: str | None) -> Recording:
     recording = sigmf.read_pair(path, format if format in raw.DTYPES else None, var)
     datatype = str(recording.metadata.get("core:datatype"))
     stated = _ALIASES.get(datatype, datatype)
-    _check_samples(recording, stated, format, "core:datatype")
+    recognition.check_samples(recording, stated, format, "core:datatype")
     if format in raw.DTYPES and format != stated:
         recording.warnings.append(f"read as {format}, as `format` says, although core:datatype is {datatype}")
     return recording
@@ -263,119 +256,40 @@ def _open_source(source: Source, format: str | None, var: str | None) -> Recordi
         raise InputError("the file is empty; record or copy it again")
     if source.path.suffix.lower() == ".coco":
         source = archives.only_member(source)
-    head = source.read(0, identify.HEAD_BYTES)
-    named = _named_format(source, format)
-    evident = identify.container_format(head) or (sdriq.FORMAT if sdriq.has_header(head) else None)
-    if evident in ("sigmf", "npz"):
-        evident = _archive_format(source) or evident
-    if evident is None and named not in raw.DTYPES and format not in raw.DTYPES:
-        evident = csi_logs.format_of(source) or (xethru.FORMAT if xethru.record_type(source) else None)
-    if evident is None and format != "csv" and (tool := sweep_logs.format_of(head)):
-        evident = format if format in sweep_logs.FORMATS else tool
-    if evident is None and named in (None, "csv", *raw.DTYPES) and identify.is_text(head):
-        evident = "csv"
-    identify.check_agreement(format, evident)
-    chosen = evident or format or named
-    if chosen is None:
-        raise _unknown_format(source)
-    if chosen in raw.DTYPES:
-        recording = raw.read(source, chosen)
-        _check_samples(recording, named, format, "the extension")
-        return recording
-    if evident is None and chosen not in (
-        "csv",
-        "mat",
-        "hdf5",
-        sdriq.FORMAT,
-        csi_logs.ESP32,
-    ):  # these check for themselves
-        raise InputError(f"it does not start as {chosen} files do; if it is raw samples, give `format`")
-    return READERS[chosen](source, var)
+    named = recognition.named_format(source, format)
+    chosen = recognition.format_of(source, format, named)
+    if chosen not in raw.DTYPES:
+        return READERS[chosen](source, var)
+    recording = raw.read(source, chosen)
+    recognition.check_samples(recording, named, format, "the extension")
+    return recording
 
 
-def _named_format(source: Source, given: str | None) -> str | None:
-    """The format that the extension stands for, unless it could stand for another."""
-    named = format_of_name(source.path)
-    if source.path.suffix.lower() == ".data" and named not in _verdicts(source):  # not only rtl_433 uses it
-        return None
-    if given is None and named in raw.REAL and may_be_iq(source.path):
-        raise InputError(
-            f"the extension says real samples but the name suggests I/Q; give `format` c{named} for I/Q, or {named}"
-        )
-    return named
-
-
-def _archive_format(source: Source) -> str | None:
-    """What a tar or zip archive holds, by the names of its members."""
-    suffixes = {Path(name).suffix.lower() for name in archives.members(source)}
-    return (
-        "sigmf"
-        if sigmf.META in suffixes
-        else iq_tar.FORMAT
-        if ".xml" in suffixes and archives.is_tar(source)
-        else None
-    )
-
-
-def _verdicts(source: Source) -> set[str]:
-    return set(identify.raw_verdicts(source.read(0, _SAMPLED_WINDOWS * identify.WINDOW_BYTES)))
-
-
-def _open_stream(stream: Any, path: Path, format: str | None, var: str | None, live: bool) -> Recording:
-    """Raw samples stream, and so does a table if `live`. Any other format is collected to its end first."""
-    inflow = Inflow(stream, closes=path.name != "-")
-    if stream.isatty():
-        raise InputError("it is a terminal; pipe a recording into the command, or give a file")
+def _open_pipe(path: Path, format: str | None, var: str | None, live: bool) -> Recording:
+    """Raw samples and sweeps stream, and so does a table if `live`. Any other format is collected to its end first."""
+    inflow = Inflow.of(path)
+    format = format or format_of_name(path) or _streamed_format(inflow.peek(identify.HEAD_BYTES), live)
     if format in raw.DTYPES:
         return PipeRecording(**vars(raw.read(spooled(path, []), format)), inflow=inflow)
     if format in sweep_logs.FORMATS:
         return sweep_logs.open_pipe(inflow)
-    warnings: list[str] = []
-    if format is None:
-        head = inflow.peek(identify.HEAD_BYTES)
-        if sweep_logs.format_of(head):
-            return sweep_logs.open_pipe(inflow)
-        is_text = identify.is_text(head) or (live and bool(_HEADINGS.fullmatch(head)))
-        format = "csv" if live and is_text and b"CSI_DATA" not in head else None
-        if head and not (
-            identify.container_format(head) or sdriq.has_header(head) or is_text or compression_of(head)
-        ):
-            raise InputError(f"raw samples do not tell their format; give `format` {', '.join(raw.DTYPES)}")
     if live and format == "csv":
         return table_pipe.open_table(inflow, var, str(path))
+    warnings: list[str] = []
     recording = _open_source(decompressed(spooled(path, inflow.rest()), warnings), format, var)
     recording.warnings += warnings
     return recording
 
 
-def _unknown_format(source: Source) -> InputError:
-    likely = sorted(_verdicts(source))
-    hint = ""
-    if source.path.suffix.lower() == ".data":
-        hint = " (rtl_433's .data is cu8)"
-    if len(likely) == 1:
-        hint = (
-            f" (the samples look like {likely[0]} if they are I and Q, or {likely[0][1:]} if they are real)"
-        )
-    return InputError(
-        f"neither name nor contents tell the format; give `format` {', '.join(raw.DTYPES)} or csv{hint}, "
-        "or for a radar's capture its `config`"
-    )
-
-
-def _check_samples(recording: Recording, stated: str | None, given: str | None, origin: str) -> None:
-    """Hold the samples against their format, unless the option confirms what the file states."""
-    format = raw.format_of(recording.store.dtype, recording.is_iq)
-    if format is None or given == format == stated:
-        return
-    count = identify.WINDOW_BYTES // ((1 + recording.is_iq) * recording.store.dtype.itemsize)
-    step = max(count, recording.shape[-1] // _SAMPLED_WINDOWS // 8 * 8)
-    starts = range(0, recording.shape[-1], step)[:_SAMPLED_WINDOWS]
-    first_channel = (slice(1),) * (recording.ndim - 1)
-    pair = (slice(None),) * recording.is_iq
-    keys = ((*first_channel, slice(start, start + count), *pair) for start in starts)
-    data = b"".join(recording.store[key].tobytes() for key in keys)
-    identify.check_raw_format(data, format, "`format`" if given == format else origin)
+def _streamed_format(head: bytes, live: bool) -> str | None:
+    """The format of a pipe that starts with `head`, if it is read as it arrives; None if it is collected."""
+    if tool := sweep_logs.format_of(head):
+        return tool
+    if identify.is_text(head) or (live and _HEADINGS.fullmatch(head)):
+        return "csv" if live and b"CSI_DATA" not in head else None
+    if head and not (recognition.header_format(head) or compression_of(head)):
+        raise InputError(f"raw samples do not tell their format; give `format` {', '.join(raw.DTYPES)}")
+    return None
 
 
 def _check_not_empty(recording: Recording) -> None:

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import functools
 import queue
+import sys
 import threading
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -22,9 +24,15 @@ from rfsense.recordings.stores import cut_warning
 
 #: How long samples that have arrived wait for their block to fill.
 PATIENCE_S = 0.05
-_READ_BYTES = 64 << 10
-_QUEUED_READS = 1024
+#: Up to 64 MB wait in memory.
+_READ_BYTES, _QUEUED_READS = 64 << 10, 1024
+#: The format of raw samples is judged by so many bytes.
 _CHECKED_BYTES = 32 << 10
+
+
+def is_pipe(path: Path) -> bool:
+    """Whether `path` is ``-``, a named pipe or a device."""
+    return str(path) == "-" or (path.exists() and not path.is_file() and not path.is_dir())
 
 
 class Inflow:
@@ -35,6 +43,17 @@ class Inflow:
         self._closes = closes
         self._pending = b""
         self._ended = False
+
+    @classmethod
+    def of(cls, path: Path) -> Inflow:
+        """Open what `is_pipe`."""
+        is_stdin = str(path) == "-"
+        stream = (
+            getattr(sys.stdin.buffer, "raw", sys.stdin.buffer) if is_stdin else path.open("rb", buffering=0)
+        )
+        if stream.isatty():
+            raise InputError("it is a terminal; pipe a recording into the command, or give a file")
+        return cls(stream, closes=not is_stdin)
 
     @functools.cached_property
     def _arrivals(self) -> queue.Queue[bytes | OSError]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import sys
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -18,14 +17,13 @@ from rfsense.recordings.formats import dca1000, infineon, mmwave_config, raw
 from rfsense.recordings.frames import FramePipe, Framing, frame_shape, from_parts, reshaped
 from rfsense.recordings.limits import check_limit
 from rfsense.recordings.names import format_of_name
-from rfsense.recordings.pipe import Inflow
+from rfsense.recordings.pipe import Inflow, is_pipe
 from rfsense.recordings.recording import Recording
-from rfsense.recordings.source import file_source
+from rfsense.recordings.source import check_is_file, file_source
 
 #: The names that `format` takes here, besides those of other recordings.
 FORMATS = (dca1000.FORMAT, infineon.FORMAT)
 _MOST_CONFIGURATION_BYTES = 1 << 22
-_HEAD_BYTES = 1024
 
 
 def files_of(path: Path) -> list[Path]:
@@ -46,7 +44,7 @@ def open_frames(
     if samples := infineon.samples_in(path):
         path, config = samples, config or samples.with_name(infineon.CONFIGURATION)
     if config is None:
-        if format in (dca1000.FORMAT, infineon.FORMAT) or board:
+        if format in FORMATS or board:
             raise InputError("a vendor's capture needs its configuration; give `config`")
         return _open_shaped(path, format, shape, open_plain)
     with reading(str(config)):
@@ -56,14 +54,13 @@ def open_frames(
     if setup is None:
         format = None if format == infineon.FORMAT else format
         recording = infineon.described(_open_shaped(path, format, shape, open_plain), text)
-    elif shape is not None or _is_container(path):
-        recording = dca1000.described(
-            _open_shaped(path, format, shape, open_plain), setup, setup.board(board)
-        )
     else:
-        recording = dca1000.described(
-            _open_capture(path, setup, setup.board(board)), setup, setup.board(board)
-        )
+        ti_board = setup.board(board)
+        if shape is not None or _is_container(path):
+            recording = _open_shaped(path, format, shape, open_plain)
+        else:
+            recording = _open_capture(path, setup, ti_board)
+        recording = dca1000.described(recording, setup, ti_board)
     return replace(recording, paths=(*recording.paths, Path(config)))
 
 
@@ -73,20 +70,12 @@ def _is_container(path: Path) -> bool:
     return identify.container_format(file_source(path, []).read(0, identify.HEAD_BYTES)) is not None
 
 
-def _inflow(path: Path) -> Inflow | None:
-    """The stream of a pipe, or None for a file."""
-    if str(path) == "-":
-        if sys.stdin.isatty():
-            raise InputError("it is a terminal; pipe frames into the command, or give a file")
-        return Inflow(getattr(sys.stdin.buffer, "raw", sys.stdin.buffer), closes=False)
-    if not path.exists() or path.is_dir():
-        raise InputError("it is a folder; give a file" if path.is_dir() else "no such file; check the path")
-    return None if path.is_file() else Inflow(path.open("rb", buffering=0), closes=True)
-
-
 def _open_capture(path: Path, setup: mmwave_config.Configuration, board: mmwave_config.Board) -> Recording:
-    if inflow := _inflow(path):
-        return FramePipe.of(inflow, dca1000.framing(setup, board, inflow.peek(_HEAD_BYTES)), dca1000.FORMAT)
+    if is_pipe(path):
+        inflow = Inflow.of(path)
+        framing = dca1000.framing(setup, board, inflow.peek(identify.HEAD_BYTES))
+        return FramePipe.of(inflow, framing, dca1000.FORMAT)
+    check_is_file(path)
     warnings: list[str] = []
     paths = dca1000.parts_of(path)
     recording = dca1000.read([file_source(part, warnings) for part in paths], setup, board)
@@ -101,16 +90,16 @@ def _open_shaped(
 ) -> Recording:
     if shape is None:
         return open_plain(path, format)
-    is_pipe = str(path) == "-" or (path.exists() and not path.is_file() and not path.is_dir())
-    if not is_pipe and (format or format_of_name(path)) not in raw.REAL:
+    if not is_pipe(path) and (format or format_of_name(path)) not in raw.REAL:
         recording = open_plain(path, format)
         return reshaped(recording, shape, may_be_cut=recording.format in raw.DTYPES)
     format = format or format_of_name(path) or "none"
     dtype, is_iq = choose(format, raw.DTYPES, "`format` of raw frames"), format in raw.COMPLEX
     sizes = frame_shape(shape)
     framing = Framing(math.prod(sizes) * dtype.itemsize * (1 + is_iq), dtype, sizes, is_iq)
-    if inflow := _inflow(path):
-        return replace(FramePipe.of(inflow, framing, format), coding=full_scale_coding(dtype))
+    if is_pipe(path):
+        return replace(FramePipe.of(Inflow.of(path), framing, format), coding=full_scale_coding(dtype))
+    check_is_file(path)
     source = file_source(path, [])
     if source.size < framing.size:
         raise InputError(

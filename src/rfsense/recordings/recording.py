@@ -40,7 +40,7 @@ class Capture:
 class Recording:
     """Samples of shape ``(..., channels, samples)`` with their metadata, as `rfsense.open` returns them.
 
-    Nothing is read until it is asked for, and nothing stays in memory afterwards. Samples come as
+    Samples are not read until they are asked for, and the recording does not keep them. They come as
     floating-point arrays; a read that meets NaN or infinity raises `InputError`.
 
     Attributes:

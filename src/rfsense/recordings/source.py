@@ -19,6 +19,7 @@ from rfsense.recordings.limits import check_expansion
 
 CHUNK_BYTES = 4 << 20
 COMPRESSORS = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma"}
+SHRANK = "the file shrank while it was being read; wait until it is complete"
 _SPOOL_MEMORY_BYTES = 32 << 20
 _SIGNATURES = {
     "gzip": re.compile(rb"\x1f\x8b\x08[\x00-\x1f]"),
@@ -54,6 +55,12 @@ def chunks_of(file: Any) -> Iterator[bytes]:
 def without_compression_suffix(path: Path) -> Path:
     """Return ``x.cu8`` for ``x.cu8.gz``, and any other name as it is."""
     return path.with_suffix("") if path.suffix.lower() in COMPRESSORS else path
+
+
+def check_is_file(path: Path) -> None:
+    """Refuse a folder, or a path that leads nowhere."""
+    if not path.is_file():
+        raise InputError("it is a folder; give a file" if path.is_dir() else "no such file; check the path")
 
 
 def file_source(path: Path, warnings: list[str]) -> Source:

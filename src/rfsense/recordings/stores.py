@@ -13,10 +13,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rfsense.core.errors import InputError
-from rfsense.recordings.source import CHUNK_BYTES, Source
+from rfsense.recordings.source import CHUNK_BYTES, SHRANK, Source
 
 Key = tuple[slice, ...]
-_SEEK_WORTH_BYTES = 16 << 10
+#: Rows of at least this size are read in parts. Smaller ones are read whole, since that is faster than seeking.
+_LONG_ROW_BYTES = 16 << 10
 
 
 class Store(Protocol):
@@ -43,6 +44,11 @@ class Extents:
         self._ends = list(itertools.accumulate(length for _, length in self.stretches))
         self.size = self._ends[-1] if self._ends else 0
 
+    @classmethod
+    def of(cls, source: Source) -> Extents:
+        """All of a source."""
+        return cls(source, [(0, source.size)])
+
     def within(self, position: int, count: int) -> Extents:
         """``count`` bytes from ``position``, of extents that are one stretch."""
         ((offset, _),) = self.stretches
@@ -68,7 +74,7 @@ class Extents:
             piece = out[done : done + left]
             file.seek(offset + length - left)
             if file.readinto(piece.data) < piece.size:
-                raise InputError("the file shrank while it was being read; wait until it is complete")
+                raise InputError(SHRANK)
             index, done = index + 1, done + piece.size
         return out
 
@@ -99,7 +105,7 @@ class DiskArray:
         if rows.step == 1 and wanted[1:] == shape[1:]:
             return read_rows(rows.start, len(rows)).reshape(wanted)
         out = np.empty(wanted, self.dtype)
-        if row_bytes >= _SEEK_WORTH_BYTES:
+        if row_bytes >= _LONG_ROW_BYTES:
             for index, row in enumerate(rows):
                 out[index] = self._slice(file, position + row * row_bytes, shape[1:], key[1:])
             return out
@@ -161,6 +167,10 @@ def _with_first_axis(store: Store) -> Store:
     return Derived((1, *store.shape), store.dtype, lambda key: store[key[1:]][np.newaxis][key[0]])
 
 
+def _along(key: Key, axis: int, part: slice) -> Key:
+    return (*key[:axis], part, *key[axis + 1 :])
+
+
 def concatenated(stores: Sequence[Store], axis: int) -> Store:
     """Lay stores end to end along ``axis``. Only those that a slice touches are read."""
     starts = [0, *itertools.accumulate(store.shape[axis] for store in stores)]
@@ -171,11 +181,10 @@ def concatenated(stores: Sequence[Store], axis: int) -> Store:
         while left:
             index = bisect.bisect_right(starts, left[0]) - 1
             own = slice(left[0] - starts[index], min(left.stop, starts[index + 1]) - starts[index], left.step)
-            pieces.append(stores[index][(*key[:axis], own, *key[axis + 1 :])])
+            pieces.append(stores[index][_along(key, axis, own)])
             left = left[pieces[-1].shape[axis] :]
-        return np.concatenate(
-            pieces or [stores[0][(*key[:axis], slice(0), *key[axis + 1 :])]], axis, dtype=dtype
-        )
+        pieces = pieces or [stores[0][_along(key, axis, slice(0))]]
+        return np.concatenate(pieces, axis, dtype=dtype)
 
     return Derived((*stores[0].shape[:axis], starts[-1], *stores[0].shape[axis + 1 :]), dtype, read)
 
@@ -186,7 +195,7 @@ def section(store: Store, axis: int, start: int, stop: int) -> Store:
 
     def read(key: Key) -> NDArray[Any]:
         wanted = span[key[axis]]
-        return store[(*key[:axis], slice(wanted.start, wanted.stop, wanted.step), *key[axis + 1 :])]
+        return store[_along(key, axis, slice(wanted.start, wanted.stop, wanted.step))]
 
     return Derived((*store.shape[:axis], len(span), *store.shape[axis + 1 :]), store.dtype, read)
 

@@ -17,9 +17,11 @@ from rfsense.recordings.names import iq_pairs
 from rfsense.recordings.recording import Capture, Recording
 from rfsense.recordings.stores import Column, Store, paired, paired_fields, whole, without_axis
 
-_SMALL_ARRAY_BYTES = 1 << 20
-_METADATA_ARRAYS = 200
+#: Arrays of up to this size are metadata, up to this many of them.
+_SMALL_ARRAY_BYTES, _METADATA_ARRAYS = 1 << 20, 200
+#: An array that is this many times as large as any other is the recording.
 _DOMINANCE = 10
+#: A message lists this many arrays.
 _LISTED = 20
 _SYNONYMS = {
     "sample_rate": r"(baseband|iq)?(samp(le|ling)?(rate|freq|frequency)|fs|sr|fsamp)(hz|sps)?",
@@ -115,10 +117,9 @@ def _named(candidates: Mapping[str, Candidate], var: str) -> str:
         return re.split(r"[./]", name.strip().strip("/"))
 
     def resolve(wanted: str) -> str:
-        matches = [name for name in candidates if steps(name) == steps(wanted)]
-        matches = matches or [
-            name for name in candidates if steps(name)[-len(steps(wanted)) :] == steps(wanted)
-        ]
+        ending = steps(wanted)
+        matches = [name for name in candidates if steps(name) == ending]
+        matches = matches or [name for name in candidates if steps(name)[-len(ending) :] == ending]
         if len(matches) != 1:
             cause = "several arrays are" if matches else "no array of numbers is"
             raise InputError(f"{cause} named {wanted!r}; give `var` one of: {_listing(candidates)}")

@@ -67,42 +67,47 @@ def write_recording(
         sample_rate = sample_rate or samples.sample_rate
         captures = overridden(samples, None, center_frequency).captures
         if start_time:
-            shift = (
-                start_time - captures[0].start_time if captures[0].start_time and start_time.tzinfo else None
-            )
-            captures = [
-                replace(
-                    each,
-                    start_time=each.start_time + shift if each.start_time and shift is not None else None,
-                )
-                for each in captures
-            ]
-            captures[0] = replace(captures[0], start_time=start_time)
+            captures = _starting_at(captures, start_time)
         samples = samples.blocks(_BLOCK_SAMPLES)
     if sample_rate is not None:
         check_positive(sample_rate, "`sample_rate`")
     blocks = _blocks(samples)
-    format = format_of_name(target) if target.suffix else "sigmf"
-    if format not in _WRITTEN or target.suffix.lower() in _READ_ONLY:
-        raise InputError(
-            f"{path}: the extension names no format that is written; use .sigmf-meta, .npz, .mat, .h5, .npy, .wav, "
-            ".csv or a raw one such as .cu8, .cs16 or .cf32"
-        )
-    compressor = COMPRESSORS.get(target.suffix.lower())
-    if compressor and format not in (*raw.DTYPES, "csv"):
-        raise InputError(
-            f"{path}: only raw files and tables are written compressed; leave out {target.suffix}"
-        )
+    format = _written_format(target)
     if format == "sigmf":
         document = sigmf_output.new_document(sample_rate, captures, metadata or {})
         sigmf_output.write(target, document, (sigmf_output.as_stored(block) for block in blocks), protected)
         return
     with atomic_write(target, protected) as temporary:
+        compressor = COMPRESSORS.get(target.suffix.lower())
         opened = (
             importlib.import_module(compressor).open(temporary, "wb") if compressor else temporary.open("w+b")
         )
         with opened as file:
             _write(file, format, blocks, sample_rate, captures[0], metadata or {})
+
+
+def _written_format(path: Path) -> str:
+    format = format_of_name(path) if path.suffix else "sigmf"
+    if format is None or format not in _WRITTEN or path.suffix.lower() in _READ_ONLY:
+        raise InputError(
+            f"{path}: the extension names no format that is written; use .sigmf-meta, .npz, .mat, .h5, .npy, .wav, "
+            ".csv or a raw one such as .cu8, .cs16 or .cf32"
+        )
+    if path.suffix.lower() in COMPRESSORS and format not in (*raw.DTYPES, "csv"):
+        raise InputError(f"{path}: only raw files and tables are written compressed; leave out {path.suffix}")
+    return format
+
+
+def _starting_at(captures: Sequence[Capture], start_time: datetime) -> list[Capture]:
+    """Later captures keep their distance in time from the first, or lose their times if that is unknown."""
+    first, *later = captures
+    moved = [replace(first, start_time=start_time)]
+    for capture in later:
+        time = None
+        if capture.start_time and first.start_time and start_time.tzinfo:
+            time = start_time + (capture.start_time - first.start_time)
+        moved.append(replace(capture, start_time=time))
+    return moved
 
 
 def _blocks(samples: Array | Iterable[Array]) -> Iterator[Array]:

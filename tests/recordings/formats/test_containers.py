@@ -149,3 +149,15 @@ def test_a_cut_container_is_called_damaged(tmp_path, iq, refusal, extension):
     rfsense.recordings.write_recording(path := tmp_path / f"x.{extension}", iq)
     path.write_bytes(path.read_bytes()[:5000])
     assert "damaged" in refusal(path)
+
+
+def test_a_large_compressed_chunk_is_not_unpacked_for_every_block(tmp_path, iq, monkeypatch):
+    channels = iq[:3000].reshape(3, 1000)
+    with h5py.File(path := tmp_path / "x.h5", "w") as file:
+        file.create_dataset("iq", data=channels, compression="gzip", chunks=(2, 600))
+    recording, reads, read = rfsense.open(path), [], h5py.Dataset.__getitem__
+    monkeypatch.setattr(h5py.Dataset, "__getitem__", lambda *given: reads.append(given) or read(*given))
+    np.testing.assert_array_equal(np.hstack(list(recording.blocks(7))), channels)
+    assert len(reads) == 3  # the first chunks, both, and the last
+    recording[1:, 700:800:3][:] = 0
+    np.testing.assert_array_equal(recording[1:, 700:800:3], channels[1:, 700:800:3])

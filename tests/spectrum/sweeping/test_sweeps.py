@@ -261,3 +261,9 @@ def test_hops_that_a_joined_log_drops_are_not_counted_as_recorded(logs, rng):
     joined = logs.save((logs.rtl_power(power).read_text() + later).splitlines())
     (channel,) = survey(joined, channels=(402.45e6, 402.6e6, 1.5e5)).channels
     assert channel.occupancy == pytest.approx(0.5, abs=0.02)
+
+
+def test_a_missing_row_is_read_as_nan(logs, rng):
+    lines = logs.rtl_power(logs.noise(rng, 4, 128, 16)).read_text().splitlines()
+    is_missing = np.isnan(rfsense.open(logs.save(lines[:5] + lines[6:])).read())
+    assert is_missing[2, 64:].all() and is_missing.sum() == 64

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rfsense.recordings.recording import Recording
-from rfsense.recordings.stores import Derived, Store, whole, without_axis
+from rfsense.recordings.stores import Store, section, whole, without_axis
 from rfsense.recordings.variables import from_variables
 
 _FRAMES = re.compile(r"(session|sessions/session_\d+)/group_(\d+)/entry_(\d+)/result/frame")
@@ -76,11 +76,7 @@ def _from_a111(variables: Mapping[str, Store], var: str | None) -> Recording:
     stored = variables["data"]
     if stored.shape[1] > 1:
         recording.warnings.append(f"it holds {stored.shape[1]} sensors, and only the first was read")
-    first = Derived(
-        (stored.shape[0], 1, *stored.shape[2:]),
-        stored.dtype,
-        lambda key: stored[(key[0], slice(1), *key[2:])],
-    )
+    first = section(stored, 1, 0, 1)
     recording.format, recording.store, recording.is_iq = "acconeer", without_axis(first, 1), False
     if recording.coding and str(config.get("mode")).lower() == "sparse":
         recording.coding = replace(recording.coding, zero=_SPARSE_ZERO)

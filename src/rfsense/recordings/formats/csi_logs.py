@@ -25,6 +25,7 @@ INTEL, NEXMON, ESP32 = "intel5300", "nexmon", "esp32"
 
 _HEAD_BYTES = 1 << 14
 _INTEL_CSI, _INTEL_PAYLOAD, _INTEL_HEADER = 0xBB, 0xC1, 21
+_INTEL_SUBCARRIERS = 30
 #: A capture's first bytes give its byte order and the ticks in a second.
 _PCAP = {b"\xd4\xc3\xb2\xa1": ("<", 1e6), b"\xa1\xb2\xc3\xd4": (">", 1e6), b"\x4d\x3c\xb2\xa1": ("<", 1e9)}
 _UDP_START, _NEXMON_HEADER, _MOST_PADDING = 42, 18, 64
@@ -59,23 +60,23 @@ def read_intel(source: Source, var: str | None) -> Recording:
     packets = _commonest(packets, [packet[9:11] for packet in packets], warnings)
     receivers, streams = packets[0][9:11]
     reader = _csiread().Intel(None, nrxnum=3, ntxnum=streams, if_report=False)
-    csi = np.empty((len(packets), 3, streams, 30), np.complex64)
+    csi = np.empty((len(packets), 3, streams, _INTEL_SUBCARRIERS), np.complex64)
     for row, packet in zip(csi, packets, strict=True):
         reader.pmsg(packet)
         row[:] = reader.csi[0].transpose(1, 2, 0)
         reader.csi[:] = 0
     csi = csi[:, np.sort(np.argsort(-np.abs(csi).sum(axis=(0, 2, 3)))[:receivers])]
     ticks = [int.from_bytes(packet[1:5], "little") for packet in packets]
-    return _recording(INTEL, csi.reshape(len(csi), -1, 30), _unwrapped_s(ticks), warnings)
+    return _recording(INTEL, csi.reshape(len(csi), -1, _INTEL_SUBCARRIERS), _unwrapped_s(ticks), warnings)
 
 
 def read_nexmon(source: Source, var: str | None) -> Recording:
     """A ``.pcap`` of Nexmon's extractor, for one core and one stream."""
     warnings: list[str] = []
     found = list(_nexmon_packets(_contents(source)))
-    found = _commonest(
-        found, [(len(packet), packet[4:10], packet[12:14], packet[16:18]) for _, packet in found], warnings
-    )
+    # A kind is a length, a sender, a core and stream, and a chip.
+    kinds = [(len(packet), packet[4:10], packet[12:14], packet[16:18]) for _, packet in found]
+    found = _commonest(found, kinds, warnings)
     first = found[0][1]
     subcarriers, version = (len(first) - _NEXMON_HEADER) // 4, int.from_bytes(first[16:18], "little")
     if version not in _CHIPS:
@@ -128,25 +129,19 @@ def _contents(source: Source) -> bytes:
 def _intel_packets(data: bytes) -> Iterator[bytes]:
     """The CSI records, each from its code on, up to the first that is cut or damaged."""
     position = 0
-    while (
-        len(
-            record := data[
-                position + 2 : position + 2 + (size := int.from_bytes(data[position : position + 2]))
-            ]
-        )
-        == size
-        > 0
-    ):
+    while size := int.from_bytes(data[position : position + 2]):
+        record = data[position + 2 : position + 2 + size]
+        if len(record) < size:
+            return
         position += 2 + size
         if record[0] == _INTEL_PAYLOAD:
             continue
-        if (
-            record[0] != _INTEL_CSI
-            or size < _INTEL_HEADER
-            or not (1 <= record[9] <= 3 and 1 <= record[10] <= 3)
-        ):
+        if record[0] != _INTEL_CSI or size < _INTEL_HEADER:
             return
-        length = (30 * (16 * record[9] * record[10] + 3) + 7) // 8
+        receivers, streams = record[9:11]
+        if not (1 <= receivers <= 3 and 1 <= streams <= 3):
+            return
+        length = (_INTEL_SUBCARRIERS * (16 * receivers * streams + 3) + 7) // 8
         if int.from_bytes(record[17:19], "little") != length or size < _INTEL_HEADER + length:
             return
         # Each chain names its antenna in two bits, and there is no fourth.
@@ -193,12 +188,8 @@ def _recording(format: str, csi: NDArray[Any], times: NDArray[Any] | None, warni
     if times is not None:
         order = np.argsort(times, kind="stable")
         # An ESP32 reports each part of an aggregated packet, with one time and the same channel.
-        order = order[
-            np.r_[
-                True,
-                (np.diff(times[order]) > 0)
-                | np.diff(csi[order], axis=0).reshape(-1, csi[0].size).any(axis=1),
-            ]
-        ]
+        is_later = np.diff(times[order]) > 0
+        has_changed = np.diff(csi[order].reshape(len(csi), -1), axis=0).any(axis=1)
+        order = order[np.r_[True, is_later | has_changed]]
         csi, metadata["frame_time_s"] = csi[order], times[order] - times.min()
     return Recording(format=format, store=csi, metadata=metadata, warnings=warnings)

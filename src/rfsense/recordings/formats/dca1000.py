@@ -68,9 +68,8 @@ def framing(setup: Configuration, board: Board, head: bytes) -> Framing:
             f"two lanes carry complex samples in pairs, not {setup.samples} a chirp; check `config`"
         )
     shape = (setup.loops, len(setup.turns) * receivers, setup.samples)
-    size = (
-        setup.loops * len(setup.turns) * (4 if lanes else receivers) * setup.samples * parts * _WORD.itemsize
-    )
+    chirp_words = (4 if lanes else receivers) * setup.samples * parts
+    size = setup.loops * len(setup.turns) * chirp_words * _WORD.itemsize
     return Framing(size, _WORD, shape, setup.is_complex, partial(_arrange, setup, lanes))
 
 
@@ -155,9 +154,8 @@ def _sharpness(setup: Configuration, board: Board, head: bytes) -> tuple[float, 
     stored = stored[[each.any() for each in stored]] if stored.any() else stored  # less any unused lanes
     samples = stored[..., 0] + 1j * stored[..., 1] if setup.is_complex else stored
     taper = np.outer(*(np.hanning(length + 2)[1:-1] for length in samples.shape[1:]))
-    power = np.abs(np.fft.fft2((samples - samples.mean()) * taper, 2 * np.array(taper.shape))) ** 2 / np.sum(
-        taper**2
-    )
+    spectrum = np.fft.fft2((samples - samples.mean()) * taper, 2 * np.array(taper.shape))
+    power = np.abs(spectrum) ** 2 / np.sum(taper**2)
     # Rounding to whole counts is the least noise that there can be.
     height = power.mean(axis=0).max() / max(power.mean(), 1 / 12)
     return float(np.log(power + 1 / 12).mean()), float(height * (height > _ECHO_HEIGHT) / taper.size)

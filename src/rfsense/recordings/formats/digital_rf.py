@@ -62,11 +62,9 @@ def channels_at(path: Path) -> list[Path]:
         return [path.parent]
     if not path.is_dir():
         return []
-    return (
-        [path]
-        if (path / _PROPERTIES).is_file()
-        else sorted(each.parent for each in path.glob(f"*/{_PROPERTIES}"))
-    )
+    if (path / _PROPERTIES).is_file():
+        return [path]
+    return sorted(each.parent for each in path.glob(f"*/{_PROPERTIES}"))
 
 
 def files_of(path: Path) -> list[Path]:
@@ -134,9 +132,8 @@ def _file(source: Source) -> _File:
         ):
             raise ValueError("its index does not fit its samples")
         limits.check_limit("channels", data.shape[1], limits.MAX_CHANNELS, "record it again")
-        rate = Fraction(
-            *(int(np.ravel(data.attrs[f"sample_rate_{part}"])[0]) for part in ("numerator", "denominator"))
-        )
+        numerator = int(np.ravel(data.attrs["sample_rate_numerator"])[0])
+        rate = Fraction(numerator, int(np.ravel(data.attrs["sample_rate_denominator"])[0]))
         if rate <= 0:
             raise ValueError(f"its sample rate is {rate}")
         return _File(rows, blocks, rate, bool(data.attrs.get("is_continuous")))
@@ -186,14 +183,16 @@ def _captures(
     blocks: list[tuple[int, int]], tunings: dict[int, float | None], kept: range, rate: Fraction
 ) -> tuple[Capture, ...]:
     """A capture from the first kept row, and from each gap and retuning."""
-    retuned, captures, behind = sorted(tunings), list[Capture](), 0
+    retuned, captures, last_shift = sorted(tunings), list[Capture](), 0
     for (row, stamp), (end, _) in itertools.pairwise([*blocks, (kept.stop, 0)]):
-        shift = stamp - row
+        shift = stamp - row  # from a row to its index since 1970, which grows by what was lost
         low, high = max(row, kept.start) + shift, min(end, kept.stop) + shift
-        within = retuned[bisect.bisect_right(retuned, low) : bisect.bisect_left(retuned, high)]
-        for index in [low, *within] if low < high else ():
+        if low >= high:
+            continue
+        for index in [low, *retuned[bisect.bisect_right(retuned, low) : bisect.bisect_left(retuned, high)]]:
             tuning = tunings[retuned[max(bisect.bisect_right(retuned, index) - 1, 0)]] if retuned else None
-            lost, behind = shift - behind if captures else 0, shift
+            lost = shift - last_shift if captures else 0
+            last_shift = shift
             if not captures or lost or tuning != captures[-1].center_frequency:
                 time = unix_time(float(index / rate))
                 captures.append(Capture(index - shift - kept.start, tuning, time, max(lost, 0)))
@@ -206,11 +205,9 @@ def _filler(rows: Store, start: int, stop: int) -> tuple[NDArray[Any], NDArray[n
     low = max(start - margin, 0)
     values = rows[(slice(low, stop + margin), *[slice(None)] * (len(rows.shape) - 1))]
     is_blank = values == np.iinfo(values.dtype).min if margin else np.isnan(values)
-    is_filler = (
-        np.asarray(is_blank.all(axis=tuple(range(1, values.ndim))))
-        if is_blank.any()
-        else np.zeros(len(values), bool)
-    )
+    is_filler = np.zeros(len(values), bool)
+    if is_blank.any():  # which is seldom, and is far quicker to ask
+        is_filler = np.asarray(is_blank.all(axis=tuple(range(1, values.ndim))))
     if margin and is_filler.any():
         lengths = np.diff(np.flatnonzero(np.diff(is_filler, prepend=~is_filler[0], append=~is_filler[-1])))
         is_filler &= np.repeat(lengths >= _SHORTEST_FILLER, lengths)

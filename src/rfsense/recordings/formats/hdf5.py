@@ -25,9 +25,8 @@ def read(source: Source, var: str | None) -> Recording:
     """Open an HDF5 file. Datasets and attributes are named by their path, such as ``run1/iq``."""
     with parsing("HDF5"):
         recording = _recording(source, var)
-        recording.store[
-            (slice(0),) * len(recording.store.shape)
-        ]  # meets the limits now, not on the first read
+        nothing = (slice(0),) * len(recording.store.shape)
+        recording.store[nothing]  # meets the limits now, and not on the first read
     return recording
 
 

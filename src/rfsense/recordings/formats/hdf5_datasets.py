@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import struct
 from collections.abc import Iterator
@@ -15,7 +16,10 @@ from rfsense.recordings.faults import parsing
 from rfsense.recordings.source import Source
 from rfsense.recordings.stores import Derived, Key, Store
 
+#: A dataset of up to this size is read at once.
 _EAGER_BYTES = 1024
+#: Unpacked chunks of up to this size are kept in memory.
+_KEPT_BYTES = 256 << 20
 _HEAP = b"GCOL\x01"
 _HEAP_ENTRY = struct.Struct("<H6xQ")
 
@@ -80,6 +84,42 @@ def dataset_store(source: Source, dataset: Any) -> Store:
         if unpacked > packed:
             limits.check_expansion(packed, unpacked)
         with parsing("HDF5"), opened(source) as file:
-            return file[reference][key[:axes]][(slice(None),) * axes + key[axes:]]
+            return file[reference][key]
 
-    return Derived(dataset.shape + dtype.shape, dtype.base, read)
+    store: Store = Derived(dataset.shape, dtype, read)
+    if dataset.compression:
+        store = _by_whole_chunks(store, dataset.chunks)
+    # The axes of an array type, such as a pair of I and Q, follow those of the dataset.
+    return Derived(
+        dataset.shape + dtype.shape,
+        dtype.base,
+        lambda key: store[key[:axes]][(slice(None),) * axes + key[axes:]],
+    )
+
+
+def _by_whole_chunks(store: Store, chunks: tuple[int, ...]) -> Store:
+    """HDF5 unpacks a whole chunk to read any part of it, so the chunks of a small read are kept for the next."""
+
+    def read(key: Key) -> Any:
+        wanted = [range(size)[part] for size, part in zip(store.shape, key, strict=True)]
+        if not all(wanted):
+            return store[key]
+        bounds = tuple(
+            (span[0] // chunk * chunk, (span[-1] // chunk + 1) * chunk)
+            for span, chunk in zip(wanted, chunks, strict=True)
+        )
+        covered = math.prod(stop - start for start, stop in bounds)
+        if not 2 * math.prod(map(len, wanted)) < covered <= _KEPT_BYTES // store.dtype.itemsize:
+            return store[key]
+        within = tuple(
+            slice(span[0] - start, span[-1] + 1 - start, span.step)
+            for span, (start, _) in zip(wanted, bounds, strict=True)
+        )
+        return _kept(store, bounds)[within].copy()
+
+    return Derived(store.shape, store.dtype, read)
+
+
+@functools.lru_cache(maxsize=2)  # I and Q may be two datasets
+def _kept(store: Store, bounds: tuple[tuple[int, int], ...]) -> Any:
+    return store[tuple(slice(*each) for each in bounds)]

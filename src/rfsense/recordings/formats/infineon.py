@@ -47,11 +47,8 @@ def described(recording: Recording, text: str) -> Recording:
         if "fmcw_single_shape" not in device:
             raise InputError("only Infineon configurations of one chirp shape (fmcw_single_shape) are read")
         chirp = device["fmcw_single_shape"]
-        receivers, samples, rate = (
-            chirp["rx_antennas"],
-            chirp["num_samples_per_chirp"],
-            chirp["sample_rate_Hz"],
-        )
+        receivers, rate = chirp["rx_antennas"], chirp["sample_rate_Hz"]
+        samples = chirp["num_samples_per_chirp"]
         transmitters = len(chirp["tx_antennas"]) if chirp.get("mimo_mode") == "tdm" else 1
         shape = (transmitters * len(receivers), chirp["num_chirps_per_frame"], samples)
         low, high = chirp["start_frequency_Hz"], chirp["end_frequency_Hz"]  # of the sampled part of the ramp

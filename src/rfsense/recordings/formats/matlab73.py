@@ -53,10 +53,8 @@ class _Walk:
             if item.attrs.get(CLASS) not in (b"char", "char"):
                 yield name, as_vector(transposed(store))
             elif item.size <= _LONGEST_TEXT:
-                yield (
-                    name,
-                    np.array(whole(store).astype("<u2").tobytes().decode("utf-16-le", errors="replace")),
-                )
+                text = whole(store).astype("<u2").tobytes().decode("utf-16-le", errors="replace")
+                yield name, np.array(text)
 
     def _field(self, item: Any, struct: str, field: str, depth: int) -> Iterator[tuple[str, Store]]:
         if _are_references(item) and CLASS not in item.attrs:

@@ -225,9 +225,8 @@ def _from_studio(document: Any) -> Configuration:
         frame["chirpStartIdx"],
         frame["chirpEndIdx"],
     )
-    profile = {each["rlProfileCfg_t"]["profileId"]: each["rlProfileCfg_t"] for each in radio["rlProfiles"]}[
-        used
-    ]
+    profiles = [entry["rlProfileCfg_t"] for entry in radio["rlProfiles"]]
+    profile = {each["profileId"]: each for each in profiles}[used]
     lanes = capture.get("rlDevLaneEnable_t", {}).get("laneEn")
     return Configuration(
         start_frequency=profile["startFreqConst_GHz"] * 1e9,

@@ -12,7 +12,7 @@ from rfsense.recordings import limits
 from rfsense.recordings.faults import parsing
 from rfsense.recordings.recording import Capture, Recording
 from rfsense.recordings.source import Source
-from rfsense.recordings.stores import Derived, Store
+from rfsense.recordings.stores import Derived, Key, Store
 from rfsense.recordings.variables import from_variables
 
 _IPIX_SAMPLES = "adc_data"
@@ -50,20 +50,17 @@ def unpacked(store: Store, attributes: Mapping[str, Any]) -> Store:
     """The values that stored numbers stand for, under ``_Unsigned``, ``scale_factor`` and ``add_offset``."""
     is_unsigned = store.dtype.kind == "i" and attributes.get("_Unsigned") in (b"true", "true")
     stored = np.dtype(store.dtype.str.replace("i", "u")) if is_unsigned else store.dtype
-    if store.dtype.kind not in "iuf" or not (
-        is_unsigned or "scale_factor" in attributes or "add_offset" in attributes
-    ):
+    is_packed = is_unsigned or "scale_factor" in attributes or "add_offset" in attributes
+    if store.dtype.kind not in "iuf" or not is_packed:
         return store
-    scale, offset = (
-        float(np.ravel(attributes.get(name, default))[0])
-        for name, default in (("scale_factor", 1), ("add_offset", 0))
-    )
+    scale = float(np.ravel(attributes.get("scale_factor", 1))[0])
+    offset = float(np.ravel(attributes.get("add_offset", 0))[0])
     dtype = np.result_type(stored, np.float32)
-    return Derived(
-        store.shape,
-        dtype,
-        lambda key: np.asarray(np.asarray(store[key]).view(stored).astype(dtype) * scale + offset),
-    )
+
+    def read(key: Key) -> NDArray[Any]:
+        return np.asarray(np.asarray(store[key]).view(stored).astype(dtype) * scale + offset)
+
+    return Derived(store.shape, dtype, read)
 
 
 def _ipix(variables: dict[str, Store], samples: Any, receiver: str) -> Recording:

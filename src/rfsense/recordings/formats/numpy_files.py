@@ -69,9 +69,8 @@ def _header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
     length = int.from_bytes(file.read(2 if version == (1, 0) else 4), "little")
     limits.check_limit("header bytes", length, limits.MAX_ARRAY_HEADER_BYTES, "save a plain array")
     file.seek(position)
-    shape, is_fortran, dtype = (
-        npy.read_array_header_1_0 if version == (1, 0) else npy.read_array_header_2_0
-    )(file)
+    read_header = npy.read_array_header_1_0 if version == (1, 0) else npy.read_array_header_2_0
+    shape, is_fortran, dtype = read_header(file)
     limits.check_dimensions(len(shape))
     if min(shape, default=0) < 0:
         raise ValueError(f"the shape is {shape}")

@@ -33,6 +33,7 @@ _UNDERSTOOD = re.compile(
     rf"{EXTENSION}|sdrangel|adsb|antenna|capture_details|signal|spatial|traceability|wifi"
     r"|ntia-(core|diagnostics|emitter|environment|location|scos|sensor|waveform)"
 )
+#: Larger data are not checked against their checksum, since opening would then read them all.
 CHECKSUM_BYTES = 64 << 20
 _DATATYPE = re.compile(r"([cr])(f16|f32|f64|[iu](?:8|16|32|64))(?:_([lb])e)?")
 
@@ -71,14 +72,12 @@ def read_pair(path: Path, raw_format: str | None = None, var: str | None = None)
     warnings: list[str] = []
     document = _document_at(meta_path, warnings)
     data_path = _dataset_path(meta_path, document["global"]) if is_meta else path
-    data = file_source(data_path, warnings)
-    recording = from_document(document, Extents(data, [(0, data.size)]), raw_format, var)
+    recording = from_document(document, Extents.of(file_source(data_path, warnings)), raw_format, var)
     return replace(recording, paths=(meta_path, data_path), warnings=warnings + recording.warnings)
 
 
 def _document_at(path: Path, warnings: list[str]) -> dict[str, Any]:
-    source = file_source(path, warnings)
-    return parse_document(Extents(source, [(0, source.size)]))
+    return parse_document(Extents.of(file_source(path, warnings)))
 
 
 def parse_json(text: Extents) -> Any:
@@ -153,12 +152,12 @@ def from_document(
 def _check_extensions(declared: Any, is_iq: bool) -> None:
     """NTIA's `algorithm` describes the filters of I/Q samples, but its real data are spectra and the like."""
     for extension in declared if isinstance(declared, list) else ():
-        is_required = isinstance(extension, dict) and extension.get("optional") is False
-        if is_required and extension.get("name") == "ntia-algorithm" and is_iq:
+        if not isinstance(extension, dict) or extension.get("optional") is not False:
             continue
-        if is_required and not _UNDERSTOOD.fullmatch(str(extension.get("name"))):
+        name = extension.get("name")
+        if not (_UNDERSTOOD.fullmatch(str(name)) or (name == "ntia-algorithm" and is_iq)):
             raise InputError(
-                f"it requires the SigMF extension {extension.get('name')!r:.40}, which rfsense does not know and "
+                f"it requires the SigMF extension {name!r:.40}, which rfsense does not know and "
                 "which may change what the samples mean; if they are plain samples, give their `format`, "
                 "which is the value of core:datatype"
             )
@@ -181,7 +180,9 @@ def first_annotated_index(document: dict[str, Any]) -> int:
     offset = stream_offset(document)
     starts = (annotation.get("core:sample_start") for annotation in document["annotations"])
     heeded = {start >= offset for start in starts if isinstance(start, int | float)} if offset else set()
-    return offset * heeded.pop() if len(heeded) == 1 else first_index(document)
+    if len(heeded) != 1:
+        return first_index(document)
+    return offset if heeded.pop() else 0
 
 
 def parse_datatype(datatype: Any) -> tuple[np.dtype[Any], bool]:
@@ -197,7 +198,7 @@ def parse_datatype(datatype: Any) -> tuple[np.dtype[Any], bool]:
 
 def datatype_of(dtype: np.dtype[Any], is_iq: bool) -> str:
     """SigMF's name for stored numbers of type ``dtype``."""
-    order = "" if dtype.itemsize == 1 else "_be" if dtype.str[0] == ">" else "_le"
+    order = {"<": "_le", ">": "_be", "|": ""}[dtype.str[0]]
     return f"{'c' if is_iq else 'r'}{dtype.kind}{8 * dtype.itemsize}{order}"
 
 
@@ -246,24 +247,28 @@ def _extents(document: dict[str, Any], starts: list[int], data: Extents, frame_b
 def _captures(
     entries: Iterable[dict[str, Any]], starts: list[int], warnings: list[str]
 ) -> tuple[Capture, ...]:
-    captures, behind = {0: Capture(0)}, None
+    """A capture's `skipped` is its place in the stream less its place in the file. It grows by what was lost."""
+    captures, skipped = {0: Capture(0)}, None
     for entry, start in zip(entries, starts, strict=True):
-        time = None
-        if stamp := entry.get("core:datetime"):
-            try:
-                time = datetime.fromisoformat(stamp)
-                time = time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
-            except (TypeError, ValueError, OverflowError):
-                time = None
-                warnings.append(f"core:datetime {stamp!r:.40} is not an ISO 8601 time and was ignored")
-        lost = 0
+        time, lost = _start_time(entry, warnings), 0
         if entry.get("core:global_index") is not None:
-            earlier, behind = behind, _count(entry, "core:global_index", 0) - start
-            lost = max(behind - earlier, 0) if earlier is not None else 0
-        elif behind is None:
-            behind = _count(entry, "core:sample_start", start) - start
+            earlier, skipped = skipped, _count(entry, "core:global_index", 0) - start
+            lost = max(skipped - earlier, 0) if earlier is not None else 0
+        elif skipped is None:
+            skipped = _count(entry, "core:sample_start", start) - start
         captures[start] = Capture(start, _number(entry, "core:frequency"), time, lost)
     return tuple(captures.values())
+
+
+def _start_time(entry: dict[str, Any], warnings: list[str]) -> datetime | None:
+    if not (stamp := entry.get("core:datetime")):
+        return None
+    try:
+        time = datetime.fromisoformat(stamp)
+        return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
+    except (TypeError, ValueError, OverflowError):
+        warnings.append(f"core:datetime {stamp!r:.40} is not an ISO 8601 time and was ignored")
+        return None
 
 
 def _check_against_data(recording: Recording, document: dict[str, Any], dataset: Extents) -> None:

@@ -60,17 +60,16 @@ def new_document(
 
 def _field_name(name: str) -> str:
     """SigMF's names are ASCII identifiers in a namespace, and no keyword of Python or C++."""
-    namespace, _, field = (
-        name.partition(":") if re.match(r"[A-Za-z][\w-]*:\S", name, re.ASCII) else (EXTENSION, "", name)
-    )
-    field = (
-        re.sub(r"\W+", "_", field, flags=re.ASCII).strip("_")
-        if not (field.isascii() and field.isidentifier())
-        else field
-    )
+    namespace, field = EXTENSION, name
+    if re.match(r"[A-Za-z][\w-]*:\S", name, re.ASCII):
+        namespace, field = name.split(":", 1)
+    if not (field.isascii() and field.isidentifier()):
+        field = re.sub(r"\W+", "_", field, flags=re.ASCII).strip("_")
     if not field.isidentifier():
         field = f"_{field}"
-    return f"{namespace}:{field}{'_' * (keyword.iskeyword(field) or field in _CPP_KEYWORDS.split())}"
+    if keyword.iskeyword(field) or field in _CPP_KEYWORDS.split():
+        field += "_"
+    return f"{namespace}:{field}"
 
 
 def add_own_field(settings: dict[str, Any], key: str, value: Any) -> None:

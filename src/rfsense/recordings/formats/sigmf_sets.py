@@ -30,8 +30,7 @@ PathT = TypeVar("PathT", bound=PurePath)
 
 def read_collection(path: Path, var: str | None) -> Recording:
     """Open the recordings that a collection names, as channels. ``var`` picks one of them."""
-    source = file_source(path, [])
-    metas = _streams(path, Extents(source, [(0, source.size)]))
+    metas = _streams(path, Extents.of(file_source(path, [])))
     if missing := [meta for meta in metas.values() if not meta.is_file()]:
         raise InputError(f"the collection's {missing[0].name} is missing; put it beside the collection")
     readers = {name: functools.partial(read_pair, meta) for name, meta in metas.items()}
@@ -41,12 +40,8 @@ def read_collection(path: Path, var: str | None) -> Recording:
 
 def files_of_collection(path: Path) -> list[Path]:
     """The files of the recordings that a collection names."""
-    source = file_source(path, [])
-    return [
-        file
-        for meta in _streams(path, Extents(source, [(0, source.size)])).values()
-        for file in files_of(meta)
-    ]
+    metas = _streams(path, Extents.of(file_source(path, [])))
+    return [file for meta in metas.values() for file in files_of(meta)]
 
 
 def _streams(path: PathT, text: Extents) -> dict[str, PathT]:

@@ -10,7 +10,7 @@ from __future__ import annotations
 import itertools
 import re
 from collections import Counter, deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
@@ -25,12 +25,18 @@ from rfsense.recordings.recording import Capture, Recording
 from rfsense.recordings.source import CHUNK_BYTES, Source
 from rfsense.recordings.stores import Derived, Key, Store
 
-FORMATS = ("rtl_power", "hackrf_sweep")
+FORMATS = RTL_POWER, HACKRF_SWEEP = "rtl_power", "hackrf_sweep"
 MOST_BINS = 1 << 22
 _ROW = re.compile(
     rb"^(?:\xef\xbb\xbf)?(\d{4}-\d\d-\d\d), *(\d\d?:\d\d:\d\d(?:\.\d+)?),( *[\d.e+]+, *[\d.e+]+, *[\d.e+]+), *\d+,(.*)",
     re.M,
 )
+#: The band of every row of `hackrf_sweep`.
+_HACKRF_HOP_HZ = 5e6
+#: A level past this stands for an infinite one.
+_MOST_DB = 300
+#: So many sweeps in a row that lack the same hops are a new plan.
+_CHANGED_SWEEPS = 3
 _NUMBER = re.compile(rb" *-?\d+(\.\d*)? *")
 
 
@@ -82,6 +88,8 @@ class Sweep(NamedTuple):
 class SweepLog(Recording):
     """Levels in decibels, of shape ``(sweeps, bins)``. Its centre frequency is the middle of the swept range.
 
+    A level that the log lacks is NaN.
+
     `sweeps` reads them one by one; from a pipe it does so once, and the shape has no sweeps.
     """
 
@@ -101,13 +109,15 @@ class SweepLog(Recording):
 def format_of(head: bytes) -> str | None:
     """Which tool's log starts with `head`, perhaps under a line of headings; None if it is no such log."""
     row = _ROW.search(b"\n".join(head.split(b"\n")[:2]))
+    if row is None:
+        return None
     try:
-        low, high, step = map(float, row[3].split(b",")) if row else (0, 0, 0)
+        low, high, step = map(float, row[3].split(b","))
     except ValueError:
         return None
-    if not (row and low >= 0 and 0 < step <= 1.01 * (high - low)):
+    if not (low >= 0 and 0 < step <= 1.01 * (high - low)):
         return None
-    return FORMATS[b"." in row[2] or high - low == 5e6]
+    return HACKRF_SWEEP if b"." in row[2] or high - low == _HACKRF_HOP_HZ else RTL_POWER
 
 
 def read(source: Source, var: str | None) -> SweepLog:
@@ -123,9 +133,8 @@ def read(source: Source, var: str | None) -> SweepLog:
     def levels(key: Key) -> Array:
         limits.check_loadable(source.size)
         whole = np.full(shape, np.nan, np.float32)
-        for row, sweep in zip(
-            whole, (s for s in sweeps() if s.plan.places == first.plan.places), strict=False
-        ):
+        alike = (sweep for sweep in sweeps() if sweep.plan.places == first.plan.places)
+        for row, sweep in zip(whole, alike, strict=False):
             row[:] = sweep.levels
         return whole[key]
 
@@ -162,18 +171,20 @@ def _log(
     low, high = first.plan.bands[0][0], first.plan.bands[-1][1]
     about = {"low_hz": low, "high_hz": high, "step_hz": first.plan.step, "hops": len(first.plan.places)}
     return SweepLog(
-        format=format_of(head) or FORMATS[0],
+        format=format_of(head) or RTL_POWER,
         captures=(Capture(0, first.plan.middle, first.time),),
         metadata=about,
         warnings=warnings,
         store=store,
+        keeps_nan=True,
         sweeps=sweeps,
         plan=first.plan,
     )
 
 
 def _note(warnings: list[str], text: str) -> None:
-    warnings += [text] * (text not in warnings)
+    if text not in warnings:
+        warnings.append(text)
 
 
 def _whole_lines(chunks: Iterable[bytes]) -> Iterator[bytes]:
@@ -196,32 +207,43 @@ def _rows(chunks: Iterable[bytes], warnings: list[str]) -> Iterator[_Row]:
 def _sweeps(rows: Iterator[_Row], warnings: list[str]) -> Iterator[Sweep]:
     """Rows gathered into sweeps. A new hop, or some that stay away, begin a new plan, as when logs are joined."""
     waiting: list[_Row] = []
-    while True:
-        ahead, seen = waiting, Counter(row.hop for row in waiting)
-        for row in rows:  # two rounds, since the first may lack a row
-            ahead.append(row)
-            seen[row.hop] += 1
-            if seen[row.hop] > 2:
-                break
-        if not ahead:
-            return
-        plan, waiting, taken = _plan(ahead), [], dict[bytes, _Row]()
-        lowest, partial = next(iter(plan.places)), deque[set[bytes]](maxlen=3)
-        for row in itertools.chain(unread := iter(ahead), rows):
-            if taken and (row.hop in taken or row.hop == lowest or row.hop not in plan.places):
-                partial.append(set(taken))
-                yield from _sweep(taken, plan, warnings)
-            if (
-                row.hop not in plan.places
-                or partial.count(partial[0] if partial else set()) == partial.maxlen
-            ):
-                waiting = [row, *unread]
-                break
-            taken[row.hop] = row
-            if len(taken) == len(plan.places):
-                partial.clear()
-                yield from _sweep(taken, plan, warnings)
-        yield from _sweep(taken, plan, warnings)
+    while ahead := _two_rounds(waiting, rows):
+        unread = iter(ahead)
+        misfit = yield from _sweeps_of_plan(_plan(ahead), itertools.chain(unread, rows), warnings)
+        waiting = [] if misfit is None else [misfit, *unread]
+
+
+def _two_rounds(waiting: list[_Row], rows: Iterator[_Row]) -> list[_Row]:
+    """`waiting` and more rows, until a hop comes a third time. One round is not enough, since it may lack a row."""
+    ahead, seen = list(waiting), Counter(row.hop for row in waiting)
+    for row in rows:
+        ahead.append(row)
+        seen[row.hop] += 1
+        if seen[row.hop] > 2:
+            break
+    return ahead
+
+
+def _sweeps_of_plan(
+    plan: Plan, rows: Iterator[_Row], warnings: list[str]
+) -> Generator[Sweep, None, _Row | None]:
+    """Yield sweeps for as long as the rows follow `plan`, and return the first row that does not."""
+    lowest = next(iter(plan.places))
+    taken: dict[bytes, _Row] = {}
+    incomplete = deque[set[bytes]](maxlen=_CHANGED_SWEEPS)
+    for row in rows:
+        is_planned = row.hop in plan.places
+        if taken and (row.hop in taken or row.hop == lowest or not is_planned):
+            incomplete.append(set(taken))
+            yield from _sweep(taken, plan, warnings)
+        if not is_planned or (incomplete and incomplete.count(incomplete[0]) == _CHANGED_SWEEPS):
+            return row
+        taken[row.hop] = row
+        if len(taken) == len(plan.places):
+            incomplete.clear()
+            yield from _sweep(taken, plan, warnings)
+    yield from _sweep(taken, plan, warnings)
+    return None
 
 
 def _plan(rows: list[_Row]) -> Plan:
@@ -240,9 +262,8 @@ def _plan(rows: list[_Row]) -> Plan:
             raise InputError(f"a row has no band or no step ({hop.decode().strip()}); delete that row")
         is_repeated = count > round((high - low) / step)
         bins = count - is_repeated
-        own = (low + high) / 2 + step * (
-            np.arange(bins) - (bins / 2 if is_repeated and bins > 1 else (bins - 1) / 2)
-        )
+        middle_bin = bins / 2 if is_repeated and bins > 1 else (bins - 1) / 2
+        own = (low + high) / 2 + step * (np.arange(bins) - middle_bin)
         first = int(own.searchsorted(last + step / 2))  # cropped hops overlap a little
         centres.append(own[first:])
         places[hop] = count, slice(first, bins), slice(hops[-1], hops[-1] + bins - first)
@@ -263,15 +284,20 @@ def _sweep(taken: dict[bytes, _Row], plan: Plan, warnings: list[str]) -> Iterato
     except ValueError:
         _note(warnings, "some sweeps have no possible time, and were left out")
         return
-    levels = np.full(len(plan.centres), np.nan, np.float32)
+    yield Sweep(time, _levels(rows, plan, warnings), plan, rows[-1].is_latest)
+
+
+def _levels(rows: list[_Row], plan: Plan, warnings: list[str]) -> Array:
+    cells = [b"nan"] * len(plan.centres)
     for row in rows:
         count, own, place = plan.places[row.hop]
-        if len(values := row.values.rstrip(b", \r").split(b",")) != count:
+        values = row.values.rstrip(b", \r").split(b",")
+        if len(values) == count:
+            cells[place] = values[own]
+        else:
             _note(warnings, "some rows are cut short, and were left out")
-            continue
-        try:
-            levels[place] = list(map(float, values[own]))
-        except ValueError:  # such as the -1.#J that Windows prints for minus infinity
-            levels[place] = [float(value) if _NUMBER.fullmatch(value) else np.nan for value in values[own]]
-    levels[~(np.abs(levels) < 300)] = np.nan
-    yield Sweep(time, levels, plan, rows[-1].is_latest)
+    try:
+        levels = np.fromiter(map(float, cells), float, len(cells))
+    except ValueError:  # such as the -1.#J that Windows prints for minus infinity
+        levels = np.array([float(cell) if _NUMBER.fullmatch(cell) else np.nan for cell in cells])
+    return np.where(np.abs(levels) < _MOST_DB, levels, np.nan).astype(np.float32)

@@ -15,7 +15,8 @@ from rfsense.recordings import limits
 from rfsense.recordings.formats.table_index import Clock, find_clock, index_columns, words
 from rfsense.recordings.names import iq_pairs
 
-_ASIDE = re.compile(
+#: Measurements that loggers write beside the samples.
+_AUXILIARY = re.compile(
     r"(?<![a-z])(temp|temperature|count|counter|cnt|seq|sequence|tick|ticks|time|timestamp|epoch|millis|micros"
     r"|humidity|battery|label)(?![a-z])"
 )
@@ -32,7 +33,10 @@ _BIN = re.compile(
     r"(range|distance|bin|cell|gate|tap|point|subcarrier|col|column)( (bin|index|idx|no|id|m|cm|mm))*"
 )
 _METRES = {"m": 1.0, "cm": 0.01, "mm": 0.001}
+#: So many names that differ only in a number are a family, such as the bins of a frame.
 _FEWEST_IN_FAMILY = 4
+#: Among no more columns than this, a single pair such as I and Q is the samples.
+_FEW_COLUMNS = 8
 
 
 @dataclass(frozen=True)
@@ -90,19 +94,20 @@ def find_columns(values: NDArray[Any], names: list[str] | None, var: str | None)
     left_out = [
         names[column] for column in others if column not in kept and (not clock or column != clock.column)
     ]
-    if values.dtype.kind != "c":
-        position = {names[column]: column for column in kept}
-        for pairs, is_polar in ((iq_pairs(position), False), (_polar_pairs(list(position)), True)):
-            # They must be all of the columns, or the only such pair of a few.
-            if pairs and (2 * len(pairs) == len(kept) or (len(pairs) == 1 and len(kept) <= 8)):
-                joined = np.array([[position[name] for name in pair] for pair in pairs])
-                polar = _polar_units(*pairs[0], values[:, joined]) if is_polar else None
-                return Columns(joined, clock, polar, left_out)
-        if len(kept) == 2 and (phases := [name for name in position if _PHASE.search(words(name))]):
-            raise InputError(
-                f"{phases[0]} is an angle, so the two columns are not I and Q; name the other one magnitude, "
-                "or choose one with `var`"
-            )
+    if values.dtype.kind == "c":
+        return Columns(np.array(kept), clock, None, left_out)
+    position = {names[column]: column for column in kept}
+    for pairs, is_polar in ((iq_pairs(position), False), (_polar_pairs(list(position)), True)):
+        are_all_paired = 2 * len(pairs) == len(kept)
+        if pairs and (are_all_paired or (len(pairs) == 1 and len(kept) <= _FEW_COLUMNS)):
+            joined = np.array([[position[name] for name in pair] for pair in pairs])
+            polar = _polar_units(*pairs[0], values[:, joined]) if is_polar else None
+            return Columns(joined, clock, polar, left_out)
+    if len(kept) == 2 and (phases := [name for name in position if _PHASE.search(words(name))]):
+        raise InputError(
+            f"{phases[0]} is an angle, so the two columns are not I and Q; name the other one magnitude, "
+            "or choose one with `var`"
+        )
     return Columns(np.array(kept), clock, None, left_out)
 
 
@@ -152,7 +157,7 @@ def _counts_bins(values: NDArray[Any]) -> bool:
 
 
 def _measured(columns: list[int], names: list[str]) -> list[int]:
-    """The columns of samples: those of numbered families, such as bin0, bin1, …; or else all but known asides."""
+    """The columns of samples: those of numbered families, such as bin0, bin1, …; or else all but auxiliary ones."""
     families = {column: re.sub(r"[-+]?\d+([.,]\d+)?", "#", names[column]) for column in columns}
     sizes = Counter(families.values())
     members = [
@@ -161,7 +166,7 @@ def _measured(columns: list[int], names: list[str]) -> list[int]:
         if "#" in families[column] and sizes[families[column]] >= _FEWEST_IN_FAMILY
     ]
     candidates = members if 2 * len(members) > len(columns) else columns
-    return [column for column in candidates if not _ASIDE.search(words(names[column]))] or candidates
+    return [column for column in candidates if not _AUXILIARY.search(words(names[column]))] or candidates
 
 
 def _polar_pairs(names: list[str]) -> list[tuple[str, str]]:

@@ -33,9 +33,10 @@ _SECONDS = {
 }
 #: Seconds since 1970, from 2001 to 2065.
 _EPOCH_S = 1e9, 3e9
+#: No more first columns than this are taken for indices, and no more names are searched for a time.
 _MOST_LEADING, _MOST_NAMES = 3, 1 << 14
-_FEW_VALUES = 8
-_MANY_VALUES = 100
+#: Fewer values than the first are an index only if they count. From the second on, rising at every step is enough.
+_FEW_VALUES, _MANY_VALUES = 8, 100
 
 
 @dataclass(frozen=True)
@@ -126,7 +127,8 @@ def _wrap(series: NDArray[Any]) -> int | None:
     if np.mean(steps == 1) < 0.6 or not (steps < 0).any() or series.min() < 0 or (series % 1).any():
         return None
     top = int(series.max()) + 1
-    return 1 << (top - 1).bit_length() if top > 0.95 * (1 << (top - 1).bit_length()) else top
+    power_of_two = 1 << (top - 1).bit_length()
+    return power_of_two if top > 0.95 * power_of_two else top
 
 
 def never_falls(series: NDArray[Any]) -> bool:

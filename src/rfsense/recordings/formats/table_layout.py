@@ -16,8 +16,8 @@ from rfsense.recordings.formats.table_cells import decimal_mark, either_number, 
 from rfsense.recordings.formats.table_index import rises_steadily
 
 HEAD_LINES = 200
-_PROBE_LINES = 7
-_PROBE_CHARACTERS = 300
+#: The delimiter is judged by the first characters of so many lines, from the later half of the head.
+_PROBE_LINES, _PROBE_CHARACTERS = 7, 300
 _COMMENT_MARKS = ("#", "%", "//")
 _SPREADSHEET_ERROR = re.compile(r"#(N/?[ADV]\b|\w[\w/]*[!?]|#+[,;\t])")
 _HALVED_NUMBERS = re.compile(r"(?:-?(?:0|[1-9]\d*+),\d++(?:,|$)){2,}+")

@@ -32,7 +32,11 @@ _CHUNK_NAME = re.compile(rb"[A-Za-z_][A-Za-z0-9_ ]{3}")
 _USUAL_CHUNKS = re.compile(rb"fmt |data|LIST|JUNK|junk|auxi|kiwi|fact|bext|cue |id3 |ID3 |PEAK|iXML")
 _PADDING_BYTES = 4096
 _TRAILER = re.compile(rb"TAG|ID3|\x00{1,%d}\Z" % _PADDING_BYTES)
+#: Chunks that follow the samples are looked for in so many last bytes, and no chunk of settings is longer.
 _TAIL_BYTES = 64 << 10
+#: A KiwiSDR writes any number of data chunks. Smaller ones than this count towards the limit on chunks.
+_LEAST_DATA_BYTES = 256
+#: Two times that differ by more than this are in different zones.
 _LEAST_ZONE_OFFSET = timedelta(minutes=29)
 _TYPES = {
     (_PCM, 1): "u1",
@@ -65,7 +69,8 @@ class _Chunks:
                 self.data.append((position, size))
             elif name in (b"fmt ", b"ds64", b"auxi", b"kiwi") and name not in self.bodies:
                 self.bodies[name] = self._read(position, min(size, _TAIL_BYTES))
-            others += not (name == b"kiwi" or (name == b"data" and size >= 256))
+            is_samples = name == b"kiwi" or (name == b"data" and size >= _LEAST_DATA_BYTES)
+            others += not is_samples
             limits.check_limit("chunks", others, limits.MAX_CHUNKS, "save the recording again")
             position = self._after(position, size)
 
@@ -185,9 +190,8 @@ def _capture(auxi: bytes, rate: int, named: NameHints) -> Capture:
     if text.startswith((b"<", b"\xff\xfe")) or b"RadioCenterFreq" in text:
         tuning = re.search(rb'\bRadioCenterFreq="(\d{1,12}(\.\d+)?)"', text)
         seconds = re.search(rb'\bUTCSeconds="([1-9]\d{0,9})"', text)
-        return Capture(
-            0, float(tuning[1]) or None if tuning else None, unix_time(int(seconds[1])) if seconds else None
-        )
+        hertz = float(tuning[1]) if tuning else 0.0
+        return Capture(0, hertz or None, unix_time(int(seconds[1])) if seconds else None)
     if len(auxi) < 36:
         return Capture(0)
     (tuning_field,) = struct.unpack_from("<I", auxi, 32)

@@ -55,13 +55,12 @@ def read(source: Source, var: str | None) -> Recording:
     recording = Recording(
         format=FORMAT, store=frames["values"], metadata={"frame_number": frames["counter"].astype(float)}
     )
-    recording.warnings += [cut_frame_warning(spare, record.itemsize)] * bool(spare)
+    if spare:
+        recording.warnings.append(cut_frame_warning(spare, record.itemsize))
     is_baseband = "bin_length" in (record.names or ())
     if is_baseband or _is_two_halves(frames["values"][:64]):
         first, second = np.split(frames["values"], 2, axis=1)
-        is_polar = (
-            is_baseband and (first >= 0).all() and np.abs(second).max() > 3 and (np.abs(second) < 3.15).all()
-        )
+        is_polar = is_baseband and _is_polar(first, second)
         recording.store = first * np.exp(1j * second) if is_polar else first + 1j * second
     if is_baseband:
         start, length = float(frames["start"][0]), float(frames["bin_length"][0])
@@ -71,6 +70,11 @@ def read(source: Source, var: str | None) -> Recording:
         }
         recording.captures = (Capture(0, float(frames["carrier"][0])),)
     return recording
+
+
+def _is_polar(first: NDArray[np.float32], second: NDArray[np.float32]) -> bool:
+    """Whether the halves are amplitudes, which are never negative, and phases, which reach π and no further."""
+    return bool((first >= 0).all() and 3 < np.abs(second).max() < 3.15)
 
 
 def _is_two_halves(values: NDArray[np.float32]) -> bool:

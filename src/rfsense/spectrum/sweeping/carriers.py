@@ -8,7 +8,7 @@ from scipy import ndimage
 from rfsense.core.types import Array
 from rfsense.core.units import to_db
 from rfsense.recordings.formats.sweep_logs import Plan
-from rfsense.spectrum.sweeping.noise import quantile, shape_of_differences, spread_db
+from rfsense.spectrum.sweeping.gamma import quantile, shape_of_differences, spread_db
 
 #: A receiver's ripple reaches this far over its smooth floor, and its broad humps this far.
 _RIPPLE_DB, _HUMP_DB = 1.0, 3.0
@@ -18,9 +18,12 @@ _FILLING_DB = 6.0
 _WIDEST_HZ = 50e6
 #: Neighbours are told apart by a valley this deep.
 _VALLEY_DB = 6.0
-_NARROWEST_WINDOW, _SMOOTH_DB = 12, 0.3
-#: So many hops show which shape is the passband.
-_LEAST_HOPS = 3
+#: The floor is followed no more closely than over this many bins.
+_NARROWEST_WINDOW = 12
+#: The spectrum is smoothed until it scatters by this much. More would only close the gaps between bands.
+_SMOOTH_DB = 0.3
+#: So many hops show which shape is the passband, and so many show it bin by bin.
+_LEAST_HOPS, _MANY_HOPS = 3, 16
 
 
 def find_carriers(
@@ -43,39 +46,53 @@ def find_carriers(
     ripple = _ripple(spectrum, plan.hops)
     spectrum -= ripple
     shape = min(shape, shape_of_differences(spectrum[2:] - spectrum[:-2], 2))
-    # More smoothing than this would only close the gaps between bands.
-    needed = int(3 * (spread_db(shape) / _SMOOTH_DB) ** 2)
+    needed = int(3 * (spread_db(shape) / _SMOOTH_DB) ** 2)  # a median of n bins averages about n / 3
     floor, is_taken, found = spectrum.copy(), np.zeros(len(level), bool), []
-    window = max(min(len(level) // 2, int(_WIDEST_HZ / plan.step)), _NARROWEST_WINDOW)
-    windows = [window >> 2 * n for n in range(12) if window >> 2 * n > 2 * _NARROWEST_WINDOW]
-    # First come the bands that fill most of the range, and so lie under every window.
-    windows = [4 * window, *windows, _NARROWEST_WINDOW]
+    widest_bins = _WIDEST_HZ / plan.step
+    windows = _windows(max(min(len(level) // 2, int(widest_bins)), _NARROWEST_WINDOW))
+    pfa = max(bin_pfa / 2 / len(windows), 1e-15)
     for window in windows:
-        span, is_first = max(window // 8 | 1, 3), window == windows[0]
-        if is_first:
-            under = _lowest(
-                ndimage.median_filter(spectrum, min(needed, span) | 1), int(2 * _WIDEST_HZ / plan.step)
-            )
+        span, is_filling = max(window // 8 | 1, 3), window == windows[0]
+        if is_filling:
+            under = _lowest(ndimage.median_filter(spectrum, min(needed, span) | 1), int(2 * widest_bins))
         else:
-            opened = ndimage.grey_opening(ndimage.median_filter(spectrum, span, mode="reflect"), window)
-            under = opened + max(float(np.median(spectrum - opened)), 0) * (spread_db(shape) > _RIPPLE_DB)
+            under = _opened(spectrum, span, window, shape)
         floor[~is_taken] = under[~is_taken]
         for smoothing in sorted({1, min(window // 16, needed) | 1}, reverse=True):
             smooth = ndimage.median_filter(spectrum, smoothing, mode="reflect")
-            own = shape * max(smoothing / 3, 1)
-            margin = _RIPPLE_DB + float(to_db(quantile(own, 1 - max(bin_pfa / 2 / len(windows), 1e-15))))
+            smooth_shape = shape * max(smoothing / 3, 1)
+            margin = _RIPPLE_DB + float(to_db(quantile(smooth_shape, 1 - pfa)))
             margin += 3 * spread_db(shape * max(span / 3, 1))  # the opening follows the lowest noise
-            margin = max(margin, _FILLING_DB * is_first)
+            if is_filling:
+                margin = max(margin, _FILLING_DB)
+            above = smooth - under
             # A band reaches as far as it is half as high as it must be somewhere.
-            for first, stop in _runs((smooth - under > margin / 2) & ~is_taken):
-                heights = (smooth - under)[first:stop]
-                is_band = not is_first or (
-                    np.median(heights) > margin and window / 32 < stop - first < _WIDEST_HZ / plan.step
-                )
-                if is_band and heights.max() > margin and _is_sharp(smooth, first, stop, heights, plan.hops):
+            for first, stop in _runs((above > margin / 2) & ~is_taken):
+                heights = above[first:stop]
+                if is_filling and not (
+                    np.median(heights) > margin and window / 32 < len(heights) < widest_bins
+                ):
+                    continue
+                if heights.max() > margin and _is_sharp(smooth, first, stop, heights, plan.hops):
                     is_taken[first:stop] = True
-                    found += _split(heights, first, _VALLEY_DB + 5 * spread_db(own))
+                    found += _split(heights, first, _VALLEY_DB + 5 * spread_db(smooth_shape))
     return sorted(found), 10 ** ((floor + ripple) / 10)
+
+
+def _windows(widest: int) -> list[int]:
+    """Each a quarter of the one before. The first is for bands that fill most of the range, and so lie under all."""
+    windows = [4 * widest]
+    while windows[-1] // 4 > 2 * _NARROWEST_WINDOW:
+        windows.append(windows[-1] // 4)
+    return [*windows, _NARROWEST_WINDOW]
+
+
+def _opened(spectrum: Array, span: int, window: int, shape: float) -> Array:
+    """The spectrum without what is narrower than `window`. In a noisy one that lies too low, and is raised."""
+    opened = ndimage.grey_opening(ndimage.median_filter(spectrum, span, mode="reflect"), window)
+    if spread_db(shape) > _RIPPLE_DB:
+        opened += max(float(np.median(spectrum - opened)), 0)
+    return np.asarray(opened)
 
 
 def _lowest(spectrum: Array, window: int) -> Array:
@@ -89,10 +106,9 @@ def _lowest(spectrum: Array, window: int) -> Array:
 
 
 def _runs(holds: Array) -> list[list[int]]:
-    runs: list[list[int]] = (
-        np.flatnonzero(np.diff(holds, prepend=False, append=False)).reshape(-1, 2).tolist()
-    )
-    return runs
+    """The first and the stop index of each run in which `holds` is true."""
+    edges = np.flatnonzero(np.diff(holds, prepend=False, append=False))
+    return list(edges.reshape(-1, 2).tolist())
 
 
 def _ripple(spectrum: Array, hops: Array) -> Array:
@@ -102,13 +118,10 @@ def _ripple(spectrum: Array, hops: Array) -> Array:
     bins = hops[:-1][sizes == size, None] + np.arange(size)
     if len(bins) >= _LEAST_HOPS:
         shapes = spectrum[bins] - np.median(spectrum[bins], axis=1, keepdims=True)
-        # With few hops, the median of each place is as noisy as a bin, or may be a signal's.
         shared = np.median(shapes, axis=0)
-        ripple[bins] = (
-            shared
-            if len(bins) >= 16
-            else ndimage.median_filter(shared, size // 8 | 1, mode="nearest").clip(max=0)
-        )
+        if len(bins) < _MANY_HOPS:  # the median of each place is as noisy as a bin, or may be a signal's
+            shared = ndimage.median_filter(shared, size // 8 | 1, mode="nearest").clip(max=0)
+        ripple[bins] = shared
     return ripple
 
 
@@ -117,11 +130,12 @@ def _is_sharp(smooth: Array, first: int, stop: int, heights: Array, hops: Array)
     if stop - first <= _NARROWEST_WINDOW // 2:
         return True
     hop = int(hops.searchsorted(first, "right"))
-    is_passband = (
-        first > hops[hop - 1] and stop < hops[hop] and stop - first > 0.6 * (hops[hop] - hops[hop - 1])
-    )
+    low, high = hops[hop - 1 : hop + 1]
+    least_db = _HUMP_DB
+    if low < first and stop < high and stop - first > 0.6 * (high - low):  # it may be the hop's passband
+        least_db *= 6 if len(hops) <= _LEAST_HOPS else 2
     height, reach = float(heights.max()), max((stop - first) // 8, 3)
-    if height < _HUMP_DB or (is_passband and height < (6 if len(hops) <= _LEAST_HOPS else 2) * _HUMP_DB):
+    if height < least_db:
         return False
     sides = (
         (smooth[first : first + reach], smooth[max(first - reach, 0) : first]),

@@ -2,8 +2,6 @@
 
 import math
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from datetime import datetime, timedelta
 from itertools import groupby, pairwise
 
 import numpy as np
@@ -17,53 +15,22 @@ from rfsense.spectrum.scanning.selection import Request
 from rfsense.spectrum.scanning.steps import Step, Stretch
 from rfsense.spectrum.scanning.windows import TEST_SAMPLES
 from rfsense.spectrum.sweeping.carriers import find_carriers
-from rfsense.spectrum.sweeping.noise import BOXES, LEAST_SWEEPS, SweepNoise
+from rfsense.spectrum.sweeping.noise import LEAST_SWEEPS, SweepNoise
 from rfsense.spectrum.sweeping.search import find_boxes
+from rfsense.spectrum.sweeping.thresholds import BOXES
 from rfsense.spectrum.sweeping.timing import Timing
+from rfsense.spectrum.sweeping.tracks import Sweeps, Track, joined, new_tracks
 from rfsense.spectrum.sweeping.waterfall import Waterfall
 
+#: A block has this many cells, which bounds the memory, but no more than this many sweeps.
 _BLOCK_CELLS, _MOST_SWEEPS = 1 << 22, 1024
 #: A pipe's first block, from which the noise is first learnt.
 _FIRST_SWEEPS = 8
 _TOO_FEW = f"with under {LEAST_SWEEPS} sweeps of a range, whatever is on in it is listed as a carrier"
-#: A carrier's sidebands reach no further than a band of so many bins would.
-_WIDEST_SKIRT = 32
+#: A rise of the whole range by more than this is listed, up to so many times.
 _GAIN_STEP_DB, _MOST_GAIN_STEPS = 2.0, 100_000
-
-
-@dataclass(eq=False)
-class _Track:
-    """A transmission or a carrier so far. `excess` and `noise` are powers in each bin, summed over `sweeps`."""
-
-    start_s: float
-    end_s: float
-    time: datetime
-    sweeps: int
-    first: int
-    excess: Array
-    noise: float
-    is_carrier: bool
-
-    @property
-    def stop(self) -> int:
-        return self.first + len(self.excess)
-
-    def is_continued_by(self, other: "_Track") -> bool:
-        """Whether two bands share half of the narrower, and neither is far wider."""
-        narrow, wide = sorted([len(self.excess), len(other.excess)])
-        return (
-            2 * (min(self.stop, other.stop) - max(self.first, other.first)) >= narrow
-            and wide <= 4 * narrow + 4
-        )
-
-    def absorb(self, other: "_Track") -> None:
-        first = min(self.first, other.first)
-        excess = np.zeros(max(self.stop, other.stop) - first)
-        for part in (self, other):
-            excess[part.first - first : part.stop - first] += part.excess
-        self.first, self.excess, self.end_s = first, excess, other.end_s
-        self.sweeps, self.noise = self.sweeps + other.sweeps, self.noise + other.noise
-        self.is_carrier &= other.is_carrier
+#: A band's edges lie where these shares of its power are below them.
+_EDGE_SHARES = np.array([0.05, 0.95])
 
 
 class SweepRun:
@@ -84,11 +51,11 @@ class SweepRun:
         self._middle, self._tuning = log.plan.middle, log.center_frequency or 0.0
         self._is_absolute = request.selection.is_absolute(bands[-1][1] - bands[0][0], [self._tuning])
         self._timing, self._waterfall = Timing(), Waterfall(log.plan, self._middle)
-        self._open: list[_Track] = []
+        self._open: list[Track] = []
         self._events: list[Event] = []
         self._carriers: list[Event] = []
         self._gain_steps: list[GainStep] = []
-        self._warnings: dict[str, None] = {}
+        self._warnings: list[str] = []
         self._pfa = math.nan
         self._cells = self._sweeps = self._filtered = 0
 
@@ -99,7 +66,7 @@ class SweepRun:
             for block in self._blocks(sweeps, plan):
                 yield from self._scan(block)
             if self._sweeps - before < LEAST_SWEEPS:
-                self._warnings[_TOO_FEW] = None
+                self._warn(_TOO_FEW)
             over, self._open = self._open, []
             yield Step([], *self._listed(over), [], list, self._done())
 
@@ -120,10 +87,11 @@ class SweepRun:
         pauses = (np.flatnonzero(starts[1:] > ends[:-1]) + 1).tolist()
         for first, stop in pairwise([0, *pauses, len(block)]):
             part = slice(first, stop)
-            boxes = find_boxes(ratios[part], tests, noise.shape, self._steady)
-            times = starts[part], ends[part], self._timing.time_at(float(starts[first] - ahead[first]))
-            found = _tracks(boxes, self._steady, ratios[part], gains[part], noise.level, self._floor, *times)
-            yield self._step(found, rises[part], *times)
+            time = self._timing.time_at(float(starts[first] - ahead[first]))
+            sweeps = Sweeps(ratios[part], gains[part], starts[part], ends[part], time)
+            boxes = find_boxes(sweeps.ratios, tests, noise.shape, self._steady)
+            found = new_tracks(sweeps, boxes, self._steady, noise.level, self._floor)
+            yield self._step(sweeps, found, self._new_gain_steps(sweeps.starts, rises[part]))
 
     def samples(self) -> None:
         """A log has none."""
@@ -159,7 +127,8 @@ class SweepRun:
 
     def _blocks(self, sweeps: Iterable[Sweep], plan: Plan) -> Iterator[list[Sweep]]:
         """Full blocks of a file. From a pipe, whatever has arrived."""
-        size, block = min(max(_BLOCK_CELLS // len(plan.centres), _FIRST_SWEEPS), _MOST_SWEEPS), []
+        size = min(max(_BLOCK_CELLS // len(plan.centres), _FIRST_SWEEPS), _MOST_SWEEPS)
+        block = []
         for count, sweep in enumerate(sweeps, 1):
             block.append(sweep)
             is_due = self._log.inflow and sweep.is_latest and count >= _FIRST_SWEEPS
@@ -169,49 +138,38 @@ class SweepRun:
         if block:
             yield block
 
-    def _step(self, found: list[_Track], rises: Array, starts: Array, ends: Array, time: datetime) -> Step:
-        """Join what was found in an unbroken run of sweeps to what was on before it."""
-        start, end, over = float(starts[0]), float(ends[-1]), []
-        waiting = [track for track in self._open if track.is_carrier or track.end_s == start]
-        over += [track for track in self._open if not (track.is_carrier or track.end_s == start)]
-        self._open = []
-        for track in sorted(found, key=lambda track: not track.is_carrier):
-            earlier = (
-                next((each for each in waiting if each.is_continued_by(track)), None)
-                if track.start_s == start
-                else None
-            )
-            if earlier and (track.is_carrier or earlier.end_s == start):
-                waiting.remove(earlier)
-                earlier.absorb(track)
-                track = earlier
-            (self._open if track.end_s == end else over).append(track)
-        # A faint carrier does not show in every block.
-        self._open += [track for track in waiting if track.is_carrier]
-        over += [track for track in waiting if not track.is_carrier]
-        steps = [
-            GainStep(float(starts[n]), round(float(rises[n]), 2))
-            for n in np.flatnonzero(rises > _GAIN_STEP_DB)
-        ]
+    def _step(self, sweeps: Sweeps, found: list[Track], gain_steps: list[GainStep]) -> Step:
+        start, end = float(sweeps.starts[0]), float(sweeps.ends[-1])
+        self._open, over = joined(self._open, found, start, end)
+        self._sweeps += len(sweeps.starts)
+        bands = tuple((low - self._middle, high - self._middle) for low, high in self._plan.bands)
+        stretch = Stretch(start, end, bands, self._tuning, sweeps.time, self._plan.step, self._timing.tick_s)
+        return Step([stretch], *self._listed(over), gain_steps, self._ongoing, self._done())
+
+    def _new_gain_steps(self, starts: Array, rises_db: Array) -> list[GainStep]:
+        risen = np.flatnonzero(rises_db > _GAIN_STEP_DB)
+        steps = [GainStep(float(starts[sweep]), round(float(rises_db[sweep]), 2)) for sweep in risen]
         if steps and not self._gain_steps:
-            self._warnings[
+            self._warn(
                 f"the whole range rises by {steps[0].step_db:.0f} dB at {steps[0].start_s:.6g} s; that was taken for "
                 "the receiver's gain, though a signal as wide as the range looks the same"
-            ] = None
+            )
         self._gain_steps += steps[: _MOST_GAIN_STEPS - len(self._gain_steps)]
-        self._sweeps += len(starts)
-        bands = tuple((low - self._middle, high - self._middle) for low, high in self._plan.bands)
-        stretch = Stretch(start, end, bands, self._tuning, time, self._plan.step, self._timing.tick_s)
-        return Step([stretch], *self._listed(over), steps, self._ongoing, self._done())
+        return steps
+
+    def _warn(self, text: str) -> None:
+        if text not in self._warnings:
+            self._warnings.append(text)
 
     def _ongoing(self) -> list[tuple[Event, bool]]:
         events = [(self._event(track), track.is_carrier) for track in self._open]
         return [each for each in events if self._request.selection.keeps(each[0], self._is_absolute)]
 
-    def _listed(self, over: list[_Track]) -> tuple[list[Event], list[Event]]:
+    def _listed(self, over: list[Track]) -> tuple[list[Event], list[Event]]:
         """The transmissions and the carriers among what is over, as far as the caller wants them."""
         selection = self._request.selection
-        events, steady = ([self._event(t) for t in over if t.is_carrier == kind] for kind in (False, True))
+        events = [self._event(track) for track in over if not track.is_carrier]
+        steady = [self._event(track) for track in over if track.is_carrier]
         wanted = [event for event in events if selection.keeps(event, self._is_absolute)]
         carriers = [carrier for carrier in steady if selection.in_band(carrier, self._is_absolute)]
         self._filtered += len(events) - len(wanted)
@@ -219,9 +177,9 @@ class SweepRun:
         self._carriers += carriers
         return wanted, carriers
 
-    def _event(self, track: _Track) -> Event:
+    def _event(self, track: Track) -> Event:
         plan, below = self._plan, np.cumsum(track.excess.clip(min=0))
-        first, last = below.searchsorted(np.array([0.05, 0.95]) * below[-1]).tolist()
+        first, last = below.searchsorted(_EDGE_SHARES * below[-1]).tolist()
         low = round(float(plan.centres[track.first + first]) - plan.step / 2 - self._middle, 3)
         high = round(float(plan.centres[track.first + last]) + plan.step / 2 - self._middle, 3)
         inside = max(float(track.excess[first : last + 1].sum()), 1e-300)
@@ -237,53 +195,3 @@ class SweepRun:
             start_time=track.time,
             clipped=False,
         )
-
-
-def _tracks(
-    boxes: list[tuple[int, int, int, Array]],
-    carriers: list[tuple[int, int]],
-    ratios: Array,
-    gains: Array,
-    level: Array,
-    floor: Array,
-    starts: Array,
-    ends: Array,
-    time: datetime,
-) -> list[_Track]:
-    """The carriers and boxes of an unbroken run of sweeps, in the log's own powers."""
-    level, tracks = np.nan_to_num(level), []
-    steady = [
-        (0, len(starts), c0, (ratios[:, c0:c1] * level[c0:c1] - floor[c0:c1]).sum(axis=0))
-        for c0, c1 in carriers
-    ]
-    passing = [(r0, r1, c0, excess * level[c0 : c0 + len(excess)]) for r0, r1, c0, excess in boxes]
-    for is_carrier, parts in ((True, steady), (False, passing)):
-        for r0, r1, first, excess in parts:
-            gain, start = float(gains[r0:r1].mean()), float(starts[r0])
-            noise = float(np.nanmean(floor[first : first + len(excess)])) * (r1 - r0)
-            began = time + timedelta(seconds=start - float(starts[0]))
-            tracks.append(
-                _Track(
-                    start, float(ends[r1 - 1]), began, r1 - r0, first, gain * excess, gain * noise, is_carrier
-                )
-            )
-    return tracks[: len(steady)] + _without_skirts(tracks[len(steady) :], tracks[: len(steady)])
-
-
-def _without_skirts(passing: list[_Track], carriers: list[_Track]) -> list[_Track]:
-    """Leave out what is only a carrier's sidebands coming and going: touching it, narrow, and weaker."""
-    if not carriers:
-        return passing
-    firsts, stops, powers = np.array([(c.first, c.stop, c.excess.sum() / c.sweeps) for c in carriers]).T
-    reach = 1.5 * (stops - firsts).clip(max=_WIDEST_SKIRT) + 1
-    return [
-        track
-        for track in passing
-        if not (
-            (track.first <= stops + 2)
-            & (track.stop >= firsts - 2)
-            & (track.first >= firsts - reach)
-            & (track.stop <= stops + reach)
-            & (track.excess.sum() / track.sweeps < powers)
-        ).any()
-    ]

@@ -1,4 +1,10 @@
-"""Boxes of sweeps and bins that stand above the noise, each grown to the whole of its transmission."""
+"""Boxes of sweeps and bins that stand above the noise, each grown to the whole of its transmission.
+
+A box's edges are an array of its first sweep, its stop sweep, its first bin and its stop bin. `owners` has the
+number of the box that each cell belongs to, or −1 for a free cell. A box that joins another has it as its parent.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +19,19 @@ _WEAKEST = 1.5
 _OVER_CARRIER = 30.0
 
 
+class Box(NamedTuple):
+    """The sweeps from `start` to `stop`, and their power over the noise, summed in each bin from `first_bin` on."""
+
+    start: int
+    stop: int
+    first_bin: int
+    excess: Array
+
+    @property
+    def bins(self) -> slice:
+        return slice(self.first_bin, self.first_bin + len(self.excess))
+
+
 @inline
 def _evidence(ratios: Array, owners: Array, shape: float, level: float) -> float:
     """The log-likelihood ratio of free cells between a signal at `level` and noise. No cell counts for much."""
@@ -25,36 +44,42 @@ def _evidence(ratios: Array, owners: Array, shape: float, level: float) -> float
     return float(total * shape * (1 - 1 / level))
 
 
+@inline
+def _best_edge(ratios: Array, owners: Array, box: Array, side: int, shape: float, level: float) -> int:
+    """Where a cumulative-sum test puts the edge `box[side]`.
+
+    It starts at the opposite edge, so that a box that was too large shrinks too.
+    """
+    axis, is_stop = side // 2, side % 2
+    first, stop = box[2 * axis], box[2 * axis + 1]
+    line, step, limit = (first, 1, ratios.shape[axis]) if is_stop else (stop - 1, -1, -1)
+    best, running, edge = -np.inf, 0.0, line
+    while line != limit:
+        r0, r1 = (line, line + 1) if axis == 0 else (box[0], box[1])
+        c0, c1 = (line, line + 1) if axis == 1 else (box[2], box[3])
+        running += _evidence(ratios[r0:r1, c0:c1], owners[r0:r1, c0:c1], shape, level)
+        if running > best:
+            best, edge = running, line
+        elif running < best - _GIVE_UP and not first <= line < stop:
+            break
+        line += step
+    return int(edge + is_stop)
+
+
 @kernel
-def _grown(ratios: Array, owners: Array, box: Array, shape: float) -> None:
-    """Move the edges of `box`, (first sweep, stop, first bin, stop), outwards by cumulative-sum tests and inwards."""
+def _grow(ratios: Array, owners: Array, box: Array, shape: float) -> None:
+    """Move each edge of `box` in turn, bins first, until they rest."""
+    # A strong signal's skirts are part of it, as far as one cell shows them beyond doubt.
+    strongest = max(np.exp(2 * _GIVE_UP / shape + 5 / shape**0.5), _WEAKEST)
     for _ in range(4):
         total, count, before = 0.0, 0, box.copy()
         for row in range(box[0], box[1]):
             for column in range(box[2], box[3]):
                 if owners[row, column] < 0:
                     total, count = total + ratios[row, column], count + 1
-        # A strong signal's skirts are part of it, as far as one cell shows them beyond doubt.
-        level = min(
-            max(total / max(count, 1), _WEAKEST), max(np.exp(2 * _GIVE_UP / shape + 5 / shape**0.5), _WEAKEST)
-        )
+        level = min(max(total / max(count, 1), _WEAKEST), strongest)
         for side in (2, 3, 0, 1):
-            # From the best line within the box, so that a seed that was too large shrinks too.
-            step, limit = (1, ratios.shape[side // 2]) if side % 2 else (-1, -1)
-            line = box[side ^ 1] - (side % 2 == 0)
-            best, running, edge, is_inside = -np.inf, 0.0, line, True
-            while line != limit:
-                is_inside = is_inside and box[side & 2] <= line < box[side | 1]
-                r0, r1, c0, c1 = (
-                    (line, line + 1, box[2], box[3]) if side < 2 else (box[0], box[1], line, line + 1)
-                )
-                running += _evidence(ratios[r0:r1, c0:c1], owners[r0:r1, c0:c1], shape, level)
-                if running > best:
-                    best, edge = running, line
-                elif running < best - _GIVE_UP and not is_inside:
-                    break
-                line += step
-            box[side] = edge + side % 2
+            box[side] = _best_edge(ratios, owners, box, side, shape, level)
         if (box == before).all():
             break
 
@@ -115,66 +140,79 @@ def _take(
     ratios: Array,
     owners: Array,
     seeds: Array,
-    size: Array,
-    limits: Array,
+    test: tuple[int, int, float],
+    single: float,
+    shape: float,
     tables: tuple[Array, Array, Array],
     count: int,
 ) -> int:
-    """Grow each seed that still passes. `limits` are its threshold, that of one cell, and the noise's shape."""
+    """Grow each seed that still passes its `test`, a size and a threshold, and return the new number of boxes.
+
+    `single` is the threshold of one cell. `tables` are the edges, sums and parents of the `count` boxes so far.
+    """
     boxes, sums, parents = tables
+    rows, bins, threshold = test
     for first, low in seeds:
         total = 0.0
-        for row in range(first, first + size[0]):
-            for column in range(low, low + size[1]):
+        for row in range(first, first + rows):
+            for column in range(low, low + bins):
                 total += ratios[row, column] if owners[row, column] < 0 else 1.0
-        if total > limits[0] * size[0] * size[1]:
+        if total > threshold * rows * bins:
             box = boxes[count]
-            box[0], box[1], box[2], box[3] = first, first + size[0], low, low + size[1]
-            _grown(ratios, owners, box, limits[2])
-            _claim(ratios, owners, boxes, sums, parents, count, limits[1])
+            box[0], box[1], box[2], box[3] = first, first + rows, low, low + bins
+            _grow(ratios, owners, box, shape)
+            _claim(ratios, owners, boxes, sums, parents, count, single)
             count += 1
     return count
 
 
 def find_boxes(
     ratios: Array, tests: list[tuple[tuple[int, int], float]], shape: float, carriers: list[tuple[int, int]]
-) -> list[tuple[int, int, int, Array]]:
-    """Each transmission's first sweep, stop sweep and first bin, and its excess summed over time in each bin.
+) -> list[Box]:
+    """The box of each transmission.
 
     Args:
         ratios: Power over the steady level, `(sweeps, bins)`.
         tests: The sizes of the boxes, a single cell first, each with its threshold.
         shape: That of the noise's gamma law.
-        carriers: Their bins. A carrier's wavering is no transmission.
+        carriers: Their bins. The fading of a carrier is no transmission.
     """
-    owners, count = np.full(ratios.shape, -1), len(carriers)
+    owners, count, single = np.full(ratios.shape, -1), len(carriers), tests[0][1]
     for number, (first, stop) in enumerate(carriers):
-        owners[:, first:stop][ratios[:, first:stop] < max(_OVER_CARRIER, 2 * tests[0][1])] = number
+        owners[:, first:stop][ratios[:, first:stop] < max(_OVER_CARRIER, 2 * single)] = number
     boxes = np.array([(0, len(ratios), *bins) for bins in carriers], np.int64).reshape(-1, 4)
-    tables = boxes, np.full(count, np.inf), np.arange(count)
-    for size, threshold in tests:
-        if (
-            size[0] > len(ratios)
-            or threshold == np.inf
-            or not len(found := _passing(ratios, owners, *size, threshold))
-        ):
+    sums, parents = np.full(count, np.inf), np.arange(count)
+    for (rows, bins), threshold in tests:
+        if rows > len(ratios) or threshold == np.inf:
+            continue
+        found = _passing(ratios, owners, rows, bins, threshold)
+        if not len(found):
             continue
         seeds = found[np.argsort(-found[:, 2], kind="stable"), :2].astype(np.int64)
-        tables = tuple(
-            np.concatenate([t[:count], np.zeros((len(seeds), *t.shape[1:]), t.dtype)]) for t in tables
-        )  # type: ignore[assignment]
+        boxes, sums, parents = (_with_room(table[:count], len(seeds)) for table in (boxes, sums, parents))
         count = _take(
-            ratios, owners, seeds, np.array(size), np.array([threshold, tests[0][1], shape]), tables, count
+            ratios, owners, seeds, (rows, bins, threshold), single, shape, (boxes, sums, parents), count
         )
-    boxes, roots = tables[0][:count], tables[2][:count]
+    return _merged(ratios, owners, boxes[:count], parents[:count], len(carriers))
+
+
+def _with_room(table: Array, rows: int) -> Array:
+    return np.concatenate([table, np.zeros((rows, *table.shape[1:]), table.dtype)])
+
+
+def _merged(ratios: Array, owners: Array, boxes: Array, parents: Array, carriers: int) -> list[Box]:
+    """Each box together with those that joined it. The first boxes are the `carriers`, and are left out."""
+    roots = parents
     while (roots[roots] != roots).any():
         roots = roots[roots]
-    for side, widest in enumerate((np.minimum, np.maximum) * 2):
-        widest.at(boxes[:, side], roots, boxes[:, side].copy())
-    roots, pieces = np.append(roots, -1), []
-    for root in np.unique(roots[roots >= len(carriers)]).tolist():
+    for side, outermost in enumerate((np.minimum, np.maximum) * 2):
+        outermost.at(boxes[:, side], roots, boxes[:, side].copy())
+    roots = np.append(roots, -1)  # which is what the owner of a free cell indexes
+    merged = []
+    for root in np.unique(roots[roots >= carriers]).tolist():
         r0, r1, c0, c1 = boxes[root].tolist()
-        excess = ((ratios[r0:r1, c0:c1] - 1) * (roots[owners[r0:r1, c0:c1]] == root)).sum(axis=0, dtype=float)
+        is_own = roots[owners[r0:r1, c0:c1]] == root
+        excess = ((ratios[r0:r1, c0:c1] - 1) * is_own).sum(axis=0, dtype=float)
         if excess.sum() > 0:
-            pieces.append((r0, r1, c0, excess))
-    return pieces
+            merged.append(Box(r0, r1, c0, excess))
+    return merged

@@ -39,10 +39,8 @@ class Waterfall:
 
     def overview(self) -> Overview:
         """The picture. What was never swept is minus infinity."""
-        picture, (steady, floor) = (
-            to_db(sums[:, 0] / sums[:, 1].clip(min=1)).astype(np.float32)
-            for sums in (self._sums[: max(round(self._end_s / self._row_s), 1)], self._noise)
-        )
+        picture = _means_db(self._sums[: max(round(self._end_s / self._row_s), 1)])
+        steady, floor = _means_db(self._noise)
         return Overview(self._edges - self._middle, picture, steady, floor, False, ())
 
     def _pooled(self, plan: Plan, power: Array) -> Array:
@@ -54,3 +52,7 @@ class Waterfall:
             for kind, cells in enumerate((np.nan_to_num(power), ~np.isnan(power))):
                 pooled[:, kind, used] = np.add.reduceat(cells, bounds[used], axis=1, dtype=float)
         return pooled
+
+
+def _means_db(pooled: Array) -> Array:
+    return to_db(pooled[:, 0] / pooled[:, 1].clip(min=1)).astype(np.float32)
