@@ -76,6 +76,9 @@ class Configuration:
                 "the configuration needs a positive slope, sample rate and frame period, and at least one "
                 "sample, loop, receiver and transmitter"
             )
+        scales = (self.start_frequency, self.slope, self.sample_rate, self.idle_s, self.ramp_s, self.frame_s)
+        if not np.isfinite(np.concatenate([scales, *self.commands.values()])).all():
+            raise InputError("the configuration has a number that is not finite; correct it")
         count = len(self.turns)
         period = next(n for n in range(1, count + 1) if self.turns[:n] * (count // n) == self.turns)
         self.turns, self.loops = self.turns[:period], self.loops * count // period

@@ -61,7 +61,8 @@ def read(source: Source, var: str | None) -> Recording:
     if is_baseband or _is_two_halves(frames["values"][:64]):
         first, second = np.split(frames["values"], 2, axis=1)
         is_polar = is_baseband and _is_polar(first, second)
-        recording.store = first * np.exp(1j * second) if is_polar else first + 1j * second
+        with np.errstate(invalid="ignore"):  # what is not finite is refused with its index
+            recording.store = first * np.exp(1j * second) if is_polar else first + 1j * second
     if is_baseband:
         start, length = float(frames["start"][0]), float(frames["bin_length"][0])
         recording.metadata |= {
