@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-from scipy.signal import lfilter
 
 from rfsense.noise import colour
 from rfsense.signals.noise import complex_noise
@@ -8,13 +7,16 @@ from rfsense.signals.noise import complex_noise
 
 @pytest.mark.parametrize("length", [3, 9, 37, 1031, 2500])
 @pytest.mark.parametrize("dtype", ["F", "D"])
-def test_the_compiled_filter_equals_the_plain_one(rng, monkeypatch, length, dtype):
-    learnt = colour.learn_colour(lfilter([1, 0.9j], [1, -0.5], complex_noise(rng, (50, 3, 256))))
+@pytest.mark.parametrize("order", [3, 8])
+def test_the_compiled_filter_equals_the_plain_one(rng, monkeypatch, length, dtype, order):
+    filters = complex_noise(rng, (3, order + 1, order + 1))
+    filters[:, -1, -1] = 1
+    learnt = colour.Colour(np.tril(filters))
     blocks = complex_noise(rng, (3, 5, length), dtype=dtype).swapaxes(0, 1)
     plain = learnt.whiten(blocks)
     monkeypatch.setattr(colour, "KERNEL_FROM_NUMBERS", 0)
-    assert learnt.order == 8
-    np.testing.assert_allclose(learnt.whiten(blocks), plain, atol=1e-5)
+    for layout in blocks, np.ascontiguousarray(blocks):
+        np.testing.assert_allclose(learnt.whiten(layout), plain, atol=1e-5)
 
 
 @pytest.mark.parametrize(("length", "taps"), [(37, 9), (4, 1), (8, 2)])

@@ -105,9 +105,8 @@ def design(
     from rfsense.recordings.opening import input_paths
     from rfsense.ris.designing.export import FORMATS
 
-    files = [
-        file for text in (*asdict(given).values(), noise.noise, surface.states) if (file := file_of(text))
-    ]
+    arrays = [*asdict(given).values(), noise.noise, surface.states]
+    files = filter(None, map(file_of, arrays))
     inputs = tuple(path for file in files for path in input_paths(file))
     for path in filter(None, (output, report)):
         check_output(path, inputs)

@@ -15,6 +15,7 @@ from rfsense.core.files import check_output
 from rfsense.spectrum.sensing.methods import HELP
 
 if TYPE_CHECKING:
+    from rfsense import Recording
     from rfsense.spectrum import SenseResult
 
 _NOISE = "A noise-only recording from the same receiver. Without it, only changes are tested."
@@ -49,20 +50,18 @@ def sense(
     if noise == "-":
         raise InputError("the noise reference cannot come from a pipe; save it to a file")
 
+    def open_reference(path: str, file: str) -> Recording:
+        """A noise file of the recording's kind is read in the same way."""
+        alike = Path(path).suffix.lower() == Path(file).suffix.lower()
+        own_format = not alike and rfsense.recordings.is_recording(path)
+        array = noise_var or (var if alike else None)
+        return rfsense.open(path, format=None if own_format else file_format, var=array, sample_rate=rate)
+
     def work(file: str) -> SenseResult:
-        reference = None
-        if noise is not None:  # a noise file of the recording's kind is read in the same way
-            alike = Path(noise).suffix.lower() == Path(file).suffix.lower()
-            reference = rfsense.open(
-                noise,
-                format=file_format if alike or not rfsense.recordings.is_recording(noise) else None,
-                var=noise_var or (var if alike else None),
-                sample_rate=rate,
-            )
         return rfsense.spectrum.sense(
             rfsense.open(file, format=file_format, sample_rate=rate, var=var),
             block,
-            noise=reference,
+            noise=None if noise is None else open_reference(noise, file),
             noise_power=noise_power,
             method=method,
             pfa=pfa,

@@ -116,12 +116,16 @@ def _show(result: "StudyResult") -> None:
 
     say(f"{result.title}\n")
     for claim in result.claims:
-        sides = {"paper": claim.paper, "its method": claim.method, "our default": claim.default}
-        lines = [
-            f"  {side:<12} {text}" for side, text in (sides | {"verdict": claim.verdict}).items() if text
-        ]
+        sides = {
+            "paper": claim.paper,
+            "its method": claim.method,
+            "our default": claim.default,
+            "verdict": claim.verdict,
+        }
+        lines = [f"  {side:<12} {text}" for side, text in sides.items() if text]
         say("\n".join([claim.what, *lines, ""]))
-    for table in [] if result.claims else result.display_tables(_MOST_ROWS):
+    tables = [] if result.claims else result.display_tables(_MOST_ROWS)
+    for table in tables:
         show_table(table.header, table.rows)
         say(f"... and more in {table.caption}\n" if (table.total or 0) > _MOST_ROWS else "")
     resumed = f" ({result.resumed_chunks:,} finished chunks were reused)" if result.resumed_chunks else ""

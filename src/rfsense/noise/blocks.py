@@ -154,11 +154,16 @@ def reference_pieces(reference: Blocks, block: int) -> Array:
     return pieces
 
 
+def dead_antennas(blocks: Array) -> list[int]:
+    """The antennas at which the blocks are zero throughout."""
+    if blocks[..., :1].any(axis=(0, 2)).all():  # as a rule, the first snapshots settle it
+        return []
+    return np.flatnonzero(~blocks.any(axis=(0, 2))).tolist()
+
+
 def check_alive(blocks: Array) -> None:
     """Refuse blocks that are zero throughout at some antenna."""
-    if blocks[..., :1].any(axis=(0, 2)).all():  # as a rule, the first snapshots settle it
-        return
-    dead = np.flatnonzero(~blocks.any(axis=(0, 2))).tolist()
+    dead = dead_antennas(blocks)
     if len(dead) == blocks.shape[1]:
         raise InputError("the samples are all zero or constant; give a recording that holds noise")
     if dead:

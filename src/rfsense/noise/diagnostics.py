@@ -1,4 +1,4 @@
-"""Signs that what was taken for noise holds a transmitter."""
+"""Warnings that the noise model may not hold: above all, that what was taken for noise holds a transmitter."""
 
 import math
 from collections.abc import Iterator
@@ -45,6 +45,15 @@ def about_learnt_noise(blocks: Array, noise: Noise) -> Iterator[str]:
     """A warning if the noise that was learnt from the recording's own `blocks` looks like a signal."""
     if sign := _sign_of_signal(blocks, noise, _LEAD_IN_RECORDING):
         yield f"what was learnt as noise looks like a signal: {sign}. The band may be occupied throughout"
+
+
+def about_skipped(skipped: int, tests: int, unit: str) -> Iterator[str]:
+    """A warning of tests that were neither flagged nor cleared. `unit` is what the job calls them."""
+    if skipped:
+        yield (
+            f"{skipped:,} of {tests:,} {unit} were not judged: they are zero, as after dropped samples, or "
+            "a source of the noise is missing from them"
+        )
 
 
 def _sign_of_signal(blocks: Array, noise: Noise, most_lead: float) -> str | None:

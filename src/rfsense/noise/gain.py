@@ -10,12 +10,15 @@ from rfsense.core.types import Array
 from rfsense.core.units import from_db, to_db
 from rfsense.noise.floor import FEWEST_TO_SORT, Floor, fit_floor, significant
 from rfsense.noise.running_floor import FEWEST_TO_FOLLOW, block_scatter, follow_drift, is_unsteady
-from rfsense.stats.laws.energy import Energy, EstimatedEnergy, GammaLaw
+from rfsense.stats.laws.energy import Energy, EstimatedEnergy
 
 #: A rise of up to this factor over the reference, if it does not switch, is taken for receiver gain.
 GAIN_TOLERANCE = float(from_db(4.5))
 _SAME_LEVEL = 0.02  # how closely a receiver repeats its gain
+#: The gain has fallen in a block whose power noise would be under with this probability.
 _FALLEN = 1e-4
+#: The least rise in ln(power) over the reference that is reported, beyond the error of measuring it.
+_LEAST_RISE = 0.05
 
 
 @dataclass(frozen=True)
@@ -53,10 +56,10 @@ class Gain:
 
     def log_p_values(self, power: Array) -> Array:
         """ln of the chance that noise has at least each power."""
-        null: GammaLaw | EstimatedEnergy = (
-            EstimatedEnergy(self.terms, max(self.floor_terms, 1)) if self.floor_terms else Energy(self.terms)
-        )
-        return null.log_p_value(self.terms * power / self.floor)
+        statistic = self.terms * power / self.floor
+        if self.floor_terms:
+            return EstimatedEnergy(self.terms, max(self.floor_terms, 1)).log_p_value(statistic)
+        return Energy(self.terms).log_p_value(statistic)
 
     def has_fallen(self, power: Array) -> Array:
         """Which powers are too low for noise at this gain."""
@@ -87,25 +90,38 @@ def follow_gain(power: Array, terms: int, baseline: Baseline) -> Gain:
     The floor is that of the quietest blocks, unless many others are at the reference's level. It
     follows slopes. A floor too far above the reference is a signal, and the reference's is used instead.
     """
-    widening, known = baseline.widening, baseline.snapshots
     floor = _steady_floor(power, terms, baseline)
     tolerance = GAIN_TOLERANCE * math.exp(4 * baseline.wander)
-    if known and floor.level > tolerance:
-        return Gain(1.0, max(1 / (widening / terms + baseline.wander**2), 1), known / widening)
-    top, expected = floor.level, baseline.wander > 0
-    if is_unsteady(power, terms / widening):  # the quietest blocks are not at the usual gain
-        top, expected = max(top, 1.0 if known else float(np.median(power))), True
-    if drift := follow_drift(
-        power, terms, floor.kept, top * (tolerance if known else tolerance**2), expected
-    ):
-        independent = max(terms / drift.widening, 1)
-        drift_db = float(to_db(drift.span))
-        return Gain(drift.floor, independent, independent * drift.neighbours, drift_db)
+    if baseline.snapshots and floor.level > tolerance:
+        variance = baseline.widening / terms + baseline.wander**2
+        return Gain(1.0, max(1 / variance, 1), baseline.snapshots / baseline.widening)
+    drifting = _drifting_gain(power, terms, baseline, floor, tolerance)
+    return drifting or _steady_gain(power, terms, baseline, floor)
+
+
+def _drifting_gain(
+    power: Array, terms: int, baseline: Baseline, floor: Floor, tolerance: float
+) -> Gain | None:
+    """The gain if it drifts. It may rise to `tolerance` times its usual level; without a reference, the square."""
+    usual, unsteady = floor.level, is_unsteady(power, terms / baseline.widening)
+    if unsteady:  # the quietest blocks are not at the usual gain
+        usual = max(usual, 1.0 if baseline.snapshots else float(np.median(power)))
+    ceiling = usual * (tolerance if baseline.snapshots else tolerance**2)
+    drift = follow_drift(power, terms, floor.kept, ceiling, expected=unsteady or baseline.wander > 0)
+    if drift is None:
+        return None
+    independent = max(terms / drift.widening, 1)
+    return Gain(drift.floor, independent, independent * drift.neighbours, float(to_db(drift.span)))
+
+
+def _steady_gain(power: Array, terms: int, baseline: Baseline, floor: Floor) -> Gain:
+    widening, count = baseline.widening, int(floor.kept.sum())
     if np.count_nonzero(power > 0) < FEWEST_TO_FOLLOW:  # too few to tell wander from scatter
         widening += terms * baseline.wander**2
-    independent, count = max(terms / widening, 1), int(floor.kept.sum())
-    is_higher = known and math.log(floor.level) > 0.05 + _level_error(count * terms, baseline)
-    rise_db = float(to_db(floor.level)) if is_higher else 0.0
+    independent = max(terms / widening, 1)
+    rise_db = 0.0
+    if baseline.snapshots and math.log(floor.level) > _LEAST_RISE + _level_error(count * terms, baseline):
+        rise_db = float(to_db(floor.level))
     return Gain(floor.level, in_sample(independent, count * independent), rise_db=rise_db)
 
 
@@ -120,12 +136,14 @@ def _level_error(snapshots: int, baseline: Baseline) -> float:
 
 
 def _steady_floor(power: Array, terms: int, baseline: Baseline) -> Floor:
+    """The level of the quietest blocks, or the reference's if many blocks are at that."""
     lowest = fit_floor(power, terms, baseline.widening)
     if not baseline.snapshots or lowest.level >= 1:
         return lowest
     # A signal would seldom restore exactly the reference's power, so if many blocks have it, the rest lost gain.
     near = np.abs(np.cbrt(power) - 1) < 1.1 * math.sqrt(baseline.widening / terms)
-    if (count := int(near.sum())) < max(FEWEST_TO_SORT, len(power) / 10):
+    count = int(near.sum())
+    if count < max(FEWEST_TO_SORT, len(power) / 10):
         return lowest
     level, error = float(power[near].mean()), _SAME_LEVEL + _level_error(count * terms, baseline)
     return Floor(level, baseline.widening, near) if abs(level - 1) < error < 1 - lowest.level else lowest

@@ -52,4 +52,4 @@ def _levels(energy: Array, antennas: int) -> Array:
     length = energy.shape[-1]
     rank = 3 * length // 4
     quartile = np.partition(energy, rank)[:, rank, None]
-    return quartile / float(special.gammaincinv(antennas, (rank + 0.5) / length))
+    return np.asarray(quartile / float(special.gammaincinv(antennas, (rank + 0.5) / length)))

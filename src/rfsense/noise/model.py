@@ -11,14 +11,8 @@ from rfsense.noise.colour import Colour, JointColour, has_usual_spectrum, learn_
 from rfsense.noise.floor import fit_floor
 from rfsense.noise.gain import Baseline, measure_baseline
 from rfsense.noise.impulses import blank, is_impulsive
-from rfsense.noise.spatial import (
-    fit_covariance,
-    needs_double,
-    precise_gram,
-    quiet_at_all_antennas,
-    whitener_of,
-)
-from rfsense.stats.gram import gram, powers
+from rfsense.noise.spatial import fit_covariance, quiet_at_all_antennas, whitener_of
+from rfsense.stats.gram import gram, needs_double, powers
 
 #: The filter is fitted again if whitening changes the verdict on this share of the blocks.
 _REFIT_SHARE = 3e-3
@@ -60,7 +54,7 @@ class Noise:
 
     def gram(self, blocks: Array) -> Array:
         """The Gram matrix of each block, after filtering in time."""
-        return precise_gram(self.filtered(blocks), self._needs_double)
+        return np.asarray(gram(self.filtered(blocks), self._needs_double))
 
     @cached_property
     def whitener(self) -> Array:
@@ -134,7 +128,7 @@ def _fit(white: Array, unfiltered: Array, colour: Colour, eligible: Array | None
     else:
         quiet = quiet_at_all_antennas(power, length)
         if needs_double(matrices[quiet].mean(axis=0)):
-            matrices = precise_gram(white, True)
+            matrices = gram(white, in_double=True)
         kept, widening = fit_covariance(matrices, quiet, length)
     covariance = matrices[kept].mean(axis=0) / length
     return Noise(colour, covariance, int(kept.sum()) * length, widening, kept, matrices, unfiltered)

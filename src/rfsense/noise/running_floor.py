@@ -13,12 +13,14 @@ from rfsense.noise.floor import FEWEST_TO_SORT, significant
 
 #: Drift is not followed through fewer blocks than this.
 FEWEST_TO_FOLLOW = 2 * FEWEST_TO_SORT
-_FEWEST_SEEDS = 4
-_ROUNDS = 40
+#: The floor grows from at least this many blocks, for at most this many rounds.
+_FEWEST_SEEDS, _ROUNDS = 4, 40
+#: A block that is this many standard deviations from the floor is off it.
 _OUTLIER_SIGMAS = 3.5
 #: A change from one block to the next is a step above the first, and may be one above the second.
 _JUMP_SIGMAS, _SMOOTH_SIGMAS = 4.5, 3.0
 _UNSTEADY_SIGMAS = 2.5  # a steady floor gives 1, or up to 2.5 if signals are on for most of the time
+#: Drift that is not expected must have this many times the variance of the floor's own error.
 _LEAST_WANDER = 8
 # In variances of one block: what a step must explain to be placed, and what fitting it explains by chance.
 _STEP_EVIDENCE, _STEP_COST = 12, 6
@@ -50,42 +52,74 @@ def follow_drift(power: Array, terms: int, seeds: Array, ceiling: float, expecte
     places = np.flatnonzero(power > 0)
     if len(places) < FEWEST_TO_FOLLOW:
         return None
-    live, kept = power[places].astype(float), seeds[places]
-    deviation = max(block_scatter(live), terms**-0.5)
+    live = power[places].astype(float)
+    deviation = _deviation(live, terms)
+    fit = _grow_floor(live, seeds[places], deviation, ceiling)
+    if fit is None or not _is_drift(fit, places, deviation, expected):
+        return None
+    ratios = (live / fit.floor)[fit.on_floor]
+    widening = float(np.var(ratios)) * terms / (1 + 1 / (2 * fit.reach))
+    # Where the floor is less certain than usual, it is moved towards the block's own power.
+    cautious = live * (fit.floor / live) ** (1 / fit.neighbours.error_ratio(fit.reach))
+    return Drift(
+        floor=np.interp(np.arange(len(power)), places, cautious),
+        span=float(fit.floor.max() / fit.floor.min()),
+        neighbours=2 * fit.reach,
+        widening=significant(max(widening, 1), (2 / len(ratios)) ** 0.5),
+    )
+
+
+def _deviation(power: Array, terms: float) -> float:
+    """The relative standard deviation of positive powers, which is at least that of white Gaussian noise."""
+    return float(max(block_scatter(power), terms**-0.5))
+
+
+@dataclass(frozen=True)
+class _Fit:
+    """A `floor` made of the means of the `neighbours` within `reach`, and which blocks lie `on_floor`."""
+
+    neighbours: "_Neighbours"
+    reach: int
+    floor: Array
+    on_floor: Array
+
+
+def _grow_floor(power: Array, kept: Array, deviation: float, ceiling: float) -> _Fit | None:
+    """Fit a floor to the blocks `kept`, add those that lie on it or on a slope from it, and repeat."""
     if kept.any():  # seeds that were chosen under drift may reach up to the bursts
-        kept = kept & (live < np.quantile(live[kept], 0.1) * (1 + 1.5 * deviation) ** 3)
-    changes = _steps(np.log(live)) / (2 * special.polygamma(1, deviation**-2)) ** 0.5
+        kept = kept & (power < np.quantile(power[kept], 0.1) * (1 + 1.5 * deviation) ** 3)
+    changes = _steps(np.log(power)) / (2 * special.polygamma(1, deviation**-2)) ** 0.5
     for _ in range(_ROUNDS):
         if kept.sum() < _FEWEST_SEEDS:
             return None
-        neighbours = _Neighbours(live, kept, np.abs(changes) > _JUMP_SIGMAS)
+        neighbours = _Neighbours(power, kept, np.abs(changes) > _JUMP_SIGMAS)
         floor, reach = neighbours.best()
         floor = np.minimum(floor, ceiling)
-        residuals = 3 * (np.cbrt(live / floor) - 1) / deviation
+        residuals = 3 * (np.cbrt(power / floor) - 1) / deviation
         side = np.sign(residuals) * (np.abs(residuals) > _OUTLIER_SIGMAS)
-        before, kept = kept, (side == 0) | (_is_slope(side, changes) & (live < ceiling))
+        before, kept = kept, (side == 0) | (_is_slope(side, changes) & (power < ceiling))
         if np.mean(kept != before) < 1e-3:
             break
-    kept = side == 0
-    if kept.sum() < FEWEST_TO_SORT:
-        return None
-    levels, errors = (
-        np.log([live[kept], live[kept] / floor[kept]]) / special.polygamma(1, deviation**-2) ** 0.5
-    )
-    # Weak bursts make a floor wander too, but by little more than the error of its estimate.
-    if (levels.var() - errors.var()) * 2 * reach < (0 if expected else _LEAST_WANDER):
-        return None
-    stretches = np.array_split(levels, len(levels) // (32 * max(reach, 4)) + 1)
+    on_floor = side == 0
+    return _Fit(neighbours, reach, floor, on_floor) if on_floor.sum() >= FEWEST_TO_SORT else None
+
+
+def _is_drift(fit: _Fit, places: Array, deviation: float, expected: bool) -> bool:
+    """Whether the floor moves by more than chance and, unless that is `expected`, smoothly and not in steps."""
+    places, power = places[fit.on_floor], fit.neighbours.power[fit.on_floor]
+    unit = special.polygamma(1, deviation**-2) ** 0.5  # the standard deviation of one block's ln(power)
+    levels, errors = np.log(power) / unit, np.log(power / fit.floor[fit.on_floor]) / unit
+    wander = (levels.var() - errors.var()) * 2 * fit.reach
+    if expected:
+        return bool(wander >= 0)
+    if wander < _LEAST_WANDER:  # weak bursts make a floor wander too, but by little more than its error
+        return False
     # A slow trend, as in warming up, is fitted more closely by one cubic than by a running mean.
-    trend = levels - np.polynomial.Polynomial.fit(places[kept], levels, 3)(places[kept])
-    smooth = min(errors.var() * len(errors) + _STEP_COST * neighbours.steps, float(trend @ trend) + 3)
-    if not expected and smooth + _STEP_COST > _misfit_of_steps(stretches):
-        return None
-    widening = float(np.var(live[kept] / floor[kept])) * terms / (1 + 1 / (2 * reach))
-    span = float(floor.max() / floor.min())
-    floor = live * (floor / live) ** (1 / neighbours.doubt(reach))
-    everywhere = np.interp(np.arange(len(power)), places, floor)
-    return Drift(everywhere, span, 2 * reach, significant(max(widening, 1), (2 / len(errors)) ** 0.5))
+    off_cubic = levels - np.polynomial.Polynomial.fit(places, levels, 3)(places)
+    by_mean = errors.var() * len(errors) + _STEP_COST * fit.neighbours.steps
+    by_cubic = float(off_cubic @ off_cubic) + 3
+    stretches = np.array_split(levels, len(levels) // (32 * max(fit.reach, 4)) + 1)
+    return bool(min(by_mean, by_cubic) + _STEP_COST <= _misfit_of_steps(stretches))
 
 
 def _steps(levels: Array) -> Array:
@@ -136,15 +170,19 @@ class _Neighbours:
 
     def best(self) -> tuple[Array, int]:
         """The means that predict the kept blocks best, and their reach."""
-        best, reach = (np.inf, self.power, 1), 1
+        least, best_means, best_reach = np.inf, self.power, 1
+        reach = 1
         while reach < len(self.power):
-            means = self.mean(reach, reach)[0]
-            if (misfit := self.misfit(means)) > 1.05 * best[0]:
+            means, _ = self.mean(reach, reach)
+            misfit = self.misfit(means)
+            if misfit > 1.05 * least:
                 break
-            best, reach = (misfit, means, reach) if misfit < best[0] else best, 2 * reach
-        return best[1], best[2]
+            if misfit < least:
+                least, best_means, best_reach = misfit, means, reach
+            reach *= 2
+        return best_means, best_reach
 
-    def doubt(self, reach: int) -> Array:
+    def error_ratio(self, reach: int) -> Array:
         """How many times further off each mean may be than usual, for having neighbours on one side only."""
         (left, before), (_, after) = self.mean(reach, 0), self.mean(0, reach)
         ratio = (self.misfit(left) / max(self.misfit(self.mean(reach, reach)[0]), 1e-12)) ** 0.5
@@ -156,9 +194,8 @@ def is_unsteady(power: Array, terms: float) -> bool:
     live = power[power > 0].astype(float)
     if len(live) < FEWEST_TO_FOLLOW:
         return False
-    deviation = max(block_scatter(live), terms**-0.5)
     lowest, tenth = np.quantile(np.cbrt(live), [max(0.01, 2 / len(live)), 0.1])
-    return bool(3 * (1 - lowest / tenth) > _UNSTEADY_SIGMAS * deviation)
+    return bool(3 * (1 - lowest / tenth) > _UNSTEADY_SIGMAS * _deviation(live, terms))
 
 
 def _misfit_of_steps(stretches: list[Array]) -> float:

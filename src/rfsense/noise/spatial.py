@@ -9,31 +9,18 @@ from rfsense.core.errors import InputError
 from rfsense.core.types import Array
 from rfsense.noise.floor import FEWEST_TO_SORT, quiet_blocks, significant
 from rfsense.stats.covariance import invert_root
-from rfsense.stats.gram import coherence, congruence, eigenvalues, gram, powers
+from rfsense.stats.gram import congruence, eigenvalues, gram, needs_double, powers
 
 #: The share of noise blocks that are left out for their shape.
 _OUTLIER = 3e-4
 #: The first estimate is from this share of the blocks, the quietest, but from this many at least.
 _CORE_SHARE, _CORE_BLOCKS = 0.08, 8
 _ROUNDS = 4
-#: The condition number up to which sums in single precision are good enough to whiten.
-_SINGLE_PRECISION_CONDITION = 1e3
-
-
-def needs_double(covariance: Array) -> bool:
-    """Whether whitening would magnify the rounding of single-precision sums until it mattered."""
-    values = eigenvalues(coherence(covariance))
-    return bool(values[-1] > _SINGLE_PRECISION_CONDITION * values[0])
-
-
-def precise_gram(blocks: Array, in_double: bool) -> Array:
-    """The Gram matrix of each block, summed in double precision or in that of the samples."""
-    return np.asarray(gram(blocks.astype(complex, copy=False) if in_double else blocks))
 
 
 def whitened_gram(blocks: Array, covariance: Array) -> Array:
     """The Gram matrix of each block, after whitening across antennas."""
-    return np.asarray(congruence(whitener_of(covariance), precise_gram(blocks, needs_double(covariance))))
+    return np.asarray(congruence(whitener_of(covariance), gram(blocks, needs_double(covariance))))
 
 
 def whitener_of(covariance: Array) -> Array:

@@ -25,8 +25,9 @@ from rfsense.report.page import (
 from rfsense.ris.designing.result import Design
 from rfsense.ris.sensing.result import SenseResult
 from rfsense.ris.settings import Setting
+from rfsense.ris.simulation.probability import pd_curve
 from rfsense.ris.simulation.scenarios import Scenario
-from rfsense.ris.simulation.sizing import Size, pd_curve
+from rfsense.ris.simulation.sizing import Size
 from rfsense.stats.registry import law
 
 TITLE = "Surface"
@@ -40,12 +41,8 @@ _SNAPSHOTS, _PFA = 1024, 1e-3
 def section(result: Design | SenseResult | Size) -> Section:
     """The page of `design`, `sense`, `listen` or `size`."""
     if isinstance(result, Design):
-        return Section(
-            TITLE,
-            [Facts(result.facts()), *design_pictures(result), _design_pd(result)],
-            None,
-            result.warnings,
-        )
+        pictures = [*design_pictures(result), _design_pd(result)]
+        return Section(TITLE, [Facts(result.facts()), *pictures], None, result.warnings)
     if isinstance(result, Size):
         return Section(TITLE, _size_blocks(result), None, result.warnings)
     return Section(TITLE, _sense_blocks(result), result.source, result.warnings)
@@ -55,28 +52,39 @@ def design_pictures(result: Design) -> list[Picture]:
     """The beam pattern and the setting, and a codebook's gains, as far as they are known."""
     pictures = []
     if result.setting is not None:
-        figure = new_figure(10, 3.6)
-        left, right = figure.subplots(1, 2)
-        weights = np.ones(result.elements or 0) if result.weights is None else result.weights
-        _draw_pattern(left, result.setting, weights, result.rows)
-        _draw_setting(right, result.setting, result.rows)
-        heard = "a receiver at broadside" if result.weights is None else "the receiver"
-        caption = (
-            f"How well {heard} hears a plane wave from each direction, "
-            "for elements half a wavelength apart, and the setting."
-        )
-        pictures.append(Picture(caption, figure))
-    if (gains := result.entry_gains_db) is not None:
-        figure = new_figure(10, 3.2)
-        axes = np.atleast_1d(figure.subplots(1, 1 + (result.measured_pattern is not None), sharey=True))
-        axes[0].plot(gains, "o", color=GREY, markersize=4)
-        axes[0].plot(result.entry, result.gain_db, "o", color=RED, markersize=8)
-        axes[0].set(xlabel="codebook entry", ylabel="gain (dB)", title="Every entry")
-        if result.measured_pattern is not None:
-            axes[1].plot(*result.measured_pattern, color=BLUE)
-            axes[1].set(xlabel="receiver angle (°)", title="Measured beam pattern of the best")
-        pictures.append(Picture("The gain of each entry; the best is red.", figure))
+        pictures.append(_setting_picture(result, result.setting))
+    if result.entry_gains_db is not None:
+        pictures.append(_codebook_picture(result, result.entry_gains_db))
     return pictures
+
+
+def _setting_picture(result: Design, setting: Setting) -> Picture:
+    figure = new_figure(10, 3.6)
+    left, right = figure.subplots(1, 2)
+    if result.weights is None:
+        receiver, weights = "a receiver at broadside", np.ones(len(setting.coefficients))
+    else:
+        receiver, weights = "the receiver", result.weights
+    _draw_pattern(left, setting, weights, result.rows)
+    _draw_setting(right, setting, result.rows)
+    caption = (
+        f"How well {receiver} hears a plane wave from each direction, "
+        "for elements half a wavelength apart, and the setting."
+    )
+    return Picture(caption, figure)
+
+
+def _codebook_picture(result: Design, gains: Array) -> Picture:
+    figure = new_figure(10, 3.2)
+    panels = 1 if result.measured_pattern is None else 2
+    axes = figure.subplots(1, panels, sharey=True, squeeze=False)[0]
+    axes[0].plot(gains, "o", color=GREY, markersize=4)
+    axes[0].plot(result.entry, result.gain_db, "o", color=RED, markersize=8)
+    axes[0].set(xlabel="codebook entry", ylabel="gain (dB)", title="Every entry")
+    if result.measured_pattern is not None:
+        axes[1].plot(*result.measured_pattern, color=BLUE)
+        axes[1].set(xlabel="receiver angle (°)", title="Measured beam pattern of the best")
+    return Picture("The gain of each entry; the best is red.", figure)
 
 
 def _draw_pattern(axes: Axes, setting: Setting, weights: Array, rows: int) -> None:
@@ -157,7 +165,7 @@ def _sense_blocks(result: SenseResult) -> list[str | Facts | Table | Picture]:
     if result.tests > 1:
         blocks.append(_tests_picture(result))
     if result.beam_snr is not None:
-        blocks.append(search_picture(result.beam_snr))
+        blocks.append(_search_picture(result.beam_snr))
     levels = np.linspace(-8, 16, 40) - to_db(math.sqrt(result.snapshots))
     axes = _pd_axes("SNR of a snapshot after whitening, all antennas together (dB)")
     axes.plot(
@@ -185,7 +193,7 @@ def _tests_picture(result: SenseResult) -> Picture:
     )
 
 
-def search_picture(beam_snr: Array) -> Picture:
+def _search_picture(beam_snr: Array) -> Picture:
     """What the search measured in each beam."""
     figure = new_figure(10, 3)
     axes = figure.subplots()
@@ -204,13 +212,8 @@ def schemes_picture(scenario: Scenario, snapshots: int, pfa: float, start_db: fl
     colours = {"known-channel": GREY, "beam-search": BLUE, "group-wise": ORANGE}
     for name, colour in ({method: GREEN} | colours).items():
         if name != "group-wise" or snapshots >= 2 * scenario.group_count:
-            axes.plot(
-                *pd_curve(scenario, snapshots, name, pfa, start_db),
-                "o-",
-                color=colour,
-                markersize=3,
-                label=name,
-            )
+            levels, pd = pd_curve(scenario, snapshots, name, pfa, start_db)
+            axes.plot(levels, pd, "o-", color=colour, markersize=3, label=name)
     caption = (
         f"Simulated Pd with {snapshots:,} snapshots at a false-alarm rate of {pfa:g}; "
         "group-wise is the paper's scheme."

@@ -47,14 +47,17 @@ def _figure(result: SenseResult) -> Figure:
     top, bottom = figure.subplots(2, 1, sharex=True, height_ratios=(3, 1))
     values, several = result.statistics.ravel(), len(result.statistics) > 1
     flagged = result.law.detects(values, result.pfa)
-    step = result.block / result.sample_rate if result.sample_rate and not several else 1
+    if several:
+        step, label = 1.0, "Block, captures end to end"
+    elif result.sample_rate:
+        step, label = result.block / result.sample_rate, "Time (s)"
+    else:
+        step, label = 1.0, "Block"
     _draw_statistic(top, result, values, step)
     edges = np.linspace(0, values.size, min(_OCCUPANCY_BINS, values.size) + 1).round().astype(int)
-    bottom.stairs(
-        np.add.reduceat(flagged, edges[:-1], dtype=int) / np.diff(edges), edges * step, fill=True, color=RED
-    )
+    shares = np.add.reduceat(flagged, edges[:-1], dtype=int) / np.diff(edges)
+    bottom.stairs(shares, edges * step, fill=True, color=RED)
     bottom.yaxis.set_major_formatter(PercentFormatter(1))
-    label = "Block, captures end to end" if several else "Time (s)" if result.sample_rate else "Block"
     bottom.set(xlabel=label, ylabel="Occupancy", ylim=(0, 1.05), xlim=(0, values.size * step))
     return figure
 

@@ -21,9 +21,9 @@ def section(result: Threshold) -> Section:
 
 
 def _draw_tail(axes: Axes, result: Threshold) -> None:
-    least = (
-        result.pfa if isinstance(result.law, Calibration) else max(result.pfa / 100, min(result.pfa, 1e-12))
-    )
+    least = result.pfa
+    if not isinstance(result.law, Calibration):  # a calibration may not reach any further
+        least = max(least / 100, min(least, 1e-12))
     rates = np.geomspace(least, max(0.5, result.pfa), _POINTS)
     axes.semilogy([result.law.threshold(rate) for rate in rates], rates, color=BLUE)
     axes.plot(result.threshold, result.pfa, "o", color=RED)

@@ -10,12 +10,12 @@ from .sensing.pipeline import sense as sense
 from .sensing.result import Detection as Detection
 from .sensing.result import SenseResult as SenseResult
 from .settings import Setting as Setting
+from .simulation.probability import detection_probability as detection_probability
 from .simulation.scenarios import Scenario as Scenario
 from .simulation.scenarios import SimulatedLink as SimulatedLink
 from .simulation.scenarios import link_budget as link_budget
 from .simulation.scene import Scene as Scene
 from .simulation.scene import simulate as simulate
 from .simulation.sizing import Size as Size
-from .simulation.sizing import detection_probability as detection_probability
 from .simulation.sizing import size as size
 from .surfaces import Surface as Surface

@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Callable, Iterator
+from itertools import product
 
 import numpy as np
 
@@ -53,12 +54,12 @@ def read_vector(source: RecordingLike, option: str, channel: Array, axis: int) -
     values = read_values(source, option)
     if values.size == channel.shape[axis] == max(values.shape, default=1):
         return values.astype(complex).ravel()
-    transposed = values.size == channel.shape[1 - axis]
+    advice = f"give one value for each {('antenna', 'element')[axis]}"
+    if values.size == channel.shape[1 - axis]:
+        advice += ", or transpose G to (antennas, elements)"
     raise InputError(
         f"{option} has shape {values.shape}, but `channel` has {channel.shape[0]} antennas and "
-        f"{channel.shape[1]} elements; give one value for each {('antenna', 'element')[axis]}"
-        + ", or transpose G to (antennas, elements)"
-        * transposed
+        f"{channel.shape[1]} elements; {advice}"
     )
 
 
@@ -107,21 +108,21 @@ def stream_scatters(
     """
     antennas, usable = antennas_of(recording), recording.shape[-1] // block * block
     captures = math.prod(recording.shape[:-2]) // groups
-    span = max(1, _VALUES_AT_ONCE // (groups * antennas * -(-antennas // block)))
-    together = max(1, span // usable)
+    # With fewer snapshots in a block than antennas, its scatter matrix is larger than its samples.
+    values_per_snapshot = groups * antennas * math.ceil(antennas / block)
+    span = max(1, _VALUES_AT_ONCE // values_per_snapshot)  # snapshots in one read
+    together = max(1, span // usable)  # captures in one read
+    step = max(span // block, 1) * block
 
     def read(first: int, start: int, stop: int) -> Array:
-        chosen = [slice(first, first + together)] * (captures > 1)
+        chosen = [slice(first, first + together)] if captures > 1 else []
         return recording[*chosen, ..., start:stop].reshape(-1, groups, antennas, stop - start)
 
-    for first in range(0, captures, together):
-        for start in range(0, usable, step := max(span // block, 1) * block):
-            stop = min(start + step, usable)
-            if block > span:
-                parts = (scatter(read(first, at, min(at + span, stop))) for at in range(start, stop, span))
-                yield np.asarray(sum(parts))
-            else:
-                blocks = read(first, start, stop).reshape(
-                    -1, groups, antennas, (stop - start) // block, block
-                )
-                yield scatter(np.moveaxis(blocks, 3, 1)).reshape(-1, groups, antennas, antennas)
+    for first, start in product(range(0, captures, together), range(0, usable, step)):
+        stop = min(start + step, usable)
+        if block > span:  # one block, summed in parts
+            parts = (scatter(read(first, at, min(at + span, stop))) for at in range(start, stop, span))
+            yield np.asarray(sum(parts))
+        else:
+            blocks = read(first, start, stop).reshape(-1, groups, antennas, (stop - start) // block, block)
+            yield scatter(np.moveaxis(blocks, 3, 1)).reshape(-1, groups, antennas, antennas)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     import numpy as np
 
-    from rfsense.ris.sensing.hardware import Bench, Outcome
+    from rfsense.ris.sensing.hardware import Outcome, Setup
     from rfsense.ris.sensing.observation import Evidence, Observation
     from rfsense.ris.simulation.scenarios import Scenario
 
@@ -40,9 +40,9 @@ class Scheme:
     summary: str
     switching: bool = False
 
-    def run(self, bench: "Bench") -> "Outcome":
+    def run(self, setup: "Setup") -> "Outcome":
         """One run against hardware."""
-        outcome: Outcome = resolve_name(f"rfsense.ris.{self.live}")(bench)
+        outcome: Outcome = resolve_name(f"rfsense.ris.{self.live}")(setup)
         return outcome
 
     def trials(

@@ -20,7 +20,7 @@ from rfsense.recordings.stores import whole
 from rfsense.ris.designing.optimisation import dominant_mode
 from rfsense.ris.inputs import antennas_of, read_snapshots, read_values
 from rfsense.ris.settings import energy, unit
-from rfsense.stats.gram import congruence, gram
+from rfsense.stats.gram import congruence, gram, needs_double
 from rfsense.stats.whitening import inverse_root
 
 if TYPE_CHECKING:  # these load SciPy, which a design from known channels does without
@@ -31,7 +31,12 @@ if TYPE_CHECKING:  # these load SciPy, which a design from known channels does w
 NoiseLike: TypeAlias = RecordingLike | float
 #: A reference needs this many snapshots for each antenna.
 LEAST_SNAPSHOTS_PER_ANTENNA = 8
-_LONGEST_PIECE = 1024
+#: A reference is studied in pieces of about the length of a test, within these bounds.
+_SHORTEST_PIECE, _LONGEST_PIECE = 32, 1024
+#: If this share of those pieces is noise, the rest of the reference is trusted too.
+_CLEAN = 0.99
+#: Whitening that amplifies an antenna's power this much is left with rounding error alone.
+_MOST_GAIN = 1e10
 
 
 @dataclass(frozen=True)
@@ -50,7 +55,7 @@ class Noise:
 
     @property
     def widening(self) -> float:
-        """How many snapshots are worth one of white Gaussian noise."""
+        """How many snapshots have the effective sample size of one in white Gaussian noise."""
         return self.baseline.widening if self.baseline else 1.0
 
     @cached_property
@@ -62,8 +67,7 @@ class Noise:
     def gram(self, snapshots: Array) -> Array:
         """Σ y·yᴴ of (..., antennas, snapshots), after filtering in time."""
         blocks = snapshots.reshape(-1, *snapshots.shape[-2:])
-        filtered = self.model.filtered(blocks) if self.model else blocks
-        matrices = gram(filtered.astype(complex, copy=False) if self._needs_double else filtered)
+        matrices = self.model.gram(blocks) if self.model else gram(blocks, self._needs_double)
         return np.asarray(matrices.reshape(*snapshots.shape[:-1], -1))
 
     def scatter(self, snapshots: Array) -> Array:
@@ -72,8 +76,6 @@ class Noise:
 
     @cached_property
     def _needs_double(self) -> bool:
-        from rfsense.noise.spatial import needs_double
-
         return needs_double(self.covariance)
 
     def combiner(self, channel: Array) -> Array:
@@ -101,7 +103,7 @@ def as_noise(noise: NoiseLike, antennas: int | None, block: int = _LONGEST_PIECE
         return _from_square(read_values(recording, "`noise`"), antennas)
     reference = read_snapshots(recording, "`noise`")
     _check_antennas(antennas_of(reference), antennas)
-    return _from_reference(reference, min(max(block, 32), _LONGEST_PIECE))
+    return _from_reference(reference, min(max(block, _SHORTEST_PIECE), _LONGEST_PIECE))
 
 
 def _check_antennas(found: int, antennas: int | None) -> None:
@@ -137,10 +139,11 @@ def _from_reference(reference: Recording, block: int) -> Noise:
     blocks = Blocks(reference)
     _check_length(blocks.captures * blocks.samples, blocks.antennas)
     pieces = reference_pieces(blocks, block)
-    (model, baseline), length = learn_reference(pieces), pieces.shape[-1]
-    covariance, count = model.covariance, model.snapshots
-    if model.kept.mean() > 0.99 and (available := blocks.count(length) or 0) > len(pieces):
-        count = available * length  # the part that was studied is clean, so the rest can be used too
+    model, baseline = learn_reference(pieces)
+    covariance, count, length = model.covariance, model.snapshots, pieces.shape[-1]
+    available = blocks.count(length) or 0
+    if available > len(pieces) and model.kept.mean() > _CLEAN:
+        count = available * length
         covariance = np.asarray(sum(model.gram(part).sum(axis=0) for part in blocks.chunks(length))) / count
     warnings = [*reference.warnings, *about_reference(pieces, model, baseline.wander > 0)]
     snapshots = max(count / baseline.widening, 4 * blocks.antennas)
@@ -156,6 +159,6 @@ def _whitener(covariance: Array) -> Array:
         whitener: Array = inverse_root(covariance)
     except InputError:
         raise fault from None
-    if np.max(energy(whitener.T) * covariance.diagonal().real) > 1e10:
+    if np.max(energy(whitener.T) * covariance.diagonal().real) > _MOST_GAIN:
         raise fault
     return whitener

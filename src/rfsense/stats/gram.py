@@ -19,10 +19,16 @@ _KERNEL_FROM_MATRICES = 128
 _KERNEL_CHANNELS = 12
 _DOT_CHANNELS = 3  # up to here, a dot product for each pair is quicker than a matrix product
 _SINGLE_PRECISION_SUM = 4096  # longer sums would lose too many digits
+_SINGLE_PRECISION_CONDITION = 1e3  # and so would whitening by a covariance of a larger condition number
 
 
-def gram(snapshots: AnyArray) -> AnyArray:
-    """W for each ``(..., n, m)`` block of snapshots, as ``(..., n, n)`` complex128."""
+def gram(snapshots: AnyArray, in_double: bool = False) -> AnyArray:
+    """W for each ``(..., n, m)`` block of snapshots, as ``(..., n, n)`` complex128.
+
+    Short sums of single-precision samples are made in single precision, unless `in_double` is set.
+    """
+    if in_double:
+        snapshots = as_complex(snapshots)
     batch, (n, m) = snapshots.shape[:-2], snapshots.shape[-2:]
     if _suits_kernel(snapshots) and snapshots.size >= KERNEL_FROM_NUMBERS:
         from rfsense.stats.gram_kernels import sum_outer_products
@@ -36,6 +42,12 @@ def gram(snapshots: AnyArray) -> AnyArray:
     if n <= _DOT_CHANNELS:
         return as_complex(xp.vecdot(snapshots[..., None, :, :], snapshots[..., None, :]))
     return as_complex(snapshots @ adjoint(snapshots))
+
+
+def needs_double(covariance: AnyArray) -> bool:
+    """Whether whitening by this covariance would magnify the rounding of single-precision sums until it mattered."""
+    values = eigenvalues(coherence(covariance))
+    return bool(values[-1] > _SINGLE_PRECISION_CONDITION * values[0])
 
 
 def eigenvalues(matrices: AnyArray, part_of: int = 0) -> AnyArray:

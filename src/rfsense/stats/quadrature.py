@@ -9,9 +9,12 @@ from rfsense.stats.special import Floats
 
 LogIntegrand = Callable[[Floats, Floats], Floats]
 
+#: The relative error of one panel.
 _TOLERANCE = 1e-8
+#: Panels whose ends are this far under the peak, in natural logarithms, are left out.
 _NEGLIGIBLE = 36.0
 _MAX_ROUNDS = 40
+#: The grid on which the peak is sought, and the first panels' edges in steps of that grid from the peak.
 _ZOOM = np.linspace(0, 1, 13)
 _REACH = 3.0 ** np.arange(1, 13)
 

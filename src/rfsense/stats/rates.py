@@ -9,6 +9,7 @@ from rfsense.core.types import ScalarOrArray
 
 #: Half the width of a 95% interval, in standard deviations.
 Z_95 = float(special.ndtri(0.975))
+#: The chance with which noise alone may pass for more than false alarms.
 _SURPRISE = 1e-3
 
 

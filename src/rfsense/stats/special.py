@@ -7,6 +7,7 @@ from scipy import special
 Floats = NDArray[np.float64]
 
 _UNDERFLOW = 1e-290
+#: From this count on, Stirling's series is good to double precision.
 _STIRLING_FROM = 30.0
 
 
@@ -52,9 +53,8 @@ def log_poisson(count: ArrayLike, mean: ArrayLike) -> Floats:
     """
     count, mean = np.asarray(count, dtype=float), np.asarray(mean)
     large = np.maximum(count, _STIRLING_FROM)
-    stirling = 0.5 * np.log(2 * np.pi * large) + (1 - (1 - 2 / (7 * large**2)) / (30 * large**2)) / (
-        12 * large
-    )
+    correction = (1 - (1 - 2 / (7 * large**2)) / (30 * large**2)) / (12 * large)
+    stirling = 0.5 * np.log(2 * np.pi * large) + correction
     gap = mean - large
     with np.errstate(divide="ignore", invalid="ignore"):
         log_ratio = np.where(np.abs(gap) < large / 2, np.log1p(gap / large), np.log(mean / large))

@@ -13,6 +13,7 @@ LogTail = Callable[[Floats], Floats]
 _SURE = -1e-7  # ln p above which p counts as 1
 _FARTHEST = -700.0  # ln p below which the table is continued as a straight line
 _LARGEST_U = 36.0  # beyond it a bounded statistic rounds to its bound
+# Each panel is a Chebyshev series of this degree and error, which is then sampled densely.
 _TOLERANCE = 1e-6
 _DEGREE = 12
 _MAX_SPLITS = 6
@@ -45,7 +46,8 @@ def tabulate(log_tail: LogTail, centre: float, spread: float) -> TailTable:
             low, high = sorted((edge, edge + direction * width))
             panel = _interpolate(log_tail, low, high, _MAX_SPLITS)
             pieces += panel
-            if panel[0][1][0] > _SURE if direction < 0 else panel[-1][1][-1] < _FARTHEST:
+            first_log_p, last_log_p = panel[0][1][0], panel[-1][1][-1]
+            if (direction < 0 and first_log_p > _SURE) or (direction > 0 and last_log_p < _FARTHEST):
                 break
             edge, width = edge + direction * width, 2 * width
     pieces.sort(key=lambda piece: piece[0][0])

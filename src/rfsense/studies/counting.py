@@ -1,6 +1,7 @@
 """Trials of several detectors on the same draws, reduced chunk by chunk so that memory does not grow."""
 
 import math
+from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -22,8 +23,8 @@ _FIRST_CHUNK = 500
 
 
 @dataclass(frozen=True)
-class Bench:
-    """A scene and the statistics on trial. A *score* is a statistic times its sign: larger with a signal."""
+class Scorer:
+    """A scene and the statistics to compare. A *score* is a statistic times its sign: larger with a signal."""
 
     scene: Scene
     statistics: Mapping[str, Statistic]
@@ -72,12 +73,12 @@ class Bench:
 
 
 def running_counts(
-    runner: Runner, label: str, bench: Bench, snr_db: Sequence[float], thresholds: Array, trials: int
+    runner: Runner, label: str, scorer: Scorer, snr_db: Sequence[float], thresholds: Array, trials: int
 ) -> Iterator[tuple[int, Array]]:
     """The trials so far, and the scores above each threshold as `(SNRs, detectors, thresholds)`."""
     done, total = 0, np.zeros((len(snr_db), *thresholds.shape), np.int64)
-    work = partial(_count, bench, tuple(snr_db), thresholds)
-    for chunk in runner.stream(label, work, bench.chunks(trials)):
+    work = partial(_count, scorer, tuple(snr_db), thresholds)
+    for chunk in runner.stream(label, work, scorer.chunks(trials)):
         done += chunk["trials"]
         total += chunk["above"]
         if runner.progress:
@@ -85,20 +86,28 @@ def running_counts(
         yield done, total
 
 
+def final_counts(
+    runner: Runner, label: str, scorer: Scorer, snr_db: Sequence[float], thresholds: Array, trials: int
+) -> Array:
+    """The last of `running_counts`."""
+    _, total = deque(running_counts(runner, label, scorer, snr_db, thresholds, trials), maxlen=1).pop()
+    return total
+
+
 def _count(
-    bench: Bench, snr_db: Sequence[float], thresholds: Array, rng: np.random.Generator, trials: int
+    scorer: Scorer, snr_db: Sequence[float], thresholds: Array, rng: np.random.Generator, trials: int
 ) -> dict[str, Any]:
     above = np.zeros((len(snr_db), *thresholds.shape), np.int64)
-    for size in bench.batches(trials):
-        for counts, scores in zip(above, bench.scores(rng, size, snr_db), strict=True):
+    for size in scorer.batches(trials):
+        for counts, scores in zip(above, scorer.scores(rng, size, snr_db), strict=True):
             counts += [count_above(*pair) for pair in zip(scores, thresholds, strict=True)]
     return {"trials": trials, "above": above}
 
 
-def largest_null_scores(runner: Runner, label: str, bench: Bench, trials: int, keep: int) -> Array:
+def largest_null_scores(runner: Runner, label: str, scorer: Scorer, trials: int, keep: int) -> Array:
     """The `keep` largest noise-only scores of each detector in `trials` trials, in falling order."""
-    kept, done = np.empty((len(bench.signs), 0)), 0
-    for chunk in runner.stream(label, partial(_largest, bench, keep / trials), bench.chunks(trials)):
+    kept, done = np.empty((len(scorer.signs), 0)), 0
+    for chunk in runner.stream(label, partial(_largest, scorer, keep / trials), scorer.chunks(trials)):
         kept = _top(np.hstack([kept, chunk["scores"]]), keep)
         done += chunk["trials"]
         if runner.progress:
@@ -106,8 +115,8 @@ def largest_null_scores(runner: Runner, label: str, bench: Bench, trials: int, k
     return -np.sort(-kept)
 
 
-def _largest(bench: Bench, share: float, rng: np.random.Generator, trials: int) -> dict[str, Any]:
-    scores = np.hstack([next(bench.scores(rng, size, [NOISE_ONLY])) for size in bench.batches(trials)])
+def _largest(scorer: Scorer, share: float, rng: np.random.Generator, trials: int) -> dict[str, Any]:
+    scores = np.hstack([next(scorer.scores(rng, size, [NOISE_ONLY])) for size in scorer.batches(trials)])
     # The chance that a chunk holds more of the overall largest than this is below 1e-30.
     return {"trials": trials, "scores": _top(scores, math.ceil(2 * share * trials) + 100)}
 

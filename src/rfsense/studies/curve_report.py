@@ -29,7 +29,7 @@ def report_curves(curves: Curves, keys: Sequence[str]) -> list[Experiment]:
         text = f"All detectors and SNRs see the same draws. Bands are 95% intervals.{note}"
         experiments.append(Experiment("Detection against SNR", text, {"pd": curves.pd}, {"pd": figure}))
     if curves.roc:
-        shown, note = _first_panels(_at_telling_snr(curves, keys), keys)
+        shown, note = _first_panels(_at_middling_snr(curves, keys), keys)
         figure = curve_figure(shown, "pfa", "pd", "detector", [*keys, "snr_db"], log_x=True)
         text = (
             f"Both rates are measured. The figure takes the SNR nearest to Pd 0.5; the table has all.{note}"
@@ -62,7 +62,7 @@ def _first_panels(rows: Sequence[Row], keys: Sequence[str]) -> tuple[list[Row], 
     return [row for row in rows if _case(row, keys) in cases[:_MOST_PANELS]], note
 
 
-def _at_telling_snr(curves: Curves, keys: Sequence[str]) -> list[Row]:
+def _at_middling_snr(curves: Curves, keys: Sequence[str]) -> list[Row]:
     """The ROC rows of each case at the SNR where its detectors are, taken together, nearest to Pd 0.5."""
     distances: dict[str, dict[float, float]] = {}
     for row in curves.pd:

@@ -1,36 +1,31 @@
 """ROC, Pd against SNR, required SNR and achieved Pfa of several detectors on the same draws."""
 
 import math
-from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from scipy import special
 
 from rfsense.core.errors import InputError
 from rfsense.core.types import Array
 from rfsense.stats.detector import Detector
 from rfsense.stats.montecarlo.engine import Runner
 from rfsense.stats.rates import Z_95, rate_interval
-from rfsense.studies.counting import Bench, largest_null_scores, running_counts
+from rfsense.studies.counting import Scorer, final_counts, largest_null_scores, running_counts
+from rfsense.studies.crossings import find_crossings, points_to_add
 from rfsense.studies.estimates import columns, rate_columns, ratio_columns, roc_thresholds
 from rfsense.studies.findings import Row
 from rfsense.studies.operating_points import Plan, sample_rare, thresholds
 from rfsense.studies.scenes.base import NOISE_ONLY, FunctionScene, Scene, SceneFunction, Statistic
 from rfsense.studies.sweep import Sweep
 
-__all__ = ["Curves", "Detectors", "Sweep", "measure", "prepare", "run_plan"]
-
 #: Names that the scene knows, or a mapping of labels to such names, to statistics or to `Detector`s.
 Detectors = Mapping[str, str | Statistic | Detector] | Iterable[str]
 
-_ROC_POINTS = 40
-_ROC_TAIL_POINTS = 6
+#: The thresholds of an ROC: so many from a pilot run on noise, and so many more out to those asked for.
+_ROC_POINTS, _ROC_TAIL_POINTS = 40, 6
 _PILOT_TRIALS = 10_000
-#: A required SNR is interpolated between measured points no further apart than this.
-_FINE_DB = 0.5
 _MOST_REFINEMENTS = 8
 
 
@@ -93,10 +88,12 @@ def prepare(
     laws = [one.law if isinstance(one, Detector) else None for one in chosen.values()]
     statistics = {name: one.statistic if isinstance(one, Detector) else one for name, one in chosen.items()}
     signs = [-1 if law and law.lower_tail else 1 for law in laws]
-    bench = Bench(scene, statistics, signs, scene.numbers, device)
+    scorer = Scorer(scene, statistics, signs, scene.numbers, device)
     models = tuple(scene.tail_model(one) if isinstance(one, str) else None for one in given.values())
-    plan = Plan(label, bench, tuple(law if sweep.threshold == "law" else None for law in laws), sweep, models)
-    bench.try_out(sweep.snr_db)
+    plan = Plan(
+        label, scorer, tuple(law if sweep.threshold == "law" else None for law in laws), sweep, models
+    )
+    scorer.try_out(sweep.snr_db)
     return plan
 
 
@@ -111,8 +108,10 @@ def _named(scene: Scene, name: str) -> Detector | Statistic:
 def run_plan(runner: Runner, plan: Plan) -> Curves:
     """Make a prepared measurement."""
     measurement = _Measurement(runner, plan)
-    if plan.sweep.snr_db and not measurement.count_detections() and (sharper := plan.sharpened()):
-        return run_plan(runner, sharper)
+    if plan.sweep.snr_db:
+        is_precise, sharper = measurement.count_detections(), plan.sharpened()
+        if sharper and not is_precise:  # the thresholds' own errors are too large
+            return run_plan(runner, sharper)
     measurement.count_false_alarms()
     if plan.sweep.snr_db:
         measurement.tabulate()
@@ -121,11 +120,16 @@ def run_plan(runner: Runner, plan: Plan) -> Curves:
 
 
 class _Measurement:
-    """Counts are taken at every threshold in `levels`: three for each pfa, and then those of the ROC."""
+    """The counts of one plan, from which its tables are made.
+
+    Counts are taken at every threshold in `levels`, ``(detectors, thresholds)``. Each pfa has three, its
+    threshold and the ends of that threshold's interval; those of the ROC follow from `roc_start`. `alarms`
+    holds the counts in noise, and `hits` those at each SNR.
+    """
 
     def __init__(self, runner: Runner, plan: Plan) -> None:
         self.runner, self.plan, self.sweep = runner, plan, plan.sweep
-        self.names = list(plan.bench.statistics)
+        self.names = list(plan.scorer.statistics)
         self.curves = Curves()
         self.plain_rates = [pfa for pfa in self.sweep.pfa if self.sweep.shows(pfa) and not plan.is_rare(pfa)]
         self.null_trials = self.sweep.null_trials(min(self.plain_rates, default=0.01))
@@ -140,7 +144,7 @@ class _Measurement:
 
     def _roc_levels(self) -> Array:
         size = min(self.null_trials, _PILOT_TRIALS)
-        pilot = largest_null_scores(self.runner, f"{self.plan.label}: pilot", self.plan.bench, size, size)
+        pilot = largest_null_scores(self.runner, f"{self.plan.label}: pilot", self.plan.scorer, size, size)
         levels = []
         for scores, asked in zip(pilot, self.operating[..., 0], strict=True):
             body = roc_thresholds(scores, _ROC_POINTS)
@@ -150,18 +154,19 @@ class _Measurement:
             )
         return np.sort(levels)
 
-    def _counts(self, kind: str, snr_db: Iterable[float], trials: int) -> Iterator[tuple[int, Array]]:
-        label = f"{self.plan.label}: {kind}"
-        return running_counts(self.runner, label, self.plan.bench, list(snr_db), self.levels, trials)
+    def _final_counts(self, kind: str, snr_db: list[float], trials: int) -> Array:
+        return final_counts(
+            self.runner, f"{self.plan.label}: {kind}", self.plan.scorer, snr_db, self.levels, trials
+        )
 
     def count_false_alarms(self) -> None:
         """Measure each threshold's rate on draws that had no part in setting it."""
-        self.alarms = deque(self._counts("noise only", [NOISE_ONLY], self.null_trials), maxlen=1)[0][1][0]
+        self.alarms = self._final_counts("noise only", [NOISE_ONLY], self.null_trials)[0]
         for column, pfa in enumerate(self.sweep.pfa):
             for row, achieved in enumerate(self._achieved(column, pfa)):
                 law = self.plan.laws[row]
                 ratio = ratio_columns(achieved, pfa)
-                threshold = float(self.plan.bench.signs[row] * self.operating[row, column, 0])
+                threshold = float(self.plan.scorer.signs[row] * self.operating[row, column, 0])
                 setting = {"threshold": threshold, "basis": law.basis if law else "measured"}
                 self.curves.false_alarms.append(
                     {"detector": self.names[row], "pfa": pfa, **setting, **achieved, **ratio}
@@ -190,7 +195,9 @@ class _Measurement:
         precision, fixed = self.sweep.precision, self.sweep.trials
         # At this count, sampling takes up a ninth of the variance allowed; the rest is the thresholds'.
         most = fixed or min(math.ceil((1.5 * Z_95 / precision) ** 2), self.sweep.max_trials)
-        for trials, hits in self._counts("with a signal", self.sweep.snr_db, most):
+        label = f"{self.plan.label}: with a signal"
+        counts = running_counts(self.runner, label, self.plan.scorer, self.sweep.snr_db, self.levels, most)
+        for trials, hits in counts:
             self.trials, self.hits = trials, dict(zip(self.sweep.snr_db, hits, strict=True))
             if not fixed and self._widest(hits) <= precision:
                 return True
@@ -208,6 +215,7 @@ class _Measurement:
         self.curves.pd, self.curves.roc = list(self._pd_rows()), list(self._roc_rows())
 
     def _widest(self, hits: Array) -> float:
+        """The half-width of the widest interval on a Pd, the ROC's included."""
         _, low, high = self._pd(hits)
         roc_low, roc_high = rate_interval(hits.flat[np.argmin(abs(2 * hits - self.trials))], self.trials)
         return float(max(np.max(high - low), roc_high - roc_low) / 2)
@@ -220,9 +228,9 @@ class _Measurement:
     def _pd(self, hits: Array) -> Array:
         """Pd and its interval, `(3, ..., detectors, pfas)`, allowing for a measured threshold's error."""
         counts = hits[..., : self.roc_start].reshape(*hits.shape[:-1], -1, 3)
-        pd, eager, strict = np.moveaxis(counts / self.trials, -1, 0)
+        pd, at_lower, at_higher = np.moveaxis(counts / self.trials, -1, 0)
         low, high = rate_interval(counts[..., 0], self.trials)
-        ends = pd - np.hypot(pd - low, pd - strict), pd + np.hypot(high - pd, eager - pd)
+        ends = pd - np.hypot(pd - low, pd - at_higher), pd + np.hypot(high - pd, at_lower - pd)
         return np.stack([pd, *ends]).clip(0, 1)
 
     def _pd_rows(self) -> Iterator[Row]:
@@ -245,52 +253,35 @@ class _Measurement:
                 found = hits[row, points]
                 detections = zip(found / self.trials, *rate_interval(found, self.trials), strict=True)
                 for level, rate, pd in zip(self.levels[row, points], rates, detections, strict=True):
-                    point = {"threshold": float(self.plan.bench.signs[row] * level), **rate}
+                    point = {"threshold": float(self.plan.scorer.signs[row] * level), **rate}
                     yield {"detector": name, "snr_db": snr_db, **point, **columns("pd", *pd)}
 
     def solve_for_snr(self) -> None:
         """Find where each curve reaches each Pd, on the same draws at further SNRs close to that place."""
+        if not self.sweep.pd:
+            return
         for _ in range(_MOST_REFINEMENTS):
-            snr_db = np.array(sorted(self.hits))
-            curves = self._pd(np.array([self.hits[level] for level in snr_db])).reshape(3, len(snr_db), -1)
-            crossings = np.array(
-                [
-                    [[_crossing(snr_db, curve, pd, self.trials) for curve in end.T] for pd in self.sweep.pd]
-                    for end in curves
-                ]
-            )
-            wanted = _neighbours(crossings[0].ravel(), snr_db)
+            crossings = self._crossings()
+            wanted = points_to_add(crossings[:, 0], np.array(sorted(self.hits)))
             if not wanted:
                 break
-            hits = deque(self._counts("with a signal", wanted, self.trials), maxlen=1)[0][1]
-            self.hits.update(zip(wanted, hits, strict=True))
+            self.hits.update(
+                zip(wanted, self._final_counts("with a signal", wanted, self.trials), strict=True)
+            )
         for row, column, goal in np.ndindex(len(self.names), len(self.sweep.pfa), len(self.sweep.pd)):
             # The lower edge of the band reaches a given Pd at the higher SNR.
-            value, high, low = crossings[:, goal, row * len(self.sweep.pfa) + column]
+            value, high, low = crossings[goal, :, row, column]
             point = {"detector": self.names[row], "pfa": self.sweep.pfa[column], "pd": self.sweep.pd[goal]}
             ends = (None if math.isnan(end) else end for end in (value, low, high))
             self.curves.required_snr.append(point | columns("required_snr_db", *ends))
-        missed = {row["detector"]: 0 for row in self.curves.required_snr if row["required_snr_db"] is None}
+        missed = [row["detector"] for row in self.curves.required_snr if row["required_snr_db"] is None]
         if missed:
             self.curves.warnings.append(
-                f"a required SNR of {', '.join(missed)} lies outside the sweep; widen snr_db"
+                f"a required SNR of {', '.join(dict.fromkeys(missed))} lies outside the sweep; widen snr_db"
             )
 
-
-def _crossing(snr_db: Array, pd: Array, goal: float, trials: int) -> float:
-    """Where a curve first reaches `goal`, or NaN. On the probit scale such curves are nearly straight."""
-    after = int(np.argmax(pd >= goal))
-    if after == 0:
-        return math.nan
-    pair = slice(after - 1, after + 1)
-    probits = special.ndtri(np.clip(pd[pair], 0.25 / trials, 1 - 0.25 / trials))
-    return float(np.interp(special.ndtri(goal), probits, snr_db[pair]))
-
-
-def _neighbours(crossings: Array, snr_db: Array) -> list[float]:
-    """The SNRs still to measure so that each crossing has close points on both sides."""
-    crossings = crossings[np.isfinite(crossings)]
-    after = np.clip(np.searchsorted(snr_db, crossings), 1, len(snr_db) - 1)
-    loose = crossings[snr_db[after] - snr_db[after - 1] > _FINE_DB + 1e-9]
-    points = np.concatenate([np.floor(loose / _FINE_DB), np.floor(loose / _FINE_DB) + 1]) * _FINE_DB
-    return sorted({float(x) for x in points if snr_db[0] < x < snr_db[-1]} - set(snr_db))
+    def _crossings(self) -> Array:
+        """Where Pd and the ends of its interval reach each goal: ``(goals, 3, detectors, pfas)``."""
+        snr_db = np.array(sorted(self.hits))
+        curves = self._pd(np.array([self.hits[level] for level in snr_db])).swapaxes(0, 1)
+        return np.array([find_crossings(snr_db, curves, goal, self.trials) for goal in self.sweep.pd])

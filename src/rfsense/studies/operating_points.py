@@ -12,7 +12,7 @@ from rfsense.core.types import Array
 from rfsense.stats.laws.base import Law
 from rfsense.stats.montecarlo.engine import Runner
 from rfsense.stats.rates import Z_95
-from rfsense.studies.counting import Bench, largest_null_scores
+from rfsense.studies.counting import Scorer, largest_null_scores
 from rfsense.studies.sweep import FEWEST_ALARMS, Sweep
 
 if TYPE_CHECKING:
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 #: Past this many trials, importance sampling takes over if every detector has a model for it.
 _PLAIN_TRIALS = 4_000_000
+#: A measured threshold gets at most this many times its first number of trials.
 _MOST_EFFORT = 16
 
 
@@ -28,19 +29,19 @@ class Plan:
     """One scene's measurement, checked and ready to run. A detector whose law is None gets measured."""
 
     label: str
-    bench: Bench
+    scorer: Scorer
     laws: tuple[Law | None, ...]
     sweep: Sweep
     models: tuple["GammaModel | None", ...]
     effort: int = 1
 
     def __post_init__(self) -> None:
-        lawless = [name for name, law in zip(self.bench.statistics, self.laws, strict=True) if law is None]
+        measured = [name for name, law in zip(self.scorer.statistics, self.laws, strict=True) if law is None]
         for pfa in self.sweep.pfa:
-            if lawless and not self.sweep.shows(pfa) and not self.is_rare(pfa):
+            if measured and not self.sweep.shows(pfa) and not self.is_rare(pfa):
                 setting = "trials" if self.sweep.trials else "max_trials"
                 raise InputError(
-                    f"pfa {pfa:g} is out of reach: the threshold of {lawless[0]!r} is measured, which takes "
+                    f"pfa {pfa:g} is out of reach: the threshold of {measured[0]!r} is measured, which takes "
                     f"{FEWEST_ALARMS / min(pfa, 1 - pfa):.3g} trials or more, but {setting} is "
                     f"{self.sweep.limit:,}; raise {setting} or pfa"
                 )
@@ -54,7 +55,9 @@ class Plan:
         """The plan with more trials behind its measured thresholds, if the limits allow any."""
         trials, effort = self.sweep.threshold_trials, 4 * self.effort
         room = any(self.is_rare(p) or trials(p, effort) > trials(p, self.effort) for p in self.sweep.pfa)
-        return replace(self, effort=effort) if None in self.laws and room and effort <= _MOST_EFFORT else None
+        if None in self.laws and room and effort <= _MOST_EFFORT:
+            return replace(self, effort=effort)
+        return None
 
 
 def thresholds(runner: Runner, plan: Plan) -> Array:
@@ -65,7 +68,7 @@ def thresholds(runner: Runner, plan: Plan) -> Array:
             found[:, column] = _measured(runner, plan, pfa)
         for row, law in enumerate(plan.laws):
             if law is not None:
-                found[row, column] = plan.bench.signs[row] * law.threshold(pfa)
+                found[row, column] = plan.scorer.signs[row] * law.threshold(pfa)
     return found
 
 
@@ -78,7 +81,7 @@ def _measured(runner: Runner, plan: Plan, pfa: float) -> Array:
     # The r-th largest of n null scores is exceeded with probability r / (n + 1) on average.
     rank, spread = round(pfa * (trials + 1)), math.ceil(Z_95 * math.sqrt(trials * pfa * (1 - pfa)))
     ranks = np.clip([rank, rank + spread, rank - spread], 1, trials)
-    return np.asarray(largest_null_scores(runner, label, plan.bench, trials, int(ranks.max()))[:, ranks - 1])
+    return np.asarray(largest_null_scores(runner, label, plan.scorer, trials, int(ranks.max()))[:, ranks - 1])
 
 
 def sample_rare(runner: Runner, label: str, plan: Plan, pfa: float, check: list[Any]) -> list[dict[str, Any]]:

@@ -25,7 +25,9 @@ def write_study(
     result: StudyResult, folder: Path, inputs: Sequence[Path] = (), overwrite: bool = False
 ) -> StudyResult:
     """Write every file of a finished study, and return the result with their names."""
-    tables = result.tables | ({"claims": [asdict(claim) for claim in result.claims]} if result.claims else {})
+    tables = result.tables
+    if result.claims:
+        tables["claims"] = [asdict(claim) for claim in result.claims]
     kinds = {f"{name}.csv": table_kind(header_of(rows)) for name, rows in tables.items()}
     kinds |= {f"{name}.{suffix}": _FIGURE for name in result.figures for suffix in ("png", "pdf")}
     recorded = set(read_record(folder).get("files", ()))

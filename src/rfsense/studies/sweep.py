@@ -98,7 +98,7 @@ class Sweep:
 
 def number(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> float:
     """Return a setting if it is a number strictly between the limits."""
-    if isinstance(value, bool) or not isinstance(value, Real) or not low < float(value) < high:
+    if not (_is_number(value) and low < float(value) < high):
         limits = f" above {low:g} and below {high:g}" if math.isfinite(low) else ""
         raise InputError(f"{name} cannot be {value!r}; give a number{limits}")
     return float(value)
@@ -106,14 +106,13 @@ def number(name: str, value: Any, low: float = -math.inf, high: float = math.inf
 
 def whole(name: str, value: Any, least: int, most: int) -> int:
     """Return a setting if it is a whole number within the limits. 1e6 counts as one."""
-    if (
-        isinstance(value, bool)
-        or not isinstance(value, Real)
-        or not least <= float(value) <= most
-        or value % 1
-    ):
+    if not (_is_number(value) and least <= float(value) <= most and value % 1 == 0):
         raise InputError(f"{name} cannot be {value!r}; give a whole number from {least:,} to {most:,}")
     return value if isinstance(value, int) else int(float(value))
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool)
 
 
 def _points(name: str, given: Any, low: float, high: float) -> tuple[float, ...]:

@@ -13,13 +13,7 @@ from rfsense.recordings.opening import RecordingLike
 from rfsense.ris.designing.estimation import estimate_jointly
 from rfsense.ris.designing.optimisation import optimal_setting
 from rfsense.ris.designing.result import Design, describe_setting
-from rfsense.ris.inputs import (
-    read_channel,
-    read_patterns,
-    read_snapshots,
-    read_vector,
-    stream_scatters,
-)
+from rfsense.ris.inputs import read_channel, read_patterns, read_snapshots, read_vector, stream_scatters
 from rfsense.ris.paper.estimation import estimate_groups, group_channels
 from rfsense.ris.settings import energy, unit
 from rfsense.ris.surfaces import Surface, as_surface, equal_share
@@ -93,9 +87,8 @@ def design(
     if not field.any():
         raise InputError("the transmitter's channel is all zeros, or phase 1 did not hear it; measure again")
     if codebook is None:
-        found = describe_setting(
-            method, chosen, optimal_setting(white, field, chosen, path), white, field, path
-        )
+        setting = optimal_setting(white, field, chosen, path)
+        found = describe_setting(method, chosen, setting, white, field, path)
     else:
         found = _best_entry(chosen, read_patterns(codebook, "`codebook`", chosen), white, field, path)
     direction = unit(np.linalg.solve(known.whitener, np.array(found.direction)))
@@ -116,10 +109,7 @@ def _from_recordings(
     count = recording.shape[-1]
     covariances = np.concatenate(list(stream_scatters(recording, noise.scatter, count)))[:, 0] / count
     warnings = list(recording.warnings)
-    spread = math.sqrt(
-        antennas * (noise.widening / (count * len(covariances)) + 1 / (noise.snapshots or math.inf))
-    )
-    if np.linalg.eigvalsh(covariances.mean(axis=0))[-1] < (1 + spread) ** 2 + spread:
+    if not _is_heard(covariances, count, noise):
         warnings.append("phase 1 hardly rises above the noise, so the setting and its gain are doubtful")
     if patterns is not None:
         tried = read_patterns(patterns, "`patterns`", surface)
@@ -139,6 +129,14 @@ def _from_recordings(
             "record with the whole surface on and give `patterns`"
         )
     return "group-wise", estimate.stacked(elements), None, warnings
+
+
+def _is_heard(covariances: Array, snapshots: int, noise: Noise) -> bool:
+    """Whether the largest eigenvalue of whitened covariances' mean is clearly beyond that of noise alone."""
+    settings, antennas, _ = covariances.shape
+    variance = noise.widening / (snapshots * settings) + 1 / (noise.snapshots or math.inf)
+    spread = math.sqrt(antennas * variance)
+    return bool(np.linalg.eigvalsh(covariances.mean(axis=0))[-1] >= (1 + spread) ** 2 + spread)
 
 
 def _best_entry(

@@ -14,6 +14,9 @@ from rfsense.ris.designing.result import Design
 from rfsense.ris.inputs import read_patterns, read_values
 from rfsense.ris.surfaces import Surface, as_surface
 
+#: An angle that is further than this from any that was measured gets a warning.
+_NEAR_DEG = 2
+
 
 def design_from_codebook(
     codebook: Mapping[str, ArrayLike] | RecordingLike,
@@ -90,6 +93,7 @@ def design_from_codebook(
 
 
 def _contents(codebook: Any) -> tuple[Array, Any]:
+    """The gains, and the other arrays by name."""
     if hasattr(codebook, "keys"):
         if "gain_db" not in codebook:
             raise InputError("the codebook has no gain_db; give each entry's measured gain under that name")
@@ -100,10 +104,8 @@ def _contents(codebook: Any) -> tuple[Array, Any]:
         source = as_recording(codebook)
         arrays = source.metadata
         if "gain_db" in arrays:  # the file's largest array was not the gains
-            source, arrays = (
-                arrays["gain_db"],
-                arrays | {source.variable: read_values(source, "`codebook`", gains=True)},
-            )
+            arrays = arrays | {source.variable: read_values(source, "`codebook`", gains=True)}
+            source = arrays["gain_db"]
     gains = np.atleast_1d(np.squeeze(read_values(source, "`codebook`", gains=True)))
     if np.iscomplexobj(gains) or gains.ndim > 3:
         raise InputError(
@@ -114,6 +116,7 @@ def _contents(codebook: Any) -> tuple[Array, Any]:
 
 
 def _nearest(arrays: Any, name: str, wanted: float | None, length: int, warnings: list[str]) -> int:
+    """The index of the angle in the array `name` that is nearest to `wanted`."""
     option, angles = f"`{name}`", np.ravel(arrays.get(name, ())).astype(float)
     if len(angles) != length:
         raise InputError(
@@ -126,7 +129,7 @@ def _nearest(arrays: Any, name: str, wanted: float | None, length: int, warnings
             f"give {option} in that range"
         )
     index = int(np.abs(angles - wanted).argmin())
-    if abs(angles[index] - wanted) > 2:
+    if abs(angles[index] - wanted) > _NEAR_DEG:
         warnings.append(
             f"{option} {wanted:g} was not measured; the nearest angle, {angles[index]:g}°, is used"
         )

@@ -1,7 +1,6 @@
 """Maximum-likelihood estimates of the transmitter's channel from phase-1 data that is already whitened."""
 
 from collections.abc import Callable, Iterable
-from functools import partial
 
 import numpy as np
 
@@ -11,10 +10,8 @@ from rfsense.ris.designing.optimisation import dominant_mode
 from rfsense.ris.settings import energy, unit
 from rfsense.signals.noise import complex_noise
 
-_STARTS = 3
-#: Regression is used if it explains this share of what the whole model does, and leaves under so
-#: many times as much unexplained.
-_LINEAR_SHARE, _DECISIVE = 0.8, 3.0
+#: Random starting points of a fit, since the likelihoods have local optima.
+STARTS = 3
 
 Loss = Callable[[Array], tuple[float, Array]]
 
@@ -48,68 +45,13 @@ def estimate_jointly(
         return value + float(energy(unknowns)), np.concatenate(gradient) + unknowns
 
     rng = np.random.default_rng(0)
-    first = _minimise(loss, complex_noise(rng, (_STARTS, elements + antennas), 0.1))
+    first = minimise(loss, complex_noise(rng, (STARTS, elements + antennas), 0.1))
     # Real patterns give the dominant mode the same power for a cascade and its conjugate: try the twin too.
     twin = first.conj()
     twin[:elements] *= np.exp(-2j * np.angle(dominant_mode(channel).conj() @ channel))
     twin[elements:] = 0
-    best = _minimise(loss, [first, twin])
+    best = minimise(loss, [first, twin])
     return best[:elements] * spread, best[elements:] * direct_spread
-
-
-def estimate_from_powers(patterns: Array, powers: Array) -> tuple[Array, complex, float]:
-    """Fit power = |d + φ·c|² + floor to one power reading per pattern φ, with no knowledge of G or h.
-
-    Beside a strong direct path the readings hardly show the part of c that is in quadrature with it, and a fit
-    fills that part with noise. So if amplitudes linear in φ fit nearly as well, that regression is used.
-
-    Returns the cascade c, the direct path d, and the share of the variance that the fit explained in every
-    eighth reading, before it had seen those.
-    """
-    scale, elements = powers.mean(), patterns.shape[1]
-    amplitudes = np.sqrt(powers / scale)
-    centre = patterns.mean()  # what all states have in common acts as a direct path
-    spread = energy(patterns - centre).mean() ** 0.5
-    probes = np.column_stack([(patterns - centre) / spread, np.ones(len(patterns))])
-    ridge = np.r_[np.full(elements, 0.02), 0, 0]  # the unknowns are c, d and the root of the floor
-
-    def predict(unknowns: Array) -> tuple[Array, Array]:
-        signal = probes @ unknowns[:-1]
-        return signal, np.sqrt(abs(signal) ** 2 + abs(unknowns[-1]) ** 2 + 1e-12)
-
-    def loss(used: Array | bool, unknowns: Array) -> tuple[float, Array]:
-        signal, predicted = predict(unknowns)
-        error = (predicted - amplitudes) * used
-        pull = error / predicted
-        gradient = np.append(((pull * signal).conj() @ probes).conj(), pull.sum() * unknowns[-1])
-        return float(energy(error) + ridge @ abs(unknowns) ** 2), gradient + ridge * unknowns
-
-    def linear_loss(used: Array | bool, unknowns: Array) -> tuple[float, Array]:
-        error = ((probes @ unknowns[:-1]).real - amplitudes) * used
-        gradient = np.append((error @ probes).conj(), 0)
-        return float(energy(error) + ridge @ abs(unknowns) ** 2), gradient + ridge * unknowns
-
-    def left_over(predicted: Array, fitted: int) -> float:
-        """The share of the variance that a fit of so many real numbers to all the readings leaves."""
-        return float(energy(predicted - amplitudes) / max(len(powers) - fitted, 1) / np.var(amplitudes))
-
-    seen = np.arange(len(powers)) % 8 != 7
-    line = _minimise(partial(linear_loss, seen), [np.r_[np.zeros(elements, complex), amplitudes.mean(), 0]])
-    starts = complex_noise(np.random.default_rng(0), (_STARTS + 1, elements + 2), 0.01)
-    starts[:, -1] = 0.7
-    starts[0] += line
-    starts[0, -1] = 0.1
-    trial = _minimise(partial(loss, seen), starts)
-    best, whole_line = _minimise(partial(loss, True), [trial]), _minimise(partial(linear_loss, True), [line])
-    is_binary = abs(np.mean(probes[:, :-1] ** 2)) > 0.99 * np.mean(abs(probes[:, :-1]) ** 2)
-    by_model = left_over(predict(best)[1], 2 * elements + 2)
-    by_line = left_over((probes @ whole_line[:-1]).real, (1 if is_binary else 2) * elements + 1)
-    predicted = predict(trial)[1]
-    if 1 - by_line > _LINEAR_SHARE * (1 - by_model) and by_line < _DECISIVE * by_model:
-        best, predicted = whole_line, (probes @ line[:-1]).real
-    explained = 1 - np.mean((predicted - amplitudes)[~seen] ** 2) / np.var(amplitudes)
-    cascade = best[:-2] * scale**0.5 / spread
-    return cascade, complex(best[-2] * scale**0.5 - centre * cascade.sum()), float(explained)
 
 
 def misalignment(estimate: Array, truth: Array) -> Array:
@@ -117,7 +59,7 @@ def misalignment(estimate: Array, truth: Array) -> Array:
     return np.asarray(1 - abs(np.vecdot(unit(estimate), unit(truth))) ** 2)
 
 
-def _minimise(loss: Loss, starts: Iterable[Array]) -> Array:
+def minimise(loss: Loss, starts: Iterable[Array]) -> Array:
     """The lowest of the local minima; `loss` returns its value and its derivative by the conjugate."""
     from scipy.optimize import minimize
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 from numpy.lib import format as npy
@@ -16,6 +17,7 @@ from rfsense.ris.surfaces import MOST_ELEMENTS
 
 FORMATS = (".npy", ".npz", ".mat", ".csv", ".txt")
 _FORMAT_VERSION = 1
+#: The arrays by which a compact file is recognised as a setting.
 _MARKS = {"format_version", "coefficients"}
 #: A matrix of this many elements takes 4 GiB on disk.
 _MOST_MATRIX_ELEMENTS = 1 << 14
@@ -41,23 +43,34 @@ def save_setting(
             from scipy.io import savemat
 
             savemat(file, arrays)
-        elif suffix != ".npy":
-            if setting is not None and setting.codes is None:
-                raise InputError("a grid lists each element's state; give `bits` or `states`, or write .npy")
-            grid = arrays["entry"].reshape(1, 1) if setting is None else arrays["codes"].reshape(rows, -1)
-            np.savetxt(file, grid, fmt="%d", delimiter="," if suffix == ".csv" else " ")
-        elif setting is None or setting.mirrors is None:
-            np.save(file, arrays["entry" if setting is None else "coefficients"])
+        elif suffix == ".npy":
+            _write_npy(file, setting, entry)
         else:
-            if (elements := len(setting.coefficients)) > _MOST_MATRIX_ELEMENTS:
-                raise InputError(
-                    f"the matrix of {elements:,} elements is too large; write .npz, which is compact"
-                )
-            npy.write_array_header_1_0(
-                file, {"descr": "<c16", "fortran_order": False, "shape": (elements,) * 2}
+            np.savetxt(
+                file, _grid(setting, rows, entry), fmt="%d", delimiter="," if suffix == ".csv" else " "
             )
-            for some in setting.rows():
-                file.write(np.ascontiguousarray(some, "<c16").data)
+
+
+def _grid(setting: Setting | None, rows: int, entry: int | None) -> Array:
+    """Each element's state as it lies on the surface, or the entry's number."""
+    if setting is None:
+        return np.array([[entry]])
+    if setting.codes is None:
+        raise InputError("a grid lists each element's state; give `bits` or `states`, or write .npy")
+    return setting.codes.reshape(rows, -1)
+
+
+def _write_npy(file: BinaryIO, setting: Setting | None, entry: int | None) -> None:
+    """The entry's number, a diagonal surface's coefficients, or any other's matrix, a few rows at a time."""
+    if setting is None or setting.mirrors is None:
+        np.save(file, np.asarray(entry if setting is None else setting.coefficients))
+        return
+    elements = len(setting.coefficients)
+    if elements > _MOST_MATRIX_ELEMENTS:
+        raise InputError(f"the matrix of {elements:,} elements is too large; write .npz, which is compact")
+    npy.write_array_header_1_0(file, {"descr": "<c16", "fortran_order": False, "shape": (elements, elements)})
+    for some in setting.rows():
+        file.write(np.ascontiguousarray(some, "<c16").data)
 
 
 def _is_setting(path: Path, new: Setting | None) -> bool:

@@ -60,7 +60,8 @@ def _continuous_combiners(channel: Array, incident: Array, direct: Array, size: 
     antennas, elements = channel.shape
     starts = int(np.clip(_SEARCH_CELLS // elements, 2, 32)) if antennas > 1 else 0
     guesses = complex_noise(np.random.default_rng(0), (starts, antennas))
-    combiners = np.vstack([dominant_mode(channel), *([direct] if direct.any() else []), guesses])
+    likely = [dominant_mode(channel), direct] if direct.any() else [dominant_mode(channel)]
+    combiners = np.vstack([*likely, guesses])
     lengths = np.sqrt(energy(grouped(incident, size)))[:, None]
     power = np.zeros(len(combiners))
     for _ in range(_MOST_ROUNDS):
@@ -77,6 +78,7 @@ def _discrete_codes(cascade: Array, direct: Array, combiners: Array, levels: Arr
     """Round the continuous optimum at many common phases, then improve each rounding element by element."""
     antennas, elements = cascade.shape
     count = int(np.clip(2 * _SEARCH_CELLS // elements, 8, 256))
+    # Steps of the golden ratio spread the common phases evenly, whatever the number of levels.
     turns = np.exp(2j * np.pi * (np.arange(count) * 0.618034 + 0.01))[:, None]
     guesses = complex_noise(np.random.default_rng(0), (count // 2, antennas))
     response = np.vstack([combiners[0] * turns, guesses + np.resize(combiners, guesses.shape)])
@@ -87,9 +89,8 @@ def _discrete_codes(cascade: Array, direct: Array, combiners: Array, levels: Arr
         previous, power = power, energy(response)
         if np.all(power - previous <= 1e-4 * power):
             break
-    return _polish(
-        cascade, direct, codes[np.argsort(-power, kind="stable")[: max(8, count * 16 // elements)]], levels
-    )
+    best = np.argsort(-power, kind="stable")[: max(8, count * 16 // elements)]
+    return _polish(cascade, direct, codes[best], levels)
 
 
 def _polish(cascade: Array, direct: Array, codes: Array, levels: Array) -> Array:

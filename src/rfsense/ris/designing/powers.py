@@ -6,16 +6,14 @@ import numpy as np
 
 from rfsense.core.errors import InputError
 from rfsense.recordings.opening import RecordingLike
-from rfsense.ris.designing.estimation import estimate_from_powers
 from rfsense.ris.designing.optimisation import optimal_setting
+from rfsense.ris.designing.power_fit import estimate_from_powers
 from rfsense.ris.designing.result import Design, describe_setting
-from rfsense.ris.inputs import (
-    read_patterns,
-    read_values,
-)
+from rfsense.ris.inputs import read_patterns, read_values
 from rfsense.ris.surfaces import Surface, as_surface
 
 _LEAST_READINGS = 16
+#: A fit that explains less than this share of the variance of held-out readings gets a warning.
 _GOOD_FIT = 0.5
 
 
@@ -61,17 +59,14 @@ def design_from_powers(
         raise InputError("`powers` must be real and not negative; convert readings in decibels")
     if np.ptp(readings) == 0 or np.all(tried == tried[0]):
         raise InputError("the power is the same for every pattern; check that the surface switches")
-    if chosen.levels is None and not tried.imag.any():
-        chosen = replace(
-            chosen, states=np.unique(tried)
-        )  # real patterns cannot tell a phase from its negative
+    if chosen.levels is None and not tried.imag.any():  # real patterns cannot tell a phase from its negative
+        chosen = replace(chosen, states=np.unique(tried))
     cascade, path, explained = estimate_from_powers(tried, readings.astype(float))
-    link = cascade[None], np.ones(elements), np.array([path])
-    found = describe_setting("power-only", chosen, optimal_setting(link[0], link[1], chosen, link[2]), *link)
+    channel, incident, direct = cascade[None], np.ones(elements), np.array([path])
+    setting = optimal_setting(channel, incident, chosen, direct)
+    found = describe_setting("power-only", chosen, setting, channel, incident, direct)
     doubt = (
-        f"the fit explains {max(explained, 0):.0%} of the variance of readings it had not seen, "
-        "so the setting "
-        "and its gain are doubtful; measure longer, or more patterns (eight for each element, "
-        f"{8 * elements})"
+        f"the fit explains {max(explained, 0):.0%} of the variance of readings it had not seen, so the setting "
+        f"and its gain are doubtful; measure longer, or more patterns (eight for each element, {8 * elements})"
     )
-    return replace(found, direction=None, weights=None, warnings=(doubt,) * (explained < _GOOD_FIT))
+    return replace(found, direction=None, weights=None, warnings=(doubt,) if explained < _GOOD_FIT else ())

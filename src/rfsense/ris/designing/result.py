@@ -77,6 +77,7 @@ class Design(Result):
 def describe_setting(
     method: str, surface: Surface, setting: Setting, channel: Array, incident: Array, direct: Array | None
 ) -> Design:
+    """The gain of `setting` in these channels, and its lead over the mean of random settings."""
     direct = np.zeros(len(channel)) if direct is None else direct
     response = direct + channel @ setting.apply(incident)
     levels = np.array([1, -1]) if surface.levels is None else surface.levels

@@ -42,6 +42,7 @@ class GroupLikelihood(FormulaLaw):
 
     @cached_property
     def _tail(self) -> tuple[Floats, Floats]:
+        """Values of the sum and their ln p: one group's law is put in bins, and tilted exponentially."""
         edges = np.linspace(1e-3, np.sqrt(4 * self.n + 400), 2000) ** 2
         above = np.exp(self._one_group(edges))
         values = np.r_[0, (edges[1:] + edges[:-1]) / 2]

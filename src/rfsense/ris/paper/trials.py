@@ -41,9 +41,8 @@ def phase_one(
     if scramble:  # a random unitary Φ points h anywhere
         incident = unit(complex_noise(rng, incident.shape)) * np.sqrt(energy(incident))[..., None]
     signal = (groups @ incident[..., None])[..., 0] + drawn.direct[:, None]
-    return PhaseOne(
-        drawn, groups, signal, estimate_groups(groups, draw_scatters(rng, signal, snapshots) / snapshots)
-    )
+    covariances = draw_scatters(rng, signal, snapshots) / snapshots
+    return PhaseOne(drawn, groups, signal, estimate_groups(groups, covariances))
 
 
 def phase_two(
@@ -83,8 +82,10 @@ def group_wise(
     count: int,
     detector: str = "glrt",
 ) -> list[Evidence]:
+    """Trials of `schemes.group_wise`."""
     each = snapshots_per_group(snapshots, scenario.group_count)
-    return [phase_two(scenario, phase_one(scenario, snr_db, each, rng, count), each, rng)[detector]]
+    first = phase_one(scenario, snr_db, each, rng, count)
+    return [phase_two(scenario, first, each, rng)[detector]]
 
 
 group_wise_energy = partial(group_wise, detector="energy")
@@ -93,6 +94,7 @@ group_wise_energy = partial(group_wise, detector="energy")
 def stacked(
     scenario: Scenario, snr_db: float, snapshots: int, rng: np.random.Generator, count: int
 ) -> list[Evidence]:
+    """Trials of `schemes.stacked`."""
     each = snapshots_per_group(snapshots, scenario.group_count)
     first = phase_one(scenario, snr_db, each, rng, count)
     rest = snapshots - each * scenario.group_count

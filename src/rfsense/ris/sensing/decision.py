@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -10,7 +10,8 @@ from rfsense.core.checks import choose
 from rfsense.core.status import Status
 from rfsense.core.types import Array
 from rfsense.noise.balance import CERTAIN, Balance, about_imbalance, equalise, is_less_coherent
-from rfsense.noise.gain import follow_gain
+from rfsense.noise.diagnostics import about_skipped
+from rfsense.noise.gain import Baseline, follow_gain
 from rfsense.ris.methods import DETECTORS
 from rfsense.ris.sensing.detectors import basis_of, default_detector
 from rfsense.ris.sensing.observation import Evidence, Observation, log_p_values
@@ -25,62 +26,87 @@ _FOLLOWED = (
 )
 
 
+@dataclass
+class _Tests:
+    """Every test's statistics and ln p-values, ``(parts, tests)``, under the laws of each part of `evidence`."""
+
+    evidence: list[Evidence]
+    statistics: Array
+    unjudged: Array
+    doubts: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.log_p = self.log_p_of(self.statistics)
+
+    def log_p_of(self, statistics: Array) -> Array:
+        """The ln p-values of other statistics under the same laws."""
+        pairs = zip(self.evidence, statistics, strict=True)
+        return log_p_values([replace(part, statistic=row) for part, row in pairs])
+
+    def flagged(self, pfa: float) -> Array:
+        """Which tests pass in some part."""
+        return np.asarray(self.log_p.min(axis=0) < math.log(pfa))
+
+
 def decide(
     observations: Iterable[Observation], method: str | None, pfa: float, blocks: int = 1
 ) -> SenseResult:
     """Run a detector over batches of tests, `blocks` to a capture."""
-    statistics, energies, antennas = [], [], []
+    statistics, energies, by_antenna = [], [], []
     for seen in observations:
         chosen = method or default_detector(seen.antennas)
         evidence = choose(chosen, DETECTORS, "method")(seen)
         statistics.append(np.array([part.statistic for part in evidence]))
         energies.append(seen.total)
         if chosen == "scaled-glrt" and seen.noise.baseline:
-            antennas.append(_by_antenna(seen))
-    statistic, total = np.concatenate(statistics, axis=1), np.concatenate(energies)
-    baseline, snapshots, doubts = seen.noise.baseline, seen.groups * seen.snapshots, []
+            by_antenna.append(_by_antenna(seen))
+    total, baseline, snapshots = np.concatenate(energies), seen.noise.baseline, seen.groups * seen.snapshots
+    tests = _Tests(evidence, np.concatenate(statistics, axis=1), unjudged=total == 0)
+    if baseline and by_antenna:
+        equalised, less_coherent, power = (np.concatenate(parts) for parts in zip(*by_antenna, strict=True))
+        _allow_for_imbalance(tests, Balance(power, snapshots, baseline), equalised.T, less_coherent, pfa)
+    elif baseline and baseline.wander and method is None and total.any():
+        tests = _follow_wander(total / snapshots, snapshots, baseline)
+    tests.log_p[:, tests.unjudged] = 0
+    return _result(tests, seen, chosen, pfa, blocks)
 
-    def log_p_of(rows: Array) -> Array:
-        return log_p_values([replace(part, statistic=row) for part, row in zip(evidence, rows, strict=True)])
 
-    log_p, unjudged = log_p_of(statistic), total == 0
-    if antennas and baseline:
-        equalised, less_coherent, power = (np.concatenate(parts) for parts in zip(*antennas, strict=True))
-        balance, flagged = Balance(power, snapshots, baseline), log_p.min(axis=0) < math.log(pfa)
-        second = log_p_of(equalised.T)
-        moved = balance.gains_moved(
-            flagged & (second.min(axis=0) > np.maximum(log_p.min(axis=0), math.log(min(pfa, CERTAIN))))
-        )
-        statistic[:, moved], log_p[:, moved] = equalised.T[:, moved], second[:, moved]
-        unjudged |= balance.has_fallen((log_p.min(axis=0) < math.log(pfa)) & less_coherent)
-        doubts += about_imbalance(flagged & (log_p.min(axis=0) >= math.log(pfa)), pfa)
-    elif method is None and baseline and baseline.wander and not unjudged.all():
-        power = total / snapshots
-        log_p = follow_gain(power, snapshots, baseline).log_p_values(power)[None]
-        statistic = -log_p
-        evidence = [Evidence(statistic[0], law("energy", n=1))]
-        doubts.append(_FOLLOWED)
-    log_p[:, unjudged] = 0
-    if skipped := int(unjudged.sum()):
-        doubts.append(
-            f"{skipped:,} of {len(total):,} tests were not judged: they are zero, as after dropped samples, or "
-            "a source of the noise is missing from them"
-        )
-    thresholds = [part.law.threshold(pfa * part.share) for part in evidence]
-    stronger, least = log_p.argmin(axis=0), log_p.min(axis=0)
+def _allow_for_imbalance(
+    tests: _Tests, balance: Balance, equalised: Array, less_coherent: Array, pfa: float
+) -> None:
+    """Take the `equalised` statistics where only the antennas' gains have moved, as `spectrum.sense` does."""
+    flagged, log_p = tests.flagged(pfa), tests.log_p_of(equalised)
+    is_milder = log_p.min(axis=0) > np.maximum(tests.log_p.min(axis=0), math.log(min(pfa, CERTAIN)))
+    moved = balance.gains_moved(flagged & is_milder)
+    tests.statistics[:, moved], tests.log_p[:, moved] = equalised[:, moved], log_p[:, moved]
+    tests.unjudged |= balance.has_fallen(tests.flagged(pfa) & less_coherent)
+    tests.doubts += about_imbalance(flagged & ~tests.flagged(pfa), pfa)
+
+
+def _follow_wander(power: Array, snapshots: int, baseline: Baseline) -> _Tests:
+    """One antenna's tests against a floor that follows the gain. The statistic is −ln p."""
+    statistic = -follow_gain(power, snapshots, baseline).log_p_values(power)
+    return _Tests([Evidence(statistic, law("energy", n=1))], statistic[None], power == 0, [_FOLLOWED])
+
+
+def _result(tests: _Tests, seen: Observation, method: str, pfa: float, blocks: int) -> SenseResult:
+    """`seen` is any of the batches, for the sizes that they share."""
+    thresholds = [part.law.threshold(pfa * part.share) for part in tests.evidence]
+    stronger, least = tests.log_p.argmin(axis=0), tests.log_p.min(axis=0)
 
     def describe(test: int) -> Detection:
         part = stronger[test]
-        return Detection(
-            *divmod(test, blocks), float(statistic[part, test]), thresholds[part], math.exp(least[test])
-        )
+        statistic = float(tests.statistics[part, test])
+        return Detection(*divmod(test, blocks), statistic, thresholds[part], math.exp(least[test]))
 
-    detections = [describe(test) for test in np.flatnonzero(least < math.log(pfa)).tolist()]
+    detections = [describe(test) for test in np.flatnonzero(tests.flagged(pfa)).tolist()]
     detected = exceeds_chance([each.p_value for each in detections], len(least), pfa)
+    skipped = int(tests.unjudged.sum())
+    doubts = [*tests.doubts, *about_skipped(skipped, len(least), "tests")]
     return SenseResult(
         source=None,
-        method=chosen,
-        basis=basis_of(evidence, seen),
+        method=method,
+        basis=basis_of(tests.evidence, seen),
         pfa=pfa,
         tests=len(least),
         detections=detections,
@@ -89,8 +115,8 @@ def decide(
         strongest=describe(int(least.argmin())),
         antennas=seen.antennas,
         groups=seen.groups,
-        snapshots=snapshots,
-        directed=seen.combiners is not None and DETECTORS[chosen].directed,
+        snapshots=seen.groups * seen.snapshots,
+        directed=seen.combiners is not None and DETECTORS[method].directed,
         skipped=skipped,
         log_p_values=least,
         warnings=(*_warnings(seen, len(least)), *doubts),
@@ -115,6 +141,6 @@ def _warnings(seen: Observation, tests: int) -> tuple[str, ...]:
     if seen.antennas == 1:
         warnings.append("with one antenna, a rise in gain since the noise was measured counts as a detection")
     if seen.noise.snapshots and seen.noise.snapshots < seen.independent:
-        together = ", and the false alarms of tests that share it come together" * (tests > 1)
+        together = ", and the false alarms of tests that share it come together" if tests > 1 else ""
         warnings.append(f"the noise reference is shorter than one test, which costs sensitivity{together}")
     return tuple(warnings)

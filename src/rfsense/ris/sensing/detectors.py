@@ -32,8 +32,10 @@ def _one_direction(seen: Observation, share: float) -> Evidence:
     ratio = others * along / np.maximum(seen.total - along, 1e-16 * along + _TINY)
     if (reference := seen.noise.snapshots) is None:
         return power_ratio(ratio, count, others * count, share)
+    # The error of the estimated covariance lowers the effective sample size of both powers.
     spare = reference - others
-    above, below = 1 / (1 / count + 1 / (others * spare)), 1 / (reference / spare**2 + 1 / (others * count))
+    above = 1 / (1 / count + 1 / (others * spare))
+    below = 1 / (reference / spare**2 + 1 / (others * count))
     return power_ratio(ratio * spare / reference, above, below, share)
 
 

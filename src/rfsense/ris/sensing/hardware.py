@@ -24,8 +24,8 @@ class Hardware(Protocol):
 
 
 @dataclass(frozen=True)
-class Bench:
-    """What a scheme works with. `channel` is G before whitening."""
+class Setup:
+    """The hardware, and what a scheme is told about it. `channel` is G before whitening."""
 
     hardware: Hardware
     noise: Noise
@@ -49,6 +49,8 @@ class Bench:
 
 @dataclass(frozen=True)
 class Outcome:
+    """What a scheme heard, the test to apply to it (None for the default), and the best setting it found."""
+
     seen: Observation
     detector: str | None
     setting: Setting
@@ -56,6 +58,7 @@ class Outcome:
 
 
 def take_snapshots(hardware: Hardware, setting: Setting, count: int) -> Array:
+    """New snapshots through `setting`, checked, as (antennas, count)."""
     samples = np.atleast_2d(np.asarray(hardware(setting, count), complex))
     if samples.shape[1:] != (count,):
         raise InputError(

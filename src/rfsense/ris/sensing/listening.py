@@ -17,7 +17,7 @@ from rfsense.ris.designing.result import Design
 from rfsense.ris.inputs import read_channel, read_patterns
 from rfsense.ris.methods import LIVE_SCHEMES
 from rfsense.ris.sensing.decision import decide
-from rfsense.ris.sensing.hardware import Bench, Hardware, Outcome, take_snapshots
+from rfsense.ris.sensing.hardware import Hardware, Outcome, Setup, take_snapshots
 from rfsense.ris.sensing.observation import Observation
 from rfsense.ris.sensing.pipeline import DEFAULT_PFA
 from rfsense.ris.sensing.result import SenseResult
@@ -26,8 +26,10 @@ from rfsense.ris.settings import Setting, energy
 from rfsense.ris.surfaces import Surface, as_surface
 from rfsense.ris.whitening import NoiseLike, as_noise
 
+#: The default budgets of `listen` and `tune`.
 SNAPSHOTS_PER_ELEMENT = 16
 _PATTERNS_PER_ELEMENT = 8
+#: Coefficients of beams that are kept, so that a search does not compute a setting again.
 _CACHED_VALUES = 1 << 20
 
 
@@ -79,20 +81,25 @@ def listen(
     scheme, pfa, chosen = choose(method, LIVE_SCHEMES, "method"), check_pfa(pfa), as_surface(surface)
     matrix = None if channel is None else read_channel(channel)
     entries = None if codebook is None else read_patterns(codebook, "codebook", chosen)
-    sizes = {each.shape[1] for each in (matrix, entries) if each is not None} | (
-        {elements} if elements else set()
-    )
-    if len(sizes) != 1:
-        raise InputError("give channel, elements or codebook, and the same number of elements in each")
-    elements = sizes.pop()
+    elements = _count_elements(elements, matrix, entries)
     chosen.shape(elements)
     snapshots = SNAPSHOTS_PER_ELEMENT * elements if snapshots is None else snapshots
     if snapshots < 2:
         raise InputError(f"two phases need two snapshots or more, not {snapshots}")
     known = as_noise(noise, None if matrix is None else len(matrix))
-    outcome = scheme.run(Bench(hardware, known, chosen, elements, snapshots, matrix, groups, entries))
+    outcome = scheme.run(Setup(hardware, known, chosen, elements, snapshots, matrix, groups, entries))
     found = decide([outcome.seen], outcome.detector, pfa)
     return replace(found, method=method, setting=outcome.setting, beam_snr=outcome.beam_snr)
+
+
+def _count_elements(elements: int | None, channel: Array | None, codebook: Array | None) -> int:
+    """The number of elements, on which all that are given must agree."""
+    counts = {each.shape[1] for each in (channel, codebook) if each is not None}
+    if elements:
+        counts.add(elements)
+    if len(counts) != 1:
+        raise InputError("give `channel`, `elements` or `codebook`, and the same number of elements in each")
+    return int(counts.pop())
 
 
 def tune(
@@ -133,18 +140,20 @@ def tune(
     return design_from_powers([each.coefficients for each in tried], powers, surface=chosen)
 
 
-def beam_search(bench: Bench) -> Outcome:
-    combiner = None if bench.channel is None else bench.noise.combiner(bench.channel)
-    grid, setting_of = _beams(bench, combiner)
-    search = BeamSearch(grid, bench.snapshots, overlapping=bench.codebook is None)
-    antennas = len(bench.noise.whitener)
+def beam_search(setup: Setup) -> Outcome:
+    """The default scheme: search among beams with the whole surface on, and test every snapshot taken."""
+    combiner = None if setup.channel is None else setup.noise.combiner(setup.channel)
+    grid, setting_of = _beams(setup, combiner)
+    search = BeamSearch(grid, setup.snapshots, overlapping=setup.codebook is None)
+    antennas = len(setup.noise.whitener)
     total = np.zeros((antennas, antennas), complex)
 
     def measure(counts: Array) -> Array:
         energies = counts.astype(float)
         for beam in np.flatnonzero(counts):
             count = int(counts[0, beam])
-            total[:] += (heard := bench.measure(setting_of(beam), count))
+            heard = setup.measure(setting_of(beam), count)
+            total[:] += heard
             if combiner is None:  # all antennas' energy, scaled to the spread of one's
                 energies[0, beam] += (heard.trace().real - antennas * count) / math.sqrt(antennas)
             else:
@@ -152,19 +161,23 @@ def beam_search(bench: Bench) -> Outcome:
         return energies
 
     search.run(measure)
-    seen = Observation(total[None, None], bench.snapshots, bench.noise, combiner)
+    seen = Observation(total[None, None], setup.snapshots, setup.noise, combiner)
     return Outcome(seen, None, setting_of(search.best[0]), search.snr.reshape(grid))
 
 
-def _beams(bench: Bench, combiner: Array | None) -> tuple[tuple[int, int], Callable[[Any], Setting]]:
+def _beams(setup: Setup, combiner: Array | None) -> tuple[tuple[int, int], Callable[[Any], Setting]]:
     """The grid of beams, and the setting for each."""
-    if (codebook := bench.codebook) is not None:
-        return (1, len(codebook)), lambda entry: bench.surface.nearest(codebook[entry])
-    if combiner is None or bench.channel is None:
+    if (codebook := setup.codebook) is not None:
+        return (1, len(codebook)), lambda entry: setup.surface.nearest(codebook[entry])
+    if combiner is None or setup.channel is None:
         # If both hops are line-of-sight, their product is one plane wave and the same beams find it.
-        weights = np.full(bench.elements, np.exp(0.1j))
+        weights = np.full(setup.elements, np.exp(0.1j))
     else:
-        weights = combiner.conj() @ bench.noise.whitener @ bench.channel
-    shape = bench.surface.shape(bench.elements)
-    remembered = lru_cache(_CACHED_VALUES // bench.elements)
-    return beam_grid(shape), remembered(lambda beam: bench.surface.steer(weights, plane_waves(shape, beam)))
+        weights = combiner.conj() @ setup.noise.whitener @ setup.channel
+    shape = setup.surface.shape(setup.elements)
+
+    @lru_cache(_CACHED_VALUES // setup.elements)
+    def setting_of(beam: Any) -> Setting:
+        return setup.surface.steer(weights, plane_waves(shape, beam))
+
+    return beam_grid(shape), setting_of

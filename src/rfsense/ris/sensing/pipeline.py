@@ -23,6 +23,7 @@ from rfsense.ris.surfaces import equal_share
 from rfsense.ris.whitening import Noise, NoiseLike, as_noise
 
 DEFAULT_PFA = 1e-3
+#: Reads whose tests are judged in one batch, since each batch has a fixed cost.
 _READS_AT_ONCE = 8
 
 
@@ -81,7 +82,9 @@ def sense(
     """
     recording = read_snapshots(as_recording(recording, sample_rate), "the recording")
     antennas, length = antennas_of(recording), recording.shape[-1]
-    if (noise := _beside(recording, "noise") if noise is None else noise) is None:
+    if noise is None:
+        noise = _beside(recording, "noise")
+    if noise is None:
         raise InputError(
             "the noise is unknown; give `noise`: a recording with the transmitter silent, a covariance "
             "matrix, or the power of white noise"
@@ -99,19 +102,28 @@ def sense(
         raise InputError(f"`block` is {block}; give 1 to {length:,}, the snapshots in a capture")
     per_second = recording.sample_rate / (block * groups) if recording.sample_rate else None
     pfa = resolve_pfa(pfa, false_alarms_per_hour, per_second, DEFAULT_PFA)
-    tests, done = math.prod(recording.shape[:-2]) // groups * (length // block), 0
-
-    def observations() -> Iterator[Observation]:
-        nonlocal done
-        stream = stream_scatters(recording, known.scatter, block, groups)
-        while parts := list(islice(stream, _READS_AT_ONCE)):
-            scatters = np.concatenate(parts)
-            yield Observation(scatters, block, known, combiners)
-            if progress:
-                progress(done := done + len(scatters), tests)
-
-    found = decide(observations(), method, pfa, blocks=length // block)
+    observations = _observations(recording, known, combiners, groups, block, progress)
+    found = decide(observations, method, pfa, blocks=length // block)
     return replace(found, source=recording.source, warnings=(*recording.warnings, *found.warnings))
+
+
+def _observations(
+    recording: Recording,
+    noise: Noise,
+    combiners: Array | None,
+    groups: int,
+    block: int,
+    progress: Progress | None,
+) -> Iterator[Observation]:
+    """The recording's tests, a batch at a time."""
+    tests = math.prod(recording.shape[:-2]) // groups * (recording.shape[-1] // block)
+    stream, done = stream_scatters(recording, noise.scatter, block, groups), 0
+    while parts := list(islice(stream, _READS_AT_ONCE)):
+        scatters = np.concatenate(parts)
+        yield Observation(scatters, block, noise, combiners)
+        done += len(scatters)
+        if progress:
+            progress(done, tests)
 
 
 def companion(path: Path, role: str) -> Path:
@@ -120,7 +132,8 @@ def companion(path: Path, role: str) -> Path:
 
 
 def _beside(recording: Recording, role: str) -> Path | None:
-    return next((path for file in recording.paths if (path := companion(Path(file), role)).is_file()), None)
+    candidates = (companion(Path(file), role) for file in recording.paths)
+    return next(filter(Path.is_file, candidates), None)
 
 
 def _check_layout(recording: Recording, groups: int | None) -> int:

@@ -8,11 +8,12 @@ import numpy as np
 from rfsense.core.types import Array
 from rfsense.signals.steering_vectors import steering
 
-ROUNDS = 32
+#: The rounds of a search, between which it updates its plan.
+_ROUNDS = 32
 #: The share of a beam's power that is heard half a beamwidth away, sinc²(1/2).
 _NEIGHBOUR = 4 / math.pi**2
-#: Snapshots follow the posterior to this power. Greedier finds a plane wave no more often.
-_GREED = 2.5
+#: Snapshots follow the posterior to this power. A higher one finds a plane wave no more often.
+_SHARPNESS = 2.5
 
 
 def beam_grid(shape: tuple[int, int]) -> tuple[int, int]:
@@ -33,7 +34,7 @@ def plane_waves(shape: tuple[int, int], beams: Array) -> Array:
 
 def _round_sizes(snapshots: int) -> list[int]:
     """The snapshots of each round. The last round is phase 2, which dwells on the best beam."""
-    rounds = min(ROUNDS, snapshots)
+    rounds = min(_ROUNDS, snapshots)
     return [(snapshots + number) // rounds for number in range(rounds)]
 
 
@@ -77,7 +78,8 @@ class BeamSearch:
 
     def _plan(self, snapshots: int, evenly: Array) -> Array:
         """How many of the next `snapshots` each beam gets."""
-        weights = np.exp(np.maximum((self._scores - self._scores.max(axis=1, keepdims=True)) * _GREED, -40))
+        behind = self._scores - self._scores.max(axis=1, keepdims=True)
+        weights = np.exp(np.maximum(behind * _SHARPNESS, -40))  # keeps clear of slow subnormal numbers
         weights[evenly] = 1
         edges = np.cumsum(weights, axis=1, dtype=float)
         edges *= snapshots / edges[:, -1:]
@@ -100,10 +102,11 @@ class BeamSearch:
             return np.asarray(energies * (snr / (1 + snr)) - counts * math.log1p(snr))
 
         self._scores += evidence(self._snr)
-        for order in range(1, len(self._axes) + 1):  # neighbours along one side, then diagonal ones
-            shared = evidence(self._snr * _NEIGHBOUR**order)
-            for axes in [[axis] for axis in self._axes] if order == 1 else [self._axes]:
-                self._scores += self._neighbours(shared, axes)
+        beside = evidence(self._snr * _NEIGHBOUR)
+        for axis in self._axes:
+            self._scores += self._neighbours(beside, [axis])
+        if len(self._axes) == 2:
+            self._scores += self._neighbours(evidence(self._snr * _NEIGHBOUR**2), self._axes)  # diagonally
 
     @property
     def snr(self) -> Array:
@@ -122,6 +125,7 @@ class BeamSearch:
         return np.asarray((excess / (counts + prior)).argmax(axis=1))
 
     def _neighbours(self, values: Array, axes: list[int]) -> Array:
+        """For each beam, the sum of `values` over those that are one step away along all of these `axes`."""
         total = values.reshape(self._shape)
         for axis in axes:
             total = np.roll(total, 1, axis) + np.roll(total, -1, axis)

@@ -124,12 +124,12 @@ class Scenario:
         if self.transmitter == "rayleigh":
             incident = complex_noise(rng, (count, self.elements))
         else:
-            azimuth = (
-                azimuth * _AZIMUTH_DEG
-                if self.transmitter_deg is None
-                else np.full(count, self.transmitter_deg)
-            )
-            incident = array_steering(places, azimuth, elevation * _ELEVATION_DEG * (self.surface.rows > 1)).T
+            if self.transmitter_deg is None:
+                azimuth *= _AZIMUTH_DEG
+            else:
+                azimuth[:] = self.transmitter_deg
+            elevation *= _ELEVATION_DEG if self.surface.rows > 1 else 0
+            incident = array_steering(places, azimuth, elevation).T
         strength = 0 if self.direct_db is None else from_db(self.direct_db) ** 0.5
         direct = strength * np.exp(1j * np.pi * phase) * array_steering(antennas, bearing * _AZIMUTH_DEG)
         return Channels(channel, incident, direct.T)
@@ -195,7 +195,7 @@ class SimulatedLink:
         self.incident: Array = amplitude * drawn.incident[0]
         self.direct: Array = amplitude * drawn.direct[0]
         self.noise_covariance = scenario.noise_covariance
-        self.add_source = np.linalg.cholesky(self.noise_covariance)
+        self._noise_root = np.linalg.cholesky(self.noise_covariance)
 
     def response(self, setting: Setting) -> Array:
         """d + G·Φ·h: what the antennas receive of a unit symbol."""
@@ -203,7 +203,7 @@ class SimulatedLink:
 
     def noise(self, snapshots: int) -> Array:
         """Snapshots with the transmitter silent."""
-        return np.asarray(self.add_source @ complex_noise(self._rng, (len(self.add_source), snapshots)))
+        return np.asarray(self._noise_root @ complex_noise(self._rng, (len(self._noise_root), snapshots)))
 
     def __call__(self, setting: Setting, snapshots: int) -> Array:
         """Eq. 1, as (antennas, snapshots)."""

@@ -28,6 +28,7 @@ _SHARING = 16
 def known_channel(
     scenario: Scenario, snr_db: float, snapshots: int, rng: np.random.Generator, count: int
 ) -> list[Evidence]:
+    """The bound: every snapshot is taken through the best setting for the true channels."""
     drawn = whitened_draw(scenario, snr_db, rng, count)
     return dwell(scenario, drawn, drawn.incident, snapshots, rng, aligned=True)
 
@@ -35,8 +36,10 @@ def known_channel(
 def beam_search(
     scenario: Scenario, snr_db: float, snapshots: int, rng: np.random.Generator, count: int
 ) -> list[Evidence]:
-    tabulated = scenario.surface.levels is not None
-    channels = max(1, count // (_SHARING * (1 + tabulated * scenario.elements // 32)))
+    """The default scheme, with each beam's energy drawn in place of its snapshots."""
+    # Quantising every beam's setting costs more with more elements, so more transmitters then share a G.
+    sharing = _SHARING if scenario.surface.levels is None else _SHARING * (1 + scenario.elements // 32)
+    channels = max(1, count // sharing)
     drawn, owner = whitened_draw(scenario, snr_db, rng, count, channels), np.arange(count) % channels
     strengths, modes = np.linalg.eigh(drawn.channel @ drawn.channel.conj().mT)
     weights = element_weights(modes[..., -1], drawn.channel)
@@ -45,7 +48,7 @@ def beam_search(
     search = BeamSearch(beam_grid(scenario.surface.shape(scenario.elements)), snapshots, count)
 
     def measure(counts: Array) -> Array:
-        energies, tried = np.zeros(counts.size), np.flatnonzero(counts)
+        energies, tried = np.zeros(counts.size), np.flatnonzero(counts > 0)
         energies[tried] = rng.standard_gamma(counts.ravel()[tried]) * gains.ravel()[tried]
         return energies.reshape(counts.shape)
 

@@ -37,15 +37,6 @@ def about_files(source: Blocks, reference: Blocks | None) -> Iterator[str]:
         yield "the receiver was retuned in this recording; if that changed its noise, the change is flagged"
 
 
-def about_skipped(skipped: int, tests: int) -> Iterator[str]:
-    """Blocks that were neither flagged nor cleared."""
-    if skipped:
-        yield (
-            f"{skipped:,} of {tests:,} blocks were not judged: they are zero, as after dropped samples, or "
-            "a source of the noise is missing from them"
-        )
-
-
 def about_noise(setting: Setting, detector: Detector) -> Iterator[str]:
     """What the threshold assumes, and where the data say otherwise."""
     noise, reference = setting.learnt, setting.reference

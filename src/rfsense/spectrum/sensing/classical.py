@@ -21,14 +21,18 @@ def energy(setting: Setting) -> Detector:
     """The whitened energy: a Gamma law if the noise is known, Hotelling's if it is estimated."""
     n, m = setting.antennas, setting.length
     if setting.covariance is not None:
-        return Detector(partial(_known, "energy", setting.covariance, 1.0), law("energy", n=n * m))
+        return Detector(
+            partial(_whitened_statistic, "energy", setting.covariance, 1.0), law("energy", n=n * m)
+        )
     k, covariance = setting.noise.snapshots, setting.noise.covariance
     if setting.reference is None:
         terms = n * in_sample(m, k)
-        return Detector(partial(_known, "energy", covariance, terms / (n * m)), law("energy", n=terms))
+        return Detector(
+            partial(_whitened_statistic, "energy", covariance, terms / (n * m)), law("energy", n=terms)
+        )
     setting.exact = n == 1
     factor, null = hotelling_trace(n, m, k)
-    return Detector(partial(_known, "energy", covariance, factor), null)
+    return Detector(partial(_whitened_statistic, "energy", covariance, factor), null)
 
 
 def largest_root(setting: Setting) -> Detector:
@@ -40,12 +44,12 @@ def largest_root(setting: Setting) -> Detector:
         k = setting.noise.snapshots
         covariance, scale, null = setting.noise.covariance, 1 / k, law("roy", n=n, m=m, k=k)
     else:
-        seeming = round(in_sample(m, setting.noise.snapshots))
-        covariance, scale, null = setting.noise.covariance, seeming / m, law("max-eigenvalue", n=n, m=seeming)
-    return Detector(partial(_known, "max-eigenvalue", covariance, scale), null)
+        count = round(in_sample(m, setting.noise.snapshots))
+        covariance, scale, null = setting.noise.covariance, count / m, law("max-eigenvalue", n=n, m=count)
+    return Detector(partial(_whitened_statistic, "max-eigenvalue", covariance, scale), null)
 
 
-def _known(name: str, covariance: Array, scale: float, blocks: Array) -> Array:
+def _whitened_statistic(name: str, covariance: Array, scale: float, blocks: Array) -> Array:
     return np.asarray(scale * STATISTICS[name](whitened_gram(blocks, covariance)))
 
 

@@ -11,7 +11,8 @@ from rfsense.core.errors import InputError
 from rfsense.core.parallel import ordered_map
 from rfsense.core.status import Status
 from rfsense.core.types import Array, Progress
-from rfsense.noise.blocks import LARGEST_BLOCK, Blocks, check_alive, reference_pieces
+from rfsense.noise.blocks import LARGEST_BLOCK, Blocks, check_alive, dead_antennas, reference_pieces
+from rfsense.noise.diagnostics import about_skipped
 from rfsense.recordings.opening import RecordingLike, as_recording
 from rfsense.spectrum.sensing import advice
 from rfsense.spectrum.sensing.methods import METHODS, choose_method
@@ -113,7 +114,8 @@ def sense(
 
 
 def _check_block(source: Blocks, block: int) -> int:
-    least, most = 3 if source.is_real else 1, LARGEST_BLOCK // source.antennas
+    least = 3 if source.is_real else 1  # three real samples make one snapshot
+    most = LARGEST_BLOCK // source.antennas
     if not least <= block <= most or block % 1:
         raise InputError(f"`block` is {block}; give a whole number of snapshots from {least} to {most:,}")
     return int(block)
@@ -121,9 +123,11 @@ def _check_block(source: Blocks, block: int) -> int:
 
 def _sample(source: Blocks, block: int, is_learnt_from: bool) -> Array:
     """Blocks from all over the recording. A few will do if they only have to show that every antenna is alive."""
-    sample = source.sample(block) if is_learnt_from else source.sample(block, runs=2)
-    if not is_learnt_from and not sample.any(axis=(0, 2)).all():
-        sample = source.sample(block)
+    if not is_learnt_from:
+        few = source.sample(block, runs=2)
+        if not dead_antennas(few):
+            return few
+    sample = source.sample(block)
     if not len(sample):
         raise InputError(
             f"a block of {block:,} is longer than the {source.samples:,} samples of shape "
@@ -195,6 +199,16 @@ def _measure(
     return judge(detector, np.concatenate(parts))
 
 
+def _detections(values: Array, null: Law, pfa: float, block: int, rate: float | None) -> list[OccupiedBlock]:
+    """The blocks whose statistics, ``(captures, blocks)``, are past the threshold."""
+    captures, blocks = np.nonzero(null.detects(values, pfa))
+    flagged = values[captures, blocks]
+    p_values = np.minimum(null.p_value(flagged), pfa)
+    starts = (blocks * block / rate).tolist() if rate else [None] * len(blocks)
+    columns = captures.tolist(), blocks.tolist(), starts, flagged.tolist(), p_values.tolist()
+    return list(map(OccupiedBlock, *columns))
+
+
 def _result(
     judged: Judgement,
     detector: Detector,
@@ -204,16 +218,13 @@ def _result(
     block: int,
 ) -> SenseResult:
     values, pfa = judged.values.reshape(source.captures, -1), setting.pfa
-    null, rate = detector.law, source.recording.sample_rate
-    captures, blocks = np.nonzero(null.detects(values, pfa))
-    flagged = values[captures, blocks]
-    p_values = np.minimum(null.p_value(flagged), pfa)
-    starts = (blocks * block / rate).tolist() if rate else [None] * len(blocks)
-    columns = captures.tolist(), blocks.tolist(), starts, flagged.tolist(), p_values.tolist()
+    rate = source.recording.sample_rate
+    null = detector.law
+    detections = _detections(values, null, pfa, block, rate)
     changes_only = setting.learnt is not None and reference is None
     skipped = int(np.isnan(values).sum())
     status = Status.of(
-        exceeds_chance(p_values, values.size, pfa),
+        exceeds_chance([each.p_value for each in detections], values.size, pfa),
         conclusive=not (changes_only or skipped or judged.doubts),
         found=Status.OCCUPIED,
     )
@@ -223,9 +234,9 @@ def _result(
         basis=null.basis if setting.exact or null.basis == "calibrated" else "approximate",
         pfa=pfa,
         tests=values.size,
-        detections=list(map(OccupiedBlock, *columns)),
+        detections=detections,
         status=status,
-        occupancy=len(flagged) / values.size,
+        occupancy=len(detections) / values.size,
         threshold=null.threshold(pfa),
         lower_tail=null.lower_tail,
         noise=advice.noise_source(setting),
@@ -241,6 +252,6 @@ def _result(
             *advice.about_files(source, reference),
             *advice.about_noise(setting, detector),
             *judged.doubts,
-            *advice.about_skipped(skipped, values.size),
+            *about_skipped(skipped, values.size, "blocks"),
         ),
     )

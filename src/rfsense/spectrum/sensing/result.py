@@ -1,7 +1,6 @@
 """What `sense` returns."""
 
 from dataclasses import dataclass
-from itertools import groupby
 from typing import NamedTuple
 
 from rfsense.core.result import DetectionResult, detail
@@ -48,7 +47,7 @@ class SenseResult(DetectionResult[OccupiedBlock]):
         occupancy: The fraction of blocks flagged.
         noise: Where the noise came from: `known`, a `reference`, `learnt` from the recording, or `blind`.
         changes_only: Whether the noise was learnt from the recording, so that only changes were tested.
-        effective_block: How many independent snapshots a block of this noise is worth.
+        effective_block: The effective sample size of a block: the independent snapshots that it amounts to.
         skipped: Blocks that could not be judged, being all zero or without a source of the noise.
         statistics: ``(captures, blocks)``; NaN where skipped.
     """
@@ -73,9 +72,10 @@ class SenseResult(DetectionResult[OccupiedBlock]):
 
     def facts(self) -> dict[str, object]:
         """The verdict, the occupancy and the test."""
+        share = f"{self.occupancy:.1%}"
         return {
             "Status": self.status,
-            "Occupancy": f"{'at least ' * self.changes_only}{self.occupancy:.1%}",
+            "Occupancy": f"at least {share}" if self.changes_only else share,
             "Blocks flagged": len(self.detections),
             "Blocks not judged": self.skipped,
             "Antennas": self.antennas,
@@ -89,11 +89,11 @@ class SenseResult(DetectionResult[OccupiedBlock]):
 
     def runs(self) -> list[Run]:
         """The detections, with neighbours joined."""
-        runs = []
-        for _, members in groupby(
-            enumerate(self.detections), lambda at: (at[1].capture, at[1].block - at[0])
-        ):
-            first, *others = (each for _, each in members)
-            least = min(each.p_value for each in (first, *others))
-            runs.append(Run(first.capture, first.block, 1 + len(others), first.start_s, least))
+        runs: list[Run] = []
+        for each in self.detections:
+            last = runs[-1] if runs else None
+            if last and (last.capture, last.first_block + last.blocks) == (each.capture, each.block):
+                runs[-1] = last._replace(blocks=last.blocks + 1, p_value=min(last.p_value, each.p_value))
+            else:
+                runs.append(Run(each.capture, each.block, 1, each.start_s, each.p_value))
         return runs

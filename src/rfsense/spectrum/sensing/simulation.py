@@ -56,11 +56,8 @@ def simulate_sensing(
     >>> scene.samples.shape, len(scene.truth["occupied_blocks"])
     ((2, 6400), 30)
     """
-    if (
-        not 1 <= antennas <= MOST_ANTENNAS
-        or min(block, blocks) < 1
-        or antennas * block * blocks > _MOST_SAMPLES
-    ):
+    size = antennas * block * blocks
+    if not (1 <= antennas <= MOST_ANTENNAS and min(block, blocks) >= 1 and size <= _MOST_SAMPLES):
         raise InputError(
             f"give 1 to {MOST_ANTENNAS} antennas, and 1 to {_MOST_SAMPLES:,} samples over all of them"
         )
@@ -78,11 +75,7 @@ def simulate_sensing(
         mixed = 0.85**0.5 * white + 0.15**0.5 * common * complex_noise(rng, length + 1)
         return np.asarray(0.9**0.5 * mixed[:, 1:] + 0.1**0.5 * mixed[:, :-1])
 
-    # Smoothed noise is lowest in runs, and ranking it gives exactly the occupancy asked for.
-    smooth = np.convolve(
-        rng.normal(size=blocks + 2 * _MEAN_BURST_BLOCKS), np.hanning(2 * _MEAN_BURST_BLOCKS + 1), "valid"
-    )
-    on = smooth.argsort().argsort() < round(occupancy * blocks)
+    on = _bursts(rng, blocks, occupancy)
     source = complex_noise(rng, length, float(from_db(snr_db))) * np.repeat(on, block)
     samples = receiver_noise() + steering(antennas, rng.uniform(-0.5, 0.5))[:, None] * source
     truth = {
@@ -96,3 +89,10 @@ def simulate_sensing(
         (receiver_noise() * gains).astype(np.complex64),
         truth,
     )
+
+
+def _bursts(rng: np.random.Generator, blocks: int, occupancy: float) -> Array:
+    """Which blocks are on. Smoothed noise is lowest in runs, and ranking it gives exactly the occupancy."""
+    white = rng.normal(size=blocks + 2 * _MEAN_BURST_BLOCKS)
+    smooth = np.convolve(white, np.hanning(2 * _MEAN_BURST_BLOCKS + 1), "valid")
+    return smooth.argsort().argsort() < round(occupancy * blocks)

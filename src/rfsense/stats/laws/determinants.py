@@ -13,6 +13,7 @@ from scipy import special
 from rfsense.stats.laws.eigenvalues import GramLaw
 from rfsense.stats.special import Floats, log_beta_prime_tail
 
+# The path of the inverse Laplace transform: a hyperbola's step, its nodes, and its angle from the vertical.
 _STEP = 0.07
 _PATH = np.arange(_STEP / 2, 6, _STEP)
 _LEAN = math.pi / 8

@@ -40,7 +40,8 @@ class GramLaw(FormulaLaw):
     def _pd(self, pfa: float, snr: float) -> float:
         from rfsense.stats.laws.spiked import simulate_statistic
 
-        values = simulate_statistic(self.statistic, self.n, self.m, getattr(self, "k", None), snr)
+        reference = getattr(self, "k", None)  # the laws that whiten have this parameter
+        values = simulate_statistic(self.statistic, self.n, self.m, reference, snr)
         return float(self.detects(values, pfa).mean())
 
     @property

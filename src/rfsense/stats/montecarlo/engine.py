@@ -26,8 +26,9 @@ Work = Callable[[np.random.Generator, Any], Mapping[str, Any]]
 Outcome = dict[str, Any]
 
 #: Unless `jobs` is given, worker processes start only once the work has taken longer than starting them.
-SOLO_S = 2.0
-MOST_ATTEMPTS = 4
+_SERIAL_S = 2.0
+#: How often a chunk is started again after its worker has died.
+_MOST_ATTEMPTS = 4
 
 
 @dataclass
@@ -75,13 +76,13 @@ class Runner:
             raise InputError(f"seed must not be negative, not {self.seed}")
         #: Chunks computed, and chunks taken from earlier runs instead.
         self.computed = self.resumed = 0
-        on_gpu = self.device == "cuda"
-        self._processes = 1 if on_gpu and self.jobs is None else worker_count(self.jobs)
+        one_gpu = self.device == "cuda" and self.jobs is None
+        self._processes = 1 if one_gpu else worker_count(self.jobs)
         if self.scheduler is None:  # a cluster's GPUs are on its workers
             resolve_device(self.device)
         self._workers = Workers() if self.scheduler is None else Cluster(self.scheduler)
         self._store: Store | None = None
-        self._solo_s = 0.0
+        self._serial_s = 0.0
 
     def __enter__(self) -> Self:
         return self
@@ -136,7 +137,7 @@ class Runner:
         window: deque[_Chunk] = deque()
         done = 0
         while True:
-            self._hire()
+            self._start_processes_if_worthwhile()
             while len(window) < self._workers.width and (chunk := next(waiting, None)):
                 window.append(self._start(chunk))
             if not window:
@@ -156,12 +157,11 @@ class Runner:
         work = self._store and fingerprint((_releases(), self._entropy, label, function))
         for index, item in enumerate(items):
             key = fingerprint((work, index, item)) if work else ""
-            yield _Chunk(
-                key, (function, np.random.SeedSequence(self._entropy, spawn_key=(stream, index)), item)
-            )
+            seed = np.random.SeedSequence(self._entropy, spawn_key=(stream, index))
+            yield _Chunk(key, (function, seed, item))
 
-    def _hire(self) -> None:
-        worthwhile = self.jobs is not None or self._solo_s > SOLO_S
+    def _start_processes_if_worthwhile(self) -> None:
+        worthwhile = self.jobs is not None or self._serial_s > _SERIAL_S
         if type(self._workers) is Workers and self._processes > 1 and worthwhile:
             self._workers = Processes(self._processes)
 
@@ -171,14 +171,14 @@ class Runner:
         if chunk.packed is not None:
             return chunk
         chunk.attempts += 1
-        if chunk.attempts > MOST_ATTEMPTS:
+        if chunk.attempts > _MOST_ATTEMPTS:
             raise InputError(
-                f"worker processes died {MOST_ATTEMPTS} times on one chunk, most likely for want of memory; "
+                f"worker processes died {_MOST_ATTEMPTS} times on one chunk, most likely for want of memory; "
                 "use fewer `jobs` or smaller sizes, and run again to resume"
             )
         started = time.monotonic()
         chunk.future = self._workers.submit(_run_chunk, *chunk.arguments)
-        self._solo_s += time.monotonic() - started
+        self._serial_s += time.monotonic() - started
         return chunk
 
     def _finish_first(self, window: deque[_Chunk]) -> bytes:

@@ -19,8 +19,9 @@ from rfsense.core.types import Array, Seed
 from rfsense.stats.montecarlo.variates import gammas
 from rfsense.stats.rates import Z_95
 
-_BATCH = 10_000
-_ELITE = 0.1
+#: Trials in a batch, and the most extreme share of one, to which the next laws are fitted.
+_BATCH, _ELITE = 10_000, 0.1
+#: Limits on the batches that adapt the laws, and on those that then measure the rate.
 _MOST_ROUNDS = 100
 _MOST_BATCHES = 400
 
@@ -117,6 +118,7 @@ class _Sampler:
         self._scales = np.asarray(model.scales or np.ones(len(model.shapes)), float)[self._live]
 
     def draw(self) -> tuple[Array, Array, Array]:
+        """A batch: the variables, the statistics and the weights."""
         tilted = gammas(self._rng, self._shapes, _BATCH) * self._scales[:, None]
         # The density of Gamma(a, 1) over that of Gamma(b, θ):  x^(a − b)·exp(x/θ − x)·θ^b·Γ(b)/Γ(a).
         log_weights = (self._true_shapes - self._shapes) @ np.log(tilted) + (1 / self._scales - 1) @ tilted
@@ -157,5 +159,6 @@ def _levels(values: Array, weights: Array, rates: Sequence[float]) -> Array:
 
 
 def _rate(values: Array, weights: Array, level: float) -> tuple[float, float]:
+    """The probability above `level`, and the half-width of its 95% interval."""
     terms = weights * (values > level)
     return float(terms.mean()), Z_95 * float(terms.std()) / math.sqrt(terms.size)

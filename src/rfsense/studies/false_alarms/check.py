@@ -19,6 +19,7 @@ from rfsense.studies.estimates import rate_columns, ratio_columns
 from rfsense.studies.false_alarms.jobs import DETECTORS, Reading, find_alarms, suited_detectors
 from rfsense.studies.findings import Experiment, Row
 
+#: False alarms are counted in this many stretches of a recording, to see how unevenly they fall.
 _STRETCHES = 32
 _MOST_SAMPLES, _MOST_SAMPLES_QUICK = 1 << 21, 1 << 16
 _MOST_PANELS = 12
@@ -74,11 +75,8 @@ class FalseAlarmCheck:
             else:
                 counted[name, detector] = outcome
         if not counted:
-            raise InputError(
-                faults[0]
-                if faults
-                else f"no detector suits what is in {runner.data}; check `data` and `detector`"
-            )
+            unsuited = f"no detector suits what is in {runner.data}; check `data` and `detector`"
+            raise InputError(faults[0] if faults else unsuited)
         if len(faults) > _MOST_WARNINGS:
             faults[_MOST_WARNINGS:] = [f"{len(faults) - _MOST_WARNINGS} more were left out"]
         return self._report(counted, faults)
@@ -109,15 +107,7 @@ class FalseAlarmCheck:
             for (name, detector), outcome in counted.items()
             for row in self._rows([outcome])
         ]
-        pooled = []
-        for detector in dict.fromkeys(detector for _, detector in counted):
-            outcomes = [outcome for (_, one), outcome in counted.items() if one == detector]
-            for row in self._rows(outcomes):
-                ratios = [
-                    one["ratio"] for one in each if (one["detector"], one["pfa"]) == (detector, row["pfa"])
-                ]
-                spread = {"median_ratio": float(np.median(ratios)), "worst_ratio": max(ratios)}
-                pooled.append({"detector": detector, "recordings": len(outcomes), **row, **spread})
+        pooled = list(self._pooled_rows(counted, each))
         figures = {"false-alarms": ratio_figure(pooled)}
         first = Experiment("All recordings", _TEXT, {"false-alarms": pooled}, figures, warnings=faults)
         names = list(dict.fromkeys(name for name, _ in counted))
@@ -125,10 +115,20 @@ class FalseAlarmCheck:
         figures = {"by-recording": ratio_figure(each, "recording")} if several else {}
         return [first, Experiment("Each recording", "", {"by-recording": each}, figures)]
 
+    def _pooled_rows(self, counted: dict[tuple[str, str], dict[str, Any]], each: list[Row]) -> Iterator[Row]:
+        """Each detector over all recordings, with the median and the worst of its rows in `each`."""
+        for detector in dict.fromkeys(detector for _, detector in counted):
+            outcomes = [outcome for (_, one), outcome in counted.items() if one == detector]
+            own = [row for row in each if row["detector"] == detector]
+            for row in self._rows(outcomes):
+                ratios = [one["ratio"] for one in own if one["pfa"] == row["pfa"]]
+                spread = {"median_ratio": float(np.median(ratios)), "worst_ratio": max(ratios)}
+                yield {"detector": detector, "recordings": len(outcomes), **row, **spread}
+
     def _rows(self, outcomes: Sequence[dict[str, Any]]) -> Iterator[Row]:
-        tests = np.concatenate(
-            [np.full(one["alarms"].shape[1], one["tests"] / one["alarms"].shape[1]) for one in outcomes]
-        )
+        """The achieved rate at each pfa, over all of these outcomes."""
+        stretches = np.array([one["alarms"].shape[1] for one in outcomes])
+        tests = np.repeat([one["tests"] for one in outcomes] / stretches, stretches)
         total = sum(one["tests"] for one in outcomes)
         for pfa, alarms in zip(self.pfa, np.hstack([one["alarms"] for one in outcomes]), strict=True):
             spread = _dispersion(alarms, tests)

@@ -22,6 +22,7 @@ _SENSE = tuple(f"sense {name}" for name in SENSE_METHODS if name not in _LEFT_OU
 DETECTORS = (*_RADAR, *_SENSE, "scan", "presence")
 #: This detector takes about so many times as long as the others, and gets that much less of the recording.
 _SLOW = {"radar constrained-glrt": 64}
+#: Sensing takes the longest of these blocks that gives so many tests.
 _BLOCKS, _WANTED_BLOCKS = (256, 128, 64, 32), 2000
 
 
@@ -53,10 +54,12 @@ def suited_detectors(recording: Recording, reading: Reading) -> list[str]:
         return ["presence"]
     if reading.axes:
         return list(_RADAR)
-    if recording.ndim > 1 and recording.shape[-2] > 1:
-        found = [name for name in _SENSE if name != _ONE_ANTENNA[0]]
+    if recording.ndim == 1:
+        found = [*_RADAR, *_ONE_ANTENNA]
+    elif recording.shape[-2] == 1:
+        found = list(_ONE_ANTENNA)
     else:
-        found = [*(_RADAR if recording.ndim == 1 else ()), *_ONE_ANTENNA]
+        found = [name for name in _SENSE if name != "sense whitened-energy"]
     return [*found, "scan"] if recording.sample_rate and recording.ndim < 3 else found
 
 
@@ -67,7 +70,9 @@ def find_alarms(
     job, _, method = detector.partition(" ")
     if job == "presence":
         found = [presence.detect(recording, reading.frame_rate, pfa=pfa).present for pfa in rates]
-        return Alarms(0, []) if None in found else Alarms(1, [np.zeros(int(bool(one))) for one in found])
+        if None in found:
+            return Alarms(0, [])
+        return Alarms(1, [np.zeros(1 if present else 0) for present in found])
     if job == "scan":
         scans = [scan(recording, pfa=pfa, jobs=1) for pfa in rates]
         starts = [np.array([event.start_s for event in one.detections]) for one in scans]
@@ -89,9 +94,8 @@ def _radar(samples: Array, method: str, reading: Reading, rates: tuple[float, ..
         samples, reading.axes or "pulse", cpi=reading.cpi, pfa=max(rates), method=method, jobs=1
     )
     found = result.detections.columns()
-    places = (
-        found["block"] / result.blocks if result.blocks >= result.ranges else found["range"] / result.ranges
-    )
+    axis, length = ("block", result.blocks) if result.blocks >= result.ranges else ("range", result.ranges)
+    places = found[axis] / length
     return Alarms(result.tests, [places[found["p_value"] <= pfa] for pfa in rates], f"cpi {result.setup.cpi}")
 
 

@@ -85,5 +85,7 @@ def _over_noise(method: str, rank: int, powers: Array) -> Array:
     if method == "os-cfar":
         return np.asarray(powers[:, middle] / np.sort(np.hstack(sides))[:, rank - 1])
     before, after = (side.mean(axis=1) for side in sides)
-    joined = {"go-cfar": np.maximum, "so-cfar": np.minimum}.get(method)
-    return np.asarray(powers[:, middle] / (joined(before, after) if joined else (before + after) / 2))
+    if method == "ca-cfar":
+        return np.asarray(powers[:, middle] / ((before + after) / 2))
+    pick = np.maximum if method == "go-cfar" else np.minimum
+    return np.asarray(powers[:, middle] / pick(before, after))

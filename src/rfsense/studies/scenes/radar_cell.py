@@ -84,8 +84,10 @@ class RadarCell(Scene):
             raise InputError(f"doppler and interference must hold 1 to n = {self.n} different frequencies")
         for name in ("doppler_error", "correlation"):
             number(name, getattr(self, name), -1, 1)
-        for name in ("interference_db", "test_gain_db", *(() if self.cnr_db is None else ("cnr_db",))):
+        for name in ("interference_db", "test_gain_db"):
             number(name, getattr(self, name), -120, 120)
+        if self.cnr_db is not None:
+            number("cnr_db", self.cnr_db, -120, 120)
         number("epsilon", self.epsilon)
         snr_shape(str(self.signal), 1)
         check_texture(self.clutter, number("shape", self.shape))
@@ -127,9 +129,8 @@ class RadarCell(Scene):
     def _clutter(self, rng: np.random.Generator, trials: int, cells: int) -> Array:
         vectors = white_noise(rng, (trials * cells, self.n))
         if self.correlation or self.clutter != "gaussian":
-            _colour(
-                vectors, float(self.correlation), clutter_powers(rng, self.clutter, self.shape, len(vectors))
-            )
+            powers = clutter_powers(rng, self.clutter, self.shape, len(vectors))
+            _colour(vectors, float(self.correlation), powers)
         if self.cnr_db is not None:
             vectors += from_db(-self.cnr_db / 2) * white_noise(rng, vectors.shape)
         return vectors.reshape(trials, cells, self.n)

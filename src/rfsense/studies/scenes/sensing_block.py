@@ -97,9 +97,9 @@ class SensingBlock(Scene):
 
     def reduced(self, names: Sequence[str]) -> Scene:
         ideal = not (self.noise_uncertainty_db or self.gain_spread_db) and self.signal == "gaussian"
-        return (
-            _BidiagonalBlock(self) if ideal and self.m >= self.n and {*names} <= {*_OF_BIDIAGONAL} else self
-        )
+        if ideal and self.m >= self.n and all(name in _OF_BIDIAGONAL for name in names):
+            return _BidiagonalBlock(self)
+        return self
 
 
 def _amplitudes(rng: np.random.Generator, spread_db: float, shape: tuple[int, ...]) -> Array:

@@ -47,7 +47,7 @@ def _detections(
     """Each scheme's decisions, (trials, rates). `noise` is the correlation and the arrival angle."""
     scenario, (first, second) = scenario_of(size, correlation=noise[0], arrival_deg=noise[1]), snapshots
     evidence: dict[str, list[Evidence]] = {}
-    for setting in ("optimal", "random")[: 1 + scramble]:
+    for setting in ("optimal", "random") if scramble else ("optimal",):
         heard = phase_one(scenario, snr_db, first, rng, count, scramble=setting == "random")
         parts = phase_two(scenario, heard, second, rng, optimise=setting == "optimal")
         evidence |= {f"GLRT, {setting} Φ": [parts["glrt"]], f"energy, {setting} Φ": [parts["energy"]]}
@@ -134,10 +134,8 @@ def _sweep_claims(rows: list[Row], size: str, snr_db: float, arrival: float) -> 
     def never_below(scheme: str, other: str) -> bool:
         return bool(np.all(np.greater_equal(values(scheme, "pd_high"), values(other, "pd_low"))))
 
-    what, ours = (
-        f"Pd at ρ = 0, 0.3, 0.6, 0.9 ({size}, {snr_db} dB, arrival {arrival}°)",
-        listed(values(_DEFAULT)),
-    )
+    what = f"Pd at ρ = 0, 0.3, 0.6, 0.9 ({size}, {snr_db} dB, arrival {arrival}°)"
+    ours = listed(values(_DEFAULT))
     low, high = values(_GLRT, "pd_low"), values(_GLRT, "pd_high")
     rises = low[-1] > high[0] and bool(np.all(np.greater_equal(high[1:], low[:-1])))
     claims = [Claim(what, "rises with ρ", f"GLRT {listed(values(_GLRT))}", ours, verdict(rises))]

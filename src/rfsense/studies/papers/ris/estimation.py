@@ -11,7 +11,7 @@ from rfsense.ris.paper.trials import phase_one
 from rfsense.ris.settings import energy, grouped
 from rfsense.ris.simulation.draws import draw_scatters, trials_at_once, whitened_draw
 from rfsense.stats.montecarlo.engine import Runner
-from rfsense.studies.estimates import mean_columns
+from rfsense.studies.estimates import columns, mean_columns
 from rfsense.studies.figures import curve_figure
 from rfsense.studies.findings import Claim, Experiment, Row
 from rfsense.studies.papers.ris.common import PAPER, SMALL, SQUARE, column, listed, scenario_of, verdict
@@ -91,9 +91,7 @@ def errors(runner: Runner) -> Experiment:
         )
         row: Row = {"size": size, "estimator": estimator, "snapshots": snapshots, "snr_db": snr_db}
         for name in _LABELS:
-            row |= (
-                mean_columns(name, found[name]) if name in found else dict.fromkeys(mean_columns(name, [0]))
-            )
+            row |= mean_columns(name, found[name]) if name in found else columns(name, None, None, None)
         rows.append(row)
     figures = {
         f"fig2-{name.replace('_', '-')}": curve_figure(

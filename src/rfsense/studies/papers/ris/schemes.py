@@ -94,9 +94,8 @@ def false_alarms(runner: Runner) -> Experiment:
     trials = 300 if runner.quick else 10_000
     rows: list[Row] = []
     for method in LIVE_SCHEMES:
-        p_values = runner.trials(f"false alarms of {method}", partial(_silent, method), trials, chunk=250)[
-            "p_value"
-        ]
+        found = runner.trials(f"false alarms of {method}", partial(_silent, method), trials, chunk=250)
+        p_values = found["p_value"]
         rows += [
             {"method": method, "pfa": rate, **rate_columns("achieved", int(np.sum(p_values < rate)), trials)}
             for rate in _RATES
