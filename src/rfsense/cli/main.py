@@ -3,14 +3,11 @@
 import gc
 import os
 import sys
-import threading
 import warnings
 
 from rfsense.cli.interrupts import interrupts
+from rfsense.cli.start_up import put_off_garbage_collection
 from rfsense.cli.status import status
-
-#: Imports are over by then.
-_START_UP_S = 1.0
 
 
 def main() -> None:
@@ -18,7 +15,7 @@ def main() -> None:
     code = 0
     try:
         interrupts.watch()
-        _put_off_garbage_collection()
+        put_off_garbage_collection()
         _prepare_streams()
         status.start()
         from rfsense.cli.commands import run
@@ -32,14 +29,6 @@ def main() -> None:
     _release_streams()
     gc.freeze()  # or Python would search every library for cycles once more, on its way out
     sys.exit(interrupts.status or code)
-
-
-def _put_off_garbage_collection() -> None:
-    """Importing libraries makes many objects and no garbage, and searching them takes a fifth of a short command."""
-    gc.disable()
-    timer = threading.Timer(_START_UP_S, gc.enable)
-    timer.daemon = True
-    timer.start()
 
 
 def _prepare_streams() -> None:

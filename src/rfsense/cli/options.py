@@ -11,6 +11,7 @@ import typer
 from typer.core import TyperCommand, TyperOption
 
 from rfsense.cli.flags import use_options
+from rfsense.cli.start_up import put_off_numpy_tools
 from rfsense.core.checks import parse_quantity
 from rfsense.core.errors import InputError
 from rfsense.core.files import PAGE, check_output, overwriting
@@ -48,6 +49,7 @@ class _Verb(TyperCommand):
         with overwriting(bool(ctx.params.pop("overwrite", False))):
             if page := settings.get("--report"):
                 check_output(page, kind=PAGE)
+            put_off_numpy_tools()
             return super().invoke(ctx)
 
 
