@@ -4,8 +4,10 @@ Left to itself, Numba optimises every function and translates it to machine code
 function that calls it. Here a routine is only lowered, and LLVM works once, on a kernel with all of its routines.
 """
 
+import gc
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache, wraps
 from typing import Any
 
@@ -46,10 +48,22 @@ def _routine_flags(allocates: bool, is_inlined: bool = False) -> Any:
     return flags
 
 
+@contextmanager
+def _without_garbage_collection() -> Iterator[None]:
+    """A compilation makes many objects, and most of them live until it ends."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 class _Passes(PassManager):  # type: ignore[misc]
     def run(self, state: Any) -> None:
         # Numba compiles its own `min`, `int` and the rest again for each set of flags that it finds on this stack.
-        with ConfigStack().enter(_routine_flags(state.flags.nrt)):
+        with ConfigStack().enter(_routine_flags(state.flags.nrt)), _without_garbage_collection():
             super().run(state)
 
 
