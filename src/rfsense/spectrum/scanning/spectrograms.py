@@ -18,7 +18,7 @@ from rfsense.spectrum.scanning.transform import TILE
 
 T = TypeVar("T")
 #: Missing cells are computed this many samples further each way, which takes as long as starting a fit again.
-_AHEAD = 1 << 15
+_AHEAD = 1 << 12
 
 
 class Workspace:
