@@ -55,8 +55,10 @@ def _evident_format(source: Source, given: str | None, named: str | None) -> str
             return log
         if xethru.record_type(source):
             return xethru.FORMAT
-    if given != "csv" and (tool := sweep_logs.format_of(head)):
-        return given if given in sweep_logs.FORMATS else tool
+    if given != "csv":
+        if tool := sweep_logs.format_of(head):
+            return given if given in sweep_logs.FORMATS else tool
+        sweep_logs.check_not_resaved(head)
     if named in (None, "csv", *raw.DTYPES) and identify.is_text(head):
         return "csv"
     return None

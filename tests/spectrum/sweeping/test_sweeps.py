@@ -267,3 +267,21 @@ def test_a_missing_row_is_read_as_nan(logs, rng):
     lines = logs.rtl_power(logs.noise(rng, 4, 128, 16)).read_text().splitlines()
     is_missing = np.isnan(rfsense.open(logs.save(lines[:5] + lines[6:])).read())
     assert is_missing[2, 64:].all() and is_missing.sum() == 64
+
+
+def test_a_log_under_titles_is_no_table(logs, rng):
+    plain = logs.rtl_power(logs.noise(rng, 4, 128, 16))
+    titled = logs.save(["Roof antenna", "gain,30", "", *plain.read_text().splitlines()])
+    np.testing.assert_array_equal(rfsense.open(titled), rfsense.open(plain))
+
+
+@pytest.mark.parametrize(
+    ("old", "new"), [("2024-05-01", "01/05/2024"), (", ", ";"), (", ", '","'), (", ", "\t")]
+)
+def test_a_log_that_a_spreadsheet_saved_is_not_taken_for_samples(logs, rng, old, new):
+    resaved = logs.save(
+        logs.rtl_power(logs.noise(rng, 4, 128, 16)).read_text().replace(old, new).splitlines()
+    )
+    with pytest.raises(InputError, match="as the tool wrote it"):
+        rfsense.open(resaved)
+    assert rfsense.open(resaved, format="csv").format == "csv"

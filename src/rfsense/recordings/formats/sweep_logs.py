@@ -31,6 +31,8 @@ _ROW = re.compile(
     rb"^(?:\xef\xbb\xbf)?(\d{4}-\d\d-\d\d), *(\d\d?:\d\d:\d\d(?:\.\d+)?),( *[\d.e+]+, *[\d.e+]+, *[\d.e+]+), *\d+,(.*)",
     re.M,
 )
+#: The start of such a row as a spreadsheet may save it, with any date, delimiter and quotes: its edges and step.
+_RESAVED_ROW = re.compile(rb'\d:\d\d(?:[.,]\d+)?[",;\t ]+(\d{7,11})[",;\t ]+(\d{7,11})[",;\t ]+(\d{1,9})\D')
 #: The band of every row of `hackrf_sweep`.
 _HACKRF_HOP_HZ = 5e6
 #: A level past this stands for an infinite one.
@@ -107,8 +109,8 @@ class SweepLog(Recording):
 
 
 def format_of(head: bytes) -> str | None:
-    """Which tool's log starts with `head`, perhaps under a line of headings; None if it is no such log."""
-    row = _ROW.search(b"\n".join(head.split(b"\n")[:2]))
+    """Which tool's log starts with `head`, perhaps under titles or headings; None if it is no such log."""
+    row = _ROW.search(head)
     if row is None:
         return None
     try:
@@ -118,6 +120,17 @@ def format_of(head: bytes) -> str | None:
     if not (low >= 0 and 0 < step <= 1.01 * (high - low)):
         return None
     return HACKRF_SWEEP if b"." in row[2] or high - low == _HACKRF_HOP_HZ else RTL_POWER
+
+
+def check_not_resaved(head: bytes) -> None:
+    """Refuse a log that a spreadsheet has rewritten, whose levels would pass for a table of samples."""
+    if row := _RESAVED_ROW.search(head):
+        low, high, step = map(int, row.groups())
+        if 0 < step <= high - low:
+            raise InputError(
+                "it looks like a log of sweeps with its dates or commas changed; give the log as the tool "
+                "wrote it, or `format='csv'` if it is a table of samples"
+            )
 
 
 def read(source: Source, var: str | None) -> SweepLog:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rfsense.core.jit import inline, kernel
+from rfsense.core.jit import kernel, routine
 from rfsense.core.types import Array
 
 #: A box stops growing where the log-likelihood ratio has fallen this far under its best.
@@ -32,7 +32,7 @@ class Box(NamedTuple):
         return slice(self.first_bin, self.first_bin + len(self.excess))
 
 
-@inline
+@routine
 def _evidence(ratios: Array, owners: Array, shape: float, level: float) -> float:
     """The log-likelihood ratio of free cells between a signal at `level` and noise. No cell counts for much."""
     even = np.log(level) / (1 - 1 / level)
@@ -44,7 +44,7 @@ def _evidence(ratios: Array, owners: Array, shape: float, level: float) -> float
     return float(total * shape * (1 - 1 / level))
 
 
-@inline
+@routine
 def _best_edge(ratios: Array, owners: Array, box: Array, side: int, shape: float, level: float) -> int:
     """Where a cumulative-sum test puts the edge `box[side]`.
 
@@ -66,25 +66,27 @@ def _best_edge(ratios: Array, owners: Array, box: Array, side: int, shape: float
     return int(edge + is_stop)
 
 
-@kernel
+@routine
 def _grow(ratios: Array, owners: Array, box: Array, shape: float) -> None:
     """Move each edge of `box` in turn, bins first, until they rest."""
     # A strong signal's skirts are part of it, as far as one cell shows them beyond doubt.
     strongest = max(np.exp(2 * _GIVE_UP / shape + 5 / shape**0.5), _WEAKEST)
     for _ in range(4):
-        total, count, before = 0.0, 0, box.copy()
+        total, count, has_moved = 0.0, 0, False
         for row in range(box[0], box[1]):
             for column in range(box[2], box[3]):
                 if owners[row, column] < 0:
                     total, count = total + ratios[row, column], count + 1
         level = min(max(total / max(count, 1), _WEAKEST), strongest)
         for side in (2, 3, 0, 1):
-            box[side] = _best_edge(ratios, owners, box, side, shape, level)
-        if (box == before).all():
+            edge = _best_edge(ratios, owners, box, side, shape, level)
+            has_moved |= edge != box[side]
+            box[side] = edge
+        if not has_moved:
             break
 
 
-@kernel
+@routine
 def _claim(
     ratios: Array, owners: Array, boxes: Array, sums: Array, parents: Array, new: int, single: float
 ) -> None:
