@@ -9,7 +9,7 @@ from rfsense.core.status import Status
 from rfsense.core.tables import Table
 from rfsense.core.types import Array
 from rfsense.learning.metrics import Confusion, Roc
-from rfsense.presence.detection.spectrum import Spectrum
+from rfsense.presence.detection.features.spectrum import Spectrum
 from rfsense.presence.methods import SPLITS
 
 CLASSES = "absent", "present"
@@ -22,6 +22,10 @@ class Pause:
     start_s: float
     end_s: float
     ongoing: bool = False
+
+    def overlap_s(self, start_s: float, end_s: float) -> float:
+        """The seconds of the pause that lie from `start_s` to `end_s`."""
+        return max(min(self.end_s, end_s) - max(self.start_s, start_s), 0)
 
 
 @dataclass(frozen=True)
@@ -99,7 +103,7 @@ class View:
     """What a report draws.
 
     `movement` is the power of each cell's change over the noise, as (steps, cells) from `start_s` to `end_s`.
-    `spectrum` is that of the steadied cells, and `places` has each cell's range or bin, if the sensor has any.
+    `spectrum` is that of the cells after motion compensation. `places` has each cell's range or bin, if any.
     """
 
     movement: Array

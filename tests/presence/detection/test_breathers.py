@@ -4,10 +4,12 @@ import numpy as np
 import pytest
 
 from rfsense.presence import Fan, Flaws, Person, Room, detect, simulate
-from rfsense.presence.detection.activity import measure_activity
-from rfsense.presence.detection.rhythm import find_rhythm
-from rfsense.presence.detection.spectrum import to_coefficients
-from rfsense.presence.detection.waveform import circle_centre, read_waveforms
+from rfsense.presence.detection.features.activity import measure_activity
+from rfsense.presence.detection.features.iq import circle_centre
+from rfsense.presence.detection.features.spectrum import to_coefficients
+from rfsense.presence.detection.motion.gasps import gasping_cells
+from rfsense.presence.detection.vitals.rhythm import find_rhythm
+from rfsense.presence.detection.vitals.waveform import read_waveforms
 from rfsense.presence.simulation import _uneven_breaths
 from rfsense.signals.noise import complex_noise
 
@@ -70,7 +72,7 @@ def test_a_pause_is_listed_and_one_to_the_end_stands_in_the_summary(wavelength_m
 
 
 def test_a_pause_through_whole_stretches_lasts_to_the_end(monkeypatch):
-    monkeypatch.setattr("rfsense.presence.detection.pipeline._LONGEST_S", 60)
+    monkeypatch.setattr("rfsense.presence.detection.stitching._LONGEST_S", 60)
     result = look(Person(snr_db=25, unevenness=0.1, pauses=[(70, 240)]), duration_s=240, seed=2)
     (pause,) = result.detections[0].pauses
     assert (pause.start_s, pause.end_s, pause.ongoing) == (pytest.approx(70, abs=3), 240, True)
@@ -165,7 +167,7 @@ def test_a_pause_is_kept_across_lost_frames_and_across_the_seam_of_two_stretches
     frames = simulate([Person(snr_db=25, pauses=[(60, 90)])], duration_s=90, baseband=True, seed=5).samples
     frames[1080:1120] = frames[1500:1540] = 0
     assert detect(frames, 20).detections[0].stopped_s == pytest.approx(60, abs=3)
-    monkeypatch.setattr("rfsense.presence.detection.pipeline._LONGEST_S", 100)
+    monkeypatch.setattr("rfsense.presence.detection.stitching._LONGEST_S", 100)
     (pause,) = look(Person(snr_db=25, pauses=[(92, 108)]), duration_s=200, seed=5).detections[0].pauses
     assert (pause.start_s, pause.end_s) == pytest.approx((92, 108), abs=3)
 
@@ -227,4 +229,6 @@ def test_a_short_empty_recording_warns_of_slow_breathing(rng):
 def test_ten_minutes_of_noise_hold_no_gasps(rng):
     for _ in range(6):
         noise = complex_noise(rng, (4800, 64), dtype=np.complex64)
-        assert not any(measure_activity(frames, 8).gasps().any() for frames in (noise, noise.real.copy()))
+        assert not any(
+            gasping_cells(measure_activity(frames, 8)).any() for frames in (noise, noise.real.copy())
+        )

@@ -37,7 +37,7 @@ def test_a_person_in_the_skirt_of_a_drifting_wall_is_not_cancelled_with_it(rng, 
 def test_the_ranges_that_steadied_the_radar_are_named_when_nothing_is_found(rng):
     frames = echo(100, 7, 0.3 * walk(rng)) + complex_noise(rng, (FRAMES, BINS))
     assert any("bins 3 to 11" in warning for warning in detect(frames, RATE).warnings)
-    assert not any("steady" in warning for warning in detect(frames, RATE, within=(20, 40)).warnings)
+    assert not any("cancel" in warning for warning in detect(frames, RATE, within=(20, 40)).warnings)
 
 
 @pytest.mark.slow

@@ -5,7 +5,7 @@ import pytest
 from scipy import signal, special
 
 from rfsense.presence import detect
-from rfsense.presence.detection.peaks import _log_beta_tail
+from rfsense.presence.detection.breathing.peak_law import log_beta_tail
 from rfsense.presence.simulation import _uneven_breaths
 from rfsense.signals.noise import complex_noise
 
@@ -36,10 +36,10 @@ def periodogram_finds(frames, pfa=1e-3):
 def test_the_tail_bounds_the_f_law_closely_and_is_one_below_the_mean(terms):
     rest = np.array([60, 6, 0.1]) * 2 / terms**0.6
     exact = np.log(special.betainc(50, terms / 2, rest / (1 + rest)))
-    found = _log_beta_tail(rest, np.array(terms / 2), np.array(50.0))
+    found = log_beta_tail(rest, np.array(terms / 2), np.array(50.0))
     assert (found >= exact - 1e-6).all()
     assert found[1:] == pytest.approx(exact[1:], abs=0.1)
-    assert _log_beta_tail(np.array(1e4), np.array(30.0), np.array(50.0)) == 0
+    assert log_beta_tail(np.array(1e4), np.array(30.0), np.array(50.0)) == 0
 
 
 @pytest.mark.slow

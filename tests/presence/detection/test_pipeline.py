@@ -4,7 +4,7 @@ import pytest
 from rfsense import presence
 from rfsense.core.errors import InputError
 from rfsense.presence import Fan, Flaws, Layout, Person, Room, detect, simulate
-from rfsense.presence.detection import pipeline
+from rfsense.presence.detection import stitching
 from rfsense.presence.simulation import _uneven_breaths
 from rfsense.signals.noise import complex_noise
 
@@ -145,7 +145,7 @@ def test_the_timeline_shows_when_someone_is_there(rng):
 
 
 def test_a_recording_of_several_stretches_lists_everyone_once(rng, monkeypatch):
-    monkeypatch.setattr(pipeline, "_LONGEST_S", 40)
+    monkeypatch.setattr(stitching, "_LONGEST_S", 40)
     frames = tone(rng, 120, 2)
     frames[1600:, 10] = tone(rng, 40, 1, per_minute=30)[:, 40]
     assert [found.range_bin for found in detect(frames, 20).detections] == [40, 10]

@@ -1,14 +1,13 @@
 """`follow`: a verdict for each window of a pipe or a file, as the window ends."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
 from rfsense.core.checks import resolve_pfa
 from rfsense.core.types import Array
-from rfsense.presence.detection.monitor import Windows
-from rfsense.presence.detection.verdicts import make_search
+from rfsense.presence.detection.search import search_of
+from rfsense.presence.detection.sliding_window import SlidingWindow, check_window
 from rfsense.presence.methods import DEFAULT_PFA, DEFAULT_STEP_S, DEFAULT_WINDOW_S
 from rfsense.presence.result import Verdict
 from rfsense.presence.sensors.frames import Frames, open_frames
@@ -63,18 +62,18 @@ def follow(
     """
     layout = layout or Layout()
     frames = open_frames(recording, layout.axes, sensor, live=True)
-    rate = frames.frame_rate(frame_rate)
-    windows = Windows(rate, window_s, step_s)
-    search = make_search(rate, frames.bins, frames.ranges(layout), within, frames.front_end, fixed)
-    search = replace(search, noise=frames.sweep_noise())
-    windows.start(search, resolve_pfa(pfa, false_alarms_per_hour, 1 / step_s, DEFAULT_PFA))
-    return _verdicts(_blocks(frames, rate, max(round(min(step_s, window_s) * rate), 1)), windows)
+    search = search_of(frames, frame_rate, layout, within, fixed)
+    rate = search.frame_rate
+    check_window(rate, window_s, step_s)
+    pfa = resolve_pfa(pfa, false_alarms_per_hour, 1 / step_s, DEFAULT_PFA)
+    blocks = _blocks(frames, rate, max(round(min(step_s, window_s) * rate), 1))
+    return _verdicts(blocks, SlidingWindow(search, window_s, step_s, pfa))
 
 
-def _verdicts(blocks: Iterator[Array], windows: Windows) -> Iterator[Verdict]:
+def _verdicts(blocks: Iterator[Array], window: SlidingWindow) -> Iterator[Verdict]:
     for block in blocks:
-        yield from windows.feed(block)
-    yield from windows.finish()
+        yield from window.feed(block)
+    yield from window.finish()
 
 
 def _blocks(frames: Frames, rate: float, size: int) -> Iterator[Array]:
@@ -85,9 +84,8 @@ def _blocks(frames: Frames, rate: float, size: int) -> Iterator[Array]:
     elif recording.samples is None:
         yield from map(frames.arranged, recording.blocks(size))
     else:
-        yield from (
-            frames.read_slots(at, min(at + size, frames.slots)) for at in range(0, frames.slots, size)
-        )
+        for start in range(0, frames.slots, size):
+            yield frames.read_slots(start, min(start + size, frames.slots))
 
 
 def _with_gaps(frames: Frames, table: TablePipe, tick: float, most: int) -> Iterator[Array]:

@@ -11,7 +11,7 @@ import numpy as np
 from rfsense.core.errors import InputError
 from rfsense.core.status import Status
 from rfsense.core.types import Array
-from rfsense.presence.detection.verdicts import Search
+from rfsense.presence.detection.search import Search
 from rfsense.presence.result import Detection, PresenceResult
 from rfsense.presence.sensors.frames import Frames
 
@@ -75,7 +75,7 @@ def ahpd_peak(frames: Array, frame_rate: float, corrected: bool) -> Peak:
 
 def ahpd_presence(frames: Frames, search: Search, method: str) -> PresenceResult:
     """The result of `detect` for one of `AHPD_METHODS`."""
-    first, last = map(int, search.bins)
+    first, last = search.bins
     peak = ahpd_peak(read_whole(frames)[:, first : last + 1], search.frame_rate, method == "ahpd-corrected")
     column = first + peak.column
     found = Detection(range_bin=column, range_m=search.range_m(column), breaths_per_minute=60 * peak.hz)

@@ -5,6 +5,9 @@ import numpy as np
 from rfsense.core.types import Array
 from rfsense.signals.series import runs
 
+#: With more than this share of its frames filled in, a part cannot show that nobody is there.
+MOST_BLANK = 0.3
+
 
 def blank_frames(frames: Array) -> Array:
     """Which frames are missing (NaN), or zero in every bin. A lone bin may be zero by chance."""
@@ -14,12 +17,12 @@ def blank_frames(frames: Array) -> Array:
     return np.asarray(blank | np.isnan(first))
 
 
-def longest_part(blank: Array, longest_gap: int) -> slice:
-    """The longest stretch with no gap of more than `longest_gap` frames."""
-    usable = np.ones(len(blank), bool)
+def long_gaps(blank: Array, longest: int) -> Array:
+    """Which frames lie in a run of more than `longest` blank ones."""
+    is_long = np.zeros_like(blank)
     for gap in runs(blank):
-        usable[gap] = gap.stop - gap.start <= longest_gap
-    return max(runs(usable), key=lambda part: part.stop - part.start)
+        is_long[gap] = gap.stop - gap.start > longest
+    return is_long
 
 
 def bridged(frames: Array, blank: Array, hold: bool) -> Array:

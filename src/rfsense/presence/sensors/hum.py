@@ -18,6 +18,9 @@ _FEWEST_BINS, _MOST_LINES = 8, 3
 _MOST_BINS = 64
 #: Fewer bins than this may all lie within one echo.
 _FEWEST_FOR_UNEVEN = 20
+#: The strongest bin may carry this many times the power of hum that the typical one does; or this many, where
+#: something besides its profile already shows that it is no echo.
+_SPREAD, UNEVEN_SPREAD = 40, 1000
 #: Fewer breaths than this can be as steady as hum.
 _FEWEST_CYCLES = 3.5
 #: Hum is sought from this frequency up to half of `_STEPS_A_SECOND`, which spans the breathing rates.
@@ -49,7 +52,7 @@ def without_hum(cells: Cells, frame_rate: float) -> Cells:
             is_timed = hz * frames / frame_rate >= _FEWEST_CYCLES and is_steady(
                 history, frame_rate / group, hz
             )
-            if not (is_timed and sharing(squared(shares), blur**2, 1000)):
+            if not (is_timed and sharing(squared(shares), blur**2, UNEVEN_SPREAD)):
                 break
             cells = replace(cells, hum_is_uneven=True)
         # In a bin that holds something else, the share is known better from the others, if they agree.
@@ -61,7 +64,7 @@ def without_hum(cells: Cells, frame_rate: float) -> Cells:
     return cells
 
 
-def sharing(power: Array, noise: Array, most: float = 40) -> Sharing | None:
+def sharing(power: Array, noise: Array, most: float = _SPREAD) -> Sharing | None:
     """How clearly most bins carry a history that has this `power` in each; None if an echo may have brought it.
 
     An echo's has one crest, or is more than `most` times the typical bin's. With its multipath it may reach most of

@@ -1,23 +1,30 @@
 """The slow-time spectrum of each range cell."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
 import numpy as np
 from scipy import fft
 
 from rfsense.core.types import Array
+from rfsense.presence.detection.features.order import median
 from rfsense.signals.series import squared
 
 #: Slow movement is breathing between these frequencies: 6 to 70 a minute, with a margin at each end.
 LOWEST_HZ, HIGHEST_HZ = 0.09, 1.25
 #: An infant breathes up to 120 times a minute. That fast, a rhythm is breathing only if it is not a machine's.
 FASTEST_HZ = 2.05
+#: The slowest and the fastest rate of a heart.
+HEARTBEAT_HZ = 0.7, 3.0
 
 #: The slow spectrum is kept up to here, and to at least this many coefficients.
 _KEPT_HZ, _KEPT_COEFFICIENTS = 6.0, 129
 #: Movement this far below the strongest cell's is rounding error, even in a recording with no noise.
 _DYNAMIC_RANGE = 1e-11
+#: A noise floor is the median of at most this many coefficients, which is exact enough.
+FLOOR_COEFFICIENTS = 512
+#: The median over the mean, for the power of complex and of real Gaussian noise.
+_COMPLEX_MEDIAN, _REAL_MEDIAN = np.log(2), 0.455
 
 
 @dataclass(frozen=True)
@@ -45,19 +52,29 @@ class Spectrum:
     @cached_property
     def floor(self) -> Array:
         """Each cell's noise power in one coefficient, from the median of the upper half."""
-        median_to_mean = 1 / np.log(2) if self.is_complex else 1 / 0.455
-        floor = median_to_mean * middle(self.power[len(self.power) // 2 :][-512:])
+        upper = self.power[len(self.power) // 2 :][-FLOOR_COEFFICIENTS:]
+        floor = median(upper) / (_COMPLEX_MEDIAN if self.is_complex else _REAL_MEDIAN)
         return np.asarray(np.maximum(floor, _DYNAMIC_RANGE * self.power[1:].max() + 1e-18))
 
     @cached_property
     def typical_floor(self) -> float:
         """The floor of the median cell."""
-        return float(middle(self.floor))
+        return float(median(self.floor))
 
     @cached_property
-    def drifting(self) -> float:
-        """The share of the cells whose slowest coefficients stand clearly over the floor."""
+    def drifting_share(self) -> float:
+        """The share of the cells whose four slowest coefficients hold 3.5 times the power that noise gives."""
         return np.count_nonzero(self.power[1:5].sum(axis=0) > 14 * self.floor) / len(self.floor)
+
+    @cached_property
+    def hz(self) -> Array:
+        """The frequency of each coefficient."""
+        return np.arange(len(self.coefficients)) / (2 * self.duration_s)
+
+    @cached_property
+    def slow_power(self) -> Array:
+        """The power of each cell's movement up to the fastest breathing of an adult."""
+        return np.asarray(self.power[1 : self.index(HIGHEST_HZ)].sum(axis=0))
 
     @property
     def is_complex(self) -> bool:
@@ -76,16 +93,9 @@ class Spectrum:
         """The history of some cells, low-passed to one sample for each coefficient."""
         return to_series(self.coefficients[:, cells])
 
-    def holding(self, coefficients: Array) -> "Spectrum":
+    def with_coefficients(self, coefficients: Array) -> "Spectrum":
         """The same recording with other coefficients."""
-        return replace(self, coefficients=coefficients)
-
-
-def middle(values: Array) -> Array:
-    """The middle value along the first axis: a median, several times faster on small arrays."""
-    ordered = values.T.copy()
-    ordered.sort()
-    return np.asarray(ordered.T[len(values) // 2])
+        return Spectrum(coefficients, self.duration_s, self.frames)
 
 
 def to_series(coefficients: Array) -> Array:
@@ -112,6 +122,11 @@ def to_coefficients(series: Array) -> Array:
     coefficients: Array = fft.dct(series, axis=0, norm="ortho")
     coefficients *= len(series) ** -0.5
     return coefficients
+
+
+def upper_level(power: Array) -> Array:
+    """Each cell's median power just above the middle of the spectrum, where little but noise is left."""
+    return median(power[len(power) // 2 :][:FLOOR_COEFFICIENTS])
 
 
 def slow_spectrum(moving: Array, still: Array, frame_rate: float) -> Spectrum:

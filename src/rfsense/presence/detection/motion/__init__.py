@@ -1,0 +1,1 @@
+"""Tests for people who walk, move in one place or gasp."""

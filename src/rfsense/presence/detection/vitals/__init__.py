@@ -1,0 +1,1 @@
+"""The breathing of one person: its waveform, period, rate and pauses."""
