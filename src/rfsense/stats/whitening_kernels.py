@@ -17,7 +17,7 @@ from rfsense.stats.lanes.algebra import (
     Block,
     aligned,
     apply_lower,
-    copy_lane,
+    copy_from_lane,
     gram,
     gram_with_prefetch,
     inner,
@@ -307,7 +307,7 @@ def whitened(fit: Fit, source: Columns, out: NDArray[np.complex128]) -> None:
         bring(source, fit.cells, step, places, vectors, ZERO)
         apply_lower(work.whitener, vectors)
         for lane in range(WIDTH):
-            copy_lane(vectors, lane, out[cell_of(fit.cells, step, lane)])
+            copy_from_lane(vectors, lane, out[cell_of(fit.cells, step, lane)])
 
 
 @kernel
@@ -322,4 +322,4 @@ def covariances(fit: Fit, out: NDArray[np.complex128]) -> None:
             for j in range(i):
                 store(work.covariance, (j, i), conj(load(work.covariance, (i, j))))
         for lane in range(WIDTH):
-            copy_lane(work.covariance, lane, out[cell_of(fit.cells, step, lane)])
+            copy_from_lane(work.covariance, lane, out[cell_of(fit.cells, step, lane)])

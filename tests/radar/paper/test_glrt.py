@@ -159,3 +159,19 @@ def test_the_papers_scenes_have_their_stated_powers(rng, scene):
 def test_bad_settings_are_refused(options, cause):
     with pytest.raises(InputError, match=cause):
         radar.constrained_glrt(np.ones(5), SIGNAL, np.eye(5), **options)
+
+
+@pytest.mark.slow
+def test_with_many_channels_it_finds_minima_that_floor_far_fewer_eigenvalues_than_epsilon_affords(rng):
+    centre = unit_norm(stats.estimate_covariance(complex_noise(rng, (32, 128))))
+    test, epsilon = complex_noise(rng, (4, 32)), 0.05
+    fit = radar.constrained_fit(test, centre, epsilon=epsilon)
+    affordable = np.sum(np.cumsum((np.linalg.eigvalsh(centre) - FLOOR) ** 2) < epsilon)
+    for y, covariance in zip(test, fit.covariance, strict=True):
+        values, vectors = np.linalg.eigh(covariance)
+        floored = values < FLOOR + 1e-6
+        assert 0 < floored.sum() < affordable - 2
+        # Off the floor, the cost's gradient points straight back at the training covariance.
+        gradient = cost_and_gradient(covariance, y, np.zeros((32, 0)))[1] @ vectors[:, ~floored]
+        back = (centre - covariance) @ vectors[:, ~floored]
+        assert np.vdot(gradient, back).real > 0.9999 * np.linalg.norm(gradient) * np.linalg.norm(back)

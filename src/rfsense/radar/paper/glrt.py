@@ -5,7 +5,6 @@ min ln det R + N·ln q(R), q being the whitened residual energy, over the set of
 ε reaches the square of the smallest training eigenvalue, so the eigenvalues of R also get a floor.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -23,6 +22,7 @@ FLOOR = 0.01
 MOST_CHANNELS = 64
 _SMALLEST_EPSILON = 1e-4
 _CHUNK_NUMBERS = 1 << 17
+_LEAST_DAMPING = 0.2  # with less, more descents end in the wrong local minimum
 
 
 @dataclass(frozen=True)
@@ -53,37 +53,78 @@ def check_settings(epsilon: float, floor: float, channels: int) -> None:
         raise InputError(f"the constrained GLRT takes up to {MOST_CHANNELS} channels; reduce the {channels}")
 
 
-def _descents(eigenvalues: Array, floors: Array, epsilon: float) -> Iterator[tuple[Array, float, Array]]:
-    """For each descent: how many eigenvalues start at the floor, its stiffness, and the cells that make it.
+def _starting_roots(excess: Array, kept: Array, floored: int) -> Array:
+    """Roots T of R − floor·I, for an R that is the training covariance D with ``floored`` directions at the floor.
 
-    The local minima differ in that number, and the best lies within one of the most that ε could pay for.
-    A soft descent may leave the ball on its way, and so reaches the floor; a stiff one stays inside.
+    These lie among D's ``floored + 1`` weakest eigenvectors, orthogonal to ``kept``. Where that vector has no part
+    there, they are the weakest eigenvectors themselves.
     """
-    prices = np.maximum(eigenvalues - floors[:, None], 0) ** 2
-    spent = np.cumsum(prices, axis=-1)
-    most = np.minimum(np.sum(spent < epsilon, axis=-1), eigenvalues.shape[-1] - 1)
-    halfway = np.take_along_axis(spent - prices / 2, most[:, None], axis=-1)[:, 0] < epsilon
-    yield most, 3.0, most >= 0
-    yield most - 1, 12.0, most >= 1
-    yield most + 1, 3.0, halfway & (most < eigenvalues.shape[-1] - 1)
+    n = excess.shape[-1]
+    roots = np.sqrt(excess[:, floored:, None]) * np.eye(n, dtype=complex)[floored:]
+    part = kept[:, : floored + 1].conj()
+    part[np.linalg.norm(part, axis=-1) < DEPENDENT, -1] = 1
+    part /= np.linalg.norm(part, axis=-1, keepdims=True)
+    variance = np.sum(abs(part) ** 2 * excess[:, : floored + 1], axis=-1, keepdims=True)
+    roots[:, 0, : floored + 1] = np.sqrt(variance) * part
+    return np.asarray(roots)
+
+
+class _Search:
+    """The best fits so far to ``(cells, ...)`` problems in the training eigenbasis.
+
+    The last of the ``vectors`` is the test vector's residual, at unit length.
+    """
+
+    def __init__(self, eigenvalues: Array, vectors: Array, epsilon: float, floor: float) -> None:
+        cells, n = eigenvalues.shape
+        self.eigenvalues, self.vectors, self.epsilon = eigenvalues, vectors, float(epsilon)
+        radius, reach = np.sqrt(epsilon), np.sqrt(epsilon / n)
+        self.floors = np.minimum(floor, eigenvalues[:, 0] + reach / 2)  # no higher than a small ε can reach
+        excess = np.maximum(eigenvalues - self.floors[:, None], 0)
+        self.affordable = np.sum(np.cumsum(excess[:, :-1] ** 2, axis=-1) < epsilon, axis=-1)
+        self.excess = excess + 0.02 * reach  # a root's row of zeros would have no gradient
+        # The multiplier is about √ε times the cost's slope, which is N over R's variance along the residual.
+        variance = np.sum(eigenvalues * abs(vectors[..., -1]) ** 2, axis=-1) + radius / 2
+        self.multipliers = 1.5 * n * radius / variance
+        # The cost curves by N over R's least eigenvalue where the residual turns, and by about 6·N/√ε elsewhere.
+        least = np.maximum(eigenvalues[:, 0] - radius, self.floors)
+        self.dampings = np.maximum(1 / (1 + radius / (6 * least)), _LEAST_DAMPING)
+        self.costs, self.covariances = np.full(cells, np.inf), np.zeros((cells, n, n), complex)
+
+    def improve(self, floored: Array, kept: Array, chosen: Array) -> Array:
+        """Descend from `_starting_roots` in the chosen cells, and return where that lowered the cost."""
+        from rfsense.radar.paper.glrt_kernel import Problems, descend
+
+        before = self.costs.copy()
+        given = self.eigenvalues, self.vectors, self.floors, self.multipliers, self.dampings, self.costs
+        for count in np.unique(floored[chosen]):
+            cells = np.flatnonzero(chosen & (floored == count))
+            roots = _starting_roots(self.excess[cells], kept[cells], count)
+            costs = descend(Problems._make([*(each[cells] for each in given), self.epsilon]), roots)
+            better = np.isfinite(costs)
+            cells, roots = cells[better], roots[better]
+            self.costs[cells] = costs[better]
+            floors = self.floors[cells, None, None] * np.eye(roots.shape[-1])
+            self.covariances[cells] = adjoint(roots) @ roots + floors
+        return np.asarray(self.costs < before)
 
 
 def _minimise(eigenvalues: Array, vectors: Array, epsilon: float, floor: float) -> tuple[Array, Array]:
-    """Solve ``(cells, ...)`` problems in the training eigenbasis; the test vector is the last one."""
-    from rfsense.radar.paper.glrt_kernel import Problems, descend
+    """The least costs and their covariances.
 
-    cells, n = eigenvalues.shape
-    reach = np.sqrt(epsilon / n)
-    floors = np.minimum(floor, eigenvalues[:, 0] + reach / 2)  # no higher than a small ε can reach
-    above = np.maximum(eigenvalues - floors[:, None], 0) + 0.02 * reach
-    costs, roots = np.full(cells, np.inf), np.zeros((cells, n, n), complex)
-    for count, stiffness, chosen in _descents(eigenvalues, floors, epsilon):
-        starts = np.sqrt(np.where(np.arange(n) < count[:, None], 0.03 * above, above))
-        problems = Problems(
-            eigenvalues, vectors, floors, starts, float(epsilon), stiffness, np.flatnonzero(chosen)
-        )
-        descend(problems, costs, roots)
-    return costs, roots @ adjoint(roots) + floors[:, None, None] * np.eye(n)
+    The local minima differ in how many eigenvalues lie at the floor. The search starts at one fewer than ε can
+    afford, in directions orthogonal to the residual, and goes on to fewer for as long as that helps. Last it tries
+    the most, which ε can afford only along D's own weakest eigenvectors.
+    """
+    search = _Search(eigenvalues, vectors, epsilon, floor)
+    floored, residual = search.affordable - 1, vectors[..., -1]
+    chosen = floored >= 0
+    while chosen.any():
+        improved = search.improve(floored, residual, chosen)
+        floored = floored - 1
+        chosen = (improved | np.isinf(search.costs)) & (floored >= 0)
+    search.improve(search.affordable, np.zeros_like(residual), np.ones_like(chosen))
+    return search.costs, search.covariances
 
 
 def _fit(test: Array, nulls: Array, eigenvalues: Array, epsilon: float, floor: float) -> ConstrainedFit:
@@ -91,21 +132,21 @@ def _fit(test: Array, nulls: Array, eigenvalues: Array, epsilon: float, floor: f
     n = eigenvalues.shape[-1]
     residual = project_out(test, extend_basis(None, nulls))
     size = energy(residual)[:, 0]
-    left = size > DEPENDENT * energy(test)[:, 0]
-    eigenvalues, nulls, unit = (
-        eigenvalues[left],
-        nulls[left],
-        residual[left] / np.sqrt(size[left, None, None]),
-    )
-    costs, covariances = np.full(len(test), -np.inf), np.full((len(test), n, n), np.nan, complex)
+    has_residual = size > DEPENDENT * energy(test)[:, 0]
+    eigenvalues, nulls, size = eigenvalues[has_residual], nulls[has_residual], size[has_residual]
+    unit = residual[has_residual] / np.sqrt(size[:, None, None])
+
     scale = eigenvalues[..., None] ** -0.5
-    forms = subspace_energies(unit * scale, unit, nulls * scale)[:, 0, 0]
-    cost, covariance = np.log(eigenvalues).sum(-1) + n * np.log(forms), eigenvalues[..., None] * np.eye(n)
+    whitened_energy = subspace_energies(unit * scale, unit, nulls * scale)[:, 0, 0]
+    cost = np.log(eigenvalues).sum(-1) + n * np.log(whitened_energy)
+    covariance = eigenvalues[..., None] * np.eye(n)
     if epsilon:  # R = Rs stands in should no descent end inside the constraints
         lowest, fitted = _minimise(eigenvalues, np.concatenate([nulls, unit], axis=-1), epsilon, floor)
         ended = np.isfinite(lowest)
         cost, covariance = np.where(ended, lowest, cost), np.where(ended[:, None, None], fitted, covariance)
-    costs[left], covariances[left] = cost + n * np.log(size[left]), covariance
+
+    costs, covariances = np.full(len(test), -np.inf), np.full((len(test), n, n), np.nan, complex)
+    costs[has_residual], covariances[has_residual] = cost + n * np.log(size), covariance
     return ConstrainedFit(costs, covariances)
 
 

@@ -1,8 +1,11 @@
 """The optimiser behind the constrained GLRT, on ``WIDTH`` problems at a time.
 
 In the eigenbasis of the training covariance D it minimises ln det R + N·ln q(R) subject to ‖R − D‖² ≤ ε,
-‖R‖² ≤ 1 and R ⪰ floor. Writing R = Y·Yᴴ + floor·I removes the last constraint, an augmented Lagrangian takes
-the other two, and L-BFGS descends on Y. A lane that finishes takes the next problem at once.
+‖R‖² ≤ 1 and R ⪰ floor. Writing R = Tᴴ·T + floor·I removes the last constraint, an augmented Lagrangian takes
+the other two, and L-BFGS descends on the root T. A lane that finishes takes the next problem at once.
+
+T has a row for each of the M eigenvalues that may lie above the floor. R itself is never formed: the M × M matrix
+S = T·Tᴴ + floor·I has the same eigenvalues but for those at the floor, and Woodbury's identity gives R⁻¹.
 """
 
 import math
@@ -11,11 +14,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rfsense.core.jit import inline, kernel
+from rfsense.core.jit import kernel, lean_kernel
 from rfsense.stats.lanes.algebra import (
     Block,
+    aligned,
     apply_lower,
-    copy_lane,
+    copy_from_lane,
+    copy_to_lane,
     gram,
     inner,
     invert_factor,
@@ -36,266 +41,381 @@ from rfsense.stats.lanes.numbers import (
     where_above,
 )
 
-_MEMORY = 4
+_MEMORY = 4  # L-BFGS's pairs; more save fewer steps than they cost
 _MOST_STEPS = 2000
-# A descent ends when this much is left to gain, or the looser amount if it will not beat an earlier one.
-_TOLERANCE, _LOOSE_TOLERANCE = 3e-9, 1e-4
-_LONGEST_STEP = 0.3
+# A descent ends when this much is left to gain, or the looser amount if it has not beaten an earlier one.
+_TOLERANCE, _LOOSE_TOLERANCE = 1e-8, 1e-4
+# It is given up when it lags an earlier one by this many times what its next step promises.
+_HOPELESS = 100
+_LONGEST_STEP = 0.3  # ‖T‖ is about 1
+_NORM_PENALTY = 3  # the first penalty on the norm, over N
 
 
 class Problems(NamedTuple):
-    """One row for each cell, and the cells to descend in."""
+    """Descents whose roots have the same number of rows; each array has an entry for each."""
 
-    eigenvalues: Block
-    vectors: NDArray[np.complex128]  # (cells, N, t + 1): the columns to project out, then the test vector
+    eigenvalues: Block  # (descents, N): the diagonal of D
+    vectors: NDArray[np.complex128]  # (descents, N, t + 1): the columns to project out, then the test vector
     floors: Block
-    starts: Block  # the diagonal of the first Y
+    multipliers: Block  # the first Lagrange multiplier of the distance, and its first penalty
+    dampings: Block  # the factor that shortens steps along T·w, where the cost curves most sharply
+    rivals: Block  # the cost to beat
     epsilon: float
-    stiffness: float  # the first penalty on leaving the ball, over the first multiplier
-    cells: NDArray[np.int64]
 
 
-# Rows of `state`. Each pair of rows from _MULTIPLIER on belongs to the two norm constraints.
-_FLOOR, _VALUE, _TRIAL, _SLOPE, _LENGTH, _STEP, _SCALE, _LAST_MISS, _COUNT, _KICK = range(10)
+# Rows of `state`. _VALUE and _PULL hold at the current point, and their _TRIAL twins at the point being tried.
+_FLOOR, _DAMPING, _VALUE, _TRIAL_VALUE, _SLOPE, _LENGTH, _STEP, _SCALE, _LAST_MISS, _COUNT = range(10)
+# Each of these has two rows, for the distance and for the norm. A pull is the multiplier's next estimate.
 _MULTIPLIER, _PENALTY, _PULL, _TRIAL_PULL, _ROWS = range(10, 19, 2)
 
 
 class _Work(NamedTuple):
     state: Block
-    centre: Block
-    given: Block
-    white: Block
-    covariance: Block
-    whitener: Block
-    point: Block
+    centre: Block  # (N,): the diagonal of D
+    given: Block  # (N, t + 1)
+    white: Block  # (N + M, t + 1)
+    reduced: Block  # (M, t + 1)
+    stiff: Block  # (M, 1)
+    core: Block  # (M, M): S
+    whitener: Block  # (M, M): the inverse of S's Cholesky factor
+    point: Block  # (M, N), like the rest
     gradient: Block
     direction: Block
     trial: Block
     trial_gradient: Block
 
 
-@kernel
-def _combine(out: Block, a: Block, weight_a: Any, b: Block, weight_b: Any, probe: Block) -> Any:
-    """Set ``out`` to a weighted sum and, in the same pass, return its inner product with ``probe``."""
+@lean_kernel
+def _form_core(work: _Work) -> tuple[Any, Any]:
+    """Set S for the trial point, and return ‖R − D‖² and ‖R‖²."""
+    core, root, floor = work.core, work.trial, load(work.state, _FLOOR)
+    m, n = root.shape[:2]
+    gram(root, n, core)
+    norm = floor * floor * (n - m)
+    for i in range(m):
+        for j in range(i):
+            norm = norm + power(load(core, (i, j))) * 2.0
+        diagonal = real(load(core, (i, i))) + floor
+        store(core, (i, i), diagonal)
+        norm = norm + diagonal * diagonal
+    distance = norm
+    for j in range(n):
+        diagonal, centre = floor, load(work.centre, j)
+        for i in range(m):
+            diagonal = diagonal + power(load(root, (i, j)))
+        distance = distance + centre * (centre - diagonal * 2.0)
+    return distance, norm
+
+
+@lean_kernel
+def _whiten_residual(work: _Work) -> Any:
+    """Return q(R), and leave the whitened residual r in the last column of ``white``.
+
+    A vector x is whitened as (x − Tᴴ·c) / √floor on top of c = S⁻¹·T·x, whose energy is xᴴR⁻¹x. With w = R⁻¹·r,
+    the two parts of the whitened residual are √floor·w and T·w.
+    """
+    white, reduced, whitener, root = work.white, work.reduced, work.whitener, work.trial
+    m, n = root.shape[:2]
+    last = white.shape[1] - 1
+    for k in range(last + 1):
+        for i in range(m):
+            total = fill(0j)
+            for j in range(n):
+                total = total + load(root, (i, j)) * load(work.given, (j, k))
+            store(reduced, (i, k), total)
+    apply_lower(whitener, reduced)
+    scale = fill(1.0) / sqrt(load(work.state, _FLOOR))
+    for k in range(last + 1):
+        for j in range(m):
+            total = fill(0j)
+            for i in range(j, m):
+                total = total + load(reduced, (i, k)) * conj(load(whitener, (i, j)))
+            store(white, (n + j, k), total)
+        for j in range(n):
+            total = load(work.given, (j, k))
+            for i in range(m):
+                total = total - load(white, (n + i, k)) * conj(load(root, (i, j)))
+            store(white, (j, k), total * scale)
+    for column in range(last):
+        orthonormalise(white, column, column, column)
+    remove_span(white, ZERO, last, last)
+    return real(inner(white, last, last))
+
+
+@lean_kernel
+def _set_value(work: _Work, energy: Any, excesses: tuple[Any, Any]) -> None:
+    """Set the augmented Lagrangian and the pulls, given q(R) and each constraint's relative excess."""
+    state = work.state
+    m, n = work.trial.shape[:2]
+    product = fill(1.0)  # det R · q^N
+    for i in range(m):
+        product = product * energy / power(load(work.whitener, (i, i)))
+    for _ in range(m, n):
+        product = product * energy * load(state, _FLOOR)
+    store(state, _TRIAL_VALUE, product)
+    for lane in range(WIDTH):
+        state[_TRIAL_VALUE, lane] = math.log(state[_TRIAL_VALUE, lane])
+    for which in range(2):
+        multiplier, penalty = load(state, _MULTIPLIER + which), load(state, _PENALTY + which)
+        pull = multiplier + penalty * excesses[which]
+        pull = where_above(pull, 0.0, pull, 0.0)
+        store(state, _TRIAL_PULL + which, pull)
+        added = (pull - multiplier) * (pull + multiplier) / (penalty * 2.0)
+        store(state, _TRIAL_VALUE, load(state, _TRIAL_VALUE) + added)
+
+
+@lean_kernel
+def _set_gradient(work: _Work, energy: Any, epsilon: float) -> None:
+    """Set the gradient 2·[(S⁻¹ + (a + b)·S)·T − a·T·D − (N / q)·T·w·wᴴ], a and b following from the pulls."""
+    state, core, whitener, white, root = work.state, work.core, work.whitener, work.white, work.trial
+    m, n = root.shape[:2]
+    last = white.shape[1] - 1
+    a, b = load(state, _TRIAL_PULL) * (2 / epsilon), load(state, _TRIAL_PULL + 1) * 2.0
+    for i in range(m):  # S⁻¹ + (a + b)·S replaces S
+        for j in range(i + 1):
+            total = load(core, (i, j)) * (a + b)
+            for k in range(i, m):
+                total = total + load(whitener, (k, j)) * conj(load(whitener, (k, i)))
+            store(core, (j, i), conj(total))
+            store(core, (i, j), total)
+    weight = fill(-1.0 * n) / (energy * sqrt(load(state, _FLOOR)))
+    for j in range(0, n, 2):  # two sums at a time, so that neither waits for itself
+        mate = min(j + 1, n - 1)
+        for i in range(m):
+            along = load(white, (n + i, last)) * weight
+            first = along * conj(load(white, (j, last))) - load(root, (i, j)) * (load(work.centre, j) * a)
+            second = along * conj(load(white, (mate, last)))
+            second = second - load(root, (i, mate)) * (load(work.centre, mate) * a)
+            for k in range(m):
+                entry = load(core, (i, k))
+                first = add_product(first, entry, load(root, (k, j)))
+                second = add_product(second, entry, load(root, (k, mate)))
+            store(work.trial_gradient, (i, j), first * 2.0)
+            store(work.trial_gradient, (i, mate), second * 2.0)
+
+
+@lean_kernel
+def _dot(a: Block, b: Block) -> Any:
+    """The real inner product of two matrices."""
     total = fill(0.0)
     for i in range(len(a)):
-        for j in range(len(a)):
-            entry = load(a, (i, j)) * weight_a + load(b, (i, j)) * weight_b
+        for j in range(a.shape[1]):
+            total = total + real(load(a, (i, j)) * conj(load(b, (i, j))))
+    return total
+
+
+@lean_kernel
+def _add_multiple(out: Block, a: Block, weight: Any, b: Block, probe: Block) -> Any:
+    """Set ``out`` to a + weight·b and, in the same pass, return its inner product with ``probe``."""
+    total = fill(0.0)
+    for i in range(len(a)):
+        for j in range(a.shape[1]):
+            entry = load(a, (i, j)) + load(b, (i, j)) * weight
             store(out, (i, j), entry)
             total = total + real(entry * conj(load(probe, (i, j))))
     return total
 
 
-@inline
-def _residual(work: _Work) -> Any:
-    """Return q(R), and leave w = R⁻¹·residual / σ in the last column of ``white``."""
-    white, whitener = work.white, work.whitener
-    n, last = len(white), white.shape[1] - 1
-    for i in range(n):
-        for k in range(last + 1):
-            store(white, (i, k), load(work.given, (i, k)))
-    apply_lower(whitener, white)
-    for column in range(last):
-        orthonormalise(white, column, column, column)
-    remove_span(white, ZERO, last, last)
-    energy = real(inner(white, last, last))
-    scale = sqrt(fill(n) / energy)
-    for j in range(n):
-        total = fill(0j)
-        for i in range(j, n):
-            total = total + load(white, (i, last)) * conj(load(whitener, (i, j)))
-        store(white, (j, last), total * scale)
-    return energy
+@lean_kernel
+def _set_stiff(work: _Work) -> None:
+    """Set ``stiff`` to the s along T·w for which I − s·sᴴ damps a step."""
+    stiff, white, n = work.stiff, work.white, len(work.centre)
+    for i in range(len(stiff)):
+        store(stiff, (i, 0), load(white, (n + i, white.shape[1] - 1)))
+    size = real(inner(stiff, ZERO, ZERO))
+    scale = where_above(size, 0.0, sqrt((fill(1.0) - load(work.state, _DAMPING)) / size), 0.0)
+    for i in range(len(stiff)):
+        store(stiff, (i, 0), load(stiff, (i, 0)) * scale)
 
 
-@inline
-def _evaluate(work: _Work, epsilon: float) -> None:
-    """Compute the augmented Lagrangian, its gradient and the constraints' pull at the trial point."""
-    state, covariance, whitener = work.state, work.covariance, work.whitener
-    n, last = len(covariance), work.white.shape[1] - 1
-    gram(work.trial, n, covariance)
-    apart = fill(0.0)
-    for i in range(n):
-        for j in range(i):
-            apart = apart + power(load(covariance, (i, j))) * 2.0
-    norm = apart
-    for i in range(n):
-        entry = real(load(covariance, (i, i))) + load(state, _FLOOR)
-        store(covariance, (i, i), entry)
-        norm = norm + entry * entry
-        apart = apart + (entry - load(work.centre, i)) * (entry - load(work.centre, i))
-    invert_factor(covariance, whitener)
-    energy = _residual(work)
-    product, added = fill(1.0), fill(0.0)
-    for i in range(n):
-        product = product * energy / power(load(whitener, (i, i)))
-    for which, excess in enumerate((apart / epsilon - 1.0, norm - 1.0)):
-        multiplier, penalty = load(state, _MULTIPLIER + which), load(state, _PENALTY + which)
-        pull = multiplier + penalty * excess
-        pull = where_above(pull, 0.0, pull, 0.0)
-        store(state, _TRIAL_PULL + which, pull)
-        added = added + (pull - multiplier) * (pull + multiplier) / (penalty * 2.0)
-    store(state, _TRIAL, product)
-    for lane in range(WIDTH):
-        state[_TRIAL, lane] = math.log(state[_TRIAL, lane])
-    store(state, _TRIAL, load(state, _TRIAL) + added)
-    inward, shrink = load(state, _TRIAL_PULL) * (2 / epsilon), load(state, _TRIAL_PULL + 1) * 2.0
-    for i in range(n):  # the gradient in R, R⁻¹ − w·wᴴ plus the pulls, replaces R
-        for j in range(i + 1):
-            total = load(covariance, (i, j)) * (inward + shrink)
-            total = total - load(work.white, (i, last)) * conj(load(work.white, (j, last)))
-            for m in range(i, n):
-                total = total + load(whitener, (m, j)) * conj(load(whitener, (m, i)))
-            store(covariance, (j, i), conj(total))
-            store(covariance, (i, j), total)
-        store(covariance, (i, i), real(load(covariance, (i, i))) - load(work.centre, i) * inward)
-    for i in range(n):
-        for j in range(0, n, 2):
-            first = second = fill(0j)
-            mate = min(j + 1, n - 1)
-            for m in range(n):
-                entry = load(covariance, (i, m))
-                first = add_product(first, entry, load(work.trial, (m, j)))
-                second = add_product(second, entry, load(work.trial, (m, mate)))
-            store(work.trial_gradient, (i, j), first * 2.0)
-            store(work.trial_gradient, (i, mate), second * 2.0)
+@lean_kernel
+def _precondition(work: _Work, probe: Block) -> Any:
+    """Damp and scale the direction, and return its inner product with ``probe``."""
+    direction, stiff, scale = work.direction, work.stiff, load(work.state, _SCALE)
+    total = fill(0.0)
+    for j in range(direction.shape[1]):
+        along = fill(0j)
+        for i in range(len(direction)):
+            along = along + load(direction, (i, j)) * conj(load(stiff, (i, 0)))
+        for i in range(len(direction)):
+            entry = (load(direction, (i, j)) - along * load(stiff, (i, 0))) * scale
+            store(direction, (i, j), entry)
+            total = total + real(entry * conj(load(probe, (i, j))))
+    return total
 
 
-@inline
+@lean_kernel
 def _aim(work: _Work, moves: Block, changes: Block, weights: Block, newest: int) -> None:
-    """Multiply the gradient by L-BFGS's inverse Hessian, with the two-loop recursion."""
-    direction, one = work.direction, fill(1.0)
-    overlap = _combine(direction, work.gradient, one, work.gradient, fill(0.0), moves[newest])
+    """Multiply the gradient by L-BFGS's inverse Hessian, with the two-loop recursion.
+
+    ``weights`` holds one over each pair's curvature, and then room for the recursion's coefficients.
+    """
+    direction = work.direction
+    overlap = _dot(work.gradient, moves[newest])
     for age in range(_MEMORY):
-        slot, oldest = (newest - age) % _MEMORY, age == _MEMORY - 1
-        share, scale = overlap * load(weights, slot), load(work.state, _SCALE) if oldest else one
+        slot = (newest - age) % _MEMORY
+        share = overlap * load(weights, slot)
         store(weights, _MEMORY + slot, share)
-        probe = changes[slot] if oldest else moves[(slot - 1) % _MEMORY]
-        overlap = _combine(direction, direction, scale, changes[slot], share * scale * -1.0, probe)
+        source = direction if age else work.gradient
+        probe = moves[(slot - 1) % _MEMORY] if age < _MEMORY - 1 else direction  # the last is not used
+        overlap = _add_multiple(direction, source, share * -1.0, changes[slot], probe)
+    overlap = _precondition(work, changes[(newest + 1) % _MEMORY])
     for age in range(_MEMORY - 1, -1, -1):
         slot = (newest - age) % _MEMORY
         share = load(weights, _MEMORY + slot) - overlap * load(weights, slot)
         probe = changes[(slot + 1) % _MEMORY] if age else work.gradient
-        overlap = _combine(direction, direction, one, moves[slot], share, probe)
+        overlap = _add_multiple(direction, direction, share, moves[slot], probe)
     store(work.state, _SLOPE, overlap)
-    length = fill(0.0)
-    for j in range(len(direction)):
-        length = length + real(inner(direction, j, j))
-    store(work.state, _LENGTH, sqrt(length))
+    store(work.state, _LENGTH, sqrt(_dot(direction, direction)))
 
 
-@kernel
-def _begin(work: _Work, problems: Problems, job: int, lane: int) -> None:
+@lean_kernel
+def _try_step(work: _Work, epsilon: float, move: Block) -> None:
+    """Record the move along the direction, and compute the value and the gradient where it ends."""
+    step = load(work.state, _STEP) * -1.0
+    for i in range(len(move)):
+        for j in range(move.shape[1]):
+            store(move, (i, j), load(work.direction, (i, j)) * step)
+            store(work.trial, (i, j), load(work.point, (i, j)) + load(move, (i, j)))
+    distance, norm = _form_core(work)
+    invert_factor(work.core, work.whitener)
+    energy = _whiten_residual(work)
+    _set_value(work, energy, (distance / epsilon - 1.0, norm - 1.0))
+    _set_gradient(work, energy, epsilon)
+    _set_stiff(work)
+
+
+@lean_kernel
+def _judge_step(work: _Work, move: Block, change: Block) -> Any:
+    """Accept or shorten the step, record the gradient's change, and return that pair's weight in L-BFGS."""
+    state, point, gradient = work.state, work.point, work.gradient
+    step = load(state, _STEP)
+    wanted = load(state, _VALUE) - step * load(state, _SLOPE) * 1e-4  # Armijo's rule
+    is_lower = where_above(wanted, load(state, _TRIAL_VALUE), 1.0, 0.0)
+    accept = where_above(step, 0.0, is_lower, 1.0)
+    curvature = size = fill(0.0)  # the change's inner product with the move, and with its damped self
+    for j in range(move.shape[1]):
+        along = fill(0j)
+        for i in range(len(move)):
+            old, new = load(gradient, (i, j)), load(work.trial_gradient, (i, j))
+            store(change, (i, j), new - old)
+            curvature = curvature + real((new - old) * conj(load(move, (i, j))))
+            size = size + power(new - old)
+            along = along + (new - old) * conj(load(work.stiff, (i, 0)))
+            store(gradient, (i, j), where_above(accept, 0.0, new, old))
+            store(point, (i, j), where_above(accept, 0.0, load(work.trial, (i, j)), load(point, (i, j))))
+        size = size - power(along)
+    store(state, _SCALE, where_above(curvature, 0.0, curvature / size, load(state, _SCALE)))
+    for row, trial in ((_VALUE, _TRIAL_VALUE), (_PULL, _TRIAL_PULL), (_PULL + 1, _TRIAL_PULL + 1)):
+        store(state, row, where_above(accept, 0.0, load(state, trial), load(state, row)))
+    # Where the cost curves downwards L-BFGS learns nothing, so the step grows instead.
+    longer = where_above(step, 0.0, step * 3.0, 1.0)
+    store(state, _STEP, where_above(accept, 0.0, where_above(curvature, 0.0, 1.0, longer), step * 0.4))
+    return where_above(curvature, 0.0, fill(1.0) / curvature, 0.0)
+
+
+@lean_kernel
+def _begin(work: _Work, problems: Problems, job: int, start: NDArray[np.complex128], lane: int) -> None:
     """Put a new problem in a lane. A step of zero makes the next evaluation the starting point."""
-    cell, n = problems.cells[job], len(work.point)
+    n, state, radius = len(work.centre), work.state[:, lane], math.sqrt(problems.epsilon)
+    copy_to_lane(start, work.point, lane)
+    copy_to_lane(problems.vectors[job], work.given, lane)
     for i in range(n):
-        work.centre[i, lane] = problems.eigenvalues[cell, i]
-        for k in range(work.given.shape[1]):
-            work.given[i, k, 0, lane] = problems.vectors[cell, i, k].real
-            work.given[i, k, 1, lane] = problems.vectors[cell, i, k].imag
-        for j in range(n):
-            work.point[i, j, 0, lane] = problems.starts[cell, i] * (i == j)
-            work.point[i, j, 1, lane] = 0.0
-    state, radius = work.state[:, lane], math.sqrt(problems.epsilon)
-    state[:] = 0.0
-    state[_FLOOR], state[_LAST_MISS], state[_SCALE] = problems.floors[cell], math.inf, radius / (4 * n)
-    state[_MULTIPLIER], state[_PENALTY], state[_PENALTY + 1] = (
-        n * radius,
-        problems.stiffness * n * radius,
-        3 * n,
-    )
+        work.centre[i, lane] = problems.eigenvalues[job, i]
+    for row in range(_ROWS):
+        state[row] = 0.0
+    state[_FLOOR], state[_DAMPING] = problems.floors[job], problems.dampings[job]
+    state[_MULTIPLIER] = problems.multipliers[job]
+    state[_PENALTY], state[_PENALTY + 1] = problems.multipliers[job], _NORM_PENALTY * n
+    state[_LAST_MISS], state[_SCALE] = math.inf, radius / (4 * n)
 
 
-@kernel
-def _plan(state: Block, best: float, epsilon: float) -> bool:
+@lean_kernel
+def _update_multipliers(state: Block, miss: float) -> None:
+    """Make the pulls the multipliers, and stiffen the penalties unless the constraints' miss has halved."""
+    for which in range(2):
+        pull, penalty = state[_PULL + which], state[_PENALTY + which]
+        if miss > state[_LAST_MISS] / 2:
+            state[_PENALTY + which] = max(penalty, min(3 * penalty, 3000 * pull))
+        state[_MULTIPLIER + which] = pull
+    state[_LAST_MISS], state[_STEP] = miss, 0.0
+
+
+@lean_kernel
+def _plan(state: Block, rival: float) -> bool:
     """Choose a lane's next step, or update its multipliers and stay; return whether it is done."""
     gap = miss = 0.0  # what the constraints still add to the value, and their squared excess
     for which in range(2):
         excess = (state[_PULL + which] - state[_MULTIPLIER + which]) / state[_PENALTY + which]
-        gap, miss = gap + state[_PENALTY + which] * excess**2, miss + excess**2
-    state[_COUNT], state[_KICK] = state[_COUNT] + 1, 0.0
-    tolerance = _LOOSE_TOLERANCE if state[_VALUE] > best - _LOOSE_TOLERANCE else _TOLERANCE
+        gap += state[_PENALTY + which] * excess**2
+        miss += excess**2
+    state[_COUNT] += 1
+    lag = state[_VALUE] - rival
+    if state[_COUNT] > 2 * _MEMORY and lag > _HOPELESS * state[_SLOPE]:
+        return True
+    tolerance = _LOOSE_TOLERANCE if lag > -_LOOSE_TOLERANCE else _TOLERANCE
     if state[_COUNT] > _MOST_STEPS or not state[_SLOPE] + gap > tolerance:
         if not gap < _LOOSE_TOLERANCE:  # cut short outside the constraints, where the value means nothing
             state[_VALUE] = math.inf
         return True
     if state[_SLOPE] * (10 + (state[_COUNT] / 15) ** 2) > gap:  # a long descent settles more between updates
         state[_STEP] = min(state[_STEP], _LONGEST_STEP / state[_LENGTH])
-        return False
-    for which in range(2):
-        pull, outside = state[_PULL + which], state[_PULL + which] > state[_MULTIPLIER + which]
-        if miss > 0.25 * state[_LAST_MISS] and pull > 0:
-            state[_PENALTY + which] = max(
-                min(3 * state[_PENALTY + which], 3000 * pull), state[_PENALTY + which]
-            )
-        # A column of Y that has shrunk to zero has no gradient, so it must be pushed out again.
-        if miss > 0.7 * state[_LAST_MISS] and outside:
-            state[_KICK] = math.sqrt(min(gap, 1.0) * min(epsilon, 0.05) / 5)
-        state[_MULTIPLIER + which] = pull
-    state[_LAST_MISS], state[_STEP] = miss, 0.0
+    else:
+        _update_multipliers(state, math.sqrt(miss))
     return False
 
 
-@inline
-def _try_step(work: _Work, epsilon: float, move: Block, change: Block) -> Any:
-    """Step, record the move and the gradient's change, and return the weight of that pair in L-BFGS."""
-    state, n = work.state, len(move)
-    step = load(state, _STEP) * -1.0
-    for i in range(n):
-        for j in range(n):
-            store(move, (i, j), load(work.direction, (i, j)) * step)
-            store(work.trial, (i, j), load(work.point, (i, j)) + load(move, (i, j)))
-        store(work.trial, (i, i), load(work.trial, (i, i)) + fill(1 + 0j) * load(state, _KICK))
-    _evaluate(work, epsilon)
-    wanted = load(state, _VALUE) + step * load(state, _SLOPE) * 1e-4  # Armijo's rule
-    accept = where_above(load(state, _STEP), 0.0, where_above(wanted, load(state, _TRIAL), 1.0, 0.0), 1.0)
-    curvature = size = fill(0.0)
-    for i in range(n):
-        for j in range(n):
-            old, new = load(work.gradient, (i, j)), load(work.trial_gradient, (i, j))
-            store(change, (i, j), new - old)
-            curvature = curvature + real((new - old) * conj(load(move, (i, j))))
-            size = size + power(new - old)
-            store(work.gradient, (i, j), where_above(accept, 0.0, new, old))
-            store(
-                work.point,
-                (i, j),
-                where_above(accept, 0.0, load(work.trial, (i, j)), load(work.point, (i, j))),
-            )
-    store(state, _SCALE, where_above(curvature, 0.0, curvature / size, load(state, _SCALE)))
-    for row, trial in ((_VALUE, _TRIAL), (_PULL, _TRIAL_PULL), (_PULL + 1, _TRIAL_PULL + 1)):
-        store(state, row, where_above(accept, 0.0, load(state, trial), load(state, row)))
-    # Where the cost curves downwards L-BFGS learns nothing, so the step grows instead.
-    longer = where_above(curvature, 0.0, 1.0, where_above(load(state, _STEP), 0.0, step * -3.0, 1.0))
-    store(state, _STEP, where_above(accept, 0.0, longer, step * -0.4))
-    return where_above(curvature, 0.0, fill(1.0) / curvature, 0.0)
-
-
 @kernel
-def descend(problems: Problems, values: Block, roots: NDArray[np.complex128]) -> None:
-    """Where a descent ends below a cell's entry in ``values``, replace it, and write its Y to ``roots``."""
-    n, columns = problems.vectors.shape[1:]
-    squares, tall = np.zeros((7 + 2 * _MEMORY, n, n, 2, WIDTH)), np.zeros((2, n, columns, 2, WIDTH))
-    state, weights = np.zeros((_ROWS, WIDTH)), np.zeros((2 * _MEMORY, WIDTH))
-    a, b, c, d, e, f, g = squares[0], squares[1], squares[2], squares[3], squares[4], squares[5], squares[6]
-    work = _Work(state, np.zeros((n, WIDTH)), tall[0], tall[1], a, b, c, d, e, f, g)
-    moves, changes = squares[7 : 7 + _MEMORY], squares[7 + _MEMORY :]
-    cells, jobs = np.full(WIDTH, -1), len(problems.cells)
+def _descend(
+    problems: Problems, roots: NDArray[np.complex128], costs: Block, work: _Work, moves: Block, changes: Block
+) -> None:
+    jobs, weights = np.full(WIDTH, -1), np.zeros((2 * _MEMORY, WIDTH))
     taken = finished = slot = ZERO
-    while finished < jobs:
+    while finished < len(roots):
         for lane in range(WIDTH):
-            cell = cells[lane]
-            if cell >= 0 and _plan(state[:, lane], values[cell], problems.epsilon):
-                if state[_VALUE, lane] < values[cell] - _LOOSE_TOLERANCE:
-                    values[cell] = state[_VALUE, lane]
-                    copy_lane(work.point, lane, roots[cell])
-                cells[lane], finished = -1, finished + 1
-            if cells[lane] < 0:  # once the problems run out, idle lanes keep restarting the last
-                _begin(work, problems, min(taken, jobs - 1), lane)
-                for each in range(_MEMORY):
-                    weights[each, lane] = 0.0
-                if taken < jobs:
-                    cells[lane], taken = problems.cells[taken], taken + 1
+            job = jobs[lane]
+            if job >= 0 and _plan(work.state[:, lane], problems.rivals[job]):
+                if work.state[_VALUE, lane] < problems.rivals[job] - _LOOSE_TOLERANCE:
+                    costs[job] = work.state[_VALUE, lane]
+                    copy_from_lane(work.point, lane, roots[job])
+                jobs[lane] = -1
+                finished += 1
+            if jobs[lane] < 0:  # once the problems run out, idle lanes keep restarting the last
+                job = min(taken, len(roots) - 1)
+                _begin(work, problems, job, roots[job], lane)
+                for pair in range(_MEMORY):
+                    weights[pair, lane] = 0.0
+                if taken < len(roots):
+                    jobs[lane] = taken
+                    taken += 1
         slot = (slot + 1) % _MEMORY
-        store(weights, slot, _try_step(work, problems.epsilon, moves[slot], changes[slot]))
+        _try_step(work, problems.epsilon, moves[slot])
+        store(weights, slot, _judge_step(work, moves[slot], changes[slot]))
         _aim(work, moves, changes, weights, slot)
+
+
+def _zeros(*shape: int) -> Block:
+    """Complex matrices of lanes."""
+    room = aligned(2 * math.prod(shape))
+    room[:] = 0
+    return room.reshape(*shape, 2, WIDTH)
+
+
+def descend(problems: Problems, roots: NDArray[np.complex128]) -> Block:
+    """Move each of the ``(descents, M, N)`` roots to a local minimum, and return the costs there.
+
+    The cost is infinite, and the root unchanged, where a descent does not beat its rival.
+    """
+    count, m, n = roots.shape
+    columns = problems.vectors.shape[-1]
+    work = _Work(
+        np.zeros((_ROWS, WIDTH)),
+        np.zeros((n, WIDTH)),
+        *(_zeros(rows, columns) for rows in (n, n + m, m)),
+        _zeros(m, 1),
+        *_zeros(2, m, m),
+        *_zeros(5, m, n),
+    )
+    costs = np.full(count, np.inf)
+    _descend(problems, roots, costs, work, *_zeros(2, _MEMORY, m, n))
+    return costs

@@ -145,8 +145,16 @@ def orthonormalise(vectors: Block, nulls: int, start: int, column: int) -> None:
 
 
 @lean_kernel
-def copy_lane(block: Block, lane: int, out: NDArray[np.complex128]) -> None:
+def copy_from_lane(block: Block, lane: int, out: NDArray[np.complex128]) -> None:
     """Copy one lane's matrix into an ordinary one."""
     for i in range(out.shape[0]):
         for k in range(out.shape[1]):
             out[i, k] = complex(block[i, k, 0, lane], block[i, k, 1, lane])
+
+
+@lean_kernel
+def copy_to_lane(matrix: NDArray[np.complex128], block: Block, lane: int) -> None:
+    """Copy an ordinary matrix into one lane."""
+    for i in range(matrix.shape[0]):
+        for k in range(matrix.shape[1]):
+            block[i, k, 0, lane], block[i, k, 1, lane] = matrix[i, k].real, matrix[i, k].imag
