@@ -28,6 +28,7 @@ _METHODS = f"{_ADAPTIVE}, or an FFT with {', '.join(CFAR_METHODS)}."
 _RANGE = "Keep these ranges: metres, or cells if their length is unknown."
 _EVENTS = "Print a JSON line per target as each frame is done, for pipes."
 _CSV = "Also write the targets as a table, in order of time."
+_CENTRE = "The centre of its spectrum, in cycles per pulse."
 _ROOM = "A room seen by a TI radar instead, as a .bin capture beside its .cfg."
 _SCENES = "A scene of the paper instead: homogeneous, partially-homogeneous, non-stationary or heterogeneous."
 
@@ -163,7 +164,8 @@ def detect(
             **settings,
         )
         interrupts.first_calls(None)
-        results.extend([result] * bool(csv))
+        if csv:
+            results.append(result)
         return result
 
     show = (lambda _: None) if events else show_result
@@ -195,7 +197,10 @@ def _captures(files: list[str], config: str | None) -> list[str]:
 
     if config is None:
         return files
-    return list({frozenset(input_paths(file)): file for file in reversed(files)}.values())[::-1]
+    captures: dict[frozenset[object], str] = {}
+    for file in files:
+        captures.setdefault(frozenset(input_paths(file)), file)
+    return list(captures.values())
 
 
 def _show_live(targets: "Detections", file: str) -> None:
@@ -225,9 +230,7 @@ class ClutterOptions:
     kind: Annotated[str, typer.Option("--clutter", help="gaussian, k, student or none.")] = "k"
     shape: Annotated[float, _option("The texture's shape; smaller is spikier.")] = 2.0
     cnr_db: Annotated[float, _option("Clutter power over the receiver noise.")] = 20.0
-    doppler: Annotated[float, typer.Option("--clutter-doppler", help="Its centre, in cycles per pulse.")] = (
-        0.0
-    )
+    doppler: Annotated[float, typer.Option("--clutter-doppler", help=_CENTRE)] = 0.0
     spread: Annotated[float, _option("The standard deviation of its spectrum.")] = 0.05
     ridge: Annotated[float, _option("Clutter Doppler per unit of spatial frequency.")] = 0.0
     edge: Annotated[int | None, _option("The cell from which the clutter is --edge-db stronger.")] = None
@@ -276,14 +279,17 @@ def simulate(
 
         fields = {"range": int, "doppler": float, "snr_db": float, "spatial_frequency": float}
         placed = _records(target, "--target", place, **fields, swerling=int, block=int)
-        count = targets if targets is not None else 0 if placed else 3
+        if targets is None:
+            targets = 0 if placed else 3
+        if pulses is None:
+            pulses = 32_768 if ranges == 1 else 16
         made = radar.simulate(
             ranges,
-            pulses if pulses is not None else 32_768 if ranges == 1 else 16,
+            pulses,
             antennas,
             cpi=cpi,
             clutter=None if clutter.kind == "none" else radar.Clutter(**vars(clutter)),
-            targets=[*placed, radar.RandomTargets(count, swerling=swerling, **level)],
+            targets=[*placed, radar.RandomTargets(targets, swerling=swerling, **level)],
             jammers=_records(jammer, "--jammer", radar.Jammer, spatial_frequency=float, jnr_db=float),
             seed=seed,
         )

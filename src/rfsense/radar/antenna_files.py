@@ -54,7 +54,8 @@ def _read(path: str | os.PathLike[str]) -> Array:
             return open_recording(path).read()
         lines = [line.partition("#")[0].strip() for line in data.decode("utf-8-sig", "replace").splitlines()]
         cells = [re.split(r"\s*[,;\s]\s*", line) for line in lines if line]
-        cells = cells[bool(cells) and not re.match(r"[-+(]*\.?\d", cells[0][0]) :]  # a header
+        if cells and not re.match(r"[-+(]*\.?\d", cells[0][0]):  # a header
+            del cells[0]
         try:
             values = np.array([[complex(cell.replace("i", "j")) for cell in row] for row in cells])
         except ValueError as error:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rfsense.core.jit import inline, kernel
+from rfsense.core.jit import kernel, lean_kernel
 from rfsense.core.types import Array
 from rfsense.stats.lanes.numbers import WIDTH, ZERO, load, store
 
@@ -23,7 +23,7 @@ class Axis(NamedTuple):
     wraps: int
 
 
-@kernel
+@lean_kernel
 def _list_window(axis: Axis, cell: int, places: Array) -> None:
     """Write where the window of ``cell`` lies. At an edge the window and its guard both slide inward."""
     length, reference, guard, wraps = axis
@@ -40,7 +40,7 @@ def _list_window(axis: Axis, cell: int, places: Array) -> None:
         places[k] += length * ((places[k] < 0) - (places[k] >= length))
 
 
-@inline
+@lean_kernel
 def _add_runs(out: Array, begin: int, end: int, numbers: Array, starts: Array, shift: int) -> None:
     """Add to each ``out[j]``, from ``begin`` to ``end``, the sum of ``numbers[starts + shift + j]``."""
     whole = end - (end - begin) % (2 * WIDTH)
@@ -58,15 +58,15 @@ def _add_runs(out: Array, begin: int, end: int, numbers: Array, starts: Array, s
         out[j] = total
 
 
-@kernel
+@lean_kernel
 def _sum_rows(out: Array, numbers: Array, starts: Array) -> None:
     """Set ``out`` to the sum of the rows at ``starts``."""
     for j in range(len(out)):
         out[j] = 0.0
-    _add_runs(out, 0, len(out), numbers, starts, 0)
+    _add_runs(out, ZERO, len(out), numbers, starts, ZERO)
 
 
-@kernel
+@lean_kernel
 def _add_windows(out: Array, line: Array, edges: Array, first: int, stop: int) -> None:
     """Add to each cell the sum of ``line`` over columns ``first:stop`` of its window."""
     reach = len(edges) // 2
@@ -85,14 +85,10 @@ def mean_levels(power: Array, rows: Axis, columns: Axis, count: int, prefer: int
     n, reach = columns.length, width // 2
     edges = np.empty((width, width), np.int64)  # the windows of the cells near both edges, then an inner one
     for edge in range(width):
-        cell = reach if edge == width - 1 else edge if edge < reach else n - 2 * reach + edge
-        _list_window(columns, cell, edges[edge])
-    numbers, starts, side, above = (
-        power.reshape(-1),
-        np.empty(height, np.int64),
-        columns.reference,
-        rows.reference,
-    )
+        cell = edge if edge < reach else n - 2 * reach + edge
+        _list_window(columns, reach if edge == width - 1 else cell, edges[edge])
+    numbers, starts = power.reshape(-1), np.empty(height, np.int64)
+    side, above = columns.reference, rows.reference
     top, middle, bottom = np.empty(n * (height > 1)), np.empty(n * (height > 1)), np.empty(n * (height > 1))
     second_half = np.zeros(n * (prefer != 0))
     for line in range(len(power) * rows.length):
@@ -132,7 +128,7 @@ def exceeds(power: Array, levels: Array, factor: float) -> Array:
     return found
 
 
-@kernel
+@lean_kernel
 def _select(values: Array, rank: int, guess: int) -> int:
     """The ``rank``-th smallest value, by stepping from a guess; neighbouring windows are few steps apart."""
     while True:

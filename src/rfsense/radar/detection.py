@@ -7,7 +7,7 @@ from rfsense.core.checks import choose, resolve_pfa
 from rfsense.core.errors import InputError
 from rfsense.core.parallel import worker_count
 from rfsense.core.types import Progress
-from rfsense.radar.fmcw.search import frame_shape, search_frames, suits
+from rfsense.radar.fmcw.search import frame_shape, has_fmcw_frames, search_frames
 from rfsense.radar.gathering import Gate, Gatherer
 from rfsense.radar.methods import DEFAULT_METHOD, METHODS
 from rfsense.radar.pipeline.cube import Cube
@@ -94,12 +94,13 @@ def detect(
     >>> result.targets[0].range, result.targets[0].doppler
     (100, 0.25)
     """
-    chosen, wishes = choose(method, METHODS, "method"), processing or Processing()
+    chosen, overrides = choose(method, METHODS, "method"), processing or Processing()
     worker_count(jobs)
     cube = Cube(as_recording(recording, sample_rate), axes, cpi, radar or Radar())
-    by_frames = (
-        chosen.is_default and training is None and not interferers and wishes == Processing() and suits(cube)
+    is_plain_default = (
+        chosen.is_default and training is None and not interferers and overrides == Processing()
     )
+    by_frames = is_plain_default and has_fmcw_frames(cube)
     if isinstance(cube.recording, FramePipe) and not by_frames:
         cube = Cube(cube.recording.collected(), axes, cpi, cube.radar)
     units = Units.of(cube)
@@ -108,7 +109,7 @@ def detect(
         shape, steering_vectors = frame_shape(cube), cube.pulses * math.prod(cube.aperture.shape)
     else:
         source = None if training is None else _training_cube(training, cube, axes)
-        plan = make_plan(source or cube, chosen, interferers, wishes)
+        plan = make_plan(source or cube, chosen, interferers, overrides)
         shape, steering_vectors = plan.beams.grid.shape, plan.beams.tested.size
     gatherer = Gatherer(shape, units, gate, on_targets, keep)
     block_tests = len(cube.tested_ranges) * steering_vectors * gatherer.share(cube)

@@ -104,12 +104,9 @@ class SubspaceDetector:
         if self.neighbours < 0 or (self.neighbours > 0) != (self.method == "power-pooling"):
             raise InputError("power-pooling needs neighbours of 1 or more, and no other method takes any")
         estimator = self.estimator or ("tyler" if self.method == "constrained-glrt" else "sample")
-        for name, value in [
-            ("signal", signal),
-            ("interference", nulls),
-            ("estimator", as_estimator(estimator)),
-        ]:
-            object.__setattr__(self, name, value)
+        object.__setattr__(self, "signal", signal)
+        object.__setattr__(self, "interference", nulls)
+        object.__setattr__(self, "estimator", as_estimator(estimator))
 
     def statistic(
         self, test: AnyArray, training: AnyArray | Windows = None, *, covariance: AnyArray = None
@@ -235,14 +232,10 @@ class SubspaceDetector:
             return exact
         trials = max(math.ceil(_EXCEEDANCES / pfa), _FEWEST_TRIALS)
         if trials > _MOST_TRIALS:
-            n, tyler = len(self.signal), self._estimator == Estimator(robust=True)
+            n, is_ace = len(self.signal), SUBSPACE_METHODS[self.method].trained_law == "ace"
+            is_tyler_ace = is_ace and self._estimator == Estimator(robust=True)
             # Tyler's estimate from K vectors tends to a sample covariance from K·N / (N + 1).
-            if (
-                k
-                and tyler
-                and SUBSPACE_METHODS[self.method].trained_law == "ace"
-                and (near := self._formula(k * n / (n + 1)))
-            ):
+            if k and is_tyler_ace and (near := self._formula(k * n / (n + 1))):
                 return BorrowedLaw(near)
             raise InputError(
                 f"{self.method} has no exact law here, and simulating one for a pfa of {pfa:g} takes "

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rfsense.core.jit import inline, kernel, lean_kernel
+from rfsense.core.jit import lean_kernel, routine
 from rfsense.core.types import Array
 from rfsense.radar.aperture import Aperture, beam_grid
 from rfsense.stats.lanes.numbers import ZERO
@@ -15,10 +15,13 @@ from rfsense.stats.lanes.numbers import ZERO
 _CHANCE_OF_ANOTHER = 1e-3
 #: Another wrap of the Doppler must leave at most these shares of the usual residual and of the snapshot.
 _WRAP_RESIDUAL, _WRAP_SHARE = 0.25, 0.05
+#: The fewest antennas that can tell two sources apart.
 FEWEST_FOR_TWO = 4
 _ROUNDS, _MOST_SOURCES = 5, 4
 #: More than two sources are tried only if one leaves this share of the snapshot.
 _CROWDED = 0.2
+#: The columns of a list of sources.
+_SNAPSHOT, _ACROSS, _UP, _WRAPS, _COLUMNS = range(5)
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,15 @@ class _Scan(NamedTuple):
     amplitudes: Array
 
 
+class _Fit(NamedTuple):
+    """Room for the sources of one snapshot, a row each."""
+
+    angles: Array  # across and up
+    waves: Array  # their unit wavefronts
+    basis: Array  # an orthonormal basis of all waves but one
+    apart: Array  # each wave's unit part outside the others
+
+
 def find_sources(
     aperture: Aperture, snapshots: Array, noise: Array, doppler: Array, whitener: Array | None = None
 ) -> Sources:
@@ -64,28 +76,25 @@ def find_sources(
     mixing = np.eye(antennas, dtype=complex) if whitener is None else np.ascontiguousarray(whitener, complex)
     filters = mixing.conj() @ responses.conj().T
     filters /= np.linalg.norm(filters, axis=0)
-    rooms = np.empty((2, 2, len(responses)))
-    scan = _Scan(
-        across,
-        up,
-        np.stack([filters.real, filters.imag]),
-        aperture.places,
-        mixing,
-        *rooms,
-        np.empty(len(responses)),
-    )  # type: ignore[call-arg]
-    places, found = _fit(
-        scan,
-        np.ascontiguousarray(snapshots, complex),
-        np.asarray(noise, float),
-        np.asarray(doppler, float),
-        aperture.transmit_phase(-np.arange(aperture.transmitters)),
-        int(mixing.any(axis=0).sum()),
+    outputs, overlaps = np.empty((2, 2, len(responses)))
+    parts, amplitudes = np.stack([filters.real, filters.imag]), np.empty(len(responses))
+    scan = _Scan(across, up, parts, aperture.places, mixing, outputs, overlaps, amplitudes)
+
+    live = int(mixing.any(axis=0).sum())
+    most = max(min(live // 2, 1 + live // 4, _MOST_SOURCES), 1)
+    fit = _Fit(np.zeros((most, 2)), *np.zeros((3, most + 1, antennas), complex))
+    places, found = (
+        np.zeros((most * len(snapshots), _COLUMNS)),
+        np.empty((most * len(snapshots), antennas), complex),
     )
-    return Sources(places[:, 0].astype(int), places[:, 1], places[:, 2], places[:, 3], found)
+    wrapping = aperture.transmit_phase(-np.arange(aperture.transmitters))
+    given = np.ascontiguousarray(snapshots, complex), np.asarray(noise, float), np.asarray(doppler, float)
+    count = _fit_snapshots(scan, fit, *given, wrapping, live, places, found)
+    snapshot, across, up, wraps = places[:count].T
+    return Sources(snapshot.astype(int), across, up, wraps, found[:count])
 
 
-@inline
+@lean_kernel
 def _inner(left: Array, right: Array) -> complex:
     total = 0j
     for k in range(len(left)):
@@ -93,7 +102,7 @@ def _inner(left: Array, right: Array) -> complex:
     return total
 
 
-@inline
+@routine
 def _power(value: complex) -> float:
     return value.real * value.real + value.imag * value.imag
 
@@ -110,7 +119,7 @@ def _apply(filters: Array, vector: Array, out: Array) -> None:
             out[1, g] += filters[0, a, g] * imag + filters[1, a, g] * real
 
 
-@inline
+@routine
 def _vertex(before: float, peak: float, after: float) -> float:
     bend = 2 * peak - before - after
     return min(max((after - before) / (2 * bend), -1.0), 1.0) if bend > 0 else 0.0
@@ -119,7 +128,7 @@ def _vertex(before: float, peak: float, after: float) -> float:
 @lean_kernel
 def _span(waves: Array, count: int, without: int, basis: Array) -> int:
     """Fill `basis` with orthonormal rows that span the first `count` waves, less one; return their number."""
-    rank = 0
+    rank = ZERO
     for k in range(count):
         if k != without:
             for a in range(waves.shape[1]):
@@ -179,69 +188,103 @@ def _strongest(scan: _Scan, snapshot: Array, basis: Array, rank: int, wave: Arra
         response = complex(math.cos(phase), math.sin(phase))
         for a in range(len(wave)):
             wave[a] += scan.whitener[a, b] * response
-    _normalise_apart(wave, basis, 0)
+    _normalise_apart(wave, basis, ZERO)
     return across - math.floor(across + 0.5), up
 
 
-@kernel
-def _fit(
-    scan: _Scan, snapshots: Array, noise: Array, doppler: Array, wrapping: Array, live: int
-) -> tuple[Array, Array]:
-    """Rows of (snapshot, across, up, wraps), and their filters. Several are fitted by alternating projection."""
-    count, antennas = snapshots.shape
-    most = max(min(live // 2, 1 + live // 4, _MOST_SOURCES), 1)
-    places, filters, found = np.zeros((most * count, 4)), np.empty((most * count, antennas), np.complex128), 0
-    work, angles = np.zeros((3, most + 1, antennas), np.complex128), np.zeros((most, 2))
-    waves, basis, apart = work[0], work[1], work[2]
-    for k in range(count):
+@lean_kernel
+def _fit_several(
+    scan: _Scan, fit: _Fit, snapshot: Array, sources: int, noise: float, live: int
+) -> tuple[bool, float]:
+    """Fit so many `sources` by alternating projection; return whether the weakest is real, and the energy left."""
+    angles, waves, basis, apart = fit
+    bar = (live / _CHANCE_OF_ANOTHER) ** (
+        1 / (live - 1.5 * sources)
+    ) - 1  # a source takes 1.5 complex parameters
+    rest = 0.0
+    for step in range(_ROUNDS):
+        for one in range(sources - 1, -1, -1):
+            rank = _span(waves, sources, one, basis)
+            angles[one, 0], angles[one, 1] = _strongest(scan, snapshot, basis, rank, waves[one])
+        weakest = math.inf
+        for one in range(sources):
+            rank = _span(waves, sources, one, basis)
+            for a in range(len(snapshot)):
+                apart[one, a] = waves[one, a]
+            _normalise_apart(apart[one], basis, rank)
+            weakest = min(weakest, _power(_inner(apart[one], snapshot)))
+        rest = _inner(snapshot, snapshot).real - _power(_inner(apart[sources - 1], snapshot))
+        for one in range(sources - 1):
+            rest -= _power(_inner(basis[one], snapshot))
+        strictness = min(0.25 * (step + 1), 1.0)  # the early rounds drop only the hopeless
+        if not weakest > max(bar * rest, noise) * strictness:
+            return False, rest
+    return True, rest
+
+
+@lean_kernel
+def _unwrap(
+    scan: _Scan,
+    fit: _Fit,
+    snapshot: Array,
+    doppler: float,
+    rest: float,
+    wrapping: Array,
+    place: Array,
+    found: Array,
+) -> float:
+    """Replace a source's `place` and filter if an alias of its Doppler fits far better; return the energy left.
+
+    With transmitters that take turns, the wrong alias leaves a step in the wavefront.
+    """
+    total, turned, wave = _inner(snapshot, snapshot).real, fit.apart[0], fit.waves[1]
+    for wrap in range(1, len(wrapping)):
+        for a in range(len(snapshot)):
+            turned[a] = snapshot[a] * wrapping[wrap, a]
+        across, up = _strongest(scan, turned, fit.basis, ZERO, wave)
+        if total - _power(_inner(wave, turned)) < min(_WRAP_RESIDUAL * rest, _WRAP_SHARE * total):
+            place[_ACROSS], place[_UP], rest = across, up, 0.0
+            place[_WRAPS] = wrap - len(wrapping) * math.floor((doppler + wrap) / len(wrapping) + 0.5)
+            for a in range(len(snapshot)):
+                found[a] = wave[a].conjugate() * wrapping[wrap, a]
+    return rest
+
+
+@lean_kernel
+def _record(snapshot: int, angles: Array, wave: Array, place: Array, found: Array) -> None:
+    place[_SNAPSHOT], place[_ACROSS], place[_UP] = snapshot, angles[0], angles[1]
+    for a in range(len(wave)):
+        found[a] = wave[a].conjugate()
+
+
+@lean_kernel
+def _fit_snapshots(
+    scan: _Scan,
+    fit: _Fit,
+    snapshots: Array,
+    noise: Array,
+    doppler: Array,
+    wrapping: Array,
+    live: int,
+    places: Array,
+    filters: Array,
+) -> int:
+    """Write the sources to `places` and `filters`, and return their number."""
+    most, count = len(fit.angles), ZERO
+    for k in range(len(snapshots)):
         snapshot, total, kept = snapshots[k], _inner(snapshots[k], snapshots[k]).real, 1
-        angles[0, 0], angles[0, 1] = _strongest(scan, snapshot, basis, ZERO, waves[0])
-        rest = alone = total - _power(_inner(waves[0], snapshot))
-        places[found, 0], places[found, 1], places[found, 2] = k, angles[0, 0], angles[0, 1]
-        for a in range(antennas):
-            filters[found, a] = waves[0, a].conjugate()
-        # Transmitters that take turns tell a Doppler from its aliases, which leave a step in the wavefront.
-        for wrap in range(1, len(wrapping) if doppler[k] and most > 1 and rest > noise[k] else 0):
-            for a in range(antennas):
-                apart[0, a] = snapshot[a] * wrapping[wrap, a]
-            across, up = _strongest(scan, apart[0], basis, ZERO, waves[1])
-            if total - _power(_inner(waves[1], apart[0])) < min(_WRAP_RESIDUAL * rest, _WRAP_SHARE * total):
-                places[found, 1], places[found, 2], rest = across, up, 0.0
-                places[found, 3] = wrap - len(wrapping) * math.floor(
-                    (doppler[k] + wrap) / len(wrapping) + 0.5
-                )
-                for a in range(antennas):
-                    filters[found, a] = waves[1, a].conjugate() * wrapping[wrap, a]
+        fit.angles[0, 0], fit.angles[0, 1] = _strongest(scan, snapshot, fit.basis, ZERO, fit.waves[0])
+        rest = left_by_one = total - _power(_inner(fit.waves[0], snapshot))
+        _record(k, fit.angles[0], fit.waves[0], places[count], filters[count])
+        if doppler[k] and most > 1 and rest > noise[k]:
+            rest = _unwrap(scan, fit, snapshot, doppler[k], rest, wrapping, places[count], filters[count])
         for sources in range(2, most + 1):
-            if rest <= noise[k] or (sources > 2 and alone < _CROWDED * total):
+            if rest <= noise[k] or (sources > 2 and left_by_one < _CROWDED * total):
                 break
-            bar = (live / _CHANCE_OF_ANOTHER) ** (1 / (live - 1.5 * sources)) - 1
-            is_borne_out = False
-            for step in range(_ROUNDS):
-                for one in range(sources - 1, -1, -1):
-                    rank = _span(waves, sources, one, basis)
-                    angles[one, 0], angles[one, 1] = _strongest(scan, snapshot, basis, rank, waves[one])
-                weakest, rank = math.inf, 0
-                for one in range(sources):
-                    rank = _span(waves, sources, one, basis)
-                    for a in range(antennas):
-                        apart[one, a] = waves[one, a]
-                    _normalise_apart(apart[one], basis, rank)
-                    weakest = min(weakest, _power(_inner(apart[one], snapshot)))
-                rest = total - _power(_inner(apart[sources - 1], snapshot))
-                for one in range(rank):
-                    rest -= _power(_inner(basis[one], snapshot))
-                is_borne_out = weakest > max(bar * rest, noise[k]) * min(0.25 * (step + 1), 1)
-                if not is_borne_out:  # the early rounds drop only the hopeless
-                    break
-            for one in range(sources * is_borne_out):
-                places[found + one, 0], places[found + one, 1], places[found + one, 2] = (
-                    k,
-                    angles[one, 0],
-                    angles[one, 1],
-                )
-                for a in range(antennas):
-                    filters[found + one, a] = apart[one, a].conjugate()
+            is_real, rest = _fit_several(scan, fit, snapshot, sources, noise[k], live)
+            if is_real:
                 kept = sources
-        found += kept
-    return places[:found], filters[:found]
+                for one in range(sources):
+                    _record(k, fit.angles[one], fit.apart[one], places[count + one], filters[count + one])
+        count += kept
+    return count

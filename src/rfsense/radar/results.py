@@ -97,7 +97,7 @@ class Detections(Sequence[Detection]):
             "velocity_m_s": fine["doppler"] * (units.speed or np.nan),
             "angle_deg": np.rad2deg(np.arctan2(right, ahead)),
             "elevation_deg": np.rad2deg(elevation),
-            "x_m": range_m * right + 0 * ahead,
+            "x_m": np.where(np.isnan(ahead), np.nan, range_m * right),
             "y_m": range_m * ahead,
             "z_m": range_m * up,
             "start_s": units.start_s(hits["block"]),
@@ -214,7 +214,9 @@ class RadarResult(DetectionResult[Detection]):
         columns = {
             name: cells.tolist() for name, cells in self.targets[:most].columns().items() if name not in idle
         }
-        return [Table.of_columns("Targets, strongest first", columns, len(self.targets))] * bool(self.targets)
+        return (
+            [Table.of_columns("Targets, strongest first", columns, len(self.targets))] if self.targets else []
+        )
 
     def to_json(self) -> str:
         bare: Any = {"detections": (), "targets": ()}

@@ -171,7 +171,8 @@ def simulate(
     >>> scene.samples.shape, scene.axes
     ((256, 16, 4), 'range,pulse,antenna')
     """
-    cpi = cpi if cpi is not None else SERIES_CPI if ranges == 1 else pulses
+    if cpi is None:
+        cpi = SERIES_CPI if ranges == 1 else pulses
     if min(ranges, pulses, antennas, cpi) < 1 or pulses % cpi or ranges * pulses * antennas > MOST_SAMPLES:
         raise InputError(
             f"cannot simulate {ranges} ranges × {pulses} pulses × {antennas} antennas in blocks of {cpi}; give "

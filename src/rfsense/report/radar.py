@@ -83,13 +83,12 @@ def history_figure(result: RadarResult) -> Figure:
     """Each target's range against its frame's time."""
     figure, targets = new_figure(11, 4), result.targets[:_MOST_POINTS].columns()
     axes = figure.subplots()
-    (times, across), (ranges, up) = (
-        (targets[name], label) if np.isfinite(targets[name]).all() else (targets[index], index_label)
-        for name, label, index, index_label in (
-            ("start_s", "Time (s)", "block", "Block"),
-            ("range_m", "Range (m)", "range", "Range cell"),
-        )
-    )
+    times, across = targets["start_s"], "Time (s)"
+    if not np.isfinite(times).all():
+        times, across = targets["block"], "Block"
+    ranges, up = targets["range_m"], "Range (m)"
+    if not np.isfinite(ranges).all():
+        ranges, up = targets["range"], "Range cell"
     _draw_points(axes, result, times, ranges, targets)
     axes.set(xlabel=across, ylabel=up)
     return figure
@@ -142,12 +141,9 @@ def _maps(
     level = np.maximum(to_db(power / power.max()), -_DYNAMIC_RANGE_DB)
     decades, threshold = evidence / np.log(10), 1 - np.log10(result.pfa)
     darkest = np.clip(decades.max(), threshold, 3 * threshold)
+    power_title = "Power (dB)" if result.setup.chain == "frames" else "Power before adaptation (dB)"
     panels: list[tuple[Array, str, dict[str, Any]]] = [
-        (
-            level,
-            "Power (dB)" if result.setup.chain == "frames" else "Power before adaptation (dB)",
-            {"cmap": "viridis"},
-        ),
+        (level, power_title, {"cmap": "viridis"}),
         (decades, "Strongest test (−log₁₀ p)", {"cmap": "Greys", "vmin": 0, "vmax": darkest}),
     ]
     figure = new_figure(11, 4)

@@ -76,19 +76,15 @@ def range_fft(samples: ArrayLike, axis: int = -1, *, remove_offset: bool = False
     5
     """
     beats = np.asarray(samples).swapaxes(axis, -1)
-    length = beats.shape[-1]
-    if beats.dtype.kind == "c" and beats.flags.c_contiguous:  # real products take a third of the time
+    length, is_complex = beats.shape[-1], beats.dtype.kind == "c"
+    if is_complex and beats.flags.c_contiguous:  # real products take a third of the time
         tapered = (beats.view(beats.real.dtype) * hann(length).repeat(2)).view(beats.dtype)
     else:
         tapered = beats * hann(length)
-    cells = (
-        fft.fft(tapered, overwrite_x=True)
-        if np.iscomplexobj(beats)
-        else fft.rfft(tapered)[..., : length // 2]
-    )
+    cells = fft.fft(tapered, overwrite_x=True) if is_complex else fft.rfft(tapered)[..., : length // 2]
     if remove_offset:
         cells[..., 1] += cells[..., 0] / 2
-        if np.iscomplexobj(beats):
+        if is_complex:
             cells[..., -1] += cells[..., 0] / 2
         cells[..., 0] = 0
     return np.asarray(cells.swapaxes(axis, -1))

@@ -37,9 +37,8 @@ def _unit_columns(vectors: AnyArray, basis: AnyArray | None) -> AnyArray:
     xp = array_namespace(vectors)
     outside = project_out(vectors, basis)
     left = energy(outside)
-    return (
-        outside * xp.sqrt(reciprocal(xp.where(left > DEPENDENT * energy(vectors), left, 0.0)))[..., None, :]
-    )
+    left = xp.where(left > DEPENDENT * energy(vectors), left, 0.0)
+    return outside * xp.sqrt(reciprocal(left))[..., None, :]
 
 
 def extend_basis(basis: AnyArray | None, vectors: AnyArray) -> AnyArray:

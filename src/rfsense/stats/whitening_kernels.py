@@ -12,14 +12,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rfsense.core.jit import inline, kernel, lean_kernel
+from rfsense.core.jit import lean_kernel
 from rfsense.stats.lanes.algebra import (
     Block,
+    Upcoming,
     aligned,
     apply_lower,
     copy_from_lane,
     gram,
-    gram_with_prefetch,
     inner,
     invert_factor,
     orthonormalise,
@@ -73,21 +73,12 @@ _SHRINKAGE, _MOVING, _MEAN_LEVERAGE, _SUMMED = range(4)
 _MOST_CANCELLED = 16.0
 
 
-@kernel
-def _matrix(rows: int, columns: int) -> Block:
-    return aligned(2 * rows * columns).reshape(rows, columns, 2, WIDTH)
-
-
-@kernel
 def _allocate(fit: Fit) -> _Work:
     n, k = fit.channels, fit.training.places.shape[1]
-    squares, lists = aligned(6 * n * n).reshape(3, n, n, 2, WIDTH), aligned(3 * k).reshape(3, k, WIDTH)
     # An odd row length keeps the entries of one vector out of each other's cache sets.
-    vectors, state = _matrix(n, k | 1), aligned(_SUMMED + n).reshape(-1, WIDTH)
+    vectors, state = aligned(n, k | 1, 2), aligned(_SUMMED + n)
     places, changed = np.empty((2, k, WIDTH), np.int64), np.empty(k, np.int64)
-    return _Work(
-        vectors, squares[0], squares[1], squares[2], lists[0], lists[1], lists[2], state, places, changed
-    )
+    return _Work._make([vectors, *aligned(3, n, n, 2), *aligned(3, k), state, places, changed])
 
 
 @lean_kernel
@@ -103,7 +94,8 @@ def _slide(source: Columns, work: _Work, places: NDArray[np.int64], before: NDAr
         changes += differs != 0
     if 4 * changes > count:
         return False
-    for k in work.changed[:changes]:
+    for change_number in range(changes):
+        k = work.changed[change_number]
         following = (k + 1) % count
         for i in range(len(sums)):
             entering = gather(source.numbers, places, k, i * source.channel_step)
@@ -212,7 +204,7 @@ def _normalise(work: _Work) -> None:
             store(work.whitener, (i, j), load(work.whitener, (i, j)) * inverse_root)
 
 
-@inline
+@lean_kernel
 def _tyler(fit: Fit, work: _Work) -> None:
     count = len(work.weights)
     for k in range(count):  # start from R = I
@@ -226,7 +218,7 @@ def _tyler(fit: Fit, work: _Work) -> None:
     left = min(fit.channels / (count * (1 + fit.persymmetric)), 0.4)
     overshoot = 1.2 * left / (1 - left)
     for iteration in range(fit.iterations + 1):
-        gram(work.vectors, count, work.sums)
+        gram(work.vectors, count, work.sums, Upcoming(fit.training.numbers, work.changed, ZERO))
         _factor(work, fit.persymmetric)
         moving = 0.0
         for lane in range(WIDTH):
@@ -238,43 +230,66 @@ def _tyler(fit: Fit, work: _Work) -> None:
     _normalise(work)
 
 
-@inline
+@lean_kernel
 def _estimate(fit: Fit, step: int, work: _Work) -> None:
     """Compute the covariance and the whitener of each lane's cell."""
     places, before = work.places[step % 2], work.places[1 - step % 2]
     locate(fit.training, fit.cells, step, places)
     for lane in range(WIDTH):
-        work.state[_SHRINKAGE, lane] = fit.shrinkage[
-            min(cell_of(fit.cells, step, lane), len(fit.shrinkage) - 1)
-        ]
-    may_slide = (
-        step > 0 and not fit.iterations and not fit.training.cell_step
-    )  # cells with their own share nothing
+        cell = cell_of(fit.cells, step, lane)
+        work.state[_SHRINKAGE, lane] = fit.shrinkage[min(cell, len(fit.shrinkage) - 1)]
+    shares_vectors = not fit.training.cell_step
+    may_slide = step > 0 and shares_vectors and not fit.iterations
     if not may_slide or not _slide(fit.training, work, places, before):
         fetch(fit.training, places, work.vectors, ZERO)
         if fit.iterations:
             _tyler(fit, work)
             return
-        gram_with_prefetch(
-            work.vectors, len(places), work.sums, fit.training.numbers, places[0], fit.training.cell_step
-        )
+        next_cells = Upcoming(fit.training.numbers, places[0], fit.training.cell_step)
+        gram(work.vectors, len(places), work.sums, next_cells)
         for i in range(fit.channels):
             store(work.state, _SUMMED + i, real(load(work.sums, (i, i))))
     _factor(work, fit.persymmetric)
 
 
-@kernel
 def energies(fit: Fit, nulls: Columns, signal: Columns, test: Columns, rank: int, out: Block) -> None:
     """Write each test vector's whitened energy, then its part in each subspace of ``rank`` columns."""
-    work, cells = _allocate(fit), fit.cells
-    first_signal = nulls.places.shape[1]
-    first_test = first_signal + signal.places.shape[1]
-    vectors = _matrix(fit.channels, first_test + out.shape[1])
-    found, places = np.empty((out.shape[2], WIDTH)), np.empty((vectors.shape[1], WIDTH), np.int64)
+    columns = nulls.places.shape[1] + signal.places.shape[1] + out.shape[1]
+    room = aligned(fit.channels, columns, 2), np.empty((columns, WIDTH), np.int64), aligned(out.shape[2])
+    _energies(fit, _allocate(fit), (nulls, signal, test), rank, *room, out)
+
+
+def whitened(fit: Fit, source: Columns, out: NDArray[np.complex128]) -> None:
+    """Write each cell's whitened vectors."""
+    room = aligned(fit.channels, out.shape[2], 2), np.empty((out.shape[2], WIDTH), np.int64)
+    _whitened(fit, _allocate(fit), source, *room, out)
+
+
+def covariances(fit: Fit, out: NDArray[np.complex128]) -> None:
+    """Write each cell's covariance estimate."""
+    _covariances(fit, _allocate(fit), out)
+
+
+@lean_kernel
+def _energies(
+    fit: Fit,
+    work: _Work,
+    sources: tuple[Columns, Columns, Columns],
+    rank: int,
+    vectors: Block,
+    places: NDArray[np.int64],
+    found: Block,
+    out: Block,
+) -> None:
+    """`vectors` is room for the columns of all `sources`: the interference, the signal, and the test vectors."""
+    cells, first_signal = fit.cells, sources[0].places.shape[1]
+    first_test = first_signal + sources[1].places.shape[1]
     for step in range((cells + WIDTH - 1) // WIDTH):
         _estimate(fit, step, work)
-        for source, start in ((nulls, ZERO), (signal, first_signal), (test, first_test)):
+        start = ZERO
+        for source in sources:
             bring(source, cells, step, places, vectors, start)
+            start += source.places.shape[1]
         apply_lower(work.whitener, vectors)
         for column in range(first_signal):
             orthonormalise(vectors, column, column, column)
@@ -294,14 +309,15 @@ def energies(fit: Fit, nulls: Columns, signal: Columns, test: Columns, rank: int
                     out[cell, m, entry] = found[entry, lane]
 
 
-@kernel
-def whitened(fit: Fit, source: Columns, out: NDArray[np.complex128]) -> None:
-    """Write each cell's whitened vectors."""
-    work = _allocate(fit)
-    vectors, places = (
-        _matrix(fit.channels, out.shape[2]),
-        np.empty((out.shape[2], WIDTH), np.int64),
-    )
+@lean_kernel
+def _whitened(
+    fit: Fit,
+    work: _Work,
+    source: Columns,
+    vectors: Block,
+    places: NDArray[np.int64],
+    out: NDArray[np.complex128],
+) -> None:
     for step in range((fit.cells + WIDTH - 1) // WIDTH):
         _estimate(fit, step, work)
         bring(source, fit.cells, step, places, vectors, ZERO)
@@ -310,10 +326,8 @@ def whitened(fit: Fit, source: Columns, out: NDArray[np.complex128]) -> None:
             copy_from_lane(vectors, lane, out[cell_of(fit.cells, step, lane)])
 
 
-@kernel
-def covariances(fit: Fit, out: NDArray[np.complex128]) -> None:
-    """Write each cell's covariance estimate."""
-    work = _allocate(fit)
+@lean_kernel
+def _covariances(fit: Fit, work: _Work, out: NDArray[np.complex128]) -> None:
     for step in range((fit.cells + WIDTH - 1) // WIDTH):
         _estimate(fit, step, work)
         for i in range(fit.channels):

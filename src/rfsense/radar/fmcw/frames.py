@@ -5,6 +5,7 @@ against its level: under H0 their ratio has the CA-CFAR law for the number of in
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,7 +16,8 @@ from rfsense.core.types import Array
 from rfsense.radar.aperture import Aperture, beam_grid
 from rfsense.radar.directions import FEWEST_FOR_TWO, find_sources
 from rfsense.radar.fmcw import kernels
-from rfsense.radar.fmcw.levels import CELLS_PER_SAMPLE, column_levels, noise_floor
+from rfsense.radar.fmcw.kernels import BEAM, CELL, DOPPLER, EVIDENCE, RATIO
+from rfsense.radar.fmcw.levels import CELLS_PER_SAMPLE, GUARD_CELLS, column_levels, noise_floor
 from rfsense.radar.hits import HIT, TARGET
 from rfsense.radar.pipeline.peaks import hann_sidelobes, link
 from rfsense.signals.ranging import hann, range_fft
@@ -24,9 +26,17 @@ from rfsense.signals.ranging import hann, range_fft
 FEWEST_CHIRPS, FEWEST_RANGES = 8, 8
 #: The measured tail starts at this rate, as the tests below it are never looked at one by one.
 TAIL_START = 1e-4
+#: The noise floor rests on so many independent samples on each side, from at least so many range cells.
 _FLOOR_SAMPLES, _LEAST_REACH = 200, 8
-_COVARIANCE_CELLS = 1024
-_DEAD_POWER = 0.01
+#: The antennas' noise is measured in about so many cells, less those with this many times the median energy.
+_COVARIANCE_CELLS, _LOUD = 1024, 4
+#: It differs between antennas, and is correlated, from so many standard errors on.
+_UNEQUAL, _CORRELATED = 12, 6
+_DEAD_POWER = 0.01  # of the median antenna's
+#: The cell of an echo that fills its Dopplers has this many times the level of those beside it.
+_SPREAD_HEIGHT = 6.0
+#: Targets within so many range cells can be parts of one object.
+_OBJECT_CELLS = 1.5
 #: Single precision has no noise floor further than this below the strongest cell.
 _DYNAMIC_RANGE = 1e-13
 #: Steps in Doppler and range to a cell itself and to its four neighbours.
@@ -55,9 +65,8 @@ class FrameDetector:
         self.dopplers = fft.fftfreq(chirps)
         self.untwist = aperture.transmit_phase(self.dopplers).conj().astype(np.complex64)
         # Each transmitter's turn has noise of its own.
-        self.share_noise = (aperture.turns[:, None] == aperture.turns) & ~np.eye(
-            len(aperture.turns), dtype=bool
-        )
+        same_turn = aperture.turns[:, None] == aperture.turns
+        self.share_noise = same_turn & ~np.eye(len(same_turn), dtype=bool)
         self.across, self.up, self.responses = beam_grid(aperture)
         self.sidelobes = hann_sidelobes(np.arange(max(chirps, cells + 2)))
         self.sidelobes[:2] = 0  # finding peaks sees to the main lobe
@@ -78,32 +87,53 @@ class FrameDetector:
         steering = self.responses if whitener is None else self.responses @ whitener.T
         steering = steering / np.linalg.norm(steering, axis=1, keepdims=True)
         mixing = np.diag(gains) if whitener is None else whitener * gains
-        shape = (self.chirps, len(steering), spectra.shape[2])
-        power, best = np.empty(shape, np.float32), np.empty(shape[::2], np.float32)
-        kernels.beam_powers(
-            spectra, self.untwist, (steering.conj() @ mixing).astype(np.complex64), power, best
-        )
+        power, best = kernels.beam_powers(spectra, self.untwist, steering.conj() @ mixing)
+        tests = self._tests(power, best)
+        passed = tests[tests[:, EVIDENCE] > self.threshold]
+        wraps, resolves = frame.dtype.kind == "c", frame.shape[1] >= FEWEST_FOR_TWO
+        is_peak = np.zeros(len(passed), bool)
+        kernels.mark_peaks(power, best, passed, self.sidelobes, wraps, resolves, self.threshold, is_peak)
+        peaks, targets = passed[is_peak], np.empty(0, TARGET)
+        if len(peaks):
+            levels = power[_indices(peaks)] / peaks[:, RATIO]
+            targets = self._targets(spectra, peaks, levels, mixing, whitener, block)
+        dead = tuple(np.flatnonzero(gains == 0).tolist())
+        return FrameResult(self._hits(tests, block, HIT), targets, best, dead)
 
-        own = column_levels(power[2:-1].reshape(self.chirps - 3, -1)).reshape(shape[1:])
+    def _tests(self, power: Array, best: Array) -> Array:
+        """The tests past `TAIL_START` or the threshold, given the beams' `power` and its `best` over them."""
+        own = column_levels(power[2:-1].reshape(self.chirps - 3, -1)).reshape(power.shape[1:])
         own[:, 0] = own[:, 1]
         floor, variance = noise_floor(own, self.samples, self.reach, float(best.max()) * _DYNAMIC_RANGE)
         least = min(self.threshold, -math.log(TAIL_START))
         tests = kernels.passing_tests(power, best, floor, variance, self.sidelobes, self.cells, least)
-        for row in kernels.spread_echoes(power, best, own, self.cells):
-            is_same = (tests[:, 0] == row[0]) & (tests[:, 2] == row[2])
-            if row[4] > self.threshold and not np.any(tests[is_same, 4] > self.threshold):
-                tests = np.vstack([tests[~is_same], row])
-        passed = tests[tests[:, 4] > self.threshold]
-        wraps, resolves = frame.dtype.kind == "c", frame.shape[1] >= FEWEST_FOR_TWO
-        peaks = passed[
-            kernels.are_peaks(power, best, passed, self.sidelobes, wraps, resolves, self.threshold)
-        ]
-        targets = np.empty(0, TARGET)
-        if len(peaks):
-            d, b, r = peaks[:, :3].astype(int).T
-            targets = self._targets(spectra, peaks, power[d, b, r] / peaks[:, 3], mixing, whitener, block)
-        dead = tuple(np.flatnonzero(gains == 0).tolist())
-        return FrameResult(self._hits(tests, block, HIT), targets, best, dead)
+        for echo in self._spread_echoes(power, best, own):
+            is_same = (tests[:, DOPPLER] == echo[DOPPLER]) & (tests[:, CELL] == echo[CELL])
+            if echo[EVIDENCE] > self.threshold and not np.any(tests[is_same, EVIDENCE] > self.threshold):
+                tests = np.vstack([tests[~is_same], echo])
+        return tests
+
+    def _spread_echoes(self, power: Array, best: Array, own: Array) -> Iterator[tuple[float, ...]]:
+        """A test for each echo that fills so many Dopplers that it sets its `own` cell's level.
+
+        A fan does, or limbs in a short frame. Such a cell stands far above the cells on both sides, and its
+        strongest test is judged against those.
+        """
+        cells, samples = np.arange(2, self.cells + 1), self.chirps / CELLS_PER_SAMPLE
+        beams = own.argmax(axis=0)[cells]
+        before, after = np.maximum(cells - GUARD_CELLS, 1), np.minimum(cells + GUARD_CELLS, self.cells)
+        beside = np.maximum(own[beams, before], own[beams, after])
+        for k in np.flatnonzero((own[beams, cells] > _SPREAD_HEIGHT * beside) & (beside > 0)):
+            cell, doppler = cells[k], best[:, cells[k]].argmax()
+            if doppler and own[beams[k], cell] >= own[beams[k], cell - 1 : cell + 2].max():
+                ratio = float(best[doppler, cell] / beside[k])
+                yield (
+                    doppler,
+                    power[doppler, :, cell].argmax(),
+                    cell,
+                    ratio,
+                    samples * math.log1p(ratio / samples),
+                )
 
     def _spectra(self, frame: Array) -> Array | None:
         """``(dopplers, antennas, ranges)`` at a peak near 1, with what stands still confined to row 0."""
@@ -125,7 +155,7 @@ class FrameDetector:
         if antennas == 1:
             return np.ones(1), None
         step = max(2, self.chirps * ranges // _COVARIANCE_CELLS)
-        covariance, quiet = kernels.quiet_covariance(spectra, step)
+        covariance, quiet = _quiet_covariance(spectra[2:-1:step])
         variances = covariance.diagonal().real
         usual = np.sort(variances)[antennas // 2]
         if not usual:
@@ -135,61 +165,63 @@ class FrameDetector:
         correlation = gains[:, None] * covariance * gains.conj() * self.share_noise
         # Levels within chance of each other are left alone: their errors would bend a strong echo's wavefront.
         excess = np.abs(np.log(np.where(live, variances, usual) / usual)) * math.sqrt(quiet)
-        gains = np.where(live, self.calibration, 0) if excess.max() < 12 else gains * math.sqrt(usual)
-        if live.all() and np.abs(correlation).max() * math.sqrt(quiet) < 6:
+        gains = np.where(live, self.calibration, 0) if excess.max() < _UNEQUAL else gains * math.sqrt(usual)
+        if live.all() and np.abs(correlation).max() * math.sqrt(quiet) < _CORRELATED:
             return gains, None
         values, vectors = np.linalg.eigh(correlation + np.eye(antennas))
         return gains, (vectors / np.sqrt(np.maximum(values, 1e-6))) @ vectors.conj().T * live
 
     def _hits(self, tests: Array, block: int, dtype: DTypeLike) -> Array:
-        d, b, r = tests[:, :3].astype(int).T
+        d, b, r = _indices(tests)
         across, up = np.divmod(b, len(self.up))
         hits = np.empty(len(tests), dtype)
         hits["block"], hits["range"] = block, r
         hits["steering"] = (d + self.chirps // 2) % self.chirps * len(self.across) + across
-        hits["statistic"] = hits["evidence"] = tests[:, 4]
-        hits["snr"], hits["up"] = tests[:, 3], self.up[up] if len(self.up) > 1 else np.nan
+        hits["statistic"] = hits["evidence"] = tests[:, EVIDENCE]
+        hits["snr"], hits["up"] = tests[:, RATIO], self.up[up] if len(self.up) > 1 else np.nan
         return hits
+
+    def _snapshots(self, spectra: Array, d: Array, r: Array, mixing: Array) -> Array:
+        """``(peaks, 5, antennas)``: the whitened antennas around each peak, less the transmitters' phase."""
+        rows = (d[:, None] + _CROSS[0]) % self.chirps
+        cells = np.minimum(r[:, None] + _CROSS[1], spectra.shape[2] - 1)
+        around, still = spectra[rows, :, cells], spectra[0, :, cells]
+        # A slow mover's own part of row 0 was taken out of the rows beside it. Give it back, unless the row
+        # holds a stronger echo, which then has no part in the mover's place.
+        is_shadowed = (_energy(still[:, 0]) > 2 * _energy(around[:, 0]))[:, None]
+        is_slow = (rows == 1) | (rows == self.chirps - 1)
+        around -= still * (is_slow & ~is_shadowed)[..., None] / 2
+        around[(rows == 0) & is_shadowed] = 0
+        around = around @ mixing.T
+        snapshots = around * self.untwist[d, None]
+        if self.aperture.transmitters > 1:  # a strong echo shows the phase of a small part of a Doppler bin
+            middle, slower, faster = np.sqrt(_energy(around[:, :3])).T
+            steps = _hann_offset(slower, middle, faster)
+            snapshots *= self.aperture.transmit_phase(-steps / self.chirps)[:, None]
+        return np.asarray(snapshots)
 
     def _targets(
         self, spectra: Array, peaks: Array, levels: Array, mixing: Array, whitener: Array | None, block: int
     ) -> Array:
         """Find the directions in each peak, and place each source between the grid's points."""
-        d, _, r = peaks[:, :3].astype(int).T
-        rows, cells = (
-            (d[:, None] + _CROSS[0]) % self.chirps,
-            np.minimum(r[:, None] + _CROSS[1], spectra.shape[2] - 1),
-        )
-        around, still = spectra[rows, :, cells], spectra[0, :, cells]
-        # A slow mover's own part of row 0 was taken out of the rows beside it. Give it back, unless the row
-        # holds a stronger echo, which then has no part in the mover's place.
-        is_shadowed = (
-            np.vecdot(still[:, 0], still[:, 0]).real > 2 * np.vecdot(around[:, 0], around[:, 0]).real
-        )
-        around -= still * (((rows == 1) | (rows == self.chirps - 1)) & ~is_shadowed[:, None])[..., None] / 2
-        around[(rows == 0) & is_shadowed[:, None]] = 0
-        around = around @ mixing.T
-        twisted = around * self.untwist[d, None]
-        if self.aperture.transmitters > 1:  # a strong echo shows the phase of a small part of a Doppler bin
-            amplitudes = np.sqrt(np.vecdot(around[:, :3], around[:, :3]).real)
-            steps = _hann_offset(*amplitudes.T[[1, 0, 2]])
-            twisted *= self.aperture.transmit_phase(-steps / self.chirps)[:, None]
+        d, _, r = _indices(peaks)
+        snapshots = self._snapshots(spectra, d, r, mixing)
         noise = levels * (self.threshold + len(mixing))
-        sources = find_sources(self.aperture, twisted[:, 0], noise, self.dopplers[d], whitener)
+        sources = find_sources(self.aperture, snapshots[:, 0], noise, self.dopplers[d], whitener)
 
         peak = sources.snapshot
-        middle, *beside = np.abs(np.einsum("sna,sa->ns", twisted[peak], sources.filters))
+        middle, *beside = np.abs(np.einsum("sna,sa->ns", snapshots[peak], sources.filters))
         tests = peaks[peak]
         across, up = (
             np.round(values * len(axis) + len(axis) // 2) % len(axis)
             for values, axis in ((sources.across, self.across), (sources.up, self.up))
         )
-        tests[:, 1] = across * len(self.up) + up
+        tests[:, BEAM] = across * len(self.up) + up
         # One source of two has only its share of the peak, and may be the flank of a target in another cell.
         is_shared = np.bincount(peak)[peak] > 1
-        ratio = np.where(is_shared, np.minimum(middle**2 / levels[peak], tests[:, 3]), tests[:, 3])
-        tests[:, 4] = np.maximum(np.minimum(tests[:, 4], ratio), self.threshold * 1.001)
-        tests[:, 3] = ratio
+        ratio = np.where(is_shared, np.minimum(middle**2 / levels[peak], tests[:, RATIO]), tests[:, RATIO])
+        tests[:, EVIDENCE] = np.maximum(np.minimum(tests[:, EVIDENCE], ratio), self.threshold * 1.001)
+        tests[:, RATIO] = ratio
         targets = self._hits(tests, block, TARGET)
         targets["range_offset"] = _hann_offset(beside[2], middle, beside[3])
         steps = _hann_offset(beside[0], middle, beside[1])
@@ -198,7 +230,25 @@ class FrameDetector:
         if len(self.up) > 1:
             targets["up"] = sources.up
         targets = targets[~is_shared | (middle > 0.8 * np.max(beside, axis=0))]
-        return link(targets, self.chirps, self.aperture.extent, 1.5, is_fmcw=True)
+        return link(targets, self.chirps, self.aperture.extent, _OBJECT_CELLS, is_fmcw=True)
+
+
+def _indices(tests: Array) -> tuple[Array, Array, Array]:
+    """The Dopplers, beams and range cells of a list of tests."""
+    doppler, beam, cell = tests[:, :RATIO].astype(int).T
+    return doppler, beam, cell
+
+
+def _energy(snapshots: Array) -> Array:
+    return np.asarray(np.vecdot(snapshots, snapshots).real)
+
+
+def _quiet_covariance(spectra: Array) -> tuple[Array, int]:
+    """The antennas' Σ x·xᴴ over the quiet cells of ``(dopplers, antennas, ranges)``, and how many those are."""
+    snapshots = spectra.swapaxes(1, 2).astype(complex, order="C").reshape(-1, spectra.shape[1])
+    energy = _energy(snapshots)
+    quiet = snapshots[energy <= _LOUD * np.partition(energy, len(energy) // 2)[len(energy) // 2]]
+    return quiet.T @ quiet.conj(), len(quiet)
 
 
 def _hann_offset(before: Array, peak: Array, after: Array) -> Array:

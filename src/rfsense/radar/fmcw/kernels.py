@@ -1,43 +1,64 @@
-"""The inner loops over one frame's ``(dopplers, beams, ranges)`` power. Doppler row 0 holds what stands still."""
+"""The inner loops over one frame's ``(dopplers, beams, ranges)`` power. Doppler row 0 holds what stands still.
+
+A list of tests is an array with a row for each, whose columns are named below.
+"""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
-from rfsense.core.jit import inline, kernel, lean_kernel
+from rfsense.core.jit import lean_kernel
 from rfsense.core.types import Array
-from rfsense.radar.fmcw.levels import (
-    CELLS_PER_SAMPLE,
-    CLUTTER_CELLS,
-    GUARD_CELLS,
-    along_ridge,
-    clutter_gain,
-    rain_row,
-)
+from rfsense.radar.fmcw.levels import CLUTTER_CELLS, along_ridge, clutter_gain, rain_row
 
-#: The cell of an echo that fills its Dopplers has this many times the level of those beside it.
-_SPREAD_HEIGHT = 6.0
+#: A test's place, its power over its level, and its evidence, −ln p.
+DOPPLER, BEAM, CELL, RATIO, EVIDENCE, COLUMNS = range(6)
 #: A test is on another's flank if a neighbour has more than twice its power.
 _FLANK = 0.5
 #: A still object stands this far above the valley that parts it from a stronger one.
 _PROMINENCE = 4.0
+#: What is left of a peak, once leakage is taken away, must reach this share of the threshold.
+_CLEAR_SHARE = 0.6
 
 
-@kernel
-def beam_powers(spectra: Array, untwist: Array, filters: Array, power: Array, best: Array) -> None:
-    """Fill `power`, and `best` with its greatest over the beams, from ``(dopplers, antennas, ranges)`` spectra."""
+class _Frame(NamedTuple):
+    """A frame's powers and ``(beams, ranges)`` levels, and room for some `values`. Bits are a view as integers."""
+
+    power: Array
+    power_bits: Array
+    floor: Array
+    variance: Array
+    sidelobes: Array
+    values: Array
+    value_bits: Array
+
+
+def beam_powers(spectra: Array, untwist: Array, filters: Array) -> tuple[Array, Array]:
+    """The power, and its greatest over the beams, from ``(dopplers, antennas, ranges)`` spectra."""
     dopplers, antennas, ranges = spectra.shape
-    pairs = antennas + antennas % 2
-    real, imag = np.zeros((pairs, ranges), np.float32), np.zeros((pairs, ranges), np.float32)
-    sum_real, sum_imag = np.empty(ranges, np.float32), np.empty(ranges, np.float32)
+    power, best = (
+        np.empty((dopplers, len(filters), ranges), np.float32),
+        np.zeros((dopplers, ranges), np.float32),
+    )
+    room = np.zeros((2, antennas + antennas % 2, ranges), np.float32), np.empty((2, ranges), np.float32)
+    _form_beams(spectra, untwist, filters.astype(np.complex64), power, best, *room)
+    return power, best
+
+
+@lean_kernel
+def _form_beams(
+    spectra: Array, untwist: Array, filters: Array, power: Array, best: Array, parts: Array, sums: Array
+) -> None:
+    """Real and imaginary parts are kept apart, and antennas taken in pairs, so that the loops run in vector lanes."""
+    dopplers, antennas, ranges = spectra.shape
+    real, imag, sum_real, sum_imag = parts[0], parts[1], sums[0], sums[1]
     for d in range(dopplers):
         for a in range(antennas):
             turn, row = untwist[d, a], spectra[d, a]
             for r in range(ranges):
                 value = row[r] * turn
                 real[a, r], imag[a, r] = value.real, value.imag
-        for r in range(ranges):
-            best[d, r] = 0
         for b in range(len(filters)):
             for r in range(ranges):
                 sum_real[r] = sum_imag[r] = 0
@@ -53,55 +74,6 @@ def beam_powers(spectra: Array, untwist: Array, filters: Array, power: Array, be
                 best[d, r] = max(best[d, r], value)
 
 
-@kernel
-def quiet_covariance(spectra: Array, step: int) -> tuple[Array, int]:
-    """The antennas' Σ x·xᴴ over the quiet cells of every `step`-th moving Doppler, and how many those are."""
-    rows = spectra[2:-1:step]
-    _, antennas, ranges = rows.shape
-    parts, energy = np.empty((2, antennas, len(rows) * ranges)), np.zeros(len(rows) * ranges)
-    for d, a in np.ndindex(len(rows), antennas):
-        for r in range(ranges):
-            parts[0, a, d * ranges + r], parts[1, a, d * ranges + r] = rows[d, a, r].real, rows[d, a, r].imag
-    for a, k in np.ndindex(antennas, len(energy)):
-        energy[k] += parts[0, a, k] ** 2 + parts[1, a, k] ** 2
-    is_quiet = energy <= 4 * np.median(energy)
-    covariance = np.empty((antennas, antennas), np.complex128)
-    for a in range(antennas):
-        for k in range(len(energy)):
-            parts[0, a, k], parts[1, a, k] = parts[0, a, k] * is_quiet[k], parts[1, a, k] * is_quiet[k]
-        for b in range(a + 1):
-            real = imag = 0.0
-            for k in range(len(energy)):
-                real += parts[0, a, k] * parts[0, b, k] + parts[1, a, k] * parts[1, b, k]
-                imag += parts[1, a, k] * parts[0, b, k] - parts[0, a, k] * parts[1, b, k]
-            covariance[a, b], covariance[b, a] = complex(real, imag), complex(real, -imag)
-    return covariance, int(is_quiet.sum())
-
-
-@kernel
-def spread_echoes(power: Array, best: Array, own: Array, cells: int) -> Array:
-    """Rows as of `passing_tests`, for the echoes that fill so many Dopplers that they set their `own` cell's level.
-
-    A fan does, or limbs in a short frame. Such a cell stands far above the cells on both sides, and its strongest test
-    is judged against those.
-    """
-    found, count = np.empty((cells, 5)), 0
-    for r in range(2, cells + 1):
-        b = int(own[:, r].argmax())
-        beside = max(own[b, max(r - GUARD_CELLS, 1)], own[b, min(r + GUARD_CELLS, cells)])
-        if own[b, r] > _SPREAD_HEIGHT * beside > 0 and own[b, r] >= own[b, r - 1 : r + 2].max():
-            d = int(best[:, r].argmax())
-            b = int(power[d, :, r].argmax())
-            ratio = best[d, r] / beside
-            found[count, 0], found[count, 1], found[count, 2] = d, b, r
-            found[count, 3], found[count, 4] = (
-                ratio,
-                len(best) / CELLS_PER_SAMPLE * math.log1p(ratio * CELLS_PER_SAMPLE / len(best)),
-            )
-            count += int(d > 0)
-    return found[:count]
-
-
 @lean_kernel
 def _strongest_neighbour(power: Array, d: int, b: int, r: int) -> float:
     """In the same beam. What stands still does not hide a mover in the next row, as it was taken out of it."""
@@ -115,59 +87,69 @@ def _strongest_neighbour(power: Array, d: int, b: int, r: int) -> float:
     return float(strongest)
 
 
-@kernel
 def passing_tests(
     power: Array, best: Array, floor: Array, variance: Array, sidelobes: Array, cells: int, least: float
 ) -> Array:
-    """Rows of (Doppler, beam, range, power over level, evidence) for the tests with an evidence above `least`.
+    """The tests of range cells 1 to `cells` with an evidence above `least`, in order of Doppler and range.
 
-    Range cells 1 to `cells` are tested. Tests on the flank of a stronger one, in any coordinate, are left out.
+    Tests on the flank of a stronger one, in any coordinate, are left out.
     """
-    dopplers, beams, _ = power.shape
-    found, count = np.empty((1024, 5)), 0
     values = np.empty(2 * CLUTTER_CELLS + 2, np.float32)
-    bits, lowest = values.view(np.int32), floor[0] * least
-    for b in range(1, beams):
-        lowest = np.minimum(lowest, floor[b] * least)
-    for d in range(dopplers):
-        for r in range(1, cells + 1):
-            if best[d, r] <= lowest[r]:
+    frame = _Frame(power, power.view(np.int32), floor, variance, sidelobes, values, values.view(np.int32))
+    dopplers, ranges = np.divmod(np.flatnonzero(best > floor.min(axis=0) * np.float64(least)), best.shape[1])
+    is_tested = (ranges >= 1) & (ranges <= cells)
+    dopplers, ranges = dopplers[is_tested], ranges[is_tested]
+    found = np.empty((len(ranges) * power.shape[1], COLUMNS))
+    return found[: _test_cells(frame, dopplers, ranges, least, found)]
+
+
+@lean_kernel
+def _over_level(frame: _Frame, d: int, b: int, r: int, least: float) -> tuple[float, float]:
+    """A test's power over its level, with any clutter beside it, and that level's relative variance."""
+    power, floor = frame.power, frame.floor[b]
+    gain, added, ratio = 1.0, 0.0, power[d, b, r] / floor[r]
+    # What stands still in other cells is no clutter, but rain that reaches zero Doppler is.
+    row = d if d else rain_row(power, b, r)
+    if row:
+        gain, added = clutter_gain(
+            power[row, b], frame.power_bits[row, b], floor, r, frame.sidelobes, frame.values, frame.value_bits
+        )
+        if ratio > least * gain:
+            gain, added = along_ridge(power, floor, d, b, r, gain, added)
+    return ratio / gain, frame.variance[b, r] + added
+
+
+@lean_kernel
+def _test_cells(frame: _Frame, dopplers: Array, ranges: Array, least: float, found: Array) -> int:
+    """Test every beam at these places, write those that pass to `found`, and return their number."""
+    power, beams, count = frame.power, frame.power.shape[1], 0
+    for place in range(len(ranges)):
+        d, r, leader = dopplers[place], ranges[place], 0
+        for b in range(beams):
+            leader = b if power[d, b, r] >= power[d, leader, r] else leader
+        first, top = count, 0.0
+        for step in range(beams):  # from the strongest beam on, so that its sidelobes cost nothing
+            b = (leader + step) % beams
+            if power[d, b, r] / frame.floor[b, r] <= max(least, _FLANK * top):
                 continue
-            if count + beams > len(found):
-                found = np.concatenate((found, np.empty((len(found) + beams, 5))))
-            leader = 0
-            for b in range(beams):
-                leader = b if power[d, b, r] == best[d, r] else leader
-            first, top = count, 0.0
-            for step in range(beams):  # from the strongest beam on, so that its sidelobes cost nothing
-                b = (leader + step) % beams
-                ratio, spread = power[d, b, r] / floor[b, r], float(variance[b, r])
-                if ratio <= max(least, _FLANK * top):
-                    continue
-                if power[d, b, r] < _FLANK * _strongest_neighbour(power, d, b, r):
-                    continue
-                # What stands still in other cells is no clutter, but rain that reaches zero Doppler is.
-                row, gain, added = d if d else rain_row(power, b, r), 1.0, 0.0
-                if row:
-                    gain, added = clutter_gain(power[row, b], floor[b], r, sidelobes, values, bits)
-                    if ratio > least * gain:
-                        gain, added = along_ridge(power, floor[b], d, b, r, gain, added)
-                ratio, spread = ratio / gain, spread + added
-                evidence, top = math.log1p(ratio * spread) / spread, max(top, ratio)
-                if evidence > least:
-                    found[count, 0], found[count, 1], found[count, 2] = d, b, r
-                    found[count, 3], found[count, 4] = ratio, evidence
-                    count += 1
-            last, count = count, first
-            for k in range(first, last):
-                if found[k, 3] >= _FLANK * top:
-                    for column in range(5):
-                        found[count, column] = found[k, column]
-                    count += 1
-    return found[:count]
+            if power[d, b, r] < _FLANK * _strongest_neighbour(power, d, b, r):
+                continue
+            ratio, variance = _over_level(frame, d, b, r, least)
+            evidence, top = math.log1p(ratio * variance) / variance, max(top, ratio)
+            if evidence > least:
+                test = found[count]
+                test[DOPPLER], test[BEAM], test[CELL], test[RATIO], test[EVIDENCE] = d, b, r, ratio, evidence
+                count += 1
+        last, count = count, first
+        for k in range(first, last):
+            if found[k, RATIO] >= _FLANK * top:
+                for column in range(COLUMNS):
+                    found[count, column] = found[k, column]
+                count += 1
+    return count
 
 
-@inline
+@lean_kernel
 def _is_prominent(row: Array, cell: int) -> bool:
     """Whether every stronger cell of the row lies beyond a valley."""
     for step in (-1, 1):
@@ -179,33 +161,38 @@ def _is_prominent(row: Array, cell: int) -> bool:
     return True
 
 
-@kernel
-def are_peaks(
-    power: Array, best: Array, tests: Array, sidelobes: Array, wraps: bool, resolves: bool, threshold: float
-) -> Array:
-    """Which of the `tests`, in the order of `passing_tests`, are a cell's best and no echo of another cell.
+@lean_kernel
+def mark_peaks(
+    power: Array,
+    best: Array,
+    tests: Array,
+    sidelobes: Array,
+    wraps: bool,
+    resolves: bool,
+    threshold: float,
+    kept: Array,
+) -> None:
+    """Set `kept` for the `tests`, in the order of `passing_tests`, that are a cell's best and no echo of another cell.
 
     `sidelobes` has the most power that leaks so many bins from a peak. Range is periodic if it `wraps`. Unless the
     array `resolves` two directions, still objects must stand out from all beams. What is still in cell 1 is the
     transmitter's leakage.
     """
     dopplers, _, ranges = power.shape
-    kept = np.zeros(len(tests), np.bool_)
     leader = 0
     for k in range(len(tests)):
-        if tests[k, 0] != tests[leader, 0] or tests[k, 2] != tests[leader, 2]:
+        if tests[k, DOPPLER] != tests[leader, DOPPLER] or tests[k, CELL] != tests[leader, CELL]:
             leader = k
-        elif tests[k, 3] > tests[leader, 3]:
+        elif tests[k, RATIO] > tests[leader, RATIO]:
             kept[leader], leader = False, k
         kept[leader] = True
     for k in range(len(tests)):
         if not kept[k]:
             continue
-        d, b, r = int(tests[k, 0]), int(tests[k, 1]), int(tests[k, 2])
+        d, b, r = np.int64(tests[k, DOPPLER]), np.int64(tests[k, BEAM]), np.int64(tests[k, CELL])
         here, leak = power[d, b, r], 0.0
-        if here < _strongest_neighbour(power, d, b, r) or not (
-            d or (r > 1 and _is_prominent(power[0, b] if resolves else best[0], r))
-        ):
+        is_object = d > 0 or (r > 1 and _is_prominent(power[0, b] if resolves else best[0], r))
+        if not is_object or here < _strongest_neighbour(power, d, b, r):
             kept[k] = False
             continue
         for row in range(1, dopplers):
@@ -214,5 +201,4 @@ def are_peaks(
             apart = min(abs(cell - r), ranges - abs(cell - r)) if wraps else abs(cell - r)
             leak = max(leak, power[d, b, cell] * sidelobes[apart])
         clear = max(1 - math.sqrt(leak / here), 0.0)
-        kept[k] = tests[k, 3] * clear**2 > 0.6 * threshold
-    return kept
+        kept[k] = tests[k, RATIO] * clear**2 > _CLEAR_SHARE * threshold

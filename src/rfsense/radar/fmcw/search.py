@@ -16,7 +16,7 @@ from rfsense.radar.results import RadarResult, Setup
 _MOST_FRAME_TESTS = 1 << 27
 
 
-def suits(cube: Cube) -> bool:
+def has_fmcw_frames(cube: Cube) -> bool:
     """Whether the cube's blocks are FMCW frames that are large enough."""
     return cube.radar.fmcw and cube.pulses >= FEWEST_CHIRPS and cube.ranges >= FEWEST_RANGES
 
@@ -36,7 +36,7 @@ def search_frames(
     gatherer.check_rate(detector.tests * pfa)
 
     def work(numbered: tuple[int, Array]) -> FrameResult | None:
-        return detector.detect(cube.mended(numbered[1]), numbered[0])
+        return detector.detect(cube.corrected(numbered[1]), numbered[0])
 
     power, evidence = np.zeros((2, cube.pulses, cube.ranges), np.float32)
     overview = Overview(cube.ranges, 1, (cube.pulses, 1), max(pfa, TAIL_START))
@@ -57,8 +57,10 @@ def search_frames(
         dead.update(found.dead_antennas)
     if blank == blocks:
         raise InputError("every sample is zero, or every chirp a constant; check the file")
-    overview.hold_maps(np.arange(cube.ranges), np.fft.fftshift(power, axes=0).T, evidence.T)
-    warnings = [f"{blank:,} frames hold only zeros and were not tested"] * bool(blank)
+    overview.hold_maps(np.fft.fftshift(power, axes=0).T, evidence.T)
+    warnings = []
+    if blank:
+        warnings.append(f"{blank:,} frames hold only zeros and were not tested")
     if dead:
         warnings.append(
             f"dead channels (20 dB below the other antennas) were left out: antennas {sorted(dead)}"

@@ -87,12 +87,10 @@ def _frames(reflectors: Sequence[Reflector], frames: int, rng: np.random.Generat
     setup = mmwave_config.parse(_CONFIGURATION)
     places = setup.array(setup.board(None))[0]
     turns, shape = len(setup.turns), (setup.loops, len(places), setup.samples)
-    sent_s = (np.arange(setup.loops)[:, None] * turns + np.arange(len(places)) // 4) * (
-        setup.idle_s + setup.ramp_s
-    )
-    frequency = setup.start_frequency + setup.slope * (
-        setup.adc_start_s + np.arange(setup.samples) / setup.sample_rate
-    )
+    chirps = np.arange(setup.loops)[:, None] * turns + np.arange(len(places)) // (len(places) // turns)
+    sent_s = chirps * (setup.idle_s + setup.ramp_s)
+    sampled_s = setup.adc_start_s + np.arange(setup.samples) / setup.sample_rate
+    frequency = setup.start_frequency + setup.slope * sampled_s
     for frame in range(frames):
         samples = complex_noise(rng, shape)
         for each in reflectors:

@@ -53,10 +53,8 @@ def _cost(test: Array, nulls: Array, centre: Array, epsilon: float, iterations: 
         twin = twin + STEP * ((n / form * solved) * adjoint(solved) + PENALTY * apart + pull)  # eq. 22
         multiplier = multiplier + PENALTY * (covariance - twin)  # eq. 23
         far, large = _excess(covariance - centre, epsilon), _excess(covariance, 1)
-        norm_pull, distance_pull = (
-            norm_pull + PENALTY * large**2,
-            distance_pull + PENALTY * far**2,
-        )  # eq. 24, 25
+        norm_pull = norm_pull + PENALTY * large**2  # eq. 24
+        distance_pull = distance_pull + PENALTY * far**2  # eq. 25
     finite = np.isfinite(covariance).all(axis=(-2, -1), keepdims=True)
     covariance = np.where(finite, covariance, -np.eye(n))
     form = _residual(test, nulls, np.linalg.inv(covariance))[1][:, 0, 0]

@@ -14,9 +14,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rfsense.core.jit import kernel, lean_kernel
+from rfsense.core.jit import lean_kernel
 from rfsense.stats.lanes.algebra import (
     Block,
+    Upcoming,
     aligned,
     apply_lower,
     copy_from_lane,
@@ -45,8 +46,8 @@ _MEMORY = 4  # L-BFGS's pairs; more save fewer steps than they cost
 _MOST_STEPS = 2000
 # A descent ends when this much is left to gain, or the looser amount if it has not beaten an earlier one.
 _TOLERANCE, _LOOSE_TOLERANCE = 1e-8, 1e-4
-# It is given up when it lags an earlier one by this many times what its next step promises.
-_HOPELESS = 100
+# It is given up when it lags an earlier one by this many times what any of its recent steps promised.
+_HOPELESS = 50
 _LONGEST_STEP = 0.3  # ‖T‖ is about 1
 _NORM_PENALTY = 3  # the first penalty on the norm, over N
 
@@ -64,9 +65,11 @@ class Problems(NamedTuple):
 
 
 # Rows of `state`. _VALUE and _PULL hold at the current point, and their _TRIAL twins at the point being tried.
-_FLOOR, _DAMPING, _VALUE, _TRIAL_VALUE, _SLOPE, _LENGTH, _STEP, _SCALE, _LAST_MISS, _COUNT = range(10)
+_FLOOR, _DAMPING, _VALUE, _TRIAL_VALUE, _SLOPE, _PROMISE, _LENGTH, _STEP, _SCALE, _LAST_MISS, _COUNT = range(
+    11
+)
 # Each of these has two rows, for the distance and for the norm. A pull is the multiplier's next estimate.
-_MULTIPLIER, _PENALTY, _PULL, _TRIAL_PULL, _ROWS = range(10, 19, 2)
+_MULTIPLIER, _PENALTY, _PULL, _TRIAL_PULL, _ROWS = range(11, 20, 2)
 
 
 class _Work(NamedTuple):
@@ -83,6 +86,15 @@ class _Work(NamedTuple):
     direction: Block
     trial: Block
     trial_gradient: Block
+    upcoming: Upcoming  # nothing
+
+
+class _Pairs(NamedTuple):
+    """What L-BFGS remembers of its last steps."""
+
+    moves: Block
+    changes: Block  # of the gradient
+    weights: Block  # one over each pair's curvature, and then room for the recursion's coefficients
 
 
 @lean_kernel
@@ -90,7 +102,7 @@ def _form_core(work: _Work) -> tuple[Any, Any]:
     """Set S for the trial point, and return ‖R − D‖² and ‖R‖²."""
     core, root, floor = work.core, work.trial, load(work.state, _FLOOR)
     m, n = root.shape[:2]
-    gram(root, n, core)
+    gram(root, n, core, work.upcoming)
     norm = floor * floor * (n - m)
     for i in range(m):
         for j in range(i):
@@ -245,12 +257,9 @@ def _precondition(work: _Work, probe: Block) -> Any:
 
 
 @lean_kernel
-def _aim(work: _Work, moves: Block, changes: Block, weights: Block, newest: int) -> None:
-    """Multiply the gradient by L-BFGS's inverse Hessian, with the two-loop recursion.
-
-    ``weights`` holds one over each pair's curvature, and then room for the recursion's coefficients.
-    """
-    direction = work.direction
+def _aim(work: _Work, pairs: _Pairs, newest: int) -> None:
+    """Multiply the gradient by L-BFGS's inverse Hessian, with the two-loop recursion."""
+    direction, (moves, changes, weights) = work.direction, pairs
     overlap = _dot(work.gradient, moves[newest])
     for age in range(_MEMORY):
         slot = (newest - age) % _MEMORY
@@ -327,7 +336,7 @@ def _begin(work: _Work, problems: Problems, job: int, start: NDArray[np.complex1
     state[_FLOOR], state[_DAMPING] = problems.floors[job], problems.dampings[job]
     state[_MULTIPLIER] = problems.multipliers[job]
     state[_PENALTY], state[_PENALTY + 1] = problems.multipliers[job], _NORM_PENALTY * n
-    state[_LAST_MISS], state[_SCALE] = math.inf, radius / (4 * n)
+    state[_LAST_MISS], state[_PROMISE], state[_SCALE] = math.inf, 1.0, radius / (4 * n)
 
 
 @lean_kernel
@@ -351,7 +360,8 @@ def _plan(state: Block, rival: float) -> bool:
         miss += excess**2
     state[_COUNT] += 1
     lag = state[_VALUE] - rival
-    if state[_COUNT] > 2 * _MEMORY and lag > _HOPELESS * state[_SLOPE]:
+    state[_PROMISE] = max(state[_SLOPE], state[_PROMISE] / 2)
+    if lag > _HOPELESS * state[_PROMISE]:
         return True
     tolerance = _LOOSE_TOLERANCE if lag > -_LOOSE_TOLERANCE else _TOLERANCE
     if state[_COUNT] > _MOST_STEPS or not state[_SLOPE] + gap > tolerance:
@@ -365,11 +375,17 @@ def _plan(state: Block, rival: float) -> bool:
     return False
 
 
-@kernel
+@lean_kernel
 def _descend(
-    problems: Problems, roots: NDArray[np.complex128], costs: Block, work: _Work, moves: Block, changes: Block
+    problems: Problems,
+    roots: NDArray[np.complex128],
+    costs: Block,
+    work: _Work,
+    pairs: _Pairs,
+    jobs: NDArray[np.int64],
 ) -> None:
-    jobs, weights = np.full(WIDTH, -1), np.zeros((2 * _MEMORY, WIDTH))
+    """`jobs` holds each lane's problem, or −1."""
+    moves, changes, weights = pairs
     taken = finished = slot = ZERO
     while finished < len(roots):
         for lane in range(WIDTH):
@@ -391,14 +407,7 @@ def _descend(
         slot = (slot + 1) % _MEMORY
         _try_step(work, problems.epsilon, moves[slot])
         store(weights, slot, _judge_step(work, moves[slot], changes[slot]))
-        _aim(work, moves, changes, weights, slot)
-
-
-def _zeros(*shape: int) -> Block:
-    """Complex matrices of lanes."""
-    room = aligned(2 * math.prod(shape))
-    room[:] = 0
-    return room.reshape(*shape, 2, WIDTH)
+        _aim(work, pairs, slot)
 
 
 def descend(problems: Problems, roots: NDArray[np.complex128]) -> Block:
@@ -408,14 +417,20 @@ def descend(problems: Problems, roots: NDArray[np.complex128]) -> Block:
     """
     count, m, n = roots.shape
     columns = problems.vectors.shape[-1]
-    work = _Work(
-        np.zeros((_ROWS, WIDTH)),
-        np.zeros((n, WIDTH)),
-        *(_zeros(rows, columns) for rows in (n, n + m, m)),
-        _zeros(m, 1),
-        *_zeros(2, m, m),
-        *_zeros(5, m, n),
+    tall = [aligned(rows, columns, 2) for rows in (n, n + m, m)]
+    nothing = Upcoming(np.empty(0, complex), np.empty(0, np.int64), 0)
+    work = _Work._make(
+        [
+            aligned(_ROWS),
+            aligned(n),
+            *tall,
+            aligned(m, 1, 2),
+            *aligned(2, m, m, 2),
+            *aligned(5, m, n, 2),
+            nothing,
+        ]
     )
+    pairs = _Pairs(aligned(_MEMORY, m, n, 2), aligned(_MEMORY, m, n, 2), aligned(2 * _MEMORY))
     costs = np.full(count, np.inf)
-    _descend(problems, roots, costs, work, *_zeros(2, _MEMORY, m, n))
+    _descend(problems, roots, costs, work, pairs, np.full(WIDTH, -1))
     return costs

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rfsense.core.jit import kernel
+from rfsense.core.jit import lean_kernel
 from rfsense.core.types import Array
 from rfsense.radar.cfar_kernels import Axis, noise_levels
 from rfsense.radar.cfar_maps import rank_of
@@ -54,7 +54,7 @@ def single_power(spectra: Array, gain: float) -> Array:
     return _power(spectra, gain, np.empty(spectra.shape, np.float32))
 
 
-@kernel
+@lean_kernel
 def _power(spectra: Array, gain: float, power: Array) -> Array:
     for row in range(len(spectra)):
         for cell in range(spectra.shape[1]):
@@ -63,7 +63,7 @@ def _power(spectra: Array, gain: float, power: Array) -> Array:
     return power
 
 
-@kernel
+@lean_kernel
 def _divide(power: Array, noise: Array, live: Array, ratios: Array, valid: Array) -> None:
     for row in range(len(power)):
         for cell in range(len(live)):

@@ -21,10 +21,11 @@ from rfsense.radar.pipeline.segments import live_cells
 from rfsense.radar.pipeline.windows import Window
 from rfsense.stats.calibration import is_uneven
 
-#: A level that is the first of these times the lowest in its training window is in doubt, and at the second fully.
+#: The clutter starts to count as changed at the first of these times the lowest level in its training window, and
+#: counts fully at the second.
 _CHANGE = (4.0, 10.0)
 _CORE = 0.1  # of the strongest row's level
-_REGION_CELLS = 24
+_REGION_CELLS = 24  # the fewest that a tail is fitted to
 
 
 class ClutterMap:
@@ -62,7 +63,7 @@ class ClutterMap:
         if self.along_time:
             return with_steady_cells_exposed(level, self.power, self.length), variance
         if level.shape == self.power.shape:
-            rows, cells = self.echoes.summits(self.grid)
+            rows, cells = self.echoes.main_lobes(self.grid)
             level[rows, cells] = np.minimum(level[rows, cells], self._broad[rows, 0])
             variance[rows, cells] = broad_variance(level.shape[1])
         return level, variance
@@ -75,10 +76,9 @@ class ClutterMap:
             return np.zeros_like(self.power)
         lines = level.reshape(-1, self.length)
         lowest = minimum_filter1d(lines, 2 * self.window.training_cells * self.window.spacing + 1)
-        doubt = np.log(lines / (lowest * np.float32(_CHANGE[0]))) / np.float32(
-            np.log(_CHANGE[1] / _CHANGE[0])
-        )
-        return np.asarray(np.clip(doubt, 0, 1, out=doubt).reshape(level.shape))
+        start, span = np.float32(_CHANGE[0]), np.float32(np.log(_CHANGE[1] / _CHANGE[0]))
+        change = np.log(lines / (lowest * start)) / span
+        return np.asarray(np.clip(change, 0, 1, out=change).reshape(level.shape))
 
     @cached_property
     def is_uneven(self) -> bool:

@@ -27,7 +27,7 @@ from rfsense.radar.pipeline.power_test import (
     over_own_level,
 )
 from rfsense.radar.pipeline.scoring import Scores
-from rfsense.radar.pipeline.targets import Witness
+from rfsense.radar.pipeline.targets import FilterOutputs
 from rfsense.radar.pipeline.tones import residual_levels
 from rfsense.stats.calibration import fit_spiky_tail, has_spikes, is_uneven, texture_bound
 
@@ -50,79 +50,78 @@ _ODDLY = 300
 
 
 @dataclass(frozen=True)
-class Verdict:
+class BankScores:
     """One test's ``(steering vectors, cells)`` evidence, after its share, with the `power` and `snr` behind it."""
 
     evidence: Array
-    power: Array | None = None
-    snr: Array | None = None
+    power: Array
+    snr: Array
     is_tapered: bool = False
     is_spiky: bool = False
 
-    def witness(self, flat: Array, threshold: float) -> Witness:
-        """Its view of the tests with these flat indices."""
-        power, snr = (None if each is None else each.take(flat) for each in (self.power, self.snr))
-        return Witness(self.evidence.take(flat) > threshold, power, snr, self.is_tapered)
+    def outputs(self, tests: Array, threshold: float) -> FilterOutputs:
+        """Its outputs at the tests with these flat indices."""
+        power, snr = self.power.take(tests).astype(float), self.snr.take(tests)
+        return FilterOutputs(self.evidence.take(tests) > threshold, power, snr, self.is_tapered)
 
 
 @dataclass(frozen=True)
 class Combination:
-    """Every test's verdict on a segment, and any lines that were followed."""
+    """The scores of the three filter banks on a segment, and any `lines` that were followed, with their evidence."""
 
-    verdicts: list[Verdict]
+    coherence: BankScores
+    adaptive: BankScores
+    windowed: BankScores
     lines: ridges.Ridges | None = None
+    line_evidence: Array | None = None
 
     @property
-    def tapered(self) -> tuple[Array, Array] | None:
-        """The windowed FFT's power and SNR."""
-        found = (each for each in self.verdicts if each.is_tapered)
-        return next(
-            ((each.power, each.snr) for each in found if each.power is not None and each.snr is not None),
-            None,
-        )
+    def banks(self) -> tuple[BankScores, ...]:
+        return self.coherence, self.adaptive, self.windowed
 
     @property
     def evidence(self) -> Array:
         """Each steering vector's best."""
-        best = np.maximum(self.verdicts[0].evidence, 0)
-        for verdict in self.verdicts[1:]:
-            np.maximum(best, verdict.evidence, out=best)
+        best = np.maximum(self.coherence.evidence, 0)
+        for other in (self.adaptive.evidence, self.windowed.evidence, self.line_evidence):
+            if other is not None:
+                np.maximum(best, other, out=best)
         return np.asarray(best)
 
 
 def combine(plan: Plan, scores: Scores, clutter: ClutterMap, training: ClutterMap | None) -> Combination:
-    """Put the other tests of the cells in `clutter` beside their coherence `scores`."""
+    """Put the other tests beside the coherence `scores` of the cells in `clutter`, of which some must be valid."""
     beams, live = plan.beams, np.asarray(scores.found.valid.all(axis=(0, 1)))
     signal = scores.found.signal.reshape(beams.tested.size, -1)
-    coherence = Verdict(
-        scores.evidence.reshape(signal.shape) + np.float32(np.log(_COHERENCE_SHARE)), signal, signal
-    )
-    if not live.any():
-        return Combination([coherence])
-    ordinary = live & clutter.usual & (coherence.evidence.max(axis=0) < np.log(_RARELY * len(signal)))
+    evidence = scores.evidence.reshape(signal.shape) + np.float32(np.log(_COHERENCE_SHARE))
+    coherence = BankScores(evidence, signal, signal)
+
+    ordinary = live & clutter.usual & (evidence.max(axis=0) < np.log(_RARELY * len(signal)))
     ordinary = ordinary if 2 * ordinary.sum() > live.sum() else live
     regions = [_Region.of(clutter, cells, ordinary & cells) for cells in clutter.regions(ordinary)]
     test = _PowerTest(plan, clutter, live, regions)
-    trained: tuple[Array | None, Array | None] = None, None
+    trained_adaptive = trained_windowed = None
     if scores.trained is not None and training is not None and plan.along_time:
-        trained = beams.on_grid(np.nan_to_num(scores.trained.signal)), training.power
-    adaptive = filled_in(beams.on_grid(scores.found.signal), live)
-    level, variance = levels(adaptive, clutter.length, plan.window, plan.along_time)
-    powers = [
-        test.judge(adaptive, level, variance + np.float32(_MISFIT) * clutter.changes.max(axis=0), trained[0]),
-        test.judge(clutter.power, *clutter.levels, trained[1], is_tapered=True),
-    ]
-    _discount_glitches(powers, clutter.blocks, beams)
+        trained_adaptive, trained_windowed = (
+            beams.on_grid(np.nan_to_num(scores.trained.signal)),
+            training.power,
+        )
+    power = filled_in(beams.on_grid(scores.found.signal), live)
+    level, variance = levels(power, clutter.length, plan.window, plan.along_time)
+    variance = variance + np.float32(_MISFIT) * clutter.changes.max(axis=0)
+    adaptive = test.score(power, level, variance, trained_adaptive)
+    windowed = test.score(clutter.power, *clutter.levels, trained_windowed, is_tapered=True)
+    _discount_glitches([adaptive, windowed], clutter.blocks, beams)
+
     lines = _follow_lines(clutter.blocks, training.blocks if training else None, beams)
     if lines is None:
-        return Combination([coherence, *powers])
+        return Combination(coherence, adaptive, windowed)
     # A cell's one line stands for all of its steering vectors.
     lines = replace(lines, evidence=live * (lines.evidence + np.log(_RIDGE_SHARE * len(signal))))
-    evidence = np.zeros_like(coherence.evidence)
-    evidence[
-        np.round((lines.doppler + 0.5) * len(signal)).astype(int) % len(signal), np.arange(len(live))
-    ] = lines.evidence
-    return Combination([coherence, *powers, Verdict(evidence)], lines)
+    rows = np.round((lines.doppler + 0.5) * len(signal)).astype(int) % len(signal)
+    line_evidence = np.zeros_like(evidence)
+    line_evidence[rows, np.arange(len(live))] = lines.evidence
+    return Combination(coherence, adaptive, windowed, lines, line_evidence)
 
 
 @dataclass(frozen=True)
@@ -145,15 +144,14 @@ class _Region:
     def evidence(self, height: Array, variance: Array, plain: Array) -> tuple[Array, bool]:
         """−ln p of the powers over their levels, which is `plain` in noise; and whether the clutter is spiky."""
         if self.is_uneven or np.isinf(self.texture) or has_spikes(plain.compress(self.ordinary, axis=1)):
-            return np.minimum(
-                fit_spiky_tail(height.compress(self.ordinary, axis=1)).correct(height), plain
-            ), True
+            tail = fit_spiky_tail(height.compress(self.ordinary, axis=1))
+            return np.minimum(tail.correct(height), plain), True
         return gaussian_evidence(
             height, variance + np.float32(self.texture) * self.in_clutter[:, None]
         ), False
 
-    def spare_noise_rows(self, evidence: Array, plain: Array, power: Array, angles: int) -> None:
-        """Give the `plain` law back to peaks at the Dopplers that the window keeps free of the spiky clutter."""
+    def restore_noise_rows(self, evidence: Array, plain: Array, power: Array, angles: int) -> None:
+        """Use the `plain` law for peaks at the Dopplers that the window keeps free of the spiky clutter."""
         clear = np.flatnonzero(~self.in_clutter)
         if not len(clear) or is_uneven(power[clear].compress(self.ordinary, axis=1)):
             return
@@ -178,9 +176,9 @@ class _PowerTest:
     live: Array
     regions: list[_Region]
 
-    def judge(
+    def score(
         self, power: Array, level: Array, variance: Array, trained: Array | None, is_tapered: bool = False
-    ) -> Verdict:
+    ) -> BankScores:
         """Test ``(points of the grid, cells)``; rows with a steady signal against a training recording's power."""
         grid, live = self.plan.beams.grid.shape, self.live
         ratio = power / level
@@ -190,55 +188,58 @@ class _PowerTest:
         for region in self.regions:
             found, has_tail = region.evidence(height, variance, plain)
             if has_tail and is_tapered:
-                region.spare_noise_rows(found, plain, power, grid[1])
+                region.restore_noise_rows(found, plain, power, grid[1])
             np.copyto(evidence, found, where=region.cells)
             is_spiky |= has_tail
         if is_tapered:
-            summits = self.clutter.echoes.summits(grid)
-            spread = np.broadcast_to(variance, ratio.shape)[summits]
-            evidence[summits] = plain[summits] = gaussian_evidence(ratio[summits], spread)
+            lobes = self.clutter.echoes.main_lobes(grid)
+            spread = np.broadcast_to(variance, ratio.shape)[lobes]
+            evidence[lobes] = plain[lobes] = gaussian_evidence(ratio[lobes], spread)
         if likeness := self.clutter.likeness():
             level_by_strength(plain, likeness, _NOTABLE)
             np.minimum(evidence, plain, out=evidence)
         if trained is not None:
-            usual, least = broad_levels(trained), broad_variance(trained.shape[1])
-            gains = broad_levels(power) / usual
-            if (steady := gains[:, 0] > _STEADY_GAIN * gains.min()).any():
-                since = power / (gains.min() * usual)
-                then, now = (
-                    over_own_level(trained, usual, grid),
-                    over_own_level(power, gains.min() * usual, grid),
-                )
-                ratio[steady] = since[steady]
-                evidence[steady] = np.minimum(
-                    fit_spiky_tail(then).correct(now), gaussian_evidence(now, least)
-                )[steady]
+            _score_steady_rows(evidence, ratio, power, trained, grid)
         evidence += np.float32(np.log(_POWER_SHARE))
         evidence[:, ~live] = 0
         tested = self.plan.beams.tested.ravel()
         rows = tested if len(tested) < len(power) else slice(None)
-        return Verdict(evidence[rows], power[rows], ratio[rows], is_tapered, is_spiky)
+        return BankScores(evidence[rows], power[rows], ratio[rows], is_tapered, is_spiky)
 
 
-def _discount_glitches(verdicts: list[Verdict], blocks: Array, beams: Beams) -> None:
+def _score_steady_rows(
+    evidence: Array, ratio: Array, power: Array, trained: Array, grid: tuple[int, int]
+) -> None:
+    """In the rows that hold a steady signal, set `evidence` and `ratio` by the level of the `trained` powers."""
+    usual = broad_levels(trained)
+    gains = broad_levels(power) / usual
+    steady = gains[:, 0] > _STEADY_GAIN * gains.min()
+    if not steady.any():
+        return
+    level = gains.min() * usual
+    height, tail = over_own_level(power, level, grid), fit_spiky_tail(over_own_level(trained, usual, grid))
+    plain = gaussian_evidence(height, broad_variance(trained.shape[1]))
+    ratio[steady] = (power / level)[steady]
+    evidence[steady] = np.minimum(tail.correct(height), plain)[steady]
+
+
+def _discount_glitches(banks: list[BankScores], blocks: Array, beams: Beams) -> None:
     """Take back the power tests' evidence for impulses and, in short blocks of spiky clutter, for noise bursts."""
     pulses = blocks.shape[1]
-    cells = np.flatnonzero(np.max([each.evidence.max(axis=0) for each in verdicts], axis=0) > _NOTABLE)
+    cells = np.flatnonzero(np.max([each.evidence.max(axis=0) for each in banks], axis=0) > _NOTABLE)
     if not len(cells) or pulses < _PULSES_PER_IMPULSE:
         return
     energy = np.sum(np.abs(blocks[cells], dtype=float) ** 2, axis=2)
-    impulses = cells[
-        energy.sum(axis=1) ** 2 < max(_FEW_PULSES, _FEW_SHARE * pulses) * np.sum(energy**2, axis=1)
-    ]
-    for verdict in verdicts:
-        verdict.evidence[:, impulses] = np.minimum(verdict.evidence[:, impulses], _NOTABLE)
-    if pulses > FEW_PULSES or not _is_plain_series(beams) or not any(each.is_spiky for each in verdicts):
+    effective_pulses = energy.sum(axis=1) ** 2 / np.sum(energy**2, axis=1)
+    impulses = cells[effective_pulses < max(_FEW_PULSES, _FEW_SHARE * pulses)]
+    for bank in banks:
+        bank.evidence[:, impulses] = np.minimum(bank.evidence[:, impulses], _NOTABLE)
+    if pulses > FEW_PULSES or not _is_plain_series(beams) or not any(each.is_spiky for each in banks):
         return
     level, freedom = residual_levels(blocks[..., 0], cells)
-    for verdict in verdicts:
-        assert verdict.snr is not None
-        supported = freedom * np.log1p(verdict.snr[:, cells] / np.maximum(level * freedom, 1e-9))
-        verdict.evidence[:, cells] = np.minimum(verdict.evidence[:, cells], np.maximum(supported, _NOTABLE))
+    for bank in banks:
+        supported = freedom * np.log1p(bank.snr[:, cells] / np.maximum(level * freedom, 1e-9))
+        bank.evidence[:, cells] = np.minimum(bank.evidence[:, cells], np.maximum(supported, _NOTABLE))
 
 
 def _follow_lines(blocks: Array, training: Array | None, beams: Beams) -> ridges.Ridges | None:

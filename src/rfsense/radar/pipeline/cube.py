@@ -3,14 +3,14 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import product
-from typing import Any
 
 import numpy as np
 
-from rfsense.core.checks import check_choice
 from rfsense.core.errors import InputError
 from rfsense.core.types import Array
 from rfsense.radar.aperture import Aperture
+from rfsense.radar.pipeline.axes import AXES, parse_axes
+from rfsense.radar.pipeline.sample_faults import coarse_step, lacks_quadrature, refuse_copies
 from rfsense.radar.pipeline.settings import Radar
 from rfsense.recordings.frames import FramePipe
 from rfsense.recordings.recording import Recording
@@ -18,73 +18,13 @@ from rfsense.signals.ranging import checked_waveform, mirror_signs, signed_count
 from rfsense.signals.ranging import compress_pulses as compress_pulses
 from rfsense.signals.ranging import range_fft as range_fft
 
-AXES = ("range", "frame", "pulse", "antenna")
-_ALIASES = {"sample": "range", "chirp": "pulse", "channel": "antenna"}
 SERIES_CPI = 8
 #: The most pulses × antennas in one block, and the most samples in one FMCW chirp or waveform.
 MOST_CHANNELS = 1 << 15
 MOST_FAST_TIME = 1 << 16
 _READ_SAMPLES = 1 << 22
 _PROBE_PULSES, _PROBE_ROWS = 32, 1024
-_PROBE_NUMBERS, _FEWEST_COUNTS = 2048, 32
 _CELL_ORDER, _CHIRP_ORDER = ("range", "pulse", "antenna"), ("pulse", "antenna", "range")
-
-
-def parse_axes(
-    axes: str | Sequence[str] | None, shape: tuple[int, ...], is_framed: bool = False
-) -> tuple[str | None, ...]:
-    """A name for each axis of `shape`. Axes of length 1 may go unnamed, and get None.
-
-    If the first axis `is_framed`, by a pipe or a shape that repeats, it may go unnamed too.
-    """
-    long_axes = sum(size != 1 for size in shape)
-    if axes is None and long_axes > 1:
-        raise InputError(f"the array has shape {shape}; name its axes in order, such as `axes='range,pulse'`")
-    words = ["pulse"] if axes is None else axes.split(",") if isinstance(axes, str) else axes
-    cleaned = [word.strip().lower().removesuffix("s") for word in words]
-    names = [check_choice(_ALIASES.get(word, word), AXES, "name in `axes`") for word in cleaned]
-    if len(set(names)) < len(names):
-        raise InputError(f"`axes={','.join(words)!r}` names an axis twice; name each once")
-    if is_framed and "frame" not in names and len(names) < len(shape):
-        names = ["frame", *names]
-    elif names[0] == "frame" and len(names) == len(shape) + 1:  # a single frame
-        names = names[1:]
-    if len(names) == len(shape):
-        return tuple(names)
-    if len(names) != long_axes:
-        raise InputError(
-            f"`axes={','.join(words)!r}` does not fit an array of shape {shape}; "
-            f"give {long_axes} of range, pulse, antenna and frame, in the array's order"
-        )
-    remaining = iter(names)
-    return tuple(None if size == 1 else next(remaining) for size in shape)
-
-
-def _lacks_quadrature(samples: Array) -> bool:
-    """Whether complex samples are real ones in disguise: I or Q is empty, or one is a copy of the other."""
-    head = samples.flat[:64]
-    if head.real.any() and head.imag.any() and not np.array_equal(head.real, head.imag):
-        return False
-    parts = samples.real, samples.imag
-    return bool(samples.any()) and (not all(part.any() for part in parts) or np.array_equal(*parts))
-
-
-def _coarse_step(samples: Array) -> float:
-    """The converter's step, if the noise is so far under it that most numbers are 0 and the rest one step; else 0."""
-    values = samples.flat[: samples.size : samples.size // _PROBE_NUMBERS | 1]
-    sizes = np.abs(np.concatenate([values.real, values.imag]))
-    counts = sizes[sizes > 0]
-    is_coarse = _FEWEST_COUNTS <= len(counts) < len(sizes) / 3 and np.mean(counts == counts.min()) > 0.8
-    return float(counts.min()) if is_coarse else 0.0
-
-
-def _refuse_copies(chirps: Array) -> None:
-    """Copies of an antenna in ``(chirps, antennas, samples)`` would be nulled as a jammer is, with every echo."""
-    rows = [row.tobytes() for row in chirps[:2].swapaxes(0, 1) if np.any(row != row[0, 0])]
-    if len(set(rows)) < len(rows):
-        raise InputError(
-            "some antennas' samples repeat each other; remove repeated channels, or check `axes` and `shape`"
-        )
 
 
 class Cube:
@@ -100,7 +40,7 @@ class Cube:
     ) -> None:
         self.recording, self.radar, self._role = recording, radar.completed_by(recording.metadata), role
         #: The first segment that was read, with its samples: the plan looks at it before the search does.
-        self.first_segment: tuple[object, Any] | None = None
+        self.first_segment: tuple[object, tuple[Array, Array]] | None = None
         with self._named():
             self._lay_out(axes, cpi)
 
@@ -126,7 +66,8 @@ class Cube:
         self.waveform = None if radar.waveform is None else checked_waveform(radar.waveform, self.fast_time)
         self.ranges = self._count_ranges()
         single_cell = self.fast_time == 1 and sizes["frame"] == 1
-        self.pulses = cpi if cpi is not None else SERIES_CPI if single_cell else sizes["pulse"]
+        usual_cpi = SERIES_CPI if single_cell else sizes["pulse"]
+        self.pulses = usual_cpi if cpi is None else cpi
         self._check(sizes["pulse"])
         self.blocks_per_frame = sizes["pulse"] // self.pulses
         #: 0 for a pipe.
@@ -154,13 +95,13 @@ class Cube:
             pulses = max(_PROBE_PULSES, _PROBE_ROWS // len(rows))
             first = self._stored(rows, 0, 0, min(pulses, self.blocks_per_frame * self.pulses), _CHIRP_ORDER)
         if self.radar.fmcw:
-            _refuse_copies(first)
+            refuse_copies(first)
         self._bits = wrapped_bits(first)
         if self._bits:
             self.warnings.append(
                 f"signed {self._bits}-bit counts were saved as unsigned; they were put right"
             )
-        self._step = 0.0 if self.radar.fmcw or self.is_real else _coarse_step(first)
+        self._step = 0.0 if self.radar.fmcw or self.is_real else coarse_step(first)
         if self._step:
             self.warnings.append(
                 "the noise lies under one step of the converter, so a step of dither was added to hold the rate; "
@@ -168,8 +109,10 @@ class Cube:
             )
         self._is_swapped = bool(self.radar.swap_iq) and not self.is_real
         self.may_be_mirrored = self.radar.fmcw and not self.is_real and self.radar.swap_iq is None
-        if not self.may_be_mirrored:
-            return
+        if self.may_be_mirrored:
+            self._check_mirroring(first)
+
+    def _check_mirroring(self, first: Array) -> None:
         leaks_far, is_notched_near = mirror_signs(signed_counts(first, self._bits))
         self._is_swapped = leaks_far and (is_notched_near or self.recording.format == "dca1000")
         self.may_be_mirrored = not leaks_far
@@ -249,9 +192,8 @@ class Cube:
     def _arranged(self, samples: Array, order: Sequence[str]) -> Array:
         present = [self.axes.index(name) for name in order if name in self.axes]
         shape = [samples.shape[self.axes.index(name)] if name in self.axes else 1 for name in order]
-        return samples.transpose(
-            present + [axis for axis in range(samples.ndim) if axis not in present]
-        ).reshape(shape)
+        others = [axis for axis in range(samples.ndim) if axis not in present]
+        return samples.transpose(present + others).reshape(shape)
 
     def chirp_blocks(self) -> Iterator[Array]:
         """Each block's ``(pulses, antennas, fast time)`` as they are in the file, or as they come from a pipe."""
@@ -260,21 +202,21 @@ class Cube:
             for frame in self.recording.blocks(1):
                 chirps = self._arranged(frame, _CHIRP_ORDER)
                 yield from (chirps[start : start + self.pulses] for start in starts)
-        for frame, start in product(range(self.blocks // self.blocks_per_frame), starts):  # type: ignore[assignment]
-            yield self._stored(range(self.fast_time), frame, start, start + self.pulses, _CHIRP_ORDER)  # type: ignore[arg-type]
+        for number, start in product(range(self.blocks // self.blocks_per_frame), starts):
+            yield self._stored(range(self.fast_time), number, start, start + self.pulses, _CHIRP_ORDER)
 
-    def mended(self, samples: Array) -> Array:
+    def corrected(self, samples: Array) -> Array:
         """Stored samples with their signs, and their I and Q, put right."""
         samples = signed_counts(samples, self._bits) if self._bits else samples
         return np.asarray(1j * samples.conj()) if self._is_swapped else samples
 
     def _to_range(self, samples: Array, ranges: range, place: tuple[int, ...]) -> Array:
-        samples = self.mended(samples)
+        samples = self.corrected(samples)
         if self.radar.fmcw:
             cells = range_fft(samples, axis=0, remove_offset=True)
             cells[self.tested_ranges.stop :] = 0
             samples = cells[ranges.start : ranges.stop].copy()
-        elif self.is_real or _lacks_quadrature(samples):
+        elif self.is_real or lacks_quadrature(samples):
             raise InputError(
                 "the samples are real-valued, and Doppler processing needs I and Q; give complex samples, "
                 "add `fmcw=True` for raw FMCW beat samples, or use rfsense.radar.cfar on a power map"

@@ -5,12 +5,12 @@ from clutter is its shape. Sidelobes lie around a peak that towers over them. An
 it is as narrow in Doppler as a point, where rain is spread. A long echo that stands still is terrain.
 """
 
+import math
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
-from rfsense.core.jit import kernel, lean_kernel
+from rfsense.core.jit import lean_kernel
 from rfsense.core.types import Array
 from rfsense.radar.aperture import OVERSAMPLING
 
@@ -28,6 +28,8 @@ _MAIN_LOBE = 3
 _BODY_SPREAD, _SKIRT = 0.03, 0.02
 #: Another target within a run stands this far over three quarters of the cells within so many of it.
 _APART, _NEAR_CELLS = 30.0, 8
+#: Each run is a row of its Doppler, angle, first cell, last cell and number of raised cells.
+_RUN_COLUMNS = 5
 #: The kinds of run: clutter; sidelobes that might be a patch of spiky clutter too; sidelobes; an extended target.
 _CLUTTER, _DOUBTFUL, _SIDELOBES, _BODY = range(4)
 
@@ -56,7 +58,16 @@ class LongEchoes:
         """
         if grid[0] <= 4 * OVERSAMPLING:
             return cls.none()
-        return cls(*_find(power.reshape(*grid, -1), level.reshape(grid), length, spacing, _reach(grid)).T)
+        power, level = power.reshape(*grid, -1), level.reshape(grid)
+        is_quiet = level < _QUIET * float(level.min())
+        runs = np.empty((power.size // _BODY_CELLS + 1, _RUN_COLUMNS), np.int64)
+        runs = runs[: _find_runs(power, level, is_quiet, length, runs)]
+        doppler, angle, first, last, raised = runs.T
+        may_be_body = is_quiet[doppler, angle] & (raised >= _BODY_CELLS * spacing)
+        peaks, kinds = np.empty((2, len(runs)), np.int64)
+        _classify(power, level, runs, may_be_body, length, _reach(grid), peaks, kinds)
+        columns = doppler * grid[1] + angle, first, last, peaks, kinds
+        return cls(*(column[kinds != _CLUTTER] for column in columns))
 
     def filled(self, cells: int) -> Array:
         """Which of so many `cells` hold one."""
@@ -73,7 +84,7 @@ class LongEchoes:
             cleared[rows, self.first[body] : self.last[body] + 1] = level[rows]
         return cleared
 
-    def summits(self, grid: tuple[int, int]) -> tuple[Array, Array]:
+    def main_lobes(self, grid: tuple[int, int]) -> tuple[Array, Array]:
         """The rows and cells of the main lobes of the echoes that are surely no clutter."""
         chosen = self.kinds >= _SIDELOBES
         steps = np.c_[-_reach(grid) : _reach(grid) + 1] * grid[1]
@@ -97,84 +108,91 @@ class LongEchoes:
         return is_part
 
 
-class _Run(NamedTuple):
-    """So many `cells` of a row from the `first` on, of which some are `raised`."""
-
-    doppler: int
-    angle: int
-    first: int
-    cells: int
-    raised: int
-    may_be_body: bool
-
-
 def _reach(grid: tuple[int, int]) -> int:
     """The steps in Doppler that a body's spectrum takes to fall away."""
     return max(2 * OVERSAMPLING, round(_BODY_SPREAD * grid[0]))
 
 
 @lean_kernel
-def _excess(power: Array, level: Array, doppler: int, angle: int, first: int, cells: int) -> float:
-    """A run's power over its row's level, less what chance adds."""
-    doppler, angle = doppler % level.shape[0], angle % level.shape[1]
-    return float(
-        power[doppler, angle, first : first + cells].sum() - level[doppler, angle] * (cells + 2 * cells**0.5)
-    )
+def _find_runs(power: Array, level: Array, is_quiet: Array, length: int, runs: Array) -> int:
+    """Fill `runs` with the runs of raised cells that are long enough to be an echo, and return their number."""
+    count = 0
+    for row in range(level.size):
+        doppler, angle = row // level.shape[1], row % level.shape[1]
+        powers, bar = power[doppler, angle], _HEIGHT * level[doppler, angle]
+        fewest = _BODY_CELLS if is_quiet[doppler, angle] else _SIDELOBE_CELLS
+        for start in range(0, len(powers), length):
+            first = last = raised = 0
+            for cell in range(start, start + length + _GAP + 1):
+                if cell < start + length and powers[cell] > bar:
+                    if not raised:
+                        first = cell
+                    last = cell
+                    raised += 1
+                elif raised and cell - last > _GAP:
+                    if raised >= fewest:
+                        run = runs[count]
+                        run[0], run[1], run[2], run[3], run[4] = doppler, angle, first, last, raised
+                        count += 1
+                    raised = 0
+    return count
 
 
 @lean_kernel
-def _judge(power: Array, level: Array, run: _Run, length: int, reach: int) -> int:
-    """The kind of a `run`."""
-    doppler, angle, first, cells, raised, may_be_body = run
-    excess, skirt = _excess(power, level, doppler, angle, first, cells), 0.0
-    for step in (-1, 1):
-        aside = _excess(power, level, doppler, angle + step, first, cells) * (level.shape[1] > 1)
-        if max(_excess(power, level, doppler + step, angle, first, cells), aside) > excess:
-            return _CLUTTER
-        skirt = max(skirt, _excess(power, level, doppler + step * reach, angle, first, cells))
-    powers, rivals = power[doppler, angle, first : first + cells], 0
-    peak = powers.argmax()
-    is_alone = True
-    for cell, value in enumerate(powers):
-        rivals += value * _PEAK > powers[peak]
-        is_alone &= bool(abs(cell - peak) <= _MAIN_LOBE or 2 * powers[peak] > value * _PEAK)
-    is_cut = first % length <= _GAP or first % length + cells >= length - _GAP
-    is_centred = is_cut or abs(2 * peak - cells) < cells / 2
-    has_sidelobes = raised >= _SIDELOBE_CELLS and 4 * rivals <= cells and is_centred
-    is_body = may_be_body and not is_cut and _BODY_SHARE * cells <= raised and cells <= _LONGEST * length
-    if (has_sidelobes or is_body) and abs(doppler - len(power) // 2) > 1 and skirt < _SKIRT * excess:
-        return _SIDELOBES if has_sidelobes else _BODY
-    return _DOUBTFUL if has_sidelobes and is_alone else _CLUTTER
+def _excess(power: Array, level: Array, doppler: int, angle: int, first: int, cells: int) -> float:
+    """A run's power over its row's level, less what chance adds."""
+    doppler, angle = doppler % level.shape[0], angle % level.shape[1]
+    total = 0.0
+    for cell in range(first, first + cells):
+        total += power[doppler, angle, cell]
+    chance: float = level[doppler, angle] * (cells + 2 * math.sqrt(cells))
+    return total - chance
 
 
-@kernel
-def _find(power: Array, level: Array, length: int, spacing: int, reach: int) -> Array:
-    found, echoes = np.empty((16, 5), np.int64), 0
-    lowest = level.min()
-    for doppler, angle in np.ndindex(level.shape):
-        row, bar = power[doppler, angle], _HEIGHT * level[doppler, angle]
-        is_quiet = level[doppler, angle] < _QUIET * lowest
-        for start in range(0, len(row), length):
-            first = last = raised = 0
-            for cell in range(start, start + length + _GAP + 1):
-                if cell < start + length and row[cell] > bar:
-                    first, last, raised = first if raised else cell, cell, raised + 1
-                elif raised and cell - last > _GAP:
-                    if raised >= (_BODY_CELLS if is_quiet else _SIDELOBE_CELLS):
-                        run = _Run(
-                            doppler,
-                            angle,
-                            first,
-                            last + 1 - first,
-                            raised,
-                            is_quiet and raised >= _BODY_CELLS * spacing,
-                        )
-                        kind = _judge(power, level, run, length, reach)
-                        peak = first + row[first : last + 1].argmax()
-                        found = np.concatenate((found, found)) if echoes == len(found) else found
-                        echo = (doppler * level.shape[1] + angle, first, last, peak, kind)
-                        for column in range(len(echo)):
-                            found[echoes, column] = echo[column]
-                        echoes += kind != _CLUTTER
-                    raised = 0
-    return found[:echoes]
+@lean_kernel
+def _classify(
+    power: Array,
+    level: Array,
+    runs: Array,
+    may_be_body: Array,
+    length: int,
+    reach: int,
+    peaks: Array,
+    kinds: Array,
+) -> None:
+    """Write each run's strongest cell and its kind."""
+    for k in range(len(runs)):
+        doppler, angle, first, last, raised = runs[k, 0], runs[k, 1], runs[k, 2], runs[k, 3], runs[k, 4]
+        powers, cells = power[doppler, angle], last + 1 - first
+        peak = first
+        for cell in range(first, last + 1):
+            if powers[cell] > powers[peak]:
+                peak = cell
+        rivals, is_alone = 0, True
+        for cell in range(first, last + 1):
+            rivals += powers[cell] * _PEAK > powers[peak]
+            if abs(cell - peak) > _MAIN_LOBE and powers[cell] * _PEAK >= 2 * powers[peak]:
+                is_alone = False
+
+        excess, beside, skirt = _excess(power, level, doppler, angle, first, cells), -math.inf, 0.0
+        for step in (-1, 1):
+            in_angle = _excess(power, level, doppler, angle + step, first, cells) * (level.shape[1] > 1)
+            beside = max(beside, max(_excess(power, level, doppler + step, angle, first, cells), in_angle))
+            skirt = max(skirt, _excess(power, level, doppler + step * reach, angle, first, cells))
+        is_narrow_mover = abs(doppler - len(power) // 2) > 1 and skirt < _SKIRT * excess
+
+        is_cut = first % length <= _GAP or first % length + cells >= length - _GAP
+        is_centred = is_cut or abs(2 * (peak - first) - cells) < cells / 2
+        has_sidelobes = raised >= _SIDELOBE_CELLS and 4 * rivals <= cells and is_centred
+        is_body = (
+            may_be_body[k] and not is_cut and _BODY_SHARE * cells <= raised and cells <= _LONGEST * length
+        )
+        peaks[k], kinds[k] = peak, _CLUTTER
+        if beside > excess:  # the echo, if it is one, belongs to a neighbouring row
+            continue
+        if has_sidelobes and is_narrow_mover:
+            kinds[k] = _SIDELOBES
+        elif is_body and is_narrow_mover:
+            kinds[k] = _BODY
+        elif has_sidelobes and is_alone:
+            kinds[k] = _DOUBTFUL

@@ -35,9 +35,9 @@ class Cells:
     def of(cls, samples: Array, plan: Plan) -> "Cells":
         """From ``(lines, length, pulses, antennas)``."""
         blocks = samples.reshape(-1, *samples.shape[2:])
-        clutter = (
-            ClutterMap(samples, plan.beams, plan.window, plan.along_time) if plan.method.is_default else None
-        )
+        clutter = None
+        if plan.method.is_default:
+            clutter = ClutterMap(samples, plan.beams, plan.window, plan.along_time)
         return cls(plan.beams.prepare(blocks), live_cells(blocks), samples.shape[1], clutter)
 
     @property

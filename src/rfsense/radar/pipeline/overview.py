@@ -1,10 +1,11 @@
 """What a report draws, gathered segment by segment in bounded memory: maps, and the measured tail."""
 
+import math
 from threading import Lock
 
 import numpy as np
 
-from rfsense.core.jit import kernel
+from rfsense.core.jit import lean_kernel
 from rfsense.core.types import Array
 from rfsense.radar.pipeline.beams import Beams
 from rfsense.radar.pipeline.measurement import Cells
@@ -15,6 +16,8 @@ _MOST_PIXELS = 384
 STEPS_PER_DECADE = 8
 _DECADES = 16
 _CHUNK = 4096
+#: Successive tests go to different histograms, so that no count waits for the one before.
+_COUNTERS = 4
 
 
 class Overview:
@@ -60,73 +63,69 @@ class Overview:
             beams.spectra(cells.prepared).reshape(shape),
             beams.on_grid(evidence).reshape(shape),
         )
+        room = np.empty(cells.length), np.empty(cells.length, np.float32)
+        maps = self.power, self.evidence, self.angle_power, self.angle_evidence
         with self._lock:
-            _fold(
-                spectra,
-                evidence,
-                pixels,
-                by_line,
-                self.power,
-                self.evidence,
-                self.angle_power,
-                self.angle_evidence,
-            )
+            _fold(spectra, evidence, pixels, by_line, *room, *maps)
         self.count(evidence)
 
-    def hold_maps(self, positions: Array, power: Array, evidence: Array) -> None:
-        """Keep the greatest of ``(positions, dopplers)`` maps, whose `positions` ascend."""
-        pixels = positions * len(self.power) // self.positions
-        with self._lock:
-            _hold(self.power, pixels, np.ascontiguousarray(power, float))
-            _hold(self.evidence, pixels, np.ascontiguousarray(evidence, float))
+    def hold_maps(self, power: Array, evidence: Array) -> None:
+        """Set the range-Doppler maps from ``(positions, dopplers)`` ones, keeping each pixel's greatest value."""
+        self.power, self.evidence = (_shrunk(each, self.power.shape) for each in (power, evidence))
 
     def count(self, evidence: Array) -> None:
         """Add tests to the measured tail."""
-        counts = _count(evidence.ravel(), len(self._counts))
+        counts = np.zeros((_COUNTERS, len(self._counts)), np.int64)
+        _count(evidence.ravel(), counts, np.empty(_CHUNK, np.uint8))
         with self._lock:
-            self._counts += counts
+            self._counts += counts.sum(axis=0)
 
 
-@kernel
-def _count(evidence: Array, steps: int) -> Array:
-    counts, places = np.zeros((4, steps), np.int64), np.empty(_CHUNK, np.uint8)
-    scale, last = np.float32(STEPS_PER_DECADE / np.log(10)), np.float32(steps - 1)
+def _shrunk(values: Array, shape: tuple[int, ...]) -> Array:
+    """The greatest of the `values` that fall on each pixel of a picture of this `shape`."""
+    for axis, (size, pixels) in enumerate(zip(values.shape, shape, strict=True)):
+        if size > pixels:
+            values = np.maximum.reduceat(values, -(-np.arange(pixels) * size // pixels), axis=axis)
+    return np.array(values, float)
+
+
+@lean_kernel
+def _count(evidence: Array, counts: Array, places: Array) -> None:
+    scale, last = np.float32(STEPS_PER_DECADE / math.log(10)), np.float32(counts.shape[1] - 1)
     for start in range(0, len(evidence), _CHUNK):
         part = evidence[start : start + _CHUNK]
         for k in range(len(part)):
             step = part[k] * scale
-            places[k] = np.int32((step if step < last else last) if step > 0 else np.float32(0))
-        for k in range(len(part)):  # four rows, so that no count waits for the one before
-            counts[k & 3, places[k]] += 1
-    return np.asarray(counts.sum(axis=0))
+            step = step if step < last else last
+            places[k] = np.int32(step if part[k] > 0 else np.float32(0))
+        for k in range(len(part)):
+            counts[k & _COUNTERS - 1, places[k]] += 1
 
 
-@kernel
-def _hold(picture: Array, pixels: Array, values: Array) -> None:
-    """Keep the greatest of the ``(positions, dopplers)`` `values` that fall on each pixel."""
-    columns = np.arange(values.shape[1]) * picture.shape[1] // values.shape[1]
-    for position, row in enumerate(pixels):
-        for doppler, column in enumerate(columns):
-            picture[row, column] = max(picture[row, column], values[position, doppler])
-
-
-@kernel
+@lean_kernel
 def _fold(
     spectra: Array,
     evidence: Array,
     pixels: Array,
     by_line: bool,
+    sums: Array,
+    tops: Array,
     power: Array,
     best: Array,
     angle_power: Array,
     angle_best: Array,
 ) -> None:
-    """Take ``(dopplers, angles, lines, cells)`` into the pictures. The `pixels` are the lines' or the cells'."""
+    """Take ``(dopplers, angles, lines, cells)`` into the pictures. The `pixels` are the lines' or the cells'.
+
+    `sums` and `tops` are room for each cell's power and evidence over the lines that share its pixel.
+    """
     dopplers, angles, lines, length = spectra.shape
-    sums, tops, mean = np.empty(length), np.empty(length, np.float32), 0.0
-    for doppler, angle, line in np.ndindex(dopplers, angles, lines):
+    mean = 0.0
+    for number in range(dopplers * angles * lines):
+        doppler, angle, line = number // (angles * lines), number // lines % angles, number % lines
         if by_line or not line:
-            sums[:], tops[:] = 0, 0
+            for cell in range(length):
+                sums[cell] = tops[cell] = 0
         row, found = spectra[doppler, angle, line], evidence[doppler, angle, line]
         for cell in range(length):
             real, imag = np.float64(row[cell].real), np.float64(row[cell].imag)
@@ -134,17 +133,17 @@ def _fold(
             tops[cell] = found[cell] if found[cell] > tops[cell] else tops[cell]
         if not by_line and line < lines - 1:
             continue
-        column, total, top = doppler * power.shape[1] // dopplers, sums.sum(), np.float32(0)
-        strongest, likeliest = 0.0, np.float32(0)
+        column = doppler * power.shape[1] // dopplers
+        total = top = strongest = likeliest = 0.0
         for cell in range(length):
-            strongest, likeliest = max(strongest, sums[cell]), max(likeliest, tops[cell])
+            total += sums[cell]
+            strongest, likeliest = max(strongest, sums[cell]), max(likeliest, np.float64(tops[cell]))
             if cell == length - 1 or (not by_line and pixels[cell + 1] != pixels[cell]):
                 pixel = pixels[line if by_line else cell]
-                power[pixel, column] = max(
-                    power[pixel, column], total / length if by_line else strongest / lines
-                )
+                level = total / length if by_line else strongest / lines
+                power[pixel, column] = max(power[pixel, column], level)
                 best[pixel, column], top = max(best[pixel, column], likeliest), max(top, likeliest)
-                strongest, likeliest = 0.0, np.float32(0)
+                strongest = likeliest = 0.0
         beam = angle * len(angle_power) // angles
         mean = (mean if by_line and line else 0.0) + total / (lines * length)
         angle_power[beam, column] = max(angle_power[beam, column], mean)

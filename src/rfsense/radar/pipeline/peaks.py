@@ -4,13 +4,15 @@ import math
 
 import numpy as np
 
-from rfsense.core.jit import inline, kernel
+from rfsense.core.jit import lean_kernel
 from rfsense.core.types import Array
 from rfsense.radar.aperture import OVERSAMPLING
 
 #: Peaks this many Doppler bins apart, but no more than this share of all, are parts of one object. The second
 #: number is for FMCW frames, whose cells are fine enough to show a walker's limbs.
 _OBJECT_BINS, _OBJECT_SHARE = (2.5, 3.5), 0.15
+#: The same in angle, in beamwidths; and the Doppler bins within which an FMCW target stands still.
+_OBJECT_BEAMS, _STILL_BINS = 0.7, 0.4
 #: Sidelobes of several scatterers add up, so their bound is raised by this factor in power.
 SIDELOBE_MARGIN = 2.25
 
@@ -29,39 +31,59 @@ def plain_sidelobes(bins: Array, length: int, margin: float) -> Array:
     return np.asarray(np.minimum(bound, 1), np.float32)
 
 
+def places_of(hits: Array, angles: int) -> Array:
+    """``(hits, 4)``: each one's block, range cell, Doppler and angle, on a grid of so many `angles`."""
+    return np.column_stack([hits["block"], hits["range"], *np.divmod(hits["steering"], angles)])
+
+
 def find_peaks(hits: Array, strength: Array, grid: tuple[int, int], reach: int) -> Array:
     """The indices of the `hits` that no other of their block beats within `reach` cells and one DFT bin.
 
     They come in order of block and range. Doppler and spatial frequency wrap around.
     """
-    places = np.column_stack([hits["block"], hits["range"], *np.divmod(hits["steering"], grid[1])])
     order = np.lexsort((hits["steering"], hits["range"], hits["block"]))
-    return np.asarray(order[_are_unbeaten(places[order], strength[order].astype(float), grid, reach)])
+    block, cell, doppler, angle = places_of(hits, grid[1])[order].T
+    width = cell.max(initial=0) + 2 * reach + 1  # so that no neighbour lies in another block
+    keys, is_peak = (block * width + cell) * grid[0] + doppler, np.ones(len(hits), bool)
+    _mark_beaten(keys, np.ascontiguousarray(angle), strength[order].astype(float), grid, reach, is_peak)
+    return np.asarray(order[is_peak])
 
 
-@kernel
-def _are_unbeaten(places: Array, strength: Array, grid: tuple[int, int], reach: int) -> Array:
-    """For sorted (block, cell, Doppler, angle) `places`. Of equals, the first wins."""
+@lean_kernel
+def _first_at_least(ascending: Array, key: int) -> int:
+    """`np.searchsorted`, which takes ten times as long to compile."""
+    low, high = 0, len(ascending)
+    while low < high:
+        middle = (low + high) // 2
+        if ascending[middle] < key:
+            low = middle + 1
+        else:
+            high = middle
+    return low
+
+
+@lean_kernel
+def _mark_beaten(
+    keys: Array, angle: Array, strength: Array, grid: tuple[int, int], reach: int, is_peak: Array
+) -> None:
+    """Clear `is_peak` for hits whose ascending `keys` count through cells and Dopplers. Of equals, the first wins."""
     dopplers, angles = grid
-    width = places[:, 1].max() + 2 * reach + 1 if len(places) else 1
-    rows = (places[:, 0] * width + places[:, 1]) * dopplers
-    keys, is_peak = rows + places[:, 2], np.ones(len(places), np.bool_)
-    for one in range(len(places)):
-        for step in range((2 * reach + 1) * (2 * OVERSAMPLING + 1)):
-            cells, faster = divmod(step, 2 * OVERSAMPLING + 1)
-            cells = (cells + reach) % (2 * reach + 1) - reach  # its own cell first
-            key = rows[one] + cells * dopplers + (places[one, 2] + faster - OVERSAMPLING) % dopplers
-            other = np.searchsorted(keys, key)
+    near_cells, near_dopplers = 2 * reach + 1, 2 * OVERSAMPLING + 1
+    for one in range(len(keys)):
+        doppler = keys[one] % dopplers
+        for step in range(near_cells * near_dopplers):
+            cells = (step // near_dopplers + reach) % near_cells - reach  # its own cell first
+            near = (doppler + step % near_dopplers - OVERSAMPLING) % dopplers
+            key = keys[one] - doppler + cells * dopplers + near
+            other = _first_at_least(keys, key)
             while other < len(keys) and keys[other] == key:
-                aside = abs(places[other, 3] - places[one, 3])
-                is_stronger = strength[other] > strength[one] or (
-                    strength[other] == strength[one] and other < one
-                )
-                is_peak[one] &= not (is_stronger and min(aside, angles - aside) <= OVERSAMPLING)
+                aside = abs(angle[other] - angle[one])
+                wins = strength[other] > strength[one] or (strength[other] == strength[one] and other < one)
+                if wins and min(aside, angles - aside) <= OVERSAMPLING:
+                    is_peak[one] = False
                 other += 1
             if not is_peak[one]:
                 break
-    return is_peak
 
 
 def link(targets: Array, pulses: int, extent: tuple[int, int], cells: float, is_fmcw: bool = False) -> Array:
@@ -69,27 +91,23 @@ def link(targets: Array, pulses: int, extent: tuple[int, int], cells: float, is_
 
     If the radar `is_fmcw`, what moves is never joined to what stands still.
     """
-    places = np.empty((len(targets), 5))
-    places[:, 0] = targets["range"] + targets["range_offset"].astype(float)
-    places[:, 1], places[:, 2], places[:, 3] = (
-        targets["doppler"],
-        targets["across"],
-        np.where(np.isnan(targets["up"]), 0, targets["up"]),
-    )
-    places[:, 4] = 2 * targets["block"] + (is_fmcw & (np.abs(targets["doppler"]) * pulses < 0.4))
-    order = np.lexsort((places[:, 0], places[:, 4]))
-    reach = np.array(
-        [cells, min(_OBJECT_BINS[is_fmcw] / pulses, _OBJECT_SHARE), 0.7 / extent[0], 0.7 / extent[1]]
-    )
-    return np.asarray(targets[order[_strongest_of_chains(places[order], targets["snr"][order], reach)]])
+    is_still = is_fmcw & (np.abs(targets["doppler"]) * pulses < _STILL_BINS)
+    groups, ranges = 2 * targets["block"] + is_still, targets["range"] + targets["range_offset"].astype(float)
+    up = np.where(np.isnan(targets["up"]), 0, targets["up"])
+    places = np.column_stack([ranges, targets["doppler"], targets["across"], up])
+    in_doppler = min(_OBJECT_BINS[is_fmcw] / pulses, _OBJECT_SHARE)
+    reach = np.array([cells, in_doppler, _OBJECT_BEAMS / extent[0], _OBJECT_BEAMS / extent[1]])
+    order, leaders = np.lexsort((ranges, groups)), np.arange(len(targets))
+    _unite_near(groups[order], places[order], targets["snr"][order].astype(float), reach, leaders)
+    return np.asarray(targets[order[leaders == np.arange(len(targets))]])
 
 
-@kernel
-def _strongest_of_chains(places: Array, strengths: Array, reach: Array) -> Array:
-    leaders = np.arange(len(places))
+@lean_kernel
+def _unite_near(groups: Array, places: Array, strengths: Array, reach: Array, leaders: Array) -> None:
+    """Unite the `places` of a group that lie within `reach`: in range, which ascends, and in three frequencies."""
     for one in range(len(places)):
         for other in range(one + 1, len(places)):
-            if places[other, 4] != places[one, 4] or places[other, 0] - places[one, 0] > reach[0]:
+            if groups[other] != groups[one] or places[other, 0] - places[one, 0] > reach[0]:
                 break
             is_near = True
             for axis in range(1, 4):
@@ -97,10 +115,9 @@ def _strongest_of_chains(places: Array, strengths: Array, reach: Array) -> Array
                 is_near &= abs(apart - math.floor(apart + 0.5)) <= reach[axis]
             if is_near:
                 unite(leaders, strengths, one, other)
-    return np.asarray(leaders == np.arange(len(places)))
 
 
-@inline
+@lean_kernel
 def unite(leaders: Array, strengths: Array, one: int, other: int) -> None:
     """Join two chains, in which each member points to a stronger one, under the stronger of their leaders."""
     first, second = one, other

@@ -21,6 +21,8 @@ FEWEST_PULSES = _SHORTEST_PIECE * _FEWEST_PIECES
 FEWEST_CELLS = 32
 #: The bins, of a spectrum oversampled twice, that a line is compared with: just beyond its main lobe.
 _BESIDE = range(4, 8)
+#: A line wanders if it swings by this many times its width.
+_WANDERING = 1.2
 
 
 @dataclass(frozen=True)
@@ -65,9 +67,8 @@ def _contrast(blocks: Array, piece: int) -> tuple[Array, Array]:
     below, above = (
         sum(np.roll(logs, sign * step, axis=-1) for step in _BESIDE) / len(_BESIDE) for sign in (1, -1)
     )
-    return np.asarray(logs - (below + above) / 2), np.asarray(
-        logs > np.maximum(np.maximum(below, above), leakage)
-    )
+    is_line = logs > np.maximum(np.maximum(below, above), leakage)
+    return np.asarray(logs - (below + above) / 2), np.asarray(is_line)
 
 
 def _best_paths(scores: Array) -> tuple[Array, Array]:
@@ -78,14 +79,13 @@ def _best_paths(scores: Array) -> tuple[Array, Array]:
         sums[step] += np.maximum(last, np.maximum(np.roll(last, 1, axis=-1), np.roll(last, -1, axis=-1)))
     path, cells, moves = [sums[-1].argmax(axis=-1)], np.arange(sums.shape[1]), np.array([0, -1, 1])
     for earlier in sums[-2::-1]:
-        path.append(
-            path[-1] + moves[earlier[cells, (path[-1] + moves[:, None]) % sums.shape[2]].argmax(axis=0)]
-        )
+        reachable = earlier[cells, (path[-1] + moves[:, None]) % sums.shape[2]]
+        path.append(path[-1] + moves[reachable.argmax(axis=0)])
     return sums[-1].max(axis=-1), np.array(path)
 
 
 def one_for_each_line(
-    lines: Ridges, doppler: Array, cells: Array, evidence: Array, threshold: float
+    lines: Ridges, doppler: Array, cells: Array, evidence: Array, threshold: np.float64
 ) -> Array:
     """Which of the peaks in these `cells` to keep: along a line that wanders, only the one of most `evidence`.
 
@@ -97,5 +97,5 @@ def one_for_each_line(
     has_others = np.bincount(cells[is_along & ~is_line], minlength=len(lines.swing))[cells] > 0
     best = np.zeros(len(lines.swing), evidence.dtype)
     np.maximum.at(best, cells[is_along], evidence[is_along])
-    wanders = (lines.swing > 1.2 * lines.width)[cells]
+    wanders = (lines.swing > _WANDERING * lines.width)[cells]
     return np.asarray(np.where(wanders, ~is_along | (evidence == best[cells]), ~(is_line & has_others)))

@@ -26,9 +26,11 @@ _STEADY_GAIN = 2.5
 _OWN_SLACK = 2.0
 #: A signal lasts if it has this much evidence in this share of a run of so many cells, and seldom strays.
 _LASTING_EVIDENCE, _LASTING_SHARE, _LASTING_CELLS, _STRAYING = 6.0, 0.3, 97, 0.04
+#: Within these bounds, a ratio of two recordings' energies is put down to targets and not to their gain.
 _SAME_GAIN = (0.9, 1.6)
 _CELLS_FOR_GAIN = 64
 _CHUNK = 1 << 15
+#: The default's law is tabulated at so many points a unit of its statistic, up to this value.
 _TABLE_STEPS, _TABLE_END = 32, 80
 
 
@@ -71,7 +73,7 @@ class Scorer:
         judged = found
         if self.plan.along_time and self.plan.method.is_default:
             judged = relative_to_neighbours(found, cells.length)
-        scores = replace(self._level(self._judge(judged, judged, cells), cells), found=found)
+        scores = replace(self._level(self._scores(judged, judged, cells), cells), found=found)
         return scores.corrected(self._tail(scores, cells))
 
     def score_against(self, test: Cells, training: Cells, in_step: bool) -> Scores:
@@ -93,12 +95,8 @@ class Scorer:
         if self.plan.method.is_default and near.fits(test.length):
             # The clutter may also come in bursts that the training never saw, and that only its neighbours show.
             own = self.score(test).evidence + _OWN_SLACK
-            np.minimum(
-                scores.evidence,
-                own,
-                out=scores.evidence,
-                where=~_lasts(scores.evidence, self.plan.beams, test.length),
-            )
+            is_passing = ~_lasts(scores.evidence, self.plan.beams, test.length)
+            np.minimum(scores.evidence, own, out=scores.evidence, where=is_passing)
         gains = _gains(scores.found, trained.found)
         if (steady := gains > _STEADY_GAIN * np.median(gains)).any():
             scores.evidence[steady] = self._score_both(test, training, near)[0].evidence[steady]
@@ -115,18 +113,14 @@ class Scorer:
             found = meter.measure()
             found = found if dropped is None else meter.measure(dropped)
         judged = _at_gain_of(reference, found) if self.plan.method.is_default else found
-        scores, trained = self._judge(judged, reference, test), self._judge(reference, reference, training)
+        scores, trained = self._scores(judged, reference, test), self._scores(reference, reference, training)
         return replace(self._level(scores, test), found=found), self._level(trained, training)
 
     def _level(self, scores: Scores, cells: Cells) -> Scores:
-        """Along time, a run of cells with high evidence is a target that lasts."""
+        """Divide out the inflation at clutter edges; not along time, where a run of high evidence is a target."""
         if cells.clutter and self._levels_runs:
-            level_runs(
-                scores.evidence,
-                cells.length,
-                self.plan.window,
-                cells.clutter.changes[self.plan.beams.tested],
-            )
+            changes = cells.clutter.changes[self.plan.beams.tested]
+            level_runs(scores.evidence, cells.length, self.plan.window, changes)
         return scores
 
     def _measure_own(self, cells: Cells, window: Window) -> tuple[Measurement, Array | None]:
@@ -146,10 +140,10 @@ class Scorer:
         energies = partial(energies_of(self.plan.method), self.plan.estimator or "")
         return Meter(pairing, self.plan.beams, energies, self.jobs)
 
-    def _judge(self, found: Measurement, reference: Measurement, cells: Cells) -> Scores:
-        likeness = (
-            cells.clutter.likeness(self.plan.beams.tested) if cells.clutter and self._levels_runs else None
-        )
+    def _scores(self, found: Measurement, reference: Measurement, cells: Cells) -> Scores:
+        likeness = None
+        if cells.clutter and self._levels_runs:
+            likeness = cells.clutter.likeness(self.plan.beams.tested)
         statistic = statistic_of(self.plan.method, found, reference, self.sizes, likeness)
         evidence = self._evidence(statistic)
         if not (valid := found.valid).all():

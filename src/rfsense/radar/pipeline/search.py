@@ -11,28 +11,25 @@ from rfsense.core.parallel import ordered_map, worker_count
 from rfsense.core.types import Array, Progress
 from rfsense.radar.gathering import Gatherer
 from rfsense.radar.hits import HIT, TARGET
-from rfsense.radar.pipeline.cfar_ratios import single_power
-from rfsense.radar.pipeline.combination import (
-    Combination,
-    combine,
-)
+from rfsense.radar.pipeline.combination import combine
 from rfsense.radar.pipeline.cube import Cube
 from rfsense.radar.pipeline.diagnostics import Tally, measured_rates, rate_warnings
+from rfsense.radar.pipeline.extraction import Extraction
 from rfsense.radar.pipeline.measurement import Cells
 from rfsense.radar.pipeline.overview import Overview
 from rfsense.radar.pipeline.peaks import link
 from rfsense.radar.pipeline.plan import Plan
-from rfsense.radar.pipeline.ridges import one_for_each_line
 from rfsense.radar.pipeline.scoring import Scorer, Scores
 from rfsense.radar.pipeline.segments import SEGMENT_TESTS, Segment, live_cells, split
 from rfsense.radar.pipeline.staleness import is_stale
-from rfsense.radar.pipeline.targets import TargetFinder, Witness
+from rfsense.radar.pipeline.targets import TargetFinder
 from rfsense.radar.pipeline.windows import in_step
 from rfsense.radar.results import RadarResult, Setup
 
+#: More segments at a time would take more memory and gain no speed.
 _SEGMENTS_AT_ONCE = 3
-#: A target is clear of the clutter if the FFT has this share of the adaptive filter's SNR, and this SNR.
-_CLEAR_SHARE, _CLEAR_SNR = 0.25, 50.0
+#: A training cell holds a signal if clutter would give its evidence in one of so many recordings.
+_RARELY = 1e3
 
 
 @dataclass(frozen=True)
@@ -105,104 +102,55 @@ class Search:
             yield _Part(segment, *segment.read(self.cube), training)
 
     def _search(self, part: _Part) -> tuple[Array, Array, Tally]:
+        """The hits, the targets and the counts of one segment."""
         beams, window = self.plan.beams, self.plan.window
         live = int(np.count_nonzero(live_cells(part.samples.reshape(-1, *part.samples.shape[2:]))))
         tested = self.cube.tested_ranges
         ranges = min(part.segment.ranges.stop, tested.stop) - max(part.segment.ranges.start, tested.start)
-        blank = ranges * len(part.segment.blocks) - live
-        training, is_outdated = part.training, False
-        if training is not None and live and self.plan.method.is_default:
-            is_outdated = is_stale(part.samples, training, beams.grid.live, len(part.segment.ranges))
-            training = None if is_outdated and window.fits(part.samples.shape[1]) else training
+        tally = Tally(blank_cells=ranges * len(part.segment.blocks) - live, untested=live * beams.tested.size)
+        training = part.training
+        if live and self._has_stale_training(part):
+            if window.fits(part.samples.shape[1]):
+                training, tally = None, replace(tally, retrained_segments=1)
+            else:
+                tally = replace(tally, stale_segments=1)
         if not live or not window.fits((part.samples if training is None else training).shape[1]):
-            return (
-                np.empty(0, HIT),
-                np.empty(0, TARGET),
-                Tally(blank_cells=blank, untested=live * beams.tested.size),
-            )
-        cells = Cells.of(part.samples, self.plan)
-        source = None if training is None else Cells.of(training, self.plan)
-        if training is None or source is None:
+            return np.empty(0, HIT), np.empty(0, TARGET), tally
+
+        cells, source = Cells.of(part.samples, self.plan), None
+        if training is None:
             scores = self.scorer.score(cells)
         else:
+            source = Cells.of(training, self.plan)
             together = in_step(part.samples, training, window, self.plan.along_time)
             scores = self.scorer.score_against(cells, source, together)
-        combined = Combination([])
-        if cells.clutter:
+        combined = None
+        if cells.clutter and scores.found.valid.all(axis=(0, 1)).any():
             combined = combine(self.plan, scores, cells.clutter, source.clutter if source else None)
             evidence = combined.evidence.reshape(scores.evidence.shape)
             scores = replace(scores, statistic=evidence, evidence=evidence)
         self.overview.add(part.segment, part.kept, cells, beams, scores.evidence)
-        tests = int(np.count_nonzero(scores.found.valid)) * beams.tested.shape[1]
-        signals = 0
-        if scores.training_evidence is not None:
-            unheard_of = np.log(1e3 * max(self.planned, scores.training_evidence.size))
-            signals = int((scores.training_evidence > unheard_of).any(axis=(0, 1)).sum())
-        tally = Tally(
-            tests,
-            live * beams.tested.size - tests,
-            blank,
-            signals,
-            scores.steady is not None,
-            is_outdated and training is None,
-            is_outdated and training is not None,
-        )
-        return *self._hits(scores, combined, cells, part), tally
 
-    def _hits(self, scores: Scores, combined: Combination, cells: Cells, part: _Part) -> tuple[Array, Array]:
-        """The tests over the threshold, and the targets among them."""
-        beams, threshold = self.plan.beams, np.float64(-np.log(self.pfa))
-        flat = np.flatnonzero(scores.evidence > threshold)
-        steering, cell = np.divmod(flat, scores.evidence.shape[-1])
-        hits = np.empty(len(flat), HIT)
-        hits["range"], hits["block"] = part.segment.locate(cell, part.kept)
-        hits["steering"], hits["up"] = beams.tested.ravel()[steering], np.nan
-        hits["statistic"] = np.minimum(scores.statistic.take(flat), 1e30)
-        hits["evidence"] = scores.evidence.take(flat)
-        hits["snr"] = np.minimum(scores.found.signal.take(flat), 1e30)
-        if not len(hits):
-            return hits, np.empty(0, TARGET)
-        if self.plan.estimator is None:
-            power = single_power(cells.prepared, 1 / float(np.abs(cells.prepared.take(flat)).max()))
-        else:
-            power = beams.on_grid(scores.found.signal)
-        strength, tapered = power[hits["steering"], cell], combined.tapered
-        if (
-            tapered is not None
-        ):  # an echo that spills into its own training cells is nulled by the adaptive filter
-            plain = tapered[1].take(flat)
-            if (is_nulled := plain > np.maximum(strength / _CLEAR_SHARE, _CLEAR_SNR)).any():
-                height = tapered[0].take(flat) / np.median(tapered[0][:, :: 1 + len(cells.live) // 256])
-                strength = np.where(is_nulled, np.maximum(height * np.log(2), plain), strength)
-                hits["snr"] = np.where(is_nulled, np.minimum(strength, 1e30), hits["snr"])
-        witnesses = [verdict.witness(flat, float(threshold)) for verdict in combined.verdicts] or [
-            Witness(np.ones(len(hits), bool), strength, hits["snr"], beams.grid.is_tapered)
-        ]
-        peaks = self.finder.peaks(hits, strength, witnesses)
-        powers = [power] if tapered is None else [power, beams.on_grid(tapered[0])]
-        peaks = peaks[
-            self.finder.whole(hits[peaks], cell[peaks], strength[peaks], powers, self.plan.along_time)
-        ]
-        if cells.clutter:
-            parts = cells.clutter.echoes.are_parts(
-                hits["steering"][peaks], cell[peaks], cells.clutter.power, beams.grid.shape
-            )
-            peaks = peaks[~parts]
-        if combined.lines is not None:
-            dopplers = beams.grid.dopplers[hits["steering"][peaks]]
-            peaks = peaks[
-                one_for_each_line(combined.lines, dopplers, cell[peaks], hits["evidence"][peaks], threshold)
-            ]
-        found, cell, line = hits[peaks], cell[peaks], (cells.length, self.plan.along_time)
-        offsets = self.finder.offsets(found, cell, power, *line)
-        if tapered is not None:  # clear of the clutter, a fixed filter is less disturbed by other targets
-            plain = tapered[1].take(flat[peaks])
-            moves = (plain > _CLEAR_SHARE * power[found["steering"], cell]) & (plain > _CLEAR_SNR)
-            found["steering"][moves] = self.finder.climbed(found[moves], cell[moves], powers[1])
-            offsets = np.where(moves, self.finder.offsets(found, cell, powers[1], *line), offsets)
-        return hits, self.finder.placed(
-            found, offsets, part.samples.reshape(-1, *part.samples.shape[2:])[cell]
+        tests = int(np.count_nonzero(scores.found.valid)) * beams.tested.shape[1]
+        tally += Tally(
+            tests=tests,
+            untested=-tests,
+            signals_in_training=self._signals_in_training(scores),
+            steady_segments=scores.steady is not None,
         )
+        extraction = Extraction(self.plan, self.finder, cells, scores, combined)
+        return *extraction.run(part.segment, part.samples, part.kept), tally
+
+    def _has_stale_training(self, part: _Part) -> bool:
+        if part.training is None or not self.plan.method.is_default:
+            return False
+        return is_stale(part.samples, part.training, self.plan.beams.grid.live, len(part.segment.ranges))
+
+    def _signals_in_training(self, scores: Scores) -> int:
+        if scores.training_evidence is None:
+            return 0
+        bar = np.log(_RARELY * max(self.planned, scores.training_evidence.size))
+        return int((scores.training_evidence > bar).any(axis=(0, 1)).sum())
 
     def _setup(self) -> Setup:
         plan = self.plan

@@ -33,15 +33,15 @@ class Segment:
     def read(self, cube: Cube) -> tuple[Array, Array]:
         """``(lines, cells, pulses, antennas)`` less the cells blank in all lines, and those kept."""
         if cube.first_segment and cube.first_segment[0] == self:
-            return cube.first_segment[1]  # type: ignore[no-any-return]
+            return cube.first_segment[1]
         samples = cube.read(self.ranges, self.blocks)
         samples = np.ascontiguousarray(samples if self.along_time else samples.swapaxes(0, 1))
-        kept = np.flatnonzero(
-            live_cells(samples.reshape(-1, *samples.shape[2:])).reshape(-1, self.length).any(axis=0)
-        )
-        found = samples if len(kept) == self.length else np.ascontiguousarray(samples[:, kept]), kept
-        cube.first_segment = cube.first_segment or (self, found)
-        return found
+        live = live_cells(samples.reshape(-1, *samples.shape[2:]))
+        kept = np.flatnonzero(live.reshape(-1, self.length).any(axis=0))
+        if len(kept) < self.length:
+            samples = np.ascontiguousarray(samples[:, kept])
+        cube.first_segment = cube.first_segment or (self, (samples, kept))
+        return samples, kept
 
     def locate(self, cell: Array, kept: Array) -> tuple[Array, Array]:
         """The range and block of cells that are counted through what `read` gave."""

@@ -13,10 +13,6 @@ from rfsense.radar.antenna_files import checked_calibration, checked_positions
 MOST_TRAINING_CELLS = 4096
 
 
-def _option(name: str) -> str:
-    return f"`{name}`"
-
-
 @dataclass(frozen=True, kw_only=True)
 class Radar:
     """The radar's own parameters. All are optional: each adds a step or a physical unit.
@@ -71,7 +67,7 @@ class Radar:
             "frame_rate",
         ):
             if getattr(self, name) is not None:
-                check_positive(getattr(self, name), _option(name))
+                check_positive(getattr(self, name), f"`{name}`")
         if self.chirp_slope is not None:
             object.__setattr__(self, "fmcw", True)
         if self.fmcw and self.waveform is not None:
@@ -154,7 +150,7 @@ class Processing:
             is_count = value is not None and not isinstance(value, (str, bool))
             if is_count and (value % 1 or not least <= value <= MOST_TRAINING_CELLS):
                 raise InputError(
-                    f"{_option(name)} must be a whole number from {least} to {MOST_TRAINING_CELLS}, not {value}"
+                    f"`{name}` must be a whole number from {least} to {MOST_TRAINING_CELLS}, not {value}"
                 )
         if self.window is not None:
             check_choice(self.window, ("hann", "none"), "`window`")

@@ -38,7 +38,8 @@ def _left_by(vectors: Array, atoms: Array, tones: int) -> Array:
     """The energy that the best `tones` of the unit `atoms` leave. Each in turn is chosen again, given the others."""
     picked: list[Array] = []
     for _ in range(_ROUNDS * tones):
-        picked = picked[len(picked) == tones :]
+        if len(picked) == tones:
+            del picked[0]
         rest, room = vectors, np.ones(1)
         if picked:
             basis = np.linalg.qr(np.stack(picked, axis=-1))[0].conj().mT

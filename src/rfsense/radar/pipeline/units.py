@@ -35,7 +35,9 @@ class Units:
     @property
     def mean_block_s(self) -> float | None:
         """Seconds per block, with any pause between frames."""
-        return self.block_s if self.frame_s == 0 else self.frame_s and self.frame_s / self.blocks_per_frame
+        if self.frame_s is None:
+            return None
+        return self.frame_s / self.blocks_per_frame if self.frame_s else self.block_s
 
     def start_s(self, blocks: Array) -> Array:
         """When each of the `blocks` starts; NaN if that is unknown."""
@@ -58,12 +60,8 @@ class Units:
         carrier = radar.center_frequency or cube.recording.center_frequency
         speed = LIGHT_SPEED / carrier * prf / 2 if prf and carrier else None
         block_s = cube.pulses / prf if prf else None
-        frame_s = (
-            1 / radar.frame_rate
-            if radar.frame_rate
-            else 0.0
-            if cube.blocks == cube.blocks_per_frame
-            else None
-        )
+        frame_s = 0.0 if cube.blocks == cube.blocks_per_frame else None
+        if radar.frame_rate:
+            frame_s = 1 / radar.frame_rate
         spacing = radar.element_spacing if radar.positions is None else ELEMENT_SPACING
         return cls(radar.range_start, bin_length, speed, spacing, block_s, frame_s, cube.blocks_per_frame)

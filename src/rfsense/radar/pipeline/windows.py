@@ -11,7 +11,7 @@ from rfsense.core.types import Array
 #: Over time the sea changes, and a longer window costs more than some correlation does.
 _CORRELATED, _CORRELATED_IN_TIME = 0.2, 0.7
 MOST_SPACING = 8
-_PLAIN = 1.25
+_PLAIN = 1.25  # the level of plain noise has at most this many times the variance of white noise's
 _IN_STEP = 0.5  # the correlation of two recordings' local levels
 
 

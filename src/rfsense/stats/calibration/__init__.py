@@ -3,7 +3,8 @@
 - `empirical`: the ranks of target-free values, for a rate that those values can show.
 - `held_out`: a correction of a model's p-values, from data that the model has not seen.
 - `scene`: a correction fitted to the data under test, which may hold targets.
-- `pareto`: the same for powers in spiky clutter, whose tail is far heavier.
+- `spiky`: the same for powers in spiky clutter, whose tail is far heavier.
+- `texture`: a bound on how spiky clutter can be that seems Gaussian.
 - `gumbel`: the law of the best of many, from few values.
 """
 

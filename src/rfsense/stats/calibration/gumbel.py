@@ -7,6 +7,7 @@ from rfsense.stats.calibration.spiky import fit_spiky_tail, has_spikes
 
 #: Values this many robust standard deviations over the median are left out of the fit.
 _OUTLYING = 6.0
+_DEVIATIONS_PER_MAD = 1.4826  # of a Gaussian
 
 
 def gumbel_evidence(values: Array, null: Array) -> Array:
@@ -15,7 +16,7 @@ def gumbel_evidence(values: Array, null: Array) -> Array:
     The spread is raised by its standard error, and the tail is bent if the `null` values show a heavier one.
     """
     median = np.median(null)
-    usual = null[null <= median + _OUTLYING * 1.4826 * np.median(np.abs(null - median))]
+    usual = null[null <= median + _OUTLYING * _DEVIATIONS_PER_MAD * np.median(np.abs(null - median))]
     scale = max(float(usual.std()), 1e-30) * np.sqrt(6) / np.pi * (1 + 1 / np.sqrt(len(usual)))
 
     def evidence(each: Array) -> Array:
@@ -24,6 +25,6 @@ def gumbel_evidence(values: Array, null: Array) -> Array:
         return np.atleast_2d(np.where(reduced > 20, reduced, exact))
 
     found, empty = evidence(values), evidence(null)
-    return np.asarray(
-        (np.minimum(fit_spiky_tail(empty).correct(found), found) if has_spikes(empty) else found)[0]
-    )
+    if has_spikes(empty):
+        found = np.minimum(fit_spiky_tail(empty).correct(found), found)
+    return np.asarray(found[0])

@@ -2,7 +2,7 @@
 
 Where a law holds, the *evidence* z = −ln p is a unit exponential. Spiky clutter over receiver noise changes
 the covariance's shape from cell to cell, which stretches that exponential at the clutter's Doppler. The tail
-stays nearly straight, so a line through two quantiles mends it far beyond them.
+stays nearly straight, so a line through two quantiles corrects it far beyond them.
 """
 
 from dataclasses import dataclass, replace
@@ -19,14 +19,16 @@ _DEEPEST, _PLENTY_ABOVE = 0.2, 130
 #: A stretched tail is S-shaped: past a deep quantile its slope falls by this share of its stretch, and past
 #: a shallow one it grows as much.
 _BEND = 0.1
+#: The cells that a steering vector needs for a fit of its own, and that one in spiky clutter does.
 _CELLS_FOR_OWN_FIT, _CELLS_FOR_SPIKY_FIT = 512, 96
 _MOST_POOLED = 1 << 20
 #: Clutter's tail falls at most this much more slowly than its fitted line; what lies above that is targets.
 _ENVELOPE = 1.4
+#: A fit's slope stays within these bounds, and its level moves up by at most this much or doubles.
 _SLOPES = (0.5, 3.0)
 _MOST_SHIFT = 3.0
 #: Adjacent steering vectors overlap, so about this many make one independent test.
-_OVERLAP = 6
+OVERLAP = 6
 
 
 @dataclass(frozen=True)
@@ -67,9 +69,8 @@ def fit_tail(evidence: Array, cells: int, spiky: Array | None = None, spacing: i
     if spiky is None or not spiky.any() or cells < _CELLS_FOR_SPIKY_FIT * spacing:
         return _fit_pooled(evidence.reshape(rows, -1), cells)
     tail = _fit_pooled(evidence.reshape(rows, -1) if spiky.all() else evidence[~spiky], cells)
-    own = _fit_line(
-        _largest(evidence[spiky][None], cells // 4)[0], (0.25, _LEAST_ABOVE * spacing / cells), cells, 1.0
-    )
+    top = _largest(evidence[spiky][None], cells // 4)[0]
+    own = _fit_line(top, (0.25, _LEAST_ABOVE * spacing / cells), cells, 1.0)
     level, slope = (np.broadcast_to(each, (*spiky.shape, 1)).copy() for each in (tail.level, tail.slope))
     level[spiky] = np.maximum(level[spiky], (own.level + own.slope * (tail.anchor - own.anchor))[0])
     slope[spiky] = np.maximum(slope[spiky], own.slope[0])
@@ -78,11 +79,11 @@ def fit_tail(evidence: Array, cells: int, spiky: Array | None = None, spacing: i
 
 def _fit_pooled(rows: Array, cells: int) -> Tail:
     pooled = rows[:: rows.size // _MOST_POOLED | 1]  # an odd step visits every angle
-    return _fit_rows(pooled.reshape(1, 1, -1), cells * len(pooled), np.sqrt(min(len(rows), _OVERLAP)))
+    return _fit_rows(pooled.reshape(1, 1, -1), cells * len(pooled), np.sqrt(min(len(rows), OVERLAP)))
 
 
-def _fit_rows(evidence: Array, cells: int, doubt: float) -> Tail:
-    """Fit each row, whose quantiles are `doubt` times as uncertain as those of independent cells."""
+def _fit_rows(evidence: Array, cells: int, error_factor: float) -> Tail:
+    """Fit each row, whose quantiles are `error_factor` times as uncertain as those of independent cells."""
     top, where = _largest(evidence, cells // 4)
     bank = np.arange(len(top))[:, None, None]
     targets = plateau = _plateau(top)
@@ -98,7 +99,7 @@ def _fit_rows(evidence: Array, cells: int, doubt: float) -> Tail:
         for marked, places in ((targets & (top > rare), where), (scattered & (best > rare), best_where)):
             occupied[np.nonzero(marked)[0], places[marked]] = True
         clear = -np.sort(np.where(occupied[bank, where], -top[..., -1:], -top), axis=-1)
-        tail = _fit_line(clear, shares, cells, doubt)
+        tail = _fit_line(clear, shares, cells, error_factor)
         targets = plateau | _excess(top, tail, cells)
     return replace(tail, bend=float(np.interp(depth, (_DEEPEST, 1), (-_BEND, _BEND))))
 
@@ -146,14 +147,14 @@ def _excess(top: Array, tail: Tail, cells: int) -> Array:
     return np.asarray(rank <= 1.2 * surplus)
 
 
-def _fit_line(top: Array, shares: tuple[float, float], cells: int, doubt: float) -> Tail:
+def _fit_line(top: Array, shares: tuple[float, float], cells: int, error_factor: float) -> Tail:
     inner, outer = _ranks(shares, cells)
     # The i-th largest of n unit exponentials has mean ln((n + ½) / (i − ½)) and variance 1/(i − ½) − 1/n.
     anchor, span = np.log((cells + 0.5) / (inner - 0.5)), np.log((inner - 0.5) / (outer - 0.5))
     level = top[..., inner - 1 : inner].astype(float)
     slope = (top[..., outer - 1 : outer] - level) / span
-    level = _settle(level, anchor, doubt * np.sqrt(1 / (inner - 0.5) - 1 / cells))
-    slope = _settle(slope, 1.0, doubt * np.sqrt(1 / (outer - 0.5) - 1 / (inner - 0.5)) / span)
+    level = _shrink(level, anchor, error_factor * np.sqrt(1 / (inner - 0.5) - 1 / cells))
+    slope = _shrink(slope, 1.0, error_factor * np.sqrt(1 / (outer - 0.5) - 1 / (inner - 0.5)) / span)
     return Tail(
         float(anchor),
         float(span),
@@ -162,11 +163,10 @@ def _fit_line(top: Array, shares: tuple[float, float], cells: int, doubt: float)
     )
 
 
-def _settle(estimates: Array, nominal: float, error: float) -> Array:
+def _shrink(estimates: Array, nominal: float, error: float) -> Array:
     """Move from the law to the scene's mean, and from that to each row's own, as far as the data supports."""
-    common = nominal + _significant(
-        estimates.mean() - nominal, error / np.sqrt(1 + estimates.size / _OVERLAP)
-    )
+    mean_error = error / np.sqrt(1 + estimates.size / OVERLAP)
+    common = nominal + _significant(estimates.mean() - nominal, mean_error)
     return np.asarray(common + _significant(estimates - common, error * common / nominal))
 
 

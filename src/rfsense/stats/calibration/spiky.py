@@ -10,17 +10,16 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import special
-from scipy.ndimage import maximum_filter1d
 
 from rfsense.core.types import Array
+from rfsense.stats.calibration.scene import OVERLAP
 
+#: The rarest quantile has so many values above it, and each is this many times rarer than the last.
 _FEWEST_ABOVE, _RANK_STEP = 6, 3
 #: Standard errors that are added to the distance between two quantiles.
 _MARGIN = 1.0
 #: Evidence this far past the strongest that is due, under the fit so far, is a target's.
 _OUTLYING = 3.0
-#: Adjacent rows overlap, so about this many make one independent one.
-_OVERLAP = 6
 #: Real clutter has spikes at every Doppler, in some too rarely to be fitted: no row's tail is lighter than a
 #: generalised Pareto one, whose shape is this share of the greatest σ², up to a bound.
 _SHARED, _MOST_SHARED = 0.7, 0.22
@@ -31,7 +30,9 @@ _BULK_EVIDENCE, _BULK_EXCESS, _SAMPLE_CELLS = 3.5, 1.1, 16_384
 #: Between these quantiles, an exponential's logarithm spans this much, with this error times √cells. A few percent of
 #: targets add less than the slack.
 _SPREAD_SHARES, _SPREAD, _SPREAD_ERROR, _SPREAD_SLACK = (0.2, 0.8), 1.976, 2.27, 0.06
+#: If a greater share of the cells stands out, they are clutter and not targets.
 _MOST_OUTLYING = 0.2
+#: The values of σ that are tried, and the steps that invert the law.
 _SPREADS, _ROUNDS = np.linspace(0.01, 5, 200), 8
 #: Less evidence than this is not worked out.
 _COMMON = 3.5
@@ -84,7 +85,7 @@ def is_uneven(power: Array) -> bool:
 def _stands_out(score: Array) -> bool:
     """Whether one of these standard scores, or their mean, is too high for chance."""
     rows = len(score)
-    return bool(score.max() > 2.8 + np.log(rows) / 3 or score.mean() > 3.3 / np.sqrt(1 + rows / _OVERLAP))
+    return bool(score.max() > 2.8 + np.log(rows) / 3 or score.mean() > 3.3 / np.sqrt(1 + rows / OVERLAP))
 
 
 def has_spikes(evidence: Array) -> bool:
@@ -96,14 +97,14 @@ def has_spikes(evidence: Array) -> bool:
         return bool(len(is_quiet) >= 2 * _RANK_STEP * _FEWEST_ABOVE)
     due = is_quiet.sum() * np.exp(-_BULK_EVIDENCE)
     passed = np.count_nonzero((sample > _BULK_EVIDENCE) & is_quiet, axis=1)
-    score = 2 * (
-        np.sqrt(passed + 0.25) - np.sqrt(due * _BULK_EXCESS)
-    )  # the root makes a count nearly Gaussian
-    return _stands_out(score)
+    # The root makes a count nearly Gaussian.
+    return _stands_out(2 * (np.sqrt(passed + 0.25) - np.sqrt(due * _BULK_EXCESS)))
 
 
 def _fit(powers: Array) -> tuple[SpikyTail, Array]:
     """The tail, and each row's power beyond which that sees targets."""
+    from scipy.ndimage import maximum_filter1d  # slow to import, and only radar needs it
+
     rows, cells = powers.shape
     top = np.maximum(np.sort(powers, axis=1)[:, ::-1][:, : cells // 2 + 1], 1e-6, dtype=float)
     each, outliers = np.arange(rows), np.zeros(rows, int)
@@ -130,7 +131,6 @@ def _quantile(evidence: float, spread: Array) -> Array:
     """The power that has this `evidence`, under a texture of median 1."""
     saddle = np.zeros_like(spread)
     for _ in range(_ROUNDS):
-        saddle = (
-            saddle + 2 * np.sqrt(1 + 2 * spread**2 * np.maximum(evidence - np.log1p(saddle) / 2, 0)) - 2
-        ) / 3
+        solved = np.sqrt(1 + 2 * spread**2 * np.maximum(evidence - np.log1p(saddle) / 2, 0)) - 1
+        saddle = (saddle + 2 * solved) / 3  # a full step would oscillate
     return np.asarray(saddle * np.exp(saddle) / spread**2)

@@ -1,12 +1,12 @@
 """Linear algebra on ``WIDTH`` small complex matrices at once."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from rfsense.core.jit import kernel, lean_kernel
+from rfsense.core.jit import lean_kernel
 from rfsense.stats.covariance import SINGULAR
 from rfsense.stats.lanes.numbers import (
     WIDTH,
@@ -27,25 +27,26 @@ from rfsense.stats.subspace import DEPENDENT
 Block = NDArray[np.float64]
 
 
-@kernel
-def aligned(size: int) -> Block:
-    """Room for so many lanes, none of which straddles two cache lines: that would halve the speed."""
-    room = np.empty((size + 1) * WIDTH)
-    start = -(np.int64(room.ctypes.data) // 8) % WIDTH
-    return room[start : start + size * WIDTH]
+class Upcoming(NamedTuple):
+    """What `gram` brings to the cache as it works: the `numbers` from `ahead` of each lane's `starts` on, unless 0."""
+
+    numbers: NDArray[np.complex128]
+    starts: NDArray[np.int64]
+    ahead: int
+
+
+def aligned(*shape: int) -> Block:
+    """Zeros of shape ``(*shape, WIDTH)`` in which no lanes straddle two cache lines: that would halve the speed."""
+    size = math.prod(shape) * WIDTH
+    room = np.zeros(size + WIDTH)
+    start = -(room.ctypes.data // room.itemsize) % WIDTH
+    return room[start : start + size].reshape(*shape, WIDTH)
 
 
 @lean_kernel
-def gram(vectors: Block, count: int, out: Block) -> None:
+def gram(vectors: Block, count: int, out: Block, upcoming: Upcoming) -> None:
     """Set the lower triangle of ``out`` to Σ x·xᴴ over the first ``count`` columns."""
-    gram_with_prefetch(vectors, count, out, vectors, vectors[0, 0, 0].view(np.int64), ZERO)
-
-
-@lean_kernel
-def gram_with_prefetch(
-    vectors: Block, count: int, out: Block, numbers: NDArray[Any], starts: NDArray[np.int64], ahead: int
-) -> None:
-    """`gram`, while the ``numbers`` from ``ahead`` of each lane's ``starts`` on are brought to the cache, unless 0."""
+    numbers, starts, ahead = upcoming
     n = len(out)
     for i in range(0, n, 2):  # two rows by two columns at a time, so that no sum waits for the one before
         below = min(i + 1, n - 1)

@@ -257,9 +257,8 @@ def _prefetch(typing: Any, numbers: Any, place: Any) -> Any:
         pointer = builder.bitcast(builder.gep(data, [values[1]]), cgutils.voidptr_t)
         kind = ir.FunctionType(ir.VoidType(), [pointer.type, _INT, _INT, _INT])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(
-            function, [pointer, _INT(0), _INT(2), _INT(1)]
-        )  # to read, into the second level, as data
+        to_read, second_level, as_data = _INT(0), _INT(2), _INT(1)
+        builder.call(function, [pointer, to_read, second_level, as_data])
         return context.get_dummy_value()
 
     return types.void(numbers, types.intp), lower
