@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rfsense.core.jit import kernel, lean_kernel
+from rfsense.core.jit import kernel, routine
 from rfsense.core.types import Array
 from rfsense.stats.lanes.numbers import WIDTH, ZERO, load, store
 
@@ -23,7 +23,7 @@ class Axis(NamedTuple):
     wraps: int
 
 
-@lean_kernel
+@routine
 def _list_window(axis: Axis, cell: int, places: Array) -> None:
     """Write where the window of ``cell`` lies. At an edge the window and its guard both slide inward."""
     length, reference, guard, wraps = axis
@@ -40,7 +40,7 @@ def _list_window(axis: Axis, cell: int, places: Array) -> None:
         places[k] += length * ((places[k] < 0) - (places[k] >= length))
 
 
-@lean_kernel
+@routine
 def _add_runs(out: Array, begin: int, end: int, numbers: Array, starts: Array, shift: int) -> None:
     """Add to each ``out[j]``, from ``begin`` to ``end``, the sum of ``numbers[starts + shift + j]``."""
     whole = end - (end - begin) % (2 * WIDTH)
@@ -58,7 +58,7 @@ def _add_runs(out: Array, begin: int, end: int, numbers: Array, starts: Array, s
         out[j] = total
 
 
-@lean_kernel
+@routine
 def _sum_rows(out: Array, numbers: Array, starts: Array) -> None:
     """Set ``out`` to the sum of the rows at ``starts``."""
     for j in range(len(out)):
@@ -66,7 +66,7 @@ def _sum_rows(out: Array, numbers: Array, starts: Array) -> None:
     _add_runs(out, ZERO, len(out), numbers, starts, ZERO)
 
 
-@lean_kernel
+@routine
 def _add_windows(out: Array, line: Array, edges: Array, first: int, stop: int) -> None:
     """Add to each cell the sum of ``line`` over columns ``first:stop`` of its window."""
     reach = len(edges) // 2
@@ -128,7 +128,7 @@ def exceeds(power: Array, levels: Array, factor: float) -> Array:
     return found
 
 
-@lean_kernel
+@routine
 def _select(values: Array, rank: int, guess: int) -> int:
     """The ``rank``-th smallest value, by stepping from a guess; neighbouring windows are few steps apart."""
     while True:

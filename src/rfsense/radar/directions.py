@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -73,12 +74,9 @@ def find_sources(
     """
     across, up, responses = beam_grid(aperture, is_fine=True)
     antennas = len(aperture.positions)
-    mixing = np.eye(antennas, dtype=complex) if whitener is None else np.ascontiguousarray(whitener, complex)
-    filters = mixing.conj() @ responses.conj().T
-    filters /= np.linalg.norm(filters, axis=0)
+    mixing, parts = _plain_filters(aperture) if whitener is None else _filters(aperture, whitener)
     outputs, overlaps = np.empty((2, 2, len(responses)))
-    parts, amplitudes = np.stack([filters.real, filters.imag]), np.empty(len(responses))
-    scan = _Scan(across, up, parts, aperture.places, mixing, outputs, overlaps, amplitudes)
+    scan = _Scan(across, up, parts, aperture.places, mixing, outputs, overlaps, np.empty(len(responses)))
 
     live = int(mixing.any(axis=0).sum())
     most = max(min(live // 2, 1 + live // 4, _MOST_SOURCES), 1)
@@ -94,7 +92,19 @@ def find_sources(
     return Sources(snapshot.astype(int), across, up, wraps, found[:count])
 
 
-@lean_kernel
+def _filters(aperture: Aperture, whitener: Array) -> tuple[Array, Array]:
+    """The whitener as the kernels take it, and the real and imaginary parts of the fine grid's unit filters."""
+    filters = (whitener @ beam_grid(aperture, is_fine=True)[2].T).conj()
+    filters /= np.linalg.norm(filters, axis=0)
+    return np.ascontiguousarray(whitener, complex), np.stack([filters.real, filters.imag])
+
+
+@lru_cache(maxsize=8)
+def _plain_filters(aperture: Aperture) -> tuple[Array, Array]:
+    return _filters(aperture, np.eye(len(aperture.positions), dtype=complex))
+
+
+@routine
 def _inner(left: Array, right: Array) -> complex:
     total = 0j
     for k in range(len(left)):
@@ -107,7 +117,7 @@ def _power(value: complex) -> float:
     return value.real * value.real + value.imag * value.imag
 
 
-@lean_kernel
+@routine
 def _apply(filters: Array, vector: Array, out: Array) -> None:
     """Real parts come before imaginary ones in both arrays, so that the loop runs in vector lanes."""
     for g in range(out.shape[1]):
@@ -125,7 +135,7 @@ def _vertex(before: float, peak: float, after: float) -> float:
     return min(max((after - before) / (2 * bend), -1.0), 1.0) if bend > 0 else 0.0
 
 
-@lean_kernel
+@routine
 def _span(waves: Array, count: int, without: int, basis: Array) -> int:
     """Fill `basis` with orthonormal rows that span the first `count` waves, less one; return their number."""
     rank = ZERO
@@ -138,7 +148,7 @@ def _span(waves: Array, count: int, without: int, basis: Array) -> int:
     return rank
 
 
-@lean_kernel
+@routine
 def _normalise_apart(vector: Array, basis: Array, rank: int) -> None:
     """Make `vector` a unit one that is orthogonal to the first `rank` rows of `basis`."""
     for k in range(rank):
@@ -150,7 +160,7 @@ def _normalise_apart(vector: Array, basis: Array, rank: int) -> None:
         vector[a] *= scale
 
 
-@lean_kernel
+@routine
 def _strongest(scan: _Scan, snapshot: Array, basis: Array, rank: int, wave: Array) -> tuple[float, float]:
     """The direction that explains most once `rank` rows of `basis` have had their part; and its unit `wave`."""
     rows, columns, amplitudes = len(scan.across), len(scan.up), scan.amplitudes
@@ -192,7 +202,7 @@ def _strongest(scan: _Scan, snapshot: Array, basis: Array, rank: int, wave: Arra
     return across - math.floor(across + 0.5), up
 
 
-@lean_kernel
+@routine
 def _fit_several(
     scan: _Scan, fit: _Fit, snapshot: Array, sources: int, noise: float, live: int
 ) -> tuple[bool, float]:
@@ -222,7 +232,7 @@ def _fit_several(
     return True, rest
 
 
-@lean_kernel
+@routine
 def _unwrap(
     scan: _Scan,
     fit: _Fit,
@@ -250,7 +260,7 @@ def _unwrap(
     return rest
 
 
-@lean_kernel
+@routine
 def _record(snapshot: int, angles: Array, wave: Array, place: Array, found: Array) -> None:
     place[_SNAPSHOT], place[_ACROSS], place[_UP] = snapshot, angles[0], angles[1]
     for a in range(len(wave)):

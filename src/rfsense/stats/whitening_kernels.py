@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rfsense.core.jit import lean_kernel
+from rfsense.core.jit import lean_kernel, routine
 from rfsense.stats.lanes.algebra import (
     Block,
     Upcoming,
@@ -81,7 +81,7 @@ def _allocate(fit: Fit) -> _Work:
     return _Work._make([vectors, *aligned(3, n, n, 2), *aligned(3, k), state, places, changed])
 
 
-@lean_kernel
+@routine
 def _slide(source: Columns, work: _Work, places: NDArray[np.int64], before: NDArray[np.int64]) -> bool:
     """Update the sums if the windows have only moved along by one; return whether that could be done."""
     vectors, sums, state, count = work.vectors, work.sums, work.state, len(places)
@@ -113,7 +113,7 @@ def _slide(source: Columns, work: _Work, places: NDArray[np.int64], before: NDAr
     return accurate
 
 
-@lean_kernel
+@routine
 def _factor(work: _Work, persymmetric: bool) -> None:
     """Turn the sums into a covariance, persymmetric and shrunk as asked, and that into a whitener."""
     sums, covariance = work.sums, work.covariance
@@ -133,7 +133,7 @@ def _factor(work: _Work, persymmetric: bool) -> None:
     invert_factor(covariance, work.whitener)
 
 
-@lean_kernel
+@routine
 def _measure(whitener: Block, vectors: Block, leverages: Block) -> None:
     """Set ``leverages`` to the energy of each vector after whitening, two vectors at a time."""
     for k in range(0, len(leverages), 2):
@@ -151,12 +151,12 @@ def _measure(whitener: Block, vectors: Block, leverages: Block) -> None:
         store(leverages, mate, mates_energy)
 
 
-@lean_kernel
+@routine
 def _bounded(ratio: Any) -> Any:
     return where_above(ratio, 1.5, 1.5, where_above(ratio, 0.6, ratio, 0.6))
 
 
-@lean_kernel
+@routine
 def _reweight(work: _Work, tolerance: float, overshoot: float, momentum: float) -> None:
     """Step the weights of the moving lanes towards 1 / xᴴR⁻¹x, and stop the lanes whose step was small.
 
@@ -182,7 +182,7 @@ def _reweight(work: _Work, tolerance: float, overshoot: float, momentum: float) 
     store(state, _MOVING, where_above(squares, used * tolerance**2, 1.0, 0.0))
 
 
-@lean_kernel
+@routine
 def _normalise(work: _Work) -> None:
     """Scale Tyler's estimate so that the geometric mean of xᴴR⁻¹x is N; blank the lanes still moving."""
     n = len(work.whitener)
@@ -204,7 +204,7 @@ def _normalise(work: _Work) -> None:
             store(work.whitener, (i, j), load(work.whitener, (i, j)) * inverse_root)
 
 
-@lean_kernel
+@routine
 def _tyler(fit: Fit, work: _Work) -> None:
     count = len(work.weights)
     for k in range(count):  # start from R = I
@@ -230,7 +230,7 @@ def _tyler(fit: Fit, work: _Work) -> None:
     _normalise(work)
 
 
-@lean_kernel
+@routine
 def _estimate(fit: Fit, step: int, work: _Work) -> None:
     """Compute the covariance and the whitener of each lane's cell."""
     places, before = work.places[step % 2], work.places[1 - step % 2]

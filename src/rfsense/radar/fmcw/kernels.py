@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rfsense.core.jit import lean_kernel
+from rfsense.core.jit import lean_kernel, routine
 from rfsense.core.types import Array
 from rfsense.radar.fmcw.levels import CLUTTER_CELLS, along_ridge, clutter_gain, rain_row
 
@@ -74,7 +74,7 @@ def _form_beams(
                 best[d, r] = max(best[d, r], value)
 
 
-@lean_kernel
+@routine
 def _strongest_neighbour(power: Array, d: int, b: int, r: int) -> float:
     """In the same beam. What stands still does not hide a mover in the next row, as it was taken out of it."""
     dopplers, _, ranges = power.shape
@@ -103,7 +103,7 @@ def passing_tests(
     return found[: _test_cells(frame, dopplers, ranges, least, found)]
 
 
-@lean_kernel
+@routine
 def _over_level(frame: _Frame, d: int, b: int, r: int, least: float) -> tuple[float, float]:
     """A test's power over its level, with any clutter beside it, and that level's relative variance."""
     power, floor = frame.power, frame.floor[b]
@@ -149,7 +149,7 @@ def _test_cells(frame: _Frame, dopplers: Array, ranges: Array, least: float, fou
     return count
 
 
-@lean_kernel
+@routine
 def _is_prominent(row: Array, cell: int) -> bool:
     """Whether every stronger cell of the row lies beyond a valley."""
     for step in (-1, 1):

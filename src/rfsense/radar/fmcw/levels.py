@@ -113,7 +113,7 @@ def _smooth_levels(
                 variance[b, r] += weight**2 / samples
 
 
-@lean_kernel
+@routine
 def _trimmed_mean(values: Array, bits: Array, start: int, stop: int) -> float:
     """That of ``values[start:stop]``. `bits` views them as integers, and the last value is room to convert back."""
     logs = 0
@@ -132,7 +132,7 @@ def _trimmed_mean(values: Array, bits: Array, start: int, stop: int) -> float:
     return np.float64(level)
 
 
-@lean_kernel
+@routine
 def _reference_cells(
     row: Array, row_bits: Array, floor: Array, cell: int, sidelobes: Array, values: Array
 ) -> tuple[int, int]:
@@ -166,7 +166,7 @@ def _reference_cells(
     return earlier, count
 
 
-@lean_kernel
+@routine
 def clutter_gain(
     row: Array, row_bits: Array, floor: Array, cell: int, sidelobes: Array, values: Array, bits: Array
 ) -> tuple[float, float]:
@@ -199,7 +199,7 @@ def clutter_gain(
     return gain, variance
 
 
-@lean_kernel
+@routine
 def rain_row(power: Array, b: int, r: int) -> int:
     """The stronger of the two nearest rows that hold nothing still; or 0 if both are too weak to matter."""
     faster = slower = np.float32(0)
@@ -211,7 +211,7 @@ def rain_row(power: Array, b: int, r: int) -> int:
     return 2 if faster > slower else len(power) - 2
 
 
-@lean_kernel
+@routine
 def along_ridge(
     power: Array, floor: Array, d: int, b: int, r: int, gain: float, variance: float
 ) -> tuple[float, float]:

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rfsense.core.jit import lean_kernel
+from rfsense.core.jit import lean_kernel, routine
 from rfsense.stats.lanes.algebra import (
     Block,
     Upcoming,
@@ -97,7 +97,7 @@ class _Pairs(NamedTuple):
     weights: Block  # one over each pair's curvature, and then room for the recursion's coefficients
 
 
-@lean_kernel
+@routine
 def _form_core(work: _Work) -> tuple[Any, Any]:
     """Set S for the trial point, and return ‖R − D‖² and ‖R‖²."""
     core, root, floor = work.core, work.trial, load(work.state, _FLOOR)
@@ -119,7 +119,7 @@ def _form_core(work: _Work) -> tuple[Any, Any]:
     return distance, norm
 
 
-@lean_kernel
+@routine
 def _whiten_residual(work: _Work) -> Any:
     """Return q(R), and leave the whitened residual r in the last column of ``white``.
 
@@ -154,7 +154,7 @@ def _whiten_residual(work: _Work) -> Any:
     return real(inner(white, last, last))
 
 
-@lean_kernel
+@routine
 def _set_value(work: _Work, energy: Any, excesses: tuple[Any, Any]) -> None:
     """Set the augmented Lagrangian and the pulls, given q(R) and each constraint's relative excess."""
     state = work.state
@@ -176,7 +176,7 @@ def _set_value(work: _Work, energy: Any, excesses: tuple[Any, Any]) -> None:
         store(state, _TRIAL_VALUE, load(state, _TRIAL_VALUE) + added)
 
 
-@lean_kernel
+@routine
 def _set_gradient(work: _Work, energy: Any, epsilon: float) -> None:
     """Set the gradient 2·[(S⁻¹ + (a + b)·S)·T − a·T·D − (N / q)·T·w·wᴴ], a and b following from the pulls."""
     state, core, whitener, white, root = work.state, work.core, work.whitener, work.white, work.trial
@@ -206,7 +206,7 @@ def _set_gradient(work: _Work, energy: Any, epsilon: float) -> None:
             store(work.trial_gradient, (i, mate), second * 2.0)
 
 
-@lean_kernel
+@routine
 def _dot(a: Block, b: Block) -> Any:
     """The real inner product of two matrices."""
     total = fill(0.0)
@@ -216,7 +216,7 @@ def _dot(a: Block, b: Block) -> Any:
     return total
 
 
-@lean_kernel
+@routine
 def _add_multiple(out: Block, a: Block, weight: Any, b: Block, probe: Block) -> Any:
     """Set ``out`` to a + weight·b and, in the same pass, return its inner product with ``probe``."""
     total = fill(0.0)
@@ -228,7 +228,7 @@ def _add_multiple(out: Block, a: Block, weight: Any, b: Block, probe: Block) -> 
     return total
 
 
-@lean_kernel
+@routine
 def _set_stiff(work: _Work) -> None:
     """Set ``stiff`` to the s along T·w for which I − s·sᴴ damps a step."""
     stiff, white, n = work.stiff, work.white, len(work.centre)
@@ -240,7 +240,7 @@ def _set_stiff(work: _Work) -> None:
         store(stiff, (i, 0), load(stiff, (i, 0)) * scale)
 
 
-@lean_kernel
+@routine
 def _precondition(work: _Work, probe: Block) -> Any:
     """Damp and scale the direction, and return its inner product with ``probe``."""
     direction, stiff, scale = work.direction, work.stiff, load(work.state, _SCALE)
@@ -256,7 +256,7 @@ def _precondition(work: _Work, probe: Block) -> Any:
     return total
 
 
-@lean_kernel
+@routine
 def _aim(work: _Work, pairs: _Pairs, newest: int) -> None:
     """Multiply the gradient by L-BFGS's inverse Hessian, with the two-loop recursion."""
     direction, (moves, changes, weights) = work.direction, pairs
@@ -278,7 +278,7 @@ def _aim(work: _Work, pairs: _Pairs, newest: int) -> None:
     store(work.state, _LENGTH, sqrt(_dot(direction, direction)))
 
 
-@lean_kernel
+@routine
 def _try_step(work: _Work, epsilon: float, move: Block) -> None:
     """Record the move along the direction, and compute the value and the gradient where it ends."""
     step = load(work.state, _STEP) * -1.0
@@ -294,7 +294,7 @@ def _try_step(work: _Work, epsilon: float, move: Block) -> None:
     _set_stiff(work)
 
 
-@lean_kernel
+@routine
 def _judge_step(work: _Work, move: Block, change: Block) -> Any:
     """Accept or shorten the step, record the gradient's change, and return that pair's weight in L-BFGS."""
     state, point, gradient = work.state, work.point, work.gradient
@@ -323,7 +323,7 @@ def _judge_step(work: _Work, move: Block, change: Block) -> Any:
     return where_above(curvature, 0.0, fill(1.0) / curvature, 0.0)
 
 
-@lean_kernel
+@routine
 def _begin(work: _Work, problems: Problems, job: int, start: NDArray[np.complex128], lane: int) -> None:
     """Put a new problem in a lane. A step of zero makes the next evaluation the starting point."""
     n, state, radius = len(work.centre), work.state[:, lane], math.sqrt(problems.epsilon)
@@ -336,10 +336,10 @@ def _begin(work: _Work, problems: Problems, job: int, start: NDArray[np.complex1
     state[_FLOOR], state[_DAMPING] = problems.floors[job], problems.dampings[job]
     state[_MULTIPLIER] = problems.multipliers[job]
     state[_PENALTY], state[_PENALTY + 1] = problems.multipliers[job], _NORM_PENALTY * n
-    state[_LAST_MISS], state[_PROMISE], state[_SCALE] = math.inf, 1.0, radius / (4 * n)
+    state[_LAST_MISS], state[_SCALE] = math.inf, radius / (4 * n)
 
 
-@lean_kernel
+@routine
 def _update_multipliers(state: Block, miss: float) -> None:
     """Make the pulls the multipliers, and stiffen the penalties unless the constraints' miss has halved."""
     for which in range(2):
@@ -350,7 +350,7 @@ def _update_multipliers(state: Block, miss: float) -> None:
     state[_LAST_MISS], state[_STEP] = miss, 0.0
 
 
-@lean_kernel
+@routine
 def _plan(state: Block, rival: float) -> bool:
     """Choose a lane's next step, or update its multipliers and stay; return whether it is done."""
     gap = miss = 0.0  # what the constraints still add to the value, and their squared excess
@@ -361,7 +361,7 @@ def _plan(state: Block, rival: float) -> bool:
     state[_COUNT] += 1
     lag = state[_VALUE] - rival
     state[_PROMISE] = max(state[_SLOPE], state[_PROMISE] / 2)
-    if lag > _HOPELESS * state[_PROMISE]:
+    if state[_COUNT] > 2 * _MEMORY and lag > _HOPELESS * state[_PROMISE]:
         return True
     tolerance = _LOOSE_TOLERANCE if lag > -_LOOSE_TOLERANCE else _TOLERANCE
     if state[_COUNT] > _MOST_STEPS or not state[_SLOPE] + gap > tolerance:

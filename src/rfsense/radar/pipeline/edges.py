@@ -91,7 +91,7 @@ def _deflated(evidence: float, inflation: float, weight: float, variance: float)
     return math.log1p(evidence / math.pow(inflation, weight) * weight * variance) / (weight * variance)
 
 
-@lean_kernel
+@routine
 def _censored_mean(values: Array, start: int, stop: int) -> float:
     """The mean of exponential values, estimated without the size of the two largest, which may be targets."""
     if stop - start < _RUN // 2:
@@ -168,7 +168,7 @@ def _deflate_in_order(
                             line[order[place]] = left
 
 
-@lean_kernel
+@routine
 def _among_alike(
     given: Array, strength: Array, order: Array, place: int, side: int, guard: int, alike: Array
 ) -> float:

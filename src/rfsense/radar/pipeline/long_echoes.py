@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rfsense.core.jit import lean_kernel
+from rfsense.core.jit import lean_kernel, routine
 from rfsense.core.types import Array
 from rfsense.radar.aperture import OVERSAMPLING
 
@@ -138,7 +138,7 @@ def _find_runs(power: Array, level: Array, is_quiet: Array, length: int, runs: A
     return count
 
 
-@lean_kernel
+@routine
 def _excess(power: Array, level: Array, doppler: int, angle: int, first: int, cells: int) -> float:
     """A run's power over its row's level, less what chance adds."""
     doppler, angle = doppler % level.shape[0], angle % level.shape[1]

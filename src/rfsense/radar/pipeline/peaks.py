@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from rfsense.core.jit import lean_kernel
+from rfsense.core.jit import lean_kernel, routine
 from rfsense.core.types import Array
 from rfsense.radar.aperture import OVERSAMPLING
 
@@ -49,7 +49,7 @@ def find_peaks(hits: Array, strength: Array, grid: tuple[int, int], reach: int) 
     return np.asarray(order[is_peak])
 
 
-@lean_kernel
+@routine
 def _first_at_least(ascending: Array, key: int) -> int:
     """`np.searchsorted`, which takes ten times as long to compile."""
     low, high = 0, len(ascending)
@@ -117,7 +117,7 @@ def _unite_near(groups: Array, places: Array, strengths: Array, reach: Array, le
                 unite(leaders, strengths, one, other)
 
 
-@lean_kernel
+@routine
 def unite(leaders: Array, strengths: Array, one: int, other: int) -> None:
     """Join two chains, in which each member points to a stronger one, under the stronger of their leaders."""
     first, second = one, other

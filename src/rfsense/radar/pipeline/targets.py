@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rfsense.core.jit import lean_kernel
+from rfsense.core.jit import lean_kernel, routine
 from rfsense.core.types import Array
 from rfsense.radar.aperture import OVERSAMPLING
 from rfsense.radar.directions import find_sources
@@ -251,7 +251,7 @@ def _add_leakage(
                 k += step
 
 
-@lean_kernel
+@routine
 def _has_valley(power: Array, doppler: int, angle: int, cell: int, steps: int, cells: int) -> bool:
     """Whether the power dips on the straight way from one peak to another, so many Doppler `steps` and `cells` on."""
     dopplers, count = len(power), max(cells, abs(steps))

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rfsense.core.jit import lean_kernel
+from rfsense.core.jit import routine
 from rfsense.stats.covariance import SINGULAR
 from rfsense.stats.lanes.numbers import (
     WIDTH,
@@ -43,7 +43,7 @@ def aligned(*shape: int) -> Block:
     return room[start : start + size].reshape(*shape, WIDTH)
 
 
-@lean_kernel
+@routine
 def gram(vectors: Block, count: int, out: Block, upcoming: Upcoming) -> None:
     """Set the lower triangle of ``out`` to Σ x·xᴴ over the first ``count`` columns."""
     numbers, starts, ahead = upcoming
@@ -75,7 +75,7 @@ def gram(vectors: Block, count: int, out: Block, upcoming: Upcoming) -> None:
         store(out, (below, below), bottom)
 
 
-@lean_kernel
+@routine
 def invert_factor(covariance: Block, whitener: Block) -> None:
     """Set the lower triangle of ``whitener`` to the inverse of the covariance's Cholesky factor, or NaN."""
     n = len(covariance)
@@ -104,7 +104,7 @@ def invert_factor(covariance: Block, whitener: Block) -> None:
         store(whitener, (i, i), real(load(whitener, (i, i))) + blank)
 
 
-@lean_kernel
+@routine
 def apply_lower(whitener: Block, vectors: Block) -> None:
     """Multiply the vectors by the whitener in place."""
     for i in range(len(whitener) - 1, -1, -1):
@@ -115,7 +115,7 @@ def apply_lower(whitener: Block, vectors: Block) -> None:
             store(vectors, (i, k), total)
 
 
-@lean_kernel
+@routine
 def inner(vectors: Block, unit: int, column: int) -> Any:
     """The inner product uᴴx of two columns."""
     total = fill(0j)
@@ -124,7 +124,7 @@ def inner(vectors: Block, unit: int, column: int) -> Any:
     return total
 
 
-@lean_kernel
+@routine
 def remove_span(vectors: Block, start: int, stop: int, column: int) -> None:
     """Remove from one column its part along the orthonormal columns ``start:stop``."""
     for unit in range(start, stop):
@@ -133,7 +133,7 @@ def remove_span(vectors: Block, start: int, stop: int, column: int) -> None:
             store(vectors, (i, column), load(vectors, (i, column)) - load(vectors, (i, unit)) * amount)
 
 
-@lean_kernel
+@routine
 def orthonormalise(vectors: Block, nulls: int, start: int, column: int) -> None:
     """Make a column a unit vector orthogonal to columns ``:nulls`` and ``start:column``, or else zero."""
     before = real(inner(vectors, column, column))
@@ -145,7 +145,7 @@ def orthonormalise(vectors: Block, nulls: int, start: int, column: int) -> None:
         store(vectors, (i, column), load(vectors, (i, column)) * scale)
 
 
-@lean_kernel
+@routine
 def copy_from_lane(block: Block, lane: int, out: NDArray[np.complex128]) -> None:
     """Copy one lane's matrix into an ordinary one."""
     for i in range(out.shape[0]):
@@ -153,7 +153,7 @@ def copy_from_lane(block: Block, lane: int, out: NDArray[np.complex128]) -> None
             out[i, k] = complex(block[i, k, 0, lane], block[i, k, 1, lane])
 
 
-@lean_kernel
+@routine
 def copy_to_lane(matrix: NDArray[np.complex128], block: Block, lane: int) -> None:
     """Copy an ordinary matrix into one lane."""
     for i in range(matrix.shape[0]):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rfsense.core.jit import lean_kernel
+from rfsense.core.jit import routine
 from rfsense.stats.lanes.algebra import Block
 from rfsense.stats.lanes.numbers import WIDTH, gather, store
 
@@ -38,13 +38,13 @@ def columns_of(vectors: NDArray[np.complex128], index: NDArray[np.int64] | None 
     return Columns(numbers, places, *steps)
 
 
-@lean_kernel
+@routine
 def cell_of(cells: int, step: int, lane: int) -> int:
     """Each lane walks along its own run of cells; past the end it repeats the last."""
     return min(lane * ((cells + WIDTH - 1) // WIDTH) + step, cells - 1)
 
 
-@lean_kernel
+@routine
 def locate(source: Columns, cells: int, step: int, places: NDArray[np.int64]) -> None:
     """Set ``places[k, lane]`` to where vector k of the lane's cell starts."""
     for lane in range(WIDTH):
@@ -54,7 +54,7 @@ def locate(source: Columns, cells: int, step: int, places: NDArray[np.int64]) ->
             places[k, lane] = cell * source.cell_step + source.places[row, k] * source.place_step
 
 
-@lean_kernel
+@routine
 def fetch(source: Columns, places: NDArray[np.int64], block: Block, start: int) -> None:
     """Copy the vectors that start at ``places`` into ``block[:, start:]``."""
     for n in range(len(block)):
@@ -62,7 +62,7 @@ def fetch(source: Columns, places: NDArray[np.int64], block: Block, start: int) 
             store(block, (n, start + k), gather(source.numbers, places, k, n * source.channel_step))
 
 
-@lean_kernel
+@routine
 def bring(
     source: Columns, cells: int, step: int, places: NDArray[np.int64], block: Block, start: int
 ) -> None:
