@@ -8,6 +8,7 @@ import numpy as np
 from rfsense.core.types import Array
 from rfsense.noise.spectrogram import BINS, BRIEF_BINS, FRAMES, ROW_SAMPLES, NoiseModel, learn_noise
 from rfsense.recordings.coding import Coding
+from rfsense.spectrum.scanning.clicks import note_level_pulses
 from rfsense.spectrum.scanning.close_ups import take_close_ups
 from rfsense.spectrum.scanning.conditioning import BLOCK, Conditioned, condition
 from rfsense.spectrum.scanning.cusum import OFF
@@ -16,7 +17,9 @@ from rfsense.spectrum.scanning.overview import COLUMNS
 from rfsense.spectrum.scanning.pieces import Piece, flat_piece
 from rfsense.spectrum.scanning.search import search
 from rfsense.spectrum.scanning.settings import SCREENED, Settings
+from rfsense.spectrum.scanning.sidebands import join_sidebands
 from rfsense.spectrum.scanning.spectrograms import Spectrogram, Spectrograms, Workspace
+from rfsense.spectrum.scanning.voice import note_syllables
 from rfsense.spectrum.scanning.windows import Excerpt
 
 #: The samples at the start of a window in which the noise is also sought between packets.
@@ -86,8 +89,11 @@ def analyse(
     _mask_dc_wander(clean, window)
     found = search(window) if not clean.dead.all() else []
     pieces = [piece for piece in found if piece.stop > excerpt.core.start and piece.start < excerpt.core.stop]
+    note_level_pulses(pieces, clean.samples, window.noise)
+    note_syllables(pieces, window)
+    pieces = join_sidebands(pieces, window)
     note_dependence(pieces, window)
-    take_close_ups(pieces, window, settings)
+    take_close_ups(pieces, window)
     pieces += _plateaus(learnt, length, settings.is_real)
     if not (found or pieces) and (doubt := _filling_signal(clean.samples[0], is_first=prior is None)):
         noise = replace(noise, doubt=f"the noise could not be seen: the band is full of {doubt}")

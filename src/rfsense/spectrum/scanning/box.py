@@ -62,7 +62,8 @@ class Box(ctypes.Structure):
     seen: float
     terms: float
     blur: float
-    ramp: float
+    fade_in: float
+    fade_out: float
     noise: float
     energy: float
     swing: float

@@ -6,7 +6,6 @@ import numpy as np
 
 from rfsense.core.types import Array
 from rfsense.spectrum.scanning.pieces import Picture, Piece
-from rfsense.spectrum.scanning.settings import Settings
 from rfsense.spectrum.scanning.spectrograms import Spectrograms
 
 #: The most cells of a picture along either axis.
@@ -15,14 +14,14 @@ _CELLS = 96
 _PER_WINDOW = 4
 
 
-def take_close_ups(pieces: list[Piece], window: Spectrograms, settings: Settings) -> None:
+def take_close_ups(pieces: list[Piece], window: Spectrograms) -> None:
     """Give the strongest pieces that start or stop a `picture` of themselves and their surroundings."""
     passing = [piece for piece in pieces if not all(piece.is_open)]
     for piece in sorted(passing, key=lambda piece: -piece.energy)[:_PER_WINDOW]:
         square = math.sqrt(2 * piece.length / piece.width)  # as many frames as bins
-        sizes = [size for size in settings.scales if size <= window.length]
+        sizes = [size for size in window.settings.scales if size <= window.length]
         scale = window[
-            min(sizes, key=lambda size: abs(math.log(size / square)) - (size in settings.screened))
+            min(sizes, key=lambda size: abs(math.log(size / square)) - (size in window.settings.screened))
         ]
         first, stop = scale.frames_of(
             piece.start - piece.length / 2 - scale.size, piece.stop + piece.length / 2 + scale.size

@@ -43,10 +43,6 @@ def note_dependence(pieces: list[Piece], window: Spectrograms) -> None:
             if is_during(inner, outer):
                 partners[inner].append(outer)
     for piece, others in partners.items():
-        nearest = min(others, key=lambda other: distance(piece.centre, other.centre), default=None)
-        if nearest and _is_sideband(piece, nearest, window):
-            piece.dependents[nearest] = nearest.dependents[piece] = 1.0
-            continue
         others.sort(key=lambda other: distance(piece.centre, other.centre) ** 2 / other.power)
         for other in [other for other in others if _may_depend(piece, other)][:_MOST_PARTNERS]:
             correlation = (
@@ -62,29 +58,6 @@ def _may_depend(short: Piece, long: Piece) -> bool:
     is_idle = all(long.is_open) and not any(short.is_open) and long.power < short.power / RESUMED
     is_known = long in short.dependents or long.length < short.length
     return not (is_known or is_idle or long.is_tone or short.is_tone) and band_gap(short, long) > 0
-
-
-def _is_sideband(child: Piece, carrier: Piece, window: Spectrograms) -> bool:
-    """Whether a band beside a line is matched by as much power, at the same time, on the line's other side."""
-    gap = band_gap(child, carrier)
-    # A brief line may lie far out, since so close a match in time is no chance.
-    is_brief = child.is_plain and ALIKE * child.length < carrier.length
-    bins, ratio, reach = (2, 1, math.inf) if is_brief else (8, ALIKE, ALIKE * child.width)
-    sizes = [size for size in window.settings.scales if bins / child.width <= size <= child.length]
-    is_beside = ratio * carrier.width < child.width and 0 < gap < reach and carrier.power > 2 * child.power
-    if not (sizes and is_beside) or carrier.is_constant or gap + child.width > 0.25:
-        return False
-    if child.is_constant and not carrier.is_plain:
-        return False
-    scale = window[sizes[0]]
-    frames, excess = scale.frames_of(child.start, child.stop), []
-    for low, high in (
-        (child.low, child.high),
-        (2 * carrier.centre - child.high, 2 * carrier.centre - child.low),
-    ):
-        power, _, cells = window.sums(scale.size, frames, scale.bins_of(low, high), np.inf, 1)
-        excess.append(np.median(power / cells) - child.noise)
-    return bool(excess[0] / 2 < excess[1] < 2 * excess[0])
 
 
 def _is_lit_by(child: Piece, parent: Piece, window: Spectrograms) -> bool:

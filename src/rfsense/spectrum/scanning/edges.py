@@ -1,5 +1,7 @@
 """Where exactly a box starts and stops, how fast, and how steady it is in between."""
 
+import math
+
 from rfsense.core.jit import routine
 from rfsense.core.types import Array
 from rfsense.spectrum.scanning.box import Box, frame_limit, length_of, noise_of, width_of
@@ -8,6 +10,7 @@ from rfsense.spectrum.scanning.profiles import STEP, View, bins_of, frames_of, s
 
 #: Each third of a fade has this many times the power of the one outside it.
 _FADE = 1.5
+_ERRORS = 2.5
 #: The mean of n neighbouring cells of Gaussian noise has a relative variance of this over n.
 _CORRELATED_BINS = 1.94
 #: The fewest frames that show the variance of a clear signal.
@@ -20,15 +23,10 @@ def measure_envelope(view: View, box: Box) -> None:
     size = box.time_size
     frames, bins = frames_of(view.length, size, box.start, box.stop), bins_of(size, box.low, box.high, 3)
     sum_frames(view, size, frames, bins, frame_limit(box, size))
-    steps, level, ramp = frames[1] - frames[0], box.power / width_of(box), 0
-    for side in range(2):
-        if box.snr >= 10 and not (box.is_late if side else box.is_early):
-            ramp = max(ramp, _fade(view.profile, steps, level, side == 1))
-    box.noise, box.ramp, box.swing = (
-        noise_of(view, box),
-        ramp * size / 2,
-        _swing(view.profile, steps, box.snr),
-    )
+    steps, level = frames[1] - frames[0], box.power / width_of(box)
+    box.noise, box.swing = noise_of(view, box), _swing(view.profile, steps, box.snr)
+    box.fade_in = 0 if box.is_early else _fade(view.profile, steps, level, False) * size / 2
+    box.fade_out = 0 if box.is_late else _fade(view.profile, steps, level, True) * size / 2
     box.blur = size / 2
     while size > view.shortest and length_of(box) < view.length and _sharpen(view, box, size // STEP):
         size //= STEP
@@ -37,14 +35,21 @@ def measure_envelope(view: View, box: Box) -> None:
 @routine
 def _fade(profile: Array, steps: int, level: float, is_end: bool) -> int:
     """How many steps an edge takes to fade. A fade passes through every level, which a step does not."""
-    third, outer = lead_in(profile, steps, level, 0.5, is_end)[0] // 3, 0.0
-    for part in range(3):
-        first = steps - (part + 1) * third if is_end else part * third
-        power, background, _ = totals(profile, first, first + third)
-        if third <= 2 or (part > 0 and power - background <= _FADE * outer):
-            return 0
-        outer = power - background
-    return 3 * third
+    half = lead_in(profile, steps, level, 0.5, is_end)[0] // 2
+    if half < 2:
+        return 0
+    first = steps - half if is_end else 0
+    outer, background, cells = totals(profile, first, first + half)
+    first += -half if is_end else half
+    inner, inner_background, inner_cells = totals(profile, first, first + half)
+    if cells == 0 or inner_cells == 0:
+        return 0
+    noise = background / cells
+    outer, inner = outer / cells - noise, (inner - inner_background) / inner_cells
+    error = 1 / math.sqrt(cells / _CORRELATED_BINS)  # of a half's mean power, as a share of it
+    is_low = outer < min(level - _ERRORS * error * (level + noise), max(level / 5, 4 * noise))
+    is_rising = inner > _FADE * outer - error * (outer + noise)
+    return 2 * half if is_low and is_rising else 0
 
 
 @routine

@@ -13,12 +13,12 @@ from rfsense.noise.spectrogram import BINS, ROW_SAMPLES, NoiseModel
 from rfsense.noise.tracking import MOST_SWING
 from rfsense.recordings.recording import Recording
 from rfsense.spectrum.scanning.analysis import Findings
+from rfsense.spectrum.scanning.clicks import is_click
 from rfsense.spectrum.scanning.overview import Thumbnail
 from rfsense.spectrum.scanning.pieces import Piece, band_gap, flat_piece
 from rfsense.spectrum.scanning.result import CloseUp, Event, Folded, GainStep, Impulse, Overview, ScanResult
 from rfsense.spectrum.scanning.selection import Selection
-from rfsense.spectrum.scanning.settings import SCREENED, Settings
-from rfsense.spectrum.scanning.trains import LEAST_PULSES, is_click
+from rfsense.spectrum.scanning.settings import LEAST_PULSES, SCREENED, Settings
 from rfsense.spectrum.scanning.windows import TEST_SAMPLES
 
 #: The most folded events, impulses and gain steps that a result lists, each.

@@ -8,6 +8,14 @@ from rfsense.spectrum.scanning.pieces import Piece, distance
 
 #: Widths or lengths within this factor of each other are alike.
 ALIKE = 4
+#: One length or width is far less than another under this share of it, and an SNR is clear from its inverse.
+SMALL = 0.1
+#: Besides its error, a piece may stick out of another's span by this share of that, and still lie within it.
+_OVERHANG = 1 / 20
+#: Besides their errors, two edges may differ by this share of the pieces' length, and still be simultaneous.
+_SIMULTANEOUS = 1 / 100
+#: Two bands are concentric if their centres are within this share of the wider.
+_CONCENTRIC = 1 / 20
 #: A correlation under this, as one that was found in only part of a long piece, counts for nothing.
 _SLIGHT = 0.25
 
@@ -29,13 +37,13 @@ def slack(a: Piece, b: Piece) -> float:
 
 def is_during(inner: Piece, outer: Piece) -> bool:
     """Whether a piece lies within the span of another."""
-    margin = slack(inner, outer) + min(inner.length / 2, outer.length / 20)
+    margin = slack(inner, outer) + min(inner.length / 2, _OVERHANG * outer.length)
     return outer.start - margin <= inner.start and inner.stop <= outer.stop + margin
 
 
 def are_simultaneous(a: Piece, b: Piece) -> bool:
     """Whether two pieces were seen to start together and to stop together."""
-    margin = slack(a, a) + slack(b, b) + max(a.length, b.length) / 100
+    margin = slack(a, a) + slack(b, b) + _SIMULTANEOUS * max(a.length, b.length)
     return max(abs(a.start - b.start), abs(a.stop - b.stop)) < margin and not any(a.is_open + b.is_open)
 
 
@@ -44,9 +52,14 @@ def decibels(ratio: float) -> float:
     return 10 * math.log10(ratio)
 
 
+def are_alike(first: float, second: float) -> bool:
+    """Whether two lengths, widths or powers are within a factor of `ALIKE` of each other."""
+    return first < ALIKE * second and second < ALIKE * first
+
+
 def are_concentric(a: Piece, b: Piece) -> bool:
     """Whether the narrower of two bands lies in the middle of the other."""
-    return distance(a.centre, b.centre) < max(a.width, b.width) / 20
+    return distance(a.centre, b.centre) < _CONCENTRIC * max(a.width, b.width)
 
 
 def are_like_pulses(a: Piece, b: Piece) -> bool:

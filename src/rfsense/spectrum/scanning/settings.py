@@ -15,6 +15,8 @@ KEYING_GAP = 60
 PLAIN = 32
 #: Over this, it is long enough to be a message of its own.
 MESSAGE = 4 * PLAIN
+#: The fewest pulses that make a train, or a code.
+LEAST_PULSES = 8
 #: A gap of so many plain pulses is keying too.
 _PULSE_GAP = 10
 #: Slower keying, as Morse is, leaves fewer between its letters.

@@ -2,12 +2,11 @@
 
 from bisect import bisect_left
 
+from rfsense.spectrum.scanning.clicks import is_click
 from rfsense.spectrum.scanning.conditioning import CLICK_SAMPLES
 from rfsense.spectrum.scanning.pieces import Piece, band_gap
-from rfsense.spectrum.scanning.settings import SMEAR, Settings
+from rfsense.spectrum.scanning.settings import LEAST_PULSES, Settings
 
-#: The fewest pulses that make a train.
-LEAST_PULSES = 8
 #: Pulses that are not plain form a train only at a radar's rate and duty, which no schedule of packets has.
 _RADAR_PERIOD_S, _RADAR_DUTY = 4e-3, 0.1
 #: The next pulse is sought among this many successors, so trains may interleave.
@@ -16,13 +15,6 @@ _SUCCESSORS = 4
 _CREDIT = 0.5
 #: How far a plain pulse may be from its place, as a share of the period.
 _JITTER = 0.01
-
-
-def is_click(piece: Piece) -> bool:
-    """Whether a piece is a click, or a few that happen to be close."""
-    # In frames that the caller has fixed, a click is as long as they are.
-    is_unresolved = piece.width > 0.5 and piece.longest <= 5 * piece.blur
-    return (is_unresolved or piece.longest < CLICK_SAMPLES + SMEAR) and piece.pulses < LEAST_PULSES
 
 
 def is_pulse(piece: Piece, settings: Settings) -> bool:
