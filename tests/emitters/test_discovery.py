@@ -5,7 +5,7 @@ from sklearn.metrics import adjusted_rand_score
 from rfsense import emitters
 from rfsense.core.errors import InputError
 from rfsense.emitters.classify.clustering import group_bursts
-from rfsense.emitters.features.base import Column
+from rfsense.emitters.features.columns import Column
 from rfsense.recordings import write_recording
 from rfsense.signals import complex_noise
 

@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from pathlib import Path
 
 import h5py
@@ -301,3 +303,14 @@ def test_features_that_follow_the_channel_earn_strangers_no_name():
     first, second, *strangers = scene.recordings.values()
     known = emitters.enroll({"tx1": first[1:], "tx2": second[1:]}, method="cib-aib")
     assert {emitters.identify(known, each).emitter for own in strangers for each in own} == {None}
+
+
+@pytest.mark.slow
+def test_naming_with_the_default_method_does_not_wait_for_scikit_learn_to_load():
+    stored = Path(__file__).parents[1] / "stored" / "0.1.0"
+    program = (
+        "import sys; from rfsense import emitters;"
+        "print(emitters.identify(*sys.argv[1:]).emitter, {'sklearn', 'skops'} & set(sys.modules))"
+    )
+    command = [sys.executable, "-c", program, stored / "emitters-hardware.model", stored / "tx1.npz"]
+    assert subprocess.check_output(command, text=True) == "tx1 set()\n"

@@ -8,7 +8,7 @@ from .enrollment import enroll as enroll
 from .evaluation import Evaluation as Evaluation
 from .evaluation import evaluate as evaluate
 from .features.csi import CsiFeatures as CsiFeatures
-from .features.hardware import HardwareFeatures as HardwareFeatures
+from .features.estimators import HardwareFeatures as HardwareFeatures
 from .identification import Burst as Burst
 from .identification import Identification as Identification
 from .identification import identify as identify

@@ -14,18 +14,14 @@ from rfsense.core.files import OutputKind, check_output, write_text
 from rfsense.core.result import Result, detail
 from rfsense.core.tables import Table
 from rfsense.core.types import Array, PathLike, Progress
+from rfsense.emitters.bursts.activity import looks_like_csi
 from rfsense.emitters.bursts.segmentation import LONGEST_CSI, Place, place_of
 from rfsense.emitters.bursts.tuning import read_records
 from rfsense.emitters.classify.clustering import group_bursts
 from rfsense.emitters.features.base import at_least, evenly
-from rfsense.emitters.features.csi import looks_like_csi
-from rfsense.emitters.features.hardware import (
-    COLUMNS,
-    SINGLE_CARRIER,
-    HardwareFeatures,
-    columns_of,
-    independent,
-)
+from rfsense.emitters.features.columns import column_index, columns_of, independent
+from rfsense.emitters.features.hardware import HardwareExtractor
+from rfsense.emitters.features.waveforms import SINGLE_CARRIER
 from rfsense.emitters.measurement import Measurements, measure_sources
 from rfsense.emitters.recipe import Options
 from rfsense.emitters.sources import Source
@@ -156,16 +152,12 @@ def discover(
             "CSI changes from place to place as much as from device to device, so it cannot be grouped "
             "without labels; give IQ samples, or enroll labelled recordings"
         )
-    sources, features = (
-        [source for source in sources if source.name in measured.segments],
+    sources = [source for source in sources if source.name in measured.segments]
+    bursts = [burst for source in sources for burst in _bursts_of(source, measured, options)]
+    features, recording = (
         measured.table.features,
+        np.unique(measured.table.recordings, return_inverse=True)[1],
     )
-    bursts = [
-        FoundBurst(source=source.name, **vars(place_of(span, recording, measured.instrument.kind)))
-        for source, recording in ((source, source.open(options)) for source in sources)
-        for span in measured.segments[source.name].records
-    ]
-    recording = np.unique(measured.table.recordings, return_inverse=True)[1]
     grouping = group_bursts(independent(features), columns_of(features), recording)
     sizes = np.bincount(grouping.device)
     order = [group for group in np.argsort(-sizes, kind="stable").tolist() if sizes[group] >= _FEWEST_BURSTS]
@@ -180,6 +172,10 @@ def discover(
     ]
     if output is not None:
         _write_folders(Path(output), earlier, sources, measured, labels, options)
+    warnings = [_UNMEASURED] if unsteady or np.mean(labels < 0) > 0.5 else []
+    warnings += _doubts(devices)
+    if len(sources) > 1 and {device.recordings for device in devices} == {1}:
+        warnings.append(_DRIFT_UNSEEN)
     return Discovery(
         sources=[source.name for source in sources],
         output=None if output is None else os.fspath(output),
@@ -187,13 +183,14 @@ def discover(
         unassigned=[bursts[row] for row in np.flatnonzero(labels < 0)],
         labels=labels,
         measurements=measured,
-        warnings=(
-            *[_UNMEASURED] * bool(unsteady or np.mean(labels < 0) > 0.5),
-            *_doubts(devices),
-            *[_DRIFT_UNSEEN] * (len(sources) > 1 and {device.recordings for device in devices} == {1}),
-            *measured.warnings,
-        ),
+        warnings=(*warnings, *measured.warnings),
     )
+
+
+def _bursts_of(source: Source, measured: Measurements, options: Options) -> list[FoundBurst]:
+    recording, kind = source.open(options), measured.instrument.kind
+    spans = measured.segments[source.name].records
+    return [FoundBurst(source=source.name, **vars(place_of(span, recording, kind))) for span in spans]
 
 
 def _sources(recordings: RecordingLike | Sequence[RecordingLike], any_name: bool) -> list[Source]:
@@ -218,9 +215,8 @@ def _is_steady(measured: Measurements, device: Array, group: int, groups: Sequen
     On a waveform that it does not understand, that method's errors would pass for devices. They are as large as
     the distance between those, and change from one half to the other.
     """
-    features, names = measured.table.features, [column.name for column in COLUMNS]
-    carrier = names.index("carrier_offset")
-    is_blind = np.isfinite(features[:, carrier]) & (features[:, names.index("fft_size")] == 0)
+    features, carrier = measured.table.features, column_index("carrier_offset")
+    is_blind = np.isfinite(features[:, carrier]) & (features[:, column_index("fft_size")] == 0)
     rows = evenly(
         (row for row in measured.examples if is_blind[row] and device[row] == group), _HALVED_BURSTS
     )
@@ -230,11 +226,10 @@ def _is_steady(measured: Measurements, device: Array, group: int, groups: Sequen
     others = [features[is_blind & (device == other), carrier] for other in groups if other != group]
     apart = min((abs(np.median(offsets) - own) for offsets in others if len(offsets)), default=0)
     halves = [half for row in rows for half in np.array_split(measured.examples[row], 2)]
-    found = HardwareFeatures(SINGLE_CARRIER).fit(halves[:1]).transform(halves)[:, carrier]
+    found = HardwareExtractor([SINGLE_CARRIER]).transform(halves)[:, carrier]
     agreeing = np.count_nonzero(abs(found - own) < max(_HALVES_AGREE, apart / 4))
-    return bool(
-        agreeing >= 0.75 * (len(found) + 1)
-    )  # a few bursts, grouped for being alike, agree more easily
+    # One more is asked for, since a few bursts that were grouped for being alike agree more easily.
+    return bool(agreeing >= 0.75 * (len(found) + 1))
 
 
 def _name(index: int) -> str:

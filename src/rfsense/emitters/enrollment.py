@@ -74,7 +74,7 @@ def enroll(
         examples = {row + len(base.table.labels): record for row, record in measured.examples.items()}
         measured = replace(measured, table=base.table.joined(measured.table), examples=examples)
     result = with_strangers(score(data, measured, "recording", None, seed)[0], DEFAULT_PFA)[0]
-    thresholds = Thresholds.learn(measured.instrument.recipe.gate(), measured.table)
+    thresholds = Thresholds.learn(measured.instrument.recipe.drift_settings, measured.table)
     model = Model(measured.instrument, measured.table, thresholds, result.stranger_recordings_named)
     return Enrollment(**vars(replace(result, warnings=(*_unnamed(model), *result.warnings))), model=model)
 
@@ -82,13 +82,13 @@ def enroll(
 def _unnamed(model: Model) -> list[str]:
     """A warning about the transmitters of which the model would not name even the enrolled records."""
     table = model.table.thinned(_CHECKED_RECORDS)
-    is_named = (
-        model.thresholds.judge(model.gate, table.features, DEFAULT_PFA, recordings=table.recordings)[0].status
-        == Status.KNOWN
+    answers, _ = model.thresholds.judge(
+        model.drift_model, table.features, DEFAULT_PFA, recordings=table.recordings
     )
+    is_named = answers.status == Status.KNOWN
     names = [name for name in model.transmitters if is_named[table.labels == name].mean() <= 0.5]
     warning = (
         f"the answer for {', '.join(names)} will mostly be unsure, since the features differ too little between "
         "transmitters for how much they vary; more recordings or stronger signals may help"
     )
-    return [warning] * bool(names)
+    return [warning] if names else []

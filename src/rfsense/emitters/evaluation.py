@@ -19,7 +19,7 @@ from rfsense.emitters.classify.strangers import (
     DEFAULT_PFA,
     MOST_STRANGERS_NAMED,
     Trial,
-    fit_gate,
+    fit_model,
     stranger_curve,
     try_folds,
     try_strangers,
@@ -27,10 +27,10 @@ from rfsense.emitters.classify.strangers import (
 from rfsense.emitters.classify.table import Table
 from rfsense.emitters.features.band import find_band
 from rfsense.emitters.features.base import unit_power
-from rfsense.emitters.features.hardware import columns_of
+from rfsense.emitters.features.columns import columns_of, without_crystal
 from rfsense.emitters.measurement import Measurements, measure_sources
 from rfsense.emitters.model import explaining
-from rfsense.emitters.recipe import Options, Recipe, without_crystal
+from rfsense.emitters.recipe import Options, Recipe
 from rfsense.emitters.sources import MANIFEST, Labelled, list_sources, read_groups
 from rfsense.learning.evaluation import Fold, Predictions, cross_predict
 from rfsense.learning.metrics import Roc
@@ -51,7 +51,7 @@ class Evaluation(Result):
         split: What was held out: ``recording``, a column of the manifest, or ``random`` if nothing could be.
         confusion: Counts, with a row for each true and a column for each predicted name in `classes`.
         recording_accuracy: The share of recordings in which most records were nearest to their own transmitter.
-        random_split_accuracy: With records split at random, as many papers do; it flatters.
+        random_split_accuracy: With records split at random, as many papers do; it is too high.
         accuracy_without_carrier_offset: Without the features that follow the crystal, which drifts.
         noise_only_accuracy: The balanced accuracy from silence alone, to compare with `chance`.
         stranger_auroc: The area under the ROC for telling a left-out transmitter from known ones.
@@ -112,9 +112,9 @@ class Evaluation(Result):
             "Left-out strangers' records named": self.stranger_acceptance,
         }
         figures = {label: f"{share:.1%}" for label, share in shares.items() if share is not None}
-        return figures | (
-            {} if self.stranger_auroc is None else {"Stranger AUROC": f"{self.stranger_auroc:.3f}"}
-        )
+        if self.stranger_auroc is not None:
+            figures["Stranger AUROC"] = f"{self.stranger_auroc:.3f}"
+        return figures
 
     def _answer(self) -> str:
         used = ", ".join([self.method, self.classifier, *(self.waveforms or ())])
@@ -194,7 +194,7 @@ def evaluate(
         blind = _predict(recipe, replace(table, features=without_crystal(table.features)), folds)
         result = replace(result, accuracy_without_carrier_offset=blind.confusion.accuracy)
     result, strangers = with_strangers(result, pfa)
-    if strangers and (known := try_folds(recipe.gate(), table, folds, pfa)):
+    if strangers and (known := try_folds(recipe.drift_settings, table, folds, pfa)):
         roc = stranger_curve(known, strangers)
         result = replace(
             result,
@@ -212,19 +212,17 @@ def evaluate(
 def with_strangers(result: Evaluation, pfa: float) -> tuple[Evaluation, Trial | None]:
     """Add how often a transmitter that is left out of the model is given a name."""
     measured = result.measurements
-    if not (trial := try_strangers(measured.instrument.recipe.gate(), measured.table, pfa)):
+    if not (trial := try_strangers(measured.instrument.recipe.drift_settings, measured.table, pfa)):
         return result, None
     named = float(np.mean(trial.recordings == "wrong"))
     warning = (
         f"{named:.0%} of recordings were given another's name when their own transmitter was left out, so a "
         "stranger may be named about that often"
     )
-    return replace(
-        result,
-        stranger_acceptance=float(np.mean(trial.records == "wrong")),
-        stranger_recordings_named=named,
-        warnings=(*result.warnings, *[warning] * (named > MOST_STRANGERS_NAMED)),
-    ), trial
+    if named > MOST_STRANGERS_NAMED:
+        result = replace(result, warnings=(*result.warnings, warning))
+    acceptance = float(np.mean(trial.records == "wrong"))
+    return replace(result, stranger_acceptance=acceptance, stranger_recordings_named=named), trial
 
 
 def score(
@@ -247,8 +245,8 @@ def score(
         source=os.fspath(data) if isinstance(data, str | os.PathLike) else None,
         method=recipe.method,
         classifier=recipe.classifier_name,
-        waveforms=getattr(measured.instrument.extractor, "waveforms_", None),
-        templates=len(measured.instrument.extractor.preambles_) if recipe.method == "hardware" else None,
+        waveforms=measured.instrument.extractor.waveforms if recipe.method == "hardware" else None,
+        templates=len(measured.instrument.templates) if recipe.method == "hardware" else None,
         classes=classes,
         recordings=len(set(table.recordings)),
         records=len(table.labels),
@@ -260,17 +258,20 @@ def score(
     )
     if folds:
         result = _with_accuracy(result, _predict(recipe, table, folds))
-        flattered = _predict(recipe, table, at_random).confusion.accuracy if held_out else result.accuracy
-        result = replace(result, random_split_accuracy=flattered)
+        shuffled = _predict(recipe, table, at_random).confusion.accuracy if held_out else result.accuracy
+        result = replace(result, random_split_accuracy=shuffled)
     cautions = _cautions(result, table.confined(groups(table)), split if group_of else "recording")
     notes = measured.warnings[:_MOST_WARNINGS]
-    notes += [f"and {len(measured.warnings) - len(notes):,} more like these"] * (notes != measured.warnings)
+    if more := len(measured.warnings) - len(notes):
+        notes.append(f"and {more:,} more like these")
     return replace(result, warnings=(*leaks, *copies(table), *cautions, *notes)), folds
 
 
 def _predict(recipe: Recipe, table: Table, folds: Sequence[Fold]) -> Predictions:
     with explaining(recipe):
-        return cross_predict(recipe.namer(), table.features, table.labels, folds, groups=table.recordings)
+        return cross_predict(
+            recipe.make_classifier(), table.features, table.labels, folds, groups=table.recordings
+        )
 
 
 def _with_accuracy(result: Evaluation, found: Predictions) -> Evaluation:
@@ -289,7 +290,7 @@ def _with_accuracy(result: Evaluation, found: Predictions) -> Evaluation:
 def _separation(recipe: Recipe, table: Table) -> dict[str, float] | None:
     if recipe.method != "hardware":
         return None
-    ratios = fit_gate(recipe.gate(), table).separation_
+    ratios = fit_model(recipe.drift_settings, table).separation
     return {
         columns_of(table.features)[index].name: float(ratios[index])
         for index in np.argsort(-ratios)
@@ -302,7 +303,7 @@ def _cautions(result: Evaluation, confined: Sequence[str], group: str) -> list[s
     if len(confined) == len(result.classes):
         cautions.append(
             f"there is only one {group} of each transmitter, so a transmitter cannot be told from its "
-            "occasion: any accuracy is from a random split and flatters, and drift is guessed; record each again"
+            "occasion: any accuracy is from a random split and is too high, and drift is guessed; record each again"
         )
     elif confined:
         cautions.append(f"there is only one {group} of {', '.join(confined)}, used to train but never tested")

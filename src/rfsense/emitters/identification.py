@@ -157,9 +157,9 @@ def _judge(
     model: Model, features: Array, pfa: float, clipped: Array
 ) -> tuple[list[Verdict], Verdict, list[str]]:
     """The verdicts on each burst and on all together, and the warnings."""
-    names, namer = model.transmitters, model.namer
-    scores = None if namer is None else class_scores(namer, features, namer.predict(features))
-    answers, scores = model.thresholds.judge(model.gate, features, pfa, scores)
+    names, classifier = model.transmitters, model.classifier
+    scores = None if classifier is None else class_scores(classifier, features, classifier.predict(features))
+    answers, scores = model.thresholds.judge(model.drift_model, features, pfa, scores)
     unlike = other_signals(model, features)
     answers.log_p[unlike], answers.status[unlike] = _IMPOSSIBLE, Status.UNKNOWN
     # Clipping adds flaws of its own, so a burst that fits nobody proves nothing.
@@ -178,17 +178,24 @@ def _judge(
     verdicts = list(map(verdict, *answers, scores))
     nearest, log_p, status = answers.vote()
     whole = verdict(nearest, log_p, status, scores[answers.nearest == nearest].mean(axis=0))
-    others = Counter(each.emitter for each in verdicts if each.emitter not in (None, whole.emitter))
-    heard = [str(name) for name, count in others.items() if count >= max(_SECOND_SHARE * len(verdicts), 2)]
-    doubt = f"it {'also ' * bool(whole.emitter)}holds bursts of {', '.join(sorted(heard))}"
-    strange = np.sum(answers.status == Status.UNKNOWN) if whole.emitter else 0
-    doubts = {
-        doubt: heard,
-        f"{strange} of its bursts fit no known transmitter": strange >= max(_SECOND_SHARE * len(verdicts), 2),
-        "the receiver clips, which hides the transmitter's flaws; lower its gain": spoilt.any(),
-        OTHER_SIGNAL: (unlike & ~clipped).any(),
-    }
-    return verdicts, whole, [text for text, applies in doubts.items() if applies]
+    doubts = _other_senders(verdicts, whole)
+    if spoilt.any():
+        doubts.append("the receiver clips, which hides the transmitter's flaws; lower its gain")
+    if (unlike & ~clipped).any():
+        doubts.append(OTHER_SIGNAL)
+    return verdicts, whole, doubts
+
+
+def _other_senders(verdicts: Sequence[Verdict], whole: Verdict) -> list[str]:
+    """Warnings that the answer for the whole recording leaves out other transmitters, known or not."""
+    least, warnings = max(_SECOND_SHARE * len(verdicts), 2), []
+    others = Counter(each.emitter for each in verdicts if each.emitter and each.emitter != whole.emitter)
+    if heard := sorted(name for name, count in others.items() if count >= least):
+        warnings.append(f"it {'also holds' if whole.emitter else 'holds'} bursts of {', '.join(heard)}")
+    strange = sum(each.status == Status.UNKNOWN for each in verdicts)
+    if whole.emitter and strange >= least:
+        warnings.append(f"{strange} of its bursts fit no known transmitter")
+    return warnings
 
 
 def _clipped(rows: Rows, spans: Sequence[Span]) -> Array:

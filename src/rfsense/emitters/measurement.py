@@ -26,7 +26,10 @@ from rfsense.emitters.classify.leaks import describe_silences
 from rfsense.emitters.classify.table import Table
 from rfsense.emitters.classify.variance_components import column_quantile
 from rfsense.emitters.features.base import evenly
-from rfsense.emitters.features.hardware import COLUMNS, SINGLE_CARRIER
+from rfsense.emitters.features.columns import column_index
+from rfsense.emitters.features.hardware import HardwareExtractor
+from rfsense.emitters.features.templates import Preamble
+from rfsense.emitters.features.waveforms import SINGLE_CARRIER, merged_waveforms
 from rfsense.emitters.recipe import Options, Recipe
 from rfsense.emitters.sources import Source, open_data
 from rfsense.recordings import Recording
@@ -34,9 +37,13 @@ from rfsense.recordings import Recording
 #: A recording's records resemble one another, so more than this many teach nothing new.
 MOST_RECORDS = 1000
 NO_SIGNAL = "no burst and no steady signal was found in it"
+#: So many records are kept, up to this length, to learn the waveforms from and to draw.
 _EXAMPLES, _EXAMPLE_SAMPLES = 420, 1 << 15
-_BATCH_SAMPLES, _WORTH_PROCESSES = 1 << 20, 100_000_000
-_BANDWIDTH = [column.name for column in COLUMNS].index("bandwidth")
+_BATCH_SAMPLES = 1 << 20
+#: Starting processes pays from this many samples of OFDM. Those of other waveforms cost about ten times as much.
+_WORTH_PROCESSES, _OTHER_COST = 100_000_000, 10
+_LONGEST_REFERENCE = 1 << 20
+_BANDWIDTH = column_index("bandwidth")
 _KINDS = {"iq": "IQ samples", "real": "real samples", "csi": "CSI", "given": "feature vectors"}
 
 
@@ -49,6 +56,11 @@ class Instrument:
     tuning: Tuning
     record_length: int
     extractor: Any = None
+
+    @property
+    def templates(self) -> Sequence[Preamble]:
+        """The learnt templates, which only the hardware features have."""
+        return self.extractor.preambles if isinstance(self.extractor, HardwareExtractor) else ()
 
     def rows(self, recording: Recording) -> Rows:
         """A recording as rows. Feature vectors keep their columns, which samples of one or two would not."""
@@ -92,7 +104,7 @@ class Instrument:
         tables: list[Array] = []
         done = 0
         # A template's matrices are small, so BLAS threads would only wait for one another.
-        with single_threaded("blas") if getattr(self.extractor, "preambles_", None) else nullcontext():
+        with single_threaded("blas") if self.templates else nullcontext():
             for part in parts:
                 tables.append(np.asarray(part, float))
                 done += len(part)
@@ -106,8 +118,8 @@ class Instrument:
 
     def _work(self, spans: Sequence[Span]) -> int:
         """The samples to measure, each counted by its cost against one of blind OFDM."""
-        is_slow = SINGLE_CARRIER in self.extractor.waveforms_ or self.extractor.preambles_
-        return sum(map(_length, spans)) * (10 if is_slow else 1)
+        is_slow = SINGLE_CARRIER in self.extractor.waveforms or self.templates
+        return sum(map(_length, spans)) * (_OTHER_COST if is_slow else 1)
 
 
 @dataclass
@@ -185,11 +197,9 @@ def measure_sources(
     if instrument.recipe.method == "hardware":
         table = first.without_noise(table, options)
     quiet = [(source, rows) for source, rows in first.silences if len(rows)]
-    silence = (
-        Table.of(np.vstack([rows for _, rows in quiet]), [(s, len(rows)) for s, rows in quiet])
-        if quiet
-        else None
-    )
+    silence = None
+    if quiet:
+        silence = Table.of(np.vstack([rows for _, rows in quiet]), [(s, len(rows)) for s, rows in quiet])
     places = {source.name: segments for source, segments in first.found}
     return Measurements(instrument, table, silence, first.examples, first.warnings, first.paths, places)
 
@@ -217,7 +227,7 @@ class _FirstPass:
         tunings = {source.name: tuning for source in sources if (tuning := self._tuning(source, options))}
         self.instrument = base or Instrument(
             recipe,
-            "csi" * (recipe.method == "csi"),
+            "csi" if recipe.method == "csi" else "",
             Tuning.shared(list(tunings.values())),
             length or DEFAULT_RECORD_LENGTH,
         )
@@ -295,40 +305,30 @@ def _fitted(
     options: Options,
 ) -> Instrument:
     """Give the instrument its extractor. One that has it already only learns of new waveforms."""
-    recipe, old = instrument.recipe, instrument.extractor
-    if old is not None and recipe.method != "hardware":
-        return instrument
+    recipe, old, records = instrument.recipe, instrument.extractor, list(examples.values())
     if instrument.kind == "csi" and recipe.method == "hardware":
         recipe = replace(recipe, method="csi")
-    extractor = recipe.extractor(options.get("features"))
-    if recipe.method == "hardware":
-        extractor.set_params(
-            **(old.get_params() if old else _waveform(options.get("waveform"), instrument.tuning))
-        )
+    if recipe.method != "hardware":
+        extractor = recipe.make_extractor(options.get("features")).fit(records) if old is None else old
+    elif old is None:
         recordings = np.repeat(range(len(found)), [len(segments.records) for _, segments in found])
-        extractor.fit(list(examples.values()), groups=recordings[list(examples)])
-    else:
-        extractor.fit(list(examples.values()))
-    if old is not None:
-        extractor.preambles_ = old.preambles_  # the model's own records cannot be measured against new ones
-        sizes = {name.split(":")[1] for name in old.waveforms_ if name != SINGLE_CARRIER}
-        new = [
-            name for name in extractor.waveforms_ if name == SINGLE_CARRIER or name.split(":")[1] not in sizes
-        ]
-        extractor.waveforms_ = list(dict.fromkeys([*old.waveforms_, *new]))
+        told = _waveform(options.get("waveform"), instrument.tuning)
+        extractor = HardwareExtractor.learn(records, recordings[list(examples)], **told)
+    else:  # the model's own records cannot be measured against new templates
+        new = HardwareExtractor.learn(records, waveform=old.waveform, with_templates=False)
+        extractor = replace(old, waveforms=merged_waveforms(old.waveforms, new.waveforms))
     return replace(instrument, recipe=recipe, extractor=extractor)
 
 
 def _waveform(given: Any, tuning: Tuning) -> dict[str, Any]:
-    if given is None or (
-        (isinstance(given, str) and (given == SINGLE_CARRIER or given.startswith("ofdm")))
-        and not Path(given).is_file()
-    ):
+    """The option ``waveform`` as a keyword of `HardwareExtractor.learn`: a name, or the ideal samples."""
+    is_name = isinstance(given, str) and (given == SINGLE_CARRIER or given.startswith("ofdm"))
+    if given is None or (is_name and not Path(given).is_file()):
         return {"waveform": given}
     recording = open_data(given, {})
-    if recording.ndim != 1 or recording.samples is None or recording.samples > 1 << 20:
+    if recording.ndim != 1 or recording.samples is None or recording.samples > _LONGEST_REFERENCE:
         raise InputError(
-            f"{recording.source}: the known waveform must be one run of at most {1 << 20:,} samples"
+            f"{recording.source}: the known waveform must be one run of at most {_LONGEST_REFERENCE:,} samples"
         )
     if recording.sample_rate and tuning.sample_rate not in (None, recording.sample_rate):
         raise InputError(

@@ -25,9 +25,9 @@ class Method:
 
 _PAIRS = (("cib", "aib"), ("cib", "rib"), ("rib", "aib"))
 METHODS = {
-    "hardware": Method("the default; it recognises CSI", "features.hardware:HardwareFeatures"),
+    "hardware": Method("the default; it recognises CSI", "features.estimators:HardwareFeatures"),
     "csi": Method("Wi-Fi channel estimates", "features.csi:CsiFeatures"),
-    "given": Method("rows are your own features", "features.base:each_record"),
+    "given": Method("rows are your own features", "features.estimators:each_record"),
     **{"-".join(pair) + fusion: Method(integrals=pair) for fusion in ("", "-sum") for pair in _PAIRS},
     **{name: Method(integrals=(name,)) for name in ("aib", "rib", "cib", "sib")},
 }

@@ -4,26 +4,29 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from sklearn.base import BaseEstimator
 
 from rfsense.core.errors import InputError
 from rfsense.core.types import Array, PathLike
 from rfsense.emitters.bursts.tuning import Tuning
-from rfsense.emitters.classify.classifier import DriftClassifier
-from rfsense.emitters.classify.strangers import DEFAULT_PFA, Thresholds, fit_gate
+from rfsense.emitters.classify.drift_model import DriftModel
+from rfsense.emitters.classify.strangers import DEFAULT_PFA, Thresholds, fit_model
 from rfsense.emitters.classify.table import Table
-from rfsense.emitters.features.hardware import widened, within_limits
+from rfsense.emitters.features.columns import widened, within_limits
+from rfsense.emitters.features.hardware import HardwareExtractor
 from rfsense.emitters.features.templates import Preamble
 from rfsense.emitters.measurement import Instrument, Widths
 from rfsense.emitters.recipe import CUSTOM, Recipe
 from rfsense.learning import models
 
+if TYPE_CHECKING:
+    from sklearn.base import BaseEstimator
+
 _KIND = "emitters"
-#: What each method's extractor has been told or has learnt.
-_EXTRACTOR_STATE = {"hardware": ("waveform", "reference", "waveforms_"), "csi": ("used_", "common_")}
+#: What the extractor of CSI has learnt.
+_CSI_STATE = ("used_", "common_")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -43,7 +46,7 @@ class Model:
     @property
     def transmitters(self) -> list[str]:
         """The names, in the order of every table of scores."""
-        return [str(name) for name in self.gate.classes_]
+        return [str(name) for name in self.drift_model.classes]
 
     @cached_property
     def widths(self) -> Widths:
@@ -51,17 +54,17 @@ class Model:
         return Widths.of(self.table.features)
 
     @cached_property
-    def gate(self) -> DriftClassifier:
+    def drift_model(self) -> DriftModel:
         """The fitted model of each transmitter's features."""
-        return fit_gate(self.instrument.recipe.gate(), self.table)
+        return fit_model(self.instrument.recipe.drift_settings, self.table)
 
     @cached_property
-    def namer(self) -> BaseEstimator | None:
-        """The fitted classifier, if another than the gate was asked for."""
+    def classifier(self) -> "BaseEstimator | None":
+        """The fitted scikit-learn classifier that picks the name; None if `drift_model` does."""
         if self.instrument.recipe.classifier == "drift" or len(self.transmitters) < 2:
             return None
         with explaining(self.instrument.recipe):
-            return self.instrument.recipe.namer().fit(self.table.features, self.table.labels)
+            return self.instrument.recipe.make_classifier().fit(self.table.features, self.table.labels)
 
     def __repr__(self) -> str:
         return f"Model({self.instrument.recipe.method}, {self.transmitters})"
@@ -91,10 +94,8 @@ class Model:
             **vars(self.table),
             "kind": instrument.kind,
             "record_length": instrument.record_length,
-            "extractor": {
-                name: getattr(instrument.extractor, name) for name in _EXTRACTOR_STATE.get(recipe.method, ())
-            },
-            "preambles": [preamble.state() for preamble in getattr(instrument.extractor, "preambles_", ())],
+            "extractor": _extractor_state(recipe, instrument.extractor),
+            "preambles": [preamble.state() for preamble in instrument.templates],
             "thresholds": self.thresholds.state(),
             "stranger_recordings_named": self.stranger_recordings_named,
         }
@@ -113,14 +114,32 @@ def load_model(path: PathLike) -> Model:
     return models.load_model(path, _KIND, _from_state)
 
 
+def _extractor_state(recipe: Recipe, extractor: Any) -> dict[str, Any]:
+    """What an extractor has been told or has learnt, apart from its templates."""
+    if recipe.method == "hardware":
+        return {
+            "waveform": extractor.waveform,
+            "reference": extractor.reference,
+            "waveforms_": extractor.waveforms,
+        }
+    return {name: getattr(extractor, name) for name in _CSI_STATE} if recipe.method == "csi" else {}
+
+
+def _restored_extractor(recipe: Recipe, state: dict[str, Any]) -> Any:
+    own = state["extractor"]
+    if recipe.method == "hardware":
+        preambles = [Preamble.restored(each) for each in state.get("preambles", ())]
+        return HardwareExtractor(own["waveforms_"], preambles, own["waveform"], own["reference"])
+    extractor = recipe.make_extractor().fit([np.ones(1)])
+    for name in _CSI_STATE if recipe.method == "csi" else ():
+        setattr(extractor, name, own[name])
+    return extractor
+
+
 def _from_state(state: dict[str, Any]) -> Model:
     recipe = Recipe.of({"method": str(state["method"]), "classifier": str(state["classifier"])})
-    extractor = recipe.extractor().fit([np.ones(1)])
-    for name in _EXTRACTOR_STATE.get(recipe.method, ()):
-        setattr(extractor, name, state["extractor"][name])
-    features = state["features"]
+    extractor, features = _restored_extractor(recipe, state), state["features"]
     if recipe.method == "hardware":
-        extractor.preambles_ = [Preamble.restored(each) for each in state.get("preambles", ())]
         features = within_limits(features if "preambles" in state else widened(features))
     tuning = Tuning(state["sample_rate"], state["center_frequency"])
     table = Table(features, state["labels"], state["recordings"])
@@ -129,10 +148,11 @@ def _from_state(state: dict[str, Any]) -> Model:
     model = Model(
         Instrument(recipe, state["kind"], tuning, int(state["record_length"]), extractor),
         table,
-        Thresholds.restored(stored) if stored else Thresholds.learn(recipe.gate(), table),
+        Thresholds.restored(stored) if stored else Thresholds.learn(recipe.drift_settings, table),
         state.get("stranger_recordings_named"),
     )
-    model.thresholds.judge(model.gate, features[:1], DEFAULT_PFA)  # damage fails here, and is reported so
+    # A damaged file fails here, and is reported as such.
+    model.thresholds.judge(model.drift_model, features[:1], DEFAULT_PFA)
     return model
 
 

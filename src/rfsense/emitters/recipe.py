@@ -3,32 +3,34 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from pkgutil import resolve_name
-from typing import Any, TypedDict
+from typing import TYPE_CHECKING, Any, TypedDict
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, clone
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 from rfsense.core.checks import check_choice
 from rfsense.core.errors import InputError
 from rfsense.core.types import Array, Progress
-from rfsense.emitters.classify.classifier import DriftClassifier
-from rfsense.emitters.features.base import each_record
-from rfsense.emitters.features.hardware import COLUMNS, columns_of, columns_with
+from rfsense.emitters.classify.drift_model import DriftSettings
+from rfsense.emitters.features.columns import columns_of, columns_with
 from rfsense.emitters.features.templates import MOST_TEMPLATES
 from rfsense.emitters.methods import CLASSIFIERS, METHODS, PAPER_METHODS
 from rfsense.recordings import RecordingLike
 
+# scikit-learn takes longer to import than `identify` takes to run, so only what needs it imports it.
+if TYPE_CHECKING:
+    from sklearn.base import BaseEstimator
+
 CUSTOM = "custom"
-_ANGLES = tuple(index for index, column in enumerate(columns_with(MOST_TEMPLATES)) if column.angle)
-_CARRIERS = tuple(
-    at for at, column in enumerate(columns_with(MOST_TEMPLATES)) if column.crystal and column.spread
+_COLUMNS = columns_with(MOST_TEMPLATES)
+_HARDWARE_SETTINGS = DriftSettings(
+    angles=tuple(at for at, column in enumerate(_COLUMNS) if column.angle),
+    with_errors=True,
+    usual_spread=tuple(column.spread for column in _COLUMNS),
+    steady=tuple(at for at, column in enumerate(_COLUMNS) if column.crystal and column.spread),
+    least_drift=tuple(column.least_drift for column in _COLUMNS),
+    shared=tuple(at for at, column in enumerate(_COLUMNS) if column.shared),
 )
-_LEAST_DRIFTS = tuple(column.least_drift for column in columns_with(MOST_TEMPLATES))
-_SHARED = tuple(at for at, column in enumerate(COLUMNS) if column.shared)
-_SPREADS = tuple(column.spread for column in columns_with(MOST_TEMPLATES))
 
 
 class Options(TypedDict, total=False):
@@ -51,8 +53,8 @@ class Options(TypedDict, total=False):
     """
 
     method: str | None
-    features: Callable[[Array], ArrayLike] | BaseEstimator | None
-    classifier: str | BaseEstimator | None
+    features: "Callable[[Array], ArrayLike] | BaseEstimator | None"
+    classifier: "str | BaseEstimator | None"
     waveform: RecordingLike | None
     record_length: int | None
     sample_rate: float | None
@@ -92,31 +94,32 @@ class Recipe:
         """The name, or the class of the user's estimator."""
         return self.classifier if isinstance(self.classifier, str) else type(self.classifier).__name__
 
-    def extractor(self, features: Any = None) -> Any:
+    @property
+    def drift_settings(self) -> DriftSettings:
+        """Those of the model that tells strangers from known transmitters, and by default also names them."""
+        return _HARDWARE_SETTINGS if self.method == "hardware" else DriftSettings(decorrelate=True)
+
+    def make_extractor(self, features: Any = None) -> Any:
         """An unfitted transformer from records to rows; ``features`` is the user's own, for `CUSTOM`."""
+        from sklearn.base import clone
+
+        from rfsense.emitters.features.estimators import each_record
+
         if self.method == CUSTOM:
             return clone(features) if hasattr(features, "transform") else each_record(features)
         method = METHODS[self.method]
         make = resolve_name(f"rfsense.emitters.{method.extractor}")
         return make(self.method) if method.integrals else make()
 
-    def gate(self) -> DriftClassifier:
-        """The model that tells strangers from known transmitters, and by default also names them."""
-        if self.method == "hardware":
-            return DriftClassifier(
-                angles=_ANGLES,
-                with_errors=True,
-                usual_spread=_SPREADS,
-                steady=_CARRIERS,
-                least_drift=_LEAST_DRIFTS,
-                shared=_SHARED,
-            )
-        return DriftClassifier(decorrelate=True)
-
-    def namer(self) -> Any:
+    def make_classifier(self) -> Any:
         """An unfitted classifier of the extractor's rows."""
+        from rfsense.emitters.classify.classifier import DriftClassifier
+
         if self.classifier == "drift":
-            return self.gate()
+            return DriftClassifier(**vars(self.drift_settings))
+        from sklearn.base import clone
+        from sklearn.pipeline import make_pipeline
+
         from rfsense.emitters.paper.pipelines import ESTIMATORS, paper_reduction
 
         final = ESTIMATORS[self.classifier]() if isinstance(self.classifier, str) else clone(self.classifier)
@@ -124,20 +127,19 @@ class Recipe:
             return make_pipeline(paper_reduction(self.method), final)
         if self.method in (CUSTOM, "given") and not isinstance(self.classifier, str):
             return final
-        return make_pipeline(self.plain(), final)
+        return make_pipeline(self.make_scaler(), final)
 
-    def plain(self) -> Any:
+    def make_scaler(self) -> Any:
         """A transformer to what any classifier can take: standardised, with no angles, errors or gaps."""
+        from sklearn.pipeline import make_pipeline
+        from sklearn.preprocessing import FunctionTransformer, StandardScaler
+
         unrolled = FunctionTransformer(_unroll if self.method == "hardware" else None)
         return make_pipeline(unrolled, StandardScaler(), FunctionTransformer(np.nan_to_num))
 
 
-def without_crystal(features: Array) -> Array:
-    """Hardware features with those that follow the carrier or the clock made missing."""
-    return np.where(np.tile([column.crystal for column in columns_of(features)], 2), np.nan, features)
-
-
 def _unroll(features: Array) -> Array:
+    """Hardware features without their errors, and with each angle as its cosine and sine."""
     values = features[:, : features.shape[1] // 2]
     is_angle = np.array([column.angle for column in columns_of(features)])
     angles = 2 * np.pi * values[:, is_angle]

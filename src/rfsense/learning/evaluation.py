@@ -2,18 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import BaseEstimator, clone
-from sklearn.model_selection import StratifiedKFold
-from sklearn.utils.validation import has_fit_parameter
 
 from rfsense.core.errors import InputError
 from rfsense.core.parallel import ordered_map
 from rfsense.core.types import Array, Progress, Seed
 from rfsense.learning.metrics import Confusion, Label, confusion
+
+# scikit-learn takes long to import, so only what needs it imports it.
+if TYPE_CHECKING:
+    from sklearn.base import BaseEstimator
 
 Fold = tuple[NDArray[np.intp], NDArray[np.intp]]
 """The rows to train on and the rows to test."""
@@ -62,6 +63,8 @@ def make_folds(labels: ArrayLike, groups: ArrayLike | None, *, folds: int = 5, s
     if folds < 2:
         raise InputError(f"{folds} folds leave nothing to train on; ask for 2 or more")
     if groups is None:
+        from sklearn.model_selection import StratifiedKFold
+
         rarest = int(np.unique(labels, return_counts=True)[1].min())
         if rarest < 2:
             raise InputError("a class has a single row, too few to learn and test; add more data")
@@ -79,7 +82,7 @@ def make_folds(labels: ArrayLike, groups: ArrayLike | None, *, folds: int = 5, s
 
 
 def cross_predict(
-    estimator: BaseEstimator,
+    estimator: "BaseEstimator",
     features: ArrayLike,
     labels: ArrayLike,
     folds: Sequence[Fold],
@@ -109,6 +112,9 @@ def cross_predict(
     >>> cross_predict(GaussianNB(), x, y, make_folds(y, groups=range(6), folds=3)).confusion.accuracy
     1.0
     """
+    from sklearn.base import clone
+    from sklearn.utils.validation import has_fit_parameter
+
     table, truth = np.asarray(features), np.asarray(labels)
     classes = np.unique(truth)
 

@@ -1,7 +1,8 @@
 """Model files: a skops archive that holds plain values only, with a kind and a format version.
 
 No estimator object is stored, only the arrays and parameters it learnt. A file therefore opens under any
-version of scikit-learn, and one that holds anything else is refused before any part of it is built.
+version of scikit-learn. It is read here and not by skops, whose own reader first imports every estimator, which takes
+longer than most commands. Nothing but plain values is ever built from a file.
 """
 
 import io
@@ -9,12 +10,15 @@ import json
 import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
+import numpy as np
+
 from rfsense.core.errors import InputError
 from rfsense.core.files import OutputKind, atomic_write
-from rfsense.core.types import PathLike
+from rfsense.core.types import Array, PathLike
 
 FORMAT_VERSION = 2
 MAX_MODEL_BYTES = 1 << 30
@@ -24,15 +28,8 @@ Model = TypeVar("Model")
 #: What a model file holds: plain values and arrays by name.
 State = dict[str, Any]
 
-_PLAIN_NODES = {
-    ("DictNode", "builtins", "dict"),
-    ("ListNode", "builtins", "list"),
-    ("TupleNode", "builtins", "tuple"),
-    ("JsonNode", "builtins", "str"),
-    ("TypeNode", "builtins", "str"),
-    ("NdArrayNode", "numpy", "ndarray"),
-    *(("NdArrayNode", "numpy", name) for name in ("bool", "int64", "float32", "float64", "str_")),
-}
+#: The NumPy types that a model may hold.
+_NUMPY_TYPES = ("ndarray", "bool", "int64", "float32", "float64", "str_")
 _DAMAGE = (
     zipfile.BadZipFile,
     zlib.error,
@@ -84,7 +81,7 @@ def save_model(
 
     content = {"rfsense": FORMAT_VERSION, "kind": kind, "state": dict(state)}
     archive = skops.io.dumps(content, compression=zipfile.ZIP_DEFLATED, compresslevel=1)
-    _check_archive(io.BytesIO(archive), path)
+    _read_archive(io.BytesIO(archive), path)  # what could not be read back is not written
     with atomic_write(path, inputs, model_kind(kind), overwrite) as temporary:
         temporary.write_bytes(archive)
 
@@ -104,10 +101,7 @@ def load_model(path: PathLike, kind: str, build: Callable[[State], Model]) -> Mo
         What `build` returns.
     """
     try:
-        _check_archive(Path(path), path)
-        import skops.io
-
-        content = skops.io.load(Path(path))
+        content = _read_archive(Path(path), path)
         if content["rfsense"] > FORMAT_VERSION:
             raise InputError(f"{path} has model format {content['rfsense']}; upgrade rfsense to open it")
         if content["kind"] != kind:
@@ -121,19 +115,29 @@ def load_model(path: PathLike, kind: str, build: Callable[[State], Model]) -> Mo
         raise InputError(f"{path} is damaged or is not an rfsense model; train the model again") from error
 
 
-def _check_archive(file: Path | io.BytesIO, path: PathLike) -> None:
-    """Refuse an archive that is too large, or whose table of contents lists anything but plain values."""
+def _read_archive(file: Path | io.BytesIO, path: PathLike) -> Any:
+    """The content of an archive, unless it is too large or holds anything but plain values."""
     with zipfile.ZipFile(file) as archive:
         unpacked = sum(member.file_size for member in archive.infolist())
         if unpacked > MAX_MODEL_BYTES or archive.getinfo("schema.json").file_size > MAX_SCHEMA_BYTES:
             raise InputError(f"{path} unpacks to more than a model may hold (1 GiB); train on less data")
-        json.loads(archive.read("schema.json"), object_hook=_require_plain)
+        read_array = cache(lambda name: np.load(io.BytesIO(archive.read(name)), allow_pickle=False))
+        return _value(json.loads(archive.read("schema.json")), read_array)
 
 
-def _require_plain(node: dict[str, Any]) -> dict[str, Any]:
-    if (
-        "__loader__" in node
-        and (node["__loader__"], node["__module__"], node["__class__"]) not in _PLAIN_NODES
-    ):
-        raise TypeError(f"a model holds plain values only, not {node['__module__']}.{node['__class__']}")
-    return node
+def _value(node: dict[str, Any], read_array: Callable[[str], Array]) -> Any:
+    """What a node of the archive's table of contents stands for."""
+    match node["__loader__"], node["__module__"], node["__class__"]:
+        case "DictNode", "builtins", "dict":
+            if all(key["__class__"] == "str" for key in node["key_types"]["content"]):
+                return {key: _value(item, read_array) for key, item in node["content"].items()}
+        case "ListNode", "builtins", "list":
+            return [_value(item, read_array) for item in node["content"]]
+        case "TupleNode", "builtins", "tuple":
+            return tuple(_value(item, read_array) for item in node["content"])
+        case "JsonNode", "builtins", "str":
+            return json.loads(node["content"])
+        case "NdArrayNode", "numpy", name if name in _NUMPY_TYPES and node["type"] == "numpy":
+            array = read_array(node["file"])
+            return array if name == "ndarray" else array[()]
+    raise TypeError(f"a model holds plain values only, not {node['__module__']}.{node['__class__']}")

@@ -9,11 +9,11 @@ from matplotlib.axes import Axes
 from rfsense.core.types import Array
 from rfsense.core.units import to_db
 from rfsense.emitters.classify import table
-from rfsense.emitters.classify.classifier import discriminants
+from rfsense.emitters.classify.discriminants import discriminants
 from rfsense.emitters.discovery import Discovery
 from rfsense.emitters.evaluation import Evaluation
 from rfsense.emitters.features.base import evenly
-from rfsense.emitters.features.hardware import columns_of
+from rfsense.emitters.features.columns import columns_of
 from rfsense.emitters.identification import Identification
 from rfsense.emitters.paper.bispectra import mean_magnitude
 from rfsense.emitters.recipe import Recipe
@@ -58,7 +58,7 @@ def _discovery(result: Discovery) -> list[str | Facts | Table | Picture]:
         for first in np.flatnonzero(recordings[1:] != recordings[:-1]):
             axes.axvline(first + 0.5, color=GREY, linewidth=0.4, alpha=0.5)
         caption += " Thin lines separate the files." * (len(result.sources) > 1)
-    if measured.instrument.extractor.preambles_:
+    if measured.instrument.templates:
         caption += " Against a learnt template, only differences have meaning."
     facts = {"Devices": len(result.devices), "Bursts": len(result.labels), "Recordings": len(result.sources)}
     return [Facts(facts), Picture(caption, figure), *result.display_tables(MOST_ROWS)]
@@ -109,7 +109,7 @@ def _against_snr(result: Evaluation) -> Picture:
 
 
 def _fingerprints(recipe: Recipe, known: table.Table, new: Array | None = None) -> Picture:
-    plain = recipe.plain().fit(known.features)
+    plain = recipe.make_scaler().fit(known.features)
     names, label = np.unique(known.labels, return_inverse=True)
     origin, directions = discriminants(plain.transform(known.features), label)
 
@@ -132,7 +132,7 @@ def _fingerprints(recipe: Recipe, known: table.Table, new: Array | None = None) 
         figure.legend(labelled, [str(line.get_label()) for line in labelled], loc="outside right upper")
     caption = (
         "Fingerprints in two dimensions: a colour per transmitter, a shape per recording. The axes are "
-        "fitted to these very points, so they flatter features that are many or that follow the channel."
+        "fitted to these very points, so features that are many, or that follow the channel, look better than they are."
     )
     return Picture(caption, figure)
 

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from rfsense.emitters import DriftClassifier
-from rfsense.emitters.classify.strangers import Answers, Thresholds, fit_gate, try_folds, try_strangers
+from rfsense.emitters.classify.drift_model import DriftSettings
+from rfsense.emitters.classify.strangers import Answers, Thresholds, fit_model, try_folds, try_strangers
 from rfsense.emitters.classify.table import Table
 
 
@@ -18,7 +19,12 @@ def draw(rng, centres, recordings, records, drift=0.3):
 def test_features_that_only_tell_recordings_apart_count_for_little(rng):
     centres, drift = np.outer(range(4), [4] + [0] * 10), np.r_[0.1, [20] * 10]
     train, test = draw(rng, centres, 3, 20, drift), draw(rng, centres, 20, 5, drift)
-    assert fit_gate(DriftClassifier(), train).score(test.features, test.labels) > 0.93
+    assert (
+        DriftClassifier()
+        .fit(train.features, train.labels, train.recordings)
+        .score(test.features, test.labels)
+        > 0.93
+    )
     assert DriftClassifier().fit(train.features, train.labels).score(test.features, test.labels) < 0.88
 
 
@@ -42,8 +48,8 @@ def test_known_transmitters_are_turned_away_at_about_the_stated_rate(rng, pfa):
     for _ in range(12):
         centres = 3 * rng.normal(size=(7, 6))
         train, test = draw(rng, centres, 4, 15), draw(rng, centres, 30, 5)
-        thresholds = Thresholds.learn(DriftClassifier(), train)
-        answers = thresholds.judge(fit_gate(DriftClassifier(), train), test.features, pfa)[0]
+        thresholds = Thresholds.learn(DriftSettings(), train)
+        answers = thresholds.judge(fit_model(DriftSettings(), train), test.features, pfa)[0]
         votes = [answers.of(rows).vote()[2] for rows in test.by_recording()]
         rates.append([np.mean(answers.status == "unknown"), votes.count("unknown") / len(votes)])
     of_records, of_recordings = np.mean(rates, axis=0) / pfa
@@ -56,8 +62,8 @@ def test_two_recordings_each_do_not_make_known_transmitters_strangers(rng):
     for _ in range(40):
         centres = 20 * rng.normal(size=(2, 3))
         train, test = draw(rng, centres, 2, 6, drift=1), draw(rng, centres, 5, 6, drift=1)
-        gate = fit_gate(DriftClassifier(), train)
-        answers = Thresholds.learn(DriftClassifier(), train).judge(gate, test.features, 0.01)[0]
+        gate = fit_model(DriftSettings(), train)
+        answers = Thresholds.learn(DriftSettings(), train).judge(gate, test.features, 0.01)[0]
         votes += [answers.of(rows).vote()[2] for rows in test.by_recording()]
     assert votes.count("unknown") <= 0.02 * len(votes)
 
@@ -66,7 +72,9 @@ def test_with_one_recording_each_the_steady_feature_decides(rng):
     centres, drift = np.outer(range(5), [30, 0, 0, 0]), np.array([1, 30, 30, 30])
     train, test = draw(rng, centres, 1, 8, drift), draw(rng, centres, 20, 2, drift)
     told, untold = (
-        fit_gate(DriftClassifier(steady=steady), train).score(test.features, test.labels)
+        DriftClassifier(steady=steady)
+        .fit(train.features, train.labels, train.recordings)
+        .score(test.features, test.labels)
         for steady in ([0], [])
     )
     assert told > 0.9 > 0.75 > untold
@@ -74,8 +82,8 @@ def test_with_one_recording_each_the_steady_feature_decides(rng):
 
 def trials(table):
     folds = table.held_out(table.recordings)
-    known = try_folds(DriftClassifier(), table, folds, 0.01)
-    return known.recordings, try_strangers(DriftClassifier(), table, 0.01).recordings
+    known = try_folds(DriftSettings(), table, folds, 0.01)
+    return known.recordings, try_strangers(DriftSettings(), table, 0.01).recordings
 
 
 def test_a_few_wild_records_do_not_let_strangers_in(rng):
@@ -92,14 +100,16 @@ def test_strays_in_the_few_recordings_of_several_records_do_not_let_strangers_in
     joined = Table(
         *(np.concatenate(pair) for pair in zip(vars(table).values(), vars(strays).values(), strict=True))
     )
-    own, stranger = fit_gate(DriftClassifier(), joined).typicality([[100.2], [80.0]])
+    own, stranger = (
+        DriftClassifier().fit(joined.features, joined.labels, joined.recordings).typicality([[100.2], [80.0]])
+    )
     assert own > np.log(0.05) > np.log(0.01) > stranger
 
 
 def test_a_feature_that_often_fails_does_not_excuse_a_stranger_into_a_name(rng):
     table = draw(rng, np.array([[0.0] + [0] * 5, [100.0] + [0] * 5]), 6, 12)
     table.features[::6, 0] += 300 * rng.normal(size=24)
-    thresholds, gate = Thresholds.learn(DriftClassifier(), table), fit_gate(DriftClassifier(), table)
+    thresholds, gate = Thresholds.learn(DriftSettings(), table), fit_model(DriftSettings(), table)
     votes = [thresholds.judge(gate, np.eye(1, 6) * at, 0.01)[0].vote()[2] for at in (100, 160)]
     assert votes[0] == "known" != votes[1]
 
@@ -108,9 +118,9 @@ def test_the_right_carrier_alone_earns_no_name_where_the_enrolled_bursts_showed_
     """The last feature is the waveform's. Another waveform lacks the others, and a faint signal blurs them."""
     table = draw(rng, np.c_[12 * np.arange(4), 4 * rng.normal(size=(4, 5)), np.zeros(4)], 5, 10)
     table = Table(np.c_[table.features, np.full_like(table.features, 0.5)], table.labels, table.recordings)
-    gate = DriftClassifier(with_errors=True, shared=[6])
-    thresholds, fitted = Thresholds.learn(gate, table), fit_gate(gate, table)
-    own, lacking, blurred, unlike = np.tile(np.r_[fitted.means_[1], [0.5] * 7], (4, 1, 1))
+    gate = DriftSettings(with_errors=True, shared=[6])
+    thresholds, fitted = Thresholds.learn(gate, table), fit_model(gate, table)
+    own, lacking, blurred, unlike = np.tile(np.r_[fitted.means[1], [0.5] * 7], (4, 1, 1))
     lacking[:, 1:4], blurred[:, 8:13], unlike[:, 6] = np.nan, 20, 2.7
     statuses = [thresholds.judge(fitted, row, 1e-3)[0].status[0] for row in (own, lacking, blurred, unlike)]
     assert statuses == ["known", "unsure", "unsure", "unsure"]
@@ -118,7 +128,7 @@ def test_the_right_carrier_alone_earns_no_name_where_the_enrolled_bursts_showed_
 
 def test_another_classifiers_wrong_pick_is_unsure_not_unknown(rng):
     table = draw(rng, np.array([[0.0], [50.0]]), 5, 10)
-    thresholds, gate = Thresholds.learn(DriftClassifier(), table), fit_gate(DriftClassifier(), table)
+    thresholds, gate = Thresholds.learn(DriftSettings(), table), fit_model(DriftSettings(), table)
     answers = thresholds.judge(gate, np.array([[0.0], [25.0]]), 0.01, scores=np.array([[0, 1], [0, 1]]))[0]
     assert answers.status.tolist() == ["unsure", "unknown"]
 
@@ -127,7 +137,7 @@ def test_a_waveform_of_its_own_earns_a_transmitter_no_name(rng):
     """Any other device of its kind would share it."""
     table = draw(rng, np.array([[0.0, 0], [500.0, 0]]), 5, 10)
     for shared, answer in (((), "right"), ((0,), "unsure")):
-        trial = try_folds(DriftClassifier(shared=shared), table, table.held_out(table.recordings), 0.01)
+        trial = try_folds(DriftSettings(shared=shared), table, table.held_out(table.recordings), 0.01)
         assert np.mean(trial.recordings == answer) >= 0.8
 
 
@@ -140,7 +150,7 @@ def test_transmitters_that_barely_differ_are_never_named(rng):
 
 def test_twins_are_unsure_while_the_others_are_named(rng):
     table = draw(rng, np.array([[0.0, 0], [0.1, 0], [20, 5], [-9, 30]]), 5, 10)
-    thresholds, gate = Thresholds.learn(DriftClassifier(), table), fit_gate(DriftClassifier(), table)
+    thresholds, gate = Thresholds.learn(DriftSettings(), table), fit_model(DriftSettings(), table)
     named = thresholds.judge(gate, table.features, 0.01, recordings=table.recordings)[0].status == "known"
     assert not named[:100].any()
     assert named[100:].mean() > 0.75
@@ -148,9 +158,9 @@ def test_twins_are_unsure_while_the_others_are_named(rng):
 
 def test_a_stranger_of_the_same_model_shows_against_the_transmitters_own_drift(rng):
     """It differs a little in every feature, and by less than the other transmitters drift."""
-    centres, gate = 3 * rng.normal(size=(4, 40)), DriftClassifier(decorrelate=True)
+    centres, gate = 3 * rng.normal(size=(4, 40)), DriftSettings(decorrelate=True)
     table = draw(rng, centres, 8, 24, drift=np.repeat([0.1, 0.6, 0.6, 0.6], 8)[:, None])
-    thresholds, fitted = Thresholds.learn(gate, table), fit_gate(gate, table)
+    thresholds, fitted = Thresholds.learn(gate, table), fit_model(gate, table)
 
     def votes(centre):
         shown = draw(rng, centre[None], 10, 24, drift=0.1)
@@ -164,7 +174,7 @@ def test_a_stranger_of_the_same_model_shows_against_the_transmitters_own_drift(r
 
 def test_records_that_each_fit_but_all_lie_to_one_side_are_not_named(rng):
     table = draw(rng, np.array([[0.0], [30.0], [70.0]]), 6, 30, drift=0.02)
-    thresholds, gate = Thresholds.learn(DriftClassifier(), table), fit_gate(DriftClassifier(), table)
+    thresholds, gate = Thresholds.learn(DriftSettings(), table), fit_model(DriftSettings(), table)
     votes = [
         thresholds.judge(gate, shift + 0.5 * rng.normal(size=(30, 1)), 0.01)[0].vote()[2]
         for shift in (0, 0.9, 9)

@@ -1,4 +1,4 @@
-"""Whether a record that is already cut holds a signal, and where the silence at its ends stops."""
+"""What records that are already cut hold: a signal, silence at their ends, or CSI."""
 
 import numpy as np
 from scipy import fft, ndimage
@@ -9,7 +9,11 @@ from rfsense.emitters.features.base import unit_power
 from rfsense.emitters.features.prefix import shows_prefix
 from rfsense.signals.series import squared
 
+#: A spur is judged against the median of so many bins around it.
 _SPUR_BINS = 128
+#: Counts of the subcarriers that 802.11 extractors report, without and with the empty ones.
+_USED_SUBCARRIERS = {30, 52, 53, 56, 57, 114, 117, 234, 242, 245, 484, 996}
+_MOST_WITH_EMPTY = 512
 
 
 def loud_part(samples: Array) -> tuple[int, int]:
@@ -47,6 +51,23 @@ def _without_spurs(samples: Array) -> tuple[Array, float]:
     levels = (abs(spectrum) ** 2).reshape(-1, _SPUR_BINS)
     around = ndimage.maximum_filter1d(np.median(levels, axis=1), 3, mode="wrap")
     is_clean = levels < 10 * around[:, None]
-    return unit_power(fft.ifft(spectrum * is_clean.ravel())[: len(samples)]), float(
-        levels[is_clean].sum() / levels.sum()
-    )
+    cleaned = fft.ifft(spectrum * is_clean.ravel())[: len(samples)]
+    return unit_power(cleaned), float(levels[is_clean].sum() / levels.sum())
+
+
+def looks_like_csi(rows: Array) -> bool:
+    """Whether ``(rows, columns)`` is packets by subcarriers, not short records of IQ samples.
+
+    A channel changes little between neighbouring subcarriers, and its changes repeat from packet to packet.
+    """
+    if not np.iscomplexobj(rows) or rows.shape[1] < 8:
+        return False
+    if rows.shape[1] in _USED_SUBCARRIERS:
+        return True
+    if rows.shape[1] > _MOST_WITH_EMPTY:
+        return False
+    rows = rows / (abs(rows).max() or 1)
+    steps = rows[:, 1:] * rows[:, :-1].conj()
+    smooth = np.median(abs(steps.sum(axis=1)) / (abs(steps).sum(axis=1) + 1e-30)) > 0.85
+    gains = abs(rows) - abs(rows).mean(axis=1, keepdims=True)
+    return bool(smooth and np.sum(gains[1:] * gains[:-1]) > 0.4 * np.sum(gains[1:] ** 2))

@@ -9,11 +9,9 @@ import numpy as np
 
 from rfsense.core.errors import InputError
 from rfsense.core.types import Array
-from rfsense.emitters.bursts.activity import holds_signal, loud_part
+from rfsense.emitters.bursts.activity import holds_signal, looks_like_csi, loud_part
 from rfsense.emitters.features.band import find_band
-from rfsense.emitters.features.base import at_least, evenly, unit_power
-from rfsense.emitters.features.csi import looks_like_csi
-from rfsense.emitters.features.hardware import SHORTEST_RECORD
+from rfsense.emitters.features.base import SHORTEST_RECORD, at_least, evenly, unit_power
 from rfsense.recordings.recording import Recording
 
 DEFAULT_RECORD_LENGTH = 5000

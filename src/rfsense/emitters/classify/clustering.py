@@ -22,8 +22,8 @@ from rfsense.emitters.classify.variance_components import (
     spread,
     sum_by,
 )
-from rfsense.emitters.features.base import Column, evenly
-from rfsense.emitters.features.hardware import COLUMNS
+from rfsense.emitters.features.base import evenly
+from rfsense.emitters.features.columns import COLUMNS, Column
 
 #: The least drift, as a share of the spread between transmitters: of a crystal, of the other flaws against a
 #: template, and of those measured blindly, which the channel biases.

@@ -9,7 +9,6 @@ from scipy import special
 
 from rfsense.core.types import Array, Seed
 from rfsense.emitters.bursts.segmentation import Rows, Span
-from rfsense.emitters.classify.classifier import DriftClassifier
 from rfsense.emitters.classify.table import Table
 from rfsense.emitters.features.band import welch
 from rfsense.emitters.features.base import evenly
@@ -44,6 +43,8 @@ def noise_control(silence: Table | None, groups: Array | None, seed: Seed) -> tu
 
     H0: the noise says nothing about the label. ``groups`` are held out where that is possible.
     """
+    from rfsense.emitters.classify.classifier import DriftClassifier  # scikit-learn is slow to import
+
     if silence is None or groups is None:
         return None, []
     names, counts = np.unique(silence.labels, return_counts=True)

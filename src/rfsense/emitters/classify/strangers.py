@@ -5,11 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
-from sklearn.base import clone
 
 from rfsense.core.status import Status
 from rfsense.core.types import Array
-from rfsense.emitters.classify.classifier import DriftClassifier
+from rfsense.emitters.classify.drift_model import DriftModel, DriftSettings
 from rfsense.emitters.classify.table import Table
 from rfsense.emitters.classify.variance_components import median_by
 from rfsense.emitters.features.base import evenly
@@ -82,11 +81,11 @@ class Thresholds:
     resolution: Array
 
     @classmethod
-    def learn(cls, gate: DriftClassifier, table: Table) -> "Thresholds":
-        """Fit copies of ``gate`` to parts of the table. A transmitter recorded once is tested at random."""
+    def learn(cls, settings: DriftSettings, table: Table) -> "Thresholds":
+        """Fit models to parts of the table. A transmitter recorded once is tested at random."""
         table = table.thinned(_TRIAL_RECORDS)
         names, truth = np.unique(table.labels, return_inverse=True)
-        nearest, own, pooled, resolved = _held_out(gate, table)
+        nearest, own, pooled, resolved = _held_out(settings, table)
         tested = nearest >= 0
         reliable = _told_apart(truth[tested], nearest[tested], len(names))
         recordings = [rows for rows in table.by_recording() if tested[rows].all()]
@@ -127,27 +126,27 @@ class Thresholds:
 
     def judge(
         self,
-        gate: DriftClassifier,
+        model: DriftModel,
         features: Array,
         pfa: float,
         scores: Array | None = None,
         recordings: Array | None = None,
     ) -> tuple[Answers, Array]:
-        """Answer for each row, and give the scores too: the fitted ``gate``'s, or else another classifier's.
+        """Answer for each row, and give the scores too: the ``model``'s, or else another classifier's.
 
         The rows are of one recording, unless ``recordings`` names each one's.
         """
-        likelihood, log_p, resolution = gate.compare(features)
+        likelihood, log_p, resolution = model.compare(features)
         scores = likelihood if scores is None else scores
         nearest = scores.argmax(axis=1)
         chosen = np.arange(len(nearest)), nearest
         is_clear = special.softmax(likelihood, axis=1)[chosen] >= _POSTERIOR
         is_clear &= self.reliable[nearest] & (resolution[chosen] >= self.resolution[nearest])
         # Bursts that each fit may still lie all to one side, which their centre shows.
-        is_clear &= _pooled(gate, features, nearest, log_p[chosen], recordings)[chosen] >= self.pooled_naming
+        is_clear &= _pooled(model, features, nearest, log_p[chosen], recordings)[chosen] >= self.pooled_naming
         # Another classifier's wrong pick does not make a stranger of a burst that fits a known transmitter.
         fit = np.maximum(log_p[chosen], log_p[chosen[0], likelihood.argmax(axis=1)])
-        corrected = np.maximum(self.tail(fit), fit / _caution(gate.spare_recordings_))
+        corrected = np.maximum(self.tail(fit), fit / _caution(model.spare_recordings))
         status = np.where(is_clear & (log_p[chosen] >= self.naming), Status.KNOWN, Status.UNSURE)
         return Answers(nearest, corrected, np.where(corrected < np.log(pfa), Status.UNKNOWN, status)), scores
 
@@ -182,7 +181,7 @@ def _caution(spare_recordings: int) -> float:
     return float(1 + np.log(widening)) if spare_recordings else 1.0  # a guessed drift owes nothing to luck
 
 
-def _held_out(gate: DriftClassifier, table: Table) -> tuple[Array, Array, Array, Array]:
+def _held_out(settings: DriftSettings, table: Table) -> tuple[Array, Array, Array, Array]:
     """Each row's nearest transmitter (−1 if it cannot be held out), log p-value, `_pooled` and log resolution."""
     count = len(table.labels)
     nearest, own, pooled = np.full(count, -1), np.zeros(count), np.zeros((count, len(set(table.labels))))
@@ -191,7 +190,7 @@ def _held_out(gate: DriftClassifier, table: Table) -> tuple[Array, Array, Array,
         untested = nearest < 0
         for train, test in table.held_out(groups, folds=_FOLDS) if untested.any() else ():
             if len(test := test[untested[test]]):
-                fitted, shown = fit_gate(gate, table[train]), table[test]
+                fitted, shown = fit_model(settings, table[train]), table[test]
                 likelihood, log_p, resolution = fitted.compare(shown.features)
                 nearest[test] = likelihood.argmax(axis=1)
                 chosen = np.arange(len(test)), nearest[test]
@@ -201,7 +200,7 @@ def _held_out(gate: DriftClassifier, table: Table) -> tuple[Array, Array, Array,
 
 
 def _pooled(
-    gate: DriftClassifier, features: Array, nearest: Array, own: Array, recordings: Array | None
+    model: DriftModel, features: Array, nearest: Array, own: Array, recordings: Array | None
 ) -> Array:
     """``(rows, transmitters)``: log p-values of the centre of those of a recording's rows that share a nearest.
 
@@ -209,16 +208,15 @@ def _pooled(
     """
     recording = 0 if recordings is None else np.unique(recordings, return_inverse=True)[1]
     group = np.unique(
-        2 * (recording * len(gate.classes_) + nearest) + (own < np.log(_PLAINLY_OTHER)), return_inverse=True
+        2 * (recording * len(model.classes) + nearest) + (own < np.log(_PLAINLY_OTHER)), return_inverse=True
     )[1]
-    log_p: Array = gate.compare(features, group)[1][group]
+    log_p: Array = model.compare(features, group)[1][group]
     return log_p
 
 
-def fit_gate(gate: DriftClassifier, table: Table) -> DriftClassifier:
-    """A copy of ``gate``, fitted to the table."""
-    fitted: DriftClassifier = clone(gate).fit(table.features, table.labels, table.recordings)
-    return fitted
+def fit_model(settings: DriftSettings, table: Table) -> DriftModel:
+    """The model of the table's transmitters."""
+    return DriftModel(settings, table.features, table.labels, table.recordings)
 
 
 @dataclass(frozen=True)
@@ -233,28 +231,28 @@ class Trial:
     recordings: Array
 
 
-def try_strangers(gate: DriftClassifier, table: Table, pfa: float) -> Trial | None:
+def try_strangers(settings: DriftSettings, table: Table, pfa: float) -> Trial | None:
     """Leave each transmitter out in turn, and show its recordings to a model of the others."""
     names = evenly(np.unique(table.labels), _MOST_LEFT_OUT)
     folds = [(np.flatnonzero(table.labels != name), np.flatnonzero(table.labels == name)) for name in names]
-    return try_folds(gate, table, folds if len(names) > 1 else [], pfa)
+    return try_folds(settings, table, folds if len(names) > 1 else [], pfa)
 
 
-def try_folds(gate: DriftClassifier, table: Table, folds: list[Fold], pfa: float) -> Trial | None:
+def try_folds(settings: DriftSettings, table: Table, folds: list[Fold], pfa: float) -> Trial | None:
     """Learn the classifier and its thresholds anew from each fold's training rows, and judge its test rows."""
     log_p, recordings = [], []
     records: list[str] = []
     for train, test in folds:
         known, shown = table[train], table[test]
-        fitted = fit_gate(gate, known)
-        answers = Thresholds.learn(gate, known).judge(
+        fitted = fit_model(settings, known)
+        answers = Thresholds.learn(settings, known).judge(
             fitted, shown.features, pfa, recordings=shown.recordings
         )[0]
         log_p.append(answers.log_p)
-        records += map(_outcome, answers.status, fitted.classes_[answers.nearest] == shown.labels)
+        records += map(_outcome, answers.status, fitted.classes[answers.nearest] == shown.labels)
         for rows in shown.by_recording():
             nearest, _, status = answers.of(rows).vote()
-            recordings.append(_outcome(status, fitted.classes_[nearest] == shown.labels[rows[0]]))
+            recordings.append(_outcome(status, fitted.classes[nearest] == shown.labels[rows[0]]))
     return Trial(np.concatenate(log_p), np.array(records), np.array(recordings)) if folds else None
 
 

@@ -8,32 +8,12 @@ from sklearn.utils.validation import check_is_fitted
 
 from rfsense.core.errors import InputError
 from rfsense.core.types import Array
-from rfsense.emitters.features.base import Records, RecordTransformer
+from rfsense.emitters.features.base import Records
+from rfsense.emitters.features.estimators import RecordTransformer
 
-#: Counts of the subcarriers that 802.11 extractors report, without and with the empty ones.
-_USED_SUBCARRIERS = {30, 52, 53, 56, 57, 114, 117, 234, 242, 245, 484, 996}
-_MOST_WITH_EMPTY = 512
 #: The channel's smoothness; at 312.5 kHz apart, it stands for a delay spread of 75 ns.
 _SMOOTH_SUBCARRIERS = 6.8
 _BROAD_POINTS = 8
-
-
-def looks_like_csi(rows: Array) -> bool:
-    """Whether ``(rows, columns)`` is packets by subcarriers, not short records of IQ samples.
-
-    A channel changes little between neighbouring subcarriers, and its changes repeat from packet to packet.
-    """
-    if not np.iscomplexobj(rows) or rows.shape[1] < 8:
-        return False
-    if rows.shape[1] in _USED_SUBCARRIERS:
-        return True
-    if rows.shape[1] > _MOST_WITH_EMPTY:
-        return False
-    rows = rows / (abs(rows).max() or 1)
-    steps = rows[:, 1:] * rows[:, :-1].conj()
-    smooth = np.median(abs(steps.sum(axis=1)) / (abs(steps).sum(axis=1) + 1e-30)) > 0.85
-    gains = abs(rows) - abs(rows).mean(axis=1, keepdims=True)
-    return bool(smooth and np.sum(gains[1:] * gains[:-1]) > 0.4 * np.sum(gains[1:] ** 2))
 
 
 class CsiFeatures(RecordTransformer):

@@ -18,7 +18,8 @@ from sklearn.utils.validation import check_is_fitted
 from rfsense.core.checks import check_choice, choose
 from rfsense.core.types import Array
 from rfsense.emitters.features.band import find_band, kurtosis
-from rfsense.emitters.features.base import Records, RecordTransformer, at_least, evenly, unit_power
+from rfsense.emitters.features.base import Records, at_least, evenly, unit_power
+from rfsense.emitters.features.estimators import RecordTransformer
 from rfsense.emitters.methods import METHODS, PAPER_METHODS
 from rfsense.emitters.paper.bispectra import INTEGRALS, integrated_bispectra
 from rfsense.emitters.paper.fusion import CcaFusion

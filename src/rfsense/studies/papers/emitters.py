@@ -13,7 +13,7 @@ from sklearn.model_selection import train_test_split
 from rfsense.core.errors import InputError
 from rfsense.core.types import Array
 from rfsense.emitters.evaluation import score
-from rfsense.emitters.features.hardware import HardwareFeatures
+from rfsense.emitters.features.estimators import HardwareFeatures
 from rfsense.emitters.measurement import measure_sources
 from rfsense.emitters.methods import PAPER_METHODS
 from rfsense.emitters.paper.bispectra import SIGNALS, integrated_bispectra
@@ -143,9 +143,9 @@ def _train(
     recipe = Recipe(method, "drift")
     predictions: list[Array] = []
     if method == DEFAULT:
-        model = recipe.gate().fit(known[train], labels[train], recording[train])
+        model = recipe.make_classifier().fit(known[train], labels[train], recording[train])
         predictions += map(model.predict, tested)
-    reduction = (recipe.plain() if method == DEFAULT else paper_reduction(method)).fit(known[train])
+    reduction = (recipe.make_scaler() if method == DEFAULT else paper_reduction(method)).fit(known[train])
     reduced = list(map(reduction.transform, tested))
     for make in ESTIMATORS.values():
         predictions += map(make().fit(reduction.transform(known[train]), labels[train]).predict, reduced)
@@ -172,9 +172,9 @@ def _span(accuracies: Sequence[float]) -> str:
 
 
 def _verdict(at_random: float, held_out: float) -> str:
-    return (
-        "holds" if held_out > _GOOD else "only within a recording" if at_random > _GOOD else "does not hold"
-    )
+    if held_out > _GOOD:
+        return "holds"
+    return "only within a recording" if at_random > _GOOD else "does not hold"
 
 
 def _operating_point(everything: Sequence[Row], records: int) -> Experiment:
@@ -214,13 +214,10 @@ def _fusion_claim(rows: Sequence[Row], what: str, rivals: Sequence[str]) -> Clai
     measured = "; ".join(
         f"{fused:.0%} against {rival:.0%} ({split} split)" for split, (fused, rival) in means.items()
     )
-    verdict = (
-        "holds"
-        if len(gains) == 2
-        else f"only with a {gains[0]} split"
-        if gains
-        else "does not hold: no gain of 5 points"
-    )
+    if len(gains) == len(_SPLITS):
+        verdict = "holds"
+    else:
+        verdict = f"only with a {gains[0]} split" if gains else "does not hold: no gain of 5 points"
     return Claim(what, "a higher mean recognition rate", measured, "does not use bispectra", verdict)
 
 
