@@ -167,7 +167,7 @@ def _group(values: Array, variance: Array, population: _Population, concentratio
 def _log_prior(counts: Array, items: int, concentrations: Array) -> Array:
     """The part of a grouping's log prior that depends on the count of its groups, for each of ``counts``."""
     terms = np.outer(counts, np.log(concentrations)) + special.betaln(concentrations, items)
-    return np.asarray(special.logsumexp(terms, axis=1))
+    return np.asarray(np.logaddexp.reduce(terms, axis=1))
 
 
 def _log_odds(

@@ -94,10 +94,8 @@ class Template:
     @cached_property
     def ambiguity(self) -> tuple[int, float] | None:
         """A delay and a frequency that together leave the template nearly unchanged, as in a run of chirps."""
-        samples, size = (
-            self.samples[:_LONGEST_FIT],
-            fft.next_fast_len(8 * min(len(self.samples), _LONGEST_FIT)),
-        )
+        samples = self.samples[:_LONGEST_FIT]
+        size = fft.next_fast_len(8 * len(samples))
         products = np.array([samples * np.roll(samples, delay).conj() for delay in range(1, 9)])
         heights, frequencies = _strongest_tones(products, size)
         heights *= abs(frequencies) * len(samples) > 2
@@ -182,7 +180,9 @@ class Template:
     ) -> Estimates:
         """One Gauss–Newton step from the channel alone, for every flaw at once."""
         channel = _least_squares(taps, turned)[0]
-        image, leakage, compression, slope = (self._delayed(x, places) @ channel for x in self._shapes)
+        image, leakage, compression, slope = (
+            np.convolve(shape, channel[::-1], "valid")[places - self._reach] for shape in self._shapes
+        )
         span = float(np.ptp(places))
         time = (places - places.mean()) / span
         columns = [
@@ -241,9 +241,8 @@ def _strongest_tones(rows: Array, size: int) -> tuple[Array, Array]:
     """The height and the frequency of the peak of each row's spectrum, between the points of an FFT of ``size``."""
     spectra = abs(fft.fft(rows, size))
     peaks = spectra.argmax(axis=1)
-    before, at, after = np.take_along_axis(spectra, (peaks[:, None] + [-1, 0, 1]) % size, axis=1).T.astype(
-        float
-    )
+    around = np.take_along_axis(spectra, (peaks[:, None] + [-1, 0, 1]) % size, axis=1)
+    before, at, after = around.T.astype(float)
     between = 0.5 * (before - after) / np.minimum(before - 2 * at + after, -1e-20)
     return at - 0.25 * (before - after) * between, ((peaks + between) / size + 0.5) % 1 - 0.5
 
