@@ -10,7 +10,8 @@ from rfsense import InputError
 from rfsense.core.checks import choose, parse_quantity, resolve_pfa
 from rfsense.core.files import atomic_write, write_csv, write_text
 from rfsense.core.parallel import ordered_map
-from rfsense.core.result import Result, detail
+from rfsense.core.records import detail
+from rfsense.core.result import Result
 
 
 def test_json_is_strict_and_leaves_details_out():

@@ -8,7 +8,8 @@ import pytest
 
 import rfsense
 from rfsense import InputError, Status, studies
-from rfsense.core.result import DetectionResult, detail
+from rfsense.core.records import detail
+from rfsense.core.result import DetectionResult
 
 
 @dataclass(frozen=True)

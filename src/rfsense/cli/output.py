@@ -17,7 +17,8 @@ from rfsense.cli.flags import reworded, with_flags
 from rfsense.cli.status import status
 from rfsense.core.errors import InputError, naming
 from rfsense.core.files import check_output, write_text
-from rfsense.core.result import Result, to_json
+from rfsense.core.records import to_json
+from rfsense.core.result import Result
 from rfsense.core.tables import readable
 
 if TYPE_CHECKING:

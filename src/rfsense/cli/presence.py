@@ -14,7 +14,7 @@ from rfsense.cli.status import status
 from rfsense.core.checks import parse_quantity
 from rfsense.core.errors import InputError, naming
 from rfsense.core.files import check_output, table_kind
-from rfsense.core.result import plain, to_json
+from rfsense.core.records import plain, to_json
 from rfsense.presence.methods import (
     DEFAULT_METHOD,
     DEFAULT_PIPELINE,

@@ -15,7 +15,7 @@ from rfsense.cli.output import run_each, save_scene, save_truth, say, show_resul
 from rfsense.cli.status import status
 from rfsense.core.errors import InputError
 from rfsense.core.files import check_output, table_kind
-from rfsense.core.result import plain, to_json
+from rfsense.core.records import plain, to_json
 from rfsense.radar.methods import CFAR_METHODS, DEFAULT_METHOD, METHODS
 
 if TYPE_CHECKING:

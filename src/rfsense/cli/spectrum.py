@@ -19,7 +19,7 @@ from rfsense.cli.output import save_scene, say, say_row, show_each, show_result,
 from rfsense.cli.status import status
 from rfsense.core.errors import InputError, naming
 from rfsense.core.files import check_output, write_csv
-from rfsense.core.result import to_json
+from rfsense.core.records import to_json
 
 if TYPE_CHECKING:
     from rfsense.recordings import Recording
@@ -226,7 +226,7 @@ def _check_outputs(files: list[str], annotate: Path | None, extract: Path | None
 
 
 def _show_live(event: Event, file: str, as_json: bool) -> None:
-    from rfsense.core.result import plain
+    from rfsense.core.records import plain
     from rfsense.spectrum.scanning.result import event_table
 
     if as_json:

@@ -16,7 +16,7 @@ from rfsense.cli.status import status
 from rfsense.core.checks import parse_quantity
 from rfsense.core.errors import InputError, naming
 from rfsense.core.files import check_output
-from rfsense.core.result import to_json
+from rfsense.core.records import to_json
 
 if TYPE_CHECKING:
     from rfsense.spectrum import Signal, SurveyResult

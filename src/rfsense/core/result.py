@@ -10,11 +10,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING, ClassVar, Generic, TypeVar
 
 from rfsense.core.checks import check_choice
-from rfsense.core.records import JsonValue, columns_of, is_scalar, record_type
-from rfsense.core.records import detail as detail
-from rfsense.core.records import plain as plain
-from rfsense.core.records import public_fields as public_fields
-from rfsense.core.records import to_json as to_json
+from rfsense.core.records import JsonValue, columns_of, is_scalar, plain, public_fields, record_type, to_json
 from rfsense.core.tables import Table
 
 if TYPE_CHECKING:

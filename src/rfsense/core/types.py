@@ -7,8 +7,6 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from rfsense.core.records import JsonValue as JsonValue
-
 #: A NumPy array.
 Array: TypeAlias = NDArray[Any]
 

@@ -11,7 +11,8 @@ from scipy import special
 
 from rfsense.core.errors import InputError
 from rfsense.core.files import OutputKind, check_output, write_text
-from rfsense.core.result import Result, detail
+from rfsense.core.records import detail
+from rfsense.core.result import Result
 from rfsense.core.tables import Table
 from rfsense.core.types import Array, PathLike, Progress
 from rfsense.emitters.bursts.activity import looks_like_csi

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Unpack
 
 from rfsense.core.errors import InputError
-from rfsense.core.result import detail
+from rfsense.core.records import detail
 from rfsense.core.status import Status
 from rfsense.core.types import PathLike, Seed
 from rfsense.emitters.classify.strangers import DEFAULT_PFA, Thresholds

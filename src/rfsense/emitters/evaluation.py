@@ -11,7 +11,8 @@ import numpy as np
 from rfsense.core import tables
 from rfsense.core.checks import check_pfa
 from rfsense.core.errors import InputError
-from rfsense.core.result import Result, detail
+from rfsense.core.records import detail
+from rfsense.core.result import Result
 from rfsense.core.types import Array, PathLike, Seed
 from rfsense.core.units import from_db, to_db
 from rfsense.emitters.classify.leaks import copies, noise_control

@@ -8,7 +8,8 @@ import numpy as np
 
 from rfsense.core.checks import check_pfa
 from rfsense.core.errors import InputError
-from rfsense.core.result import Result, detail
+from rfsense.core.records import detail
+from rfsense.core.result import Result
 from rfsense.core.status import Status
 from rfsense.core.tables import Table
 from rfsense.core.types import Array, PathLike, Progress

@@ -8,7 +8,8 @@ from scipy import fft, ndimage
 
 from rfsense.core.checks import choose
 from rfsense.core.errors import InputError
-from rfsense.core.types import Array, JsonValue, Seed
+from rfsense.core.records import JsonValue
+from rfsense.core.types import Array, Seed
 from rfsense.core.units import from_db
 from rfsense.signals.channels import uav_channel
 from rfsense.signals.noise import complex_noise

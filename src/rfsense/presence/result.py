@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from rfsense.core.result import DetectionResult, Result, detail
+from rfsense.core.records import detail
+from rfsense.core.result import DetectionResult, Result
 from rfsense.core.status import Status
 from rfsense.core.tables import Table
 from rfsense.core.types import Array

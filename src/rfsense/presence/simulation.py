@@ -7,8 +7,7 @@ import numpy as np
 
 from rfsense.core.checks import check_choice, check_positive, choose
 from rfsense.core.errors import InputError
-from rfsense.core.records import JsonValue
-from rfsense.core.result import plain
+from rfsense.core.records import JsonValue, plain
 from rfsense.core.types import Array, Seed
 from rfsense.signals.noise import complex_noise
 

@@ -138,7 +138,7 @@ def _vertex(before: float, peak: float, after: float) -> float:
 @routine
 def _span(waves: Array, count: int, without: int, basis: Array) -> int:
     """Fill `basis` with orthonormal rows that span the first `count` waves, less one; return their number."""
-    rank = ZERO
+    rank: int = ZERO
     for k in range(count):
         if k != without:
             for a in range(waves.shape[1]):
@@ -280,7 +280,8 @@ def _fit_snapshots(
     filters: Array,
 ) -> int:
     """Write the sources to `places` and `filters`, and return their number."""
-    most, count = len(fit.angles), ZERO
+    most = len(fit.angles)
+    count: int = ZERO
     for k in range(len(snapshots)):
         snapshot, total, kept = snapshots[k], _inner(snapshots[k], snapshots[k]).real, 1
         fit.angles[0, 0], fit.angles[0, 1] = _strongest(scan, snapshot, fit.basis, ZERO, fit.waves[0])

@@ -8,7 +8,8 @@ from typing import Any, overload
 import numpy as np
 
 from rfsense.core.files import write_csv
-from rfsense.core.result import DetectionResult, detail, public_fields, to_json
+from rfsense.core.records import detail, public_fields, to_json
+from rfsense.core.result import DetectionResult
 from rfsense.core.tables import Table
 from rfsense.core.types import Array, PathLike
 from rfsense.core.units import to_db

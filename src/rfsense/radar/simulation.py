@@ -9,8 +9,8 @@ import numpy as np
 
 from rfsense.core.checks import check_choice, check_positive, choose
 from rfsense.core.errors import InputError
-from rfsense.core.result import plain
-from rfsense.core.types import Array, JsonValue, Seed
+from rfsense.core.records import JsonValue, plain
+from rfsense.core.types import Array, Seed
 from rfsense.core.units import from_db
 from rfsense.radar.paper.scenes import CHANNELS, PAPER_SCENES, SNR_DB
 from rfsense.radar.pipeline.cube import SERIES_CPI

@@ -14,7 +14,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from rfsense.core.errors import InputError
-from rfsense.core.types import Array, JsonValue
+from rfsense.core.records import JsonValue
+from rfsense.core.types import Array
 from rfsense.recordings.coding import Coding, as_pairs, decode, decoded_dtype
 from rfsense.recordings.faults import reading
 from rfsense.recordings.stores import Key, Store

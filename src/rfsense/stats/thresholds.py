@@ -4,7 +4,8 @@ from dataclasses import asdict, dataclass, is_dataclass
 from typing import Any
 
 from rfsense.core.errors import InputError
-from rfsense.core.result import Result, detail
+from rfsense.core.records import detail
+from rfsense.core.result import Result
 from rfsense.stats.calibration import Calibration
 from rfsense.stats.laws.base import Law
 from rfsense.stats.registry import law

@@ -9,7 +9,7 @@ from typing import Any
 
 from rfsense.core.checks import check_choice
 from rfsense.core.errors import InputError
-from rfsense.core.types import JsonValue
+from rfsense.core.records import JsonValue
 from rfsense.stats.montecarlo.devices import Device
 from rfsense.stats.montecarlo.engine import Runner
 from rfsense.studies.curve_report import report_curves

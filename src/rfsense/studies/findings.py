@@ -5,9 +5,9 @@ from dataclasses import astuple, dataclass, field
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from rfsense.core.checks import choose
-from rfsense.core.result import Result, detail, import_pandas
+from rfsense.core.records import JsonValue, detail
+from rfsense.core.result import Result, import_pandas
 from rfsense.core.tables import Table, readable
-from rfsense.core.types import JsonValue
 
 if TYPE_CHECKING:
     import pandas as pd

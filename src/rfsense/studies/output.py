@@ -9,7 +9,7 @@ import matplotlib
 from matplotlib.figure import Figure
 
 from rfsense.core.files import OutputKind, atomic_write, check_output, table_kind, write_csv
-from rfsense.core.result import plain, to_json
+from rfsense.core.records import plain, to_json
 from rfsense.report.page import Facts, Picture, Section, Table, write_page
 from rfsense.studies.findings import Experiment, StudyResult, claim_table, header_of, readable_table
 from rfsense.studies.record import RECORD, REPORT, leaves, read_record, write_record

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from rfsense.core.files import marked_kind, write_text
-from rfsense.core.result import plain, to_json
+from rfsense.core.records import plain, to_json
 from rfsense.studies.findings import StudyResult
 
 RECORD, REPORT = "study.json", "report.html"

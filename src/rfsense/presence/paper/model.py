@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from rfsense.core.errors import InputError
-from rfsense.core.result import Result, detail
+from rfsense.core.records import detail
+from rfsense.core.result import Result
 from rfsense.core.status import Status
 from rfsense.core.types import Array, PathLike
 from rfsense.learning import models

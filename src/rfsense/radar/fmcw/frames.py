@@ -127,13 +127,8 @@ class FrameDetector:
             cell, doppler = cells[k], best[:, cells[k]].argmax()
             if doppler and own[beams[k], cell] >= own[beams[k], cell - 1 : cell + 2].max():
                 ratio = float(best[doppler, cell] / beside[k])
-                yield (
-                    doppler,
-                    power[doppler, :, cell].argmax(),
-                    cell,
-                    ratio,
-                    samples * math.log1p(ratio / samples),
-                )
+                beam = int(power[doppler, :, cell].argmax())
+                yield int(doppler), beam, cell, ratio, samples * math.log1p(ratio / samples)
 
     def _spectra(self, frame: Array) -> Array | None:
         """``(dopplers, antennas, ranges)`` at a peak near 1, with what stands still confined to row 0."""

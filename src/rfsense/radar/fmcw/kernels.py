@@ -189,7 +189,7 @@ def mark_peaks(
     for k in range(len(tests)):
         if not kept[k]:
             continue
-        d, b, r = np.int64(tests[k, DOPPLER]), np.int64(tests[k, BEAM]), np.int64(tests[k, CELL])
+        d, b, r = int(tests[k, DOPPLER]), int(tests[k, BEAM]), int(tests[k, CELL])
         here, leak = power[d, b, r], 0.0
         is_object = d > 0 or (r > 1 and _is_prominent(power[0, b] if resolves else best[0], r))
         if not is_object or here < _strongest_neighbour(power, d, b, r):

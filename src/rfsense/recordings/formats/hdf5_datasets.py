@@ -97,7 +97,7 @@ def dataset_store(source: Source, dataset: Any) -> Store:
     )
 
 
-def _by_whole_chunks(store: Store, chunks: tuple[int, ...]) -> Store:
+def _by_whole_chunks(store: Any, chunks: tuple[int, ...]) -> Store:
     """HDF5 unpacks a whole chunk to read any part of it, so the chunks of a small read are kept for the next."""
 
     def read(key: Key) -> Any:
@@ -121,5 +121,5 @@ def _by_whole_chunks(store: Store, chunks: tuple[int, ...]) -> Store:
 
 
 @functools.lru_cache(maxsize=2)  # I and Q may be two datasets
-def _kept(store: Store, bounds: tuple[tuple[int, int], ...]) -> Any:
+def _kept(store: Any, bounds: tuple[tuple[int, int], ...]) -> Any:
     return store[tuple(slice(*each) for each in bounds)]

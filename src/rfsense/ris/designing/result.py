@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rfsense.core.result import Result, detail
+from rfsense.core.records import detail
+from rfsense.core.result import Result
 from rfsense.core.types import Array, PathLike
 from rfsense.core.units import to_db
 from rfsense.ris.designing.export import save_setting

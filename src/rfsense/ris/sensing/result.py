@@ -2,7 +2,8 @@
 
 from dataclasses import asdict, dataclass
 
-from rfsense.core.result import DetectionResult, detail
+from rfsense.core.records import detail
+from rfsense.core.result import DetectionResult
 from rfsense.core.status import Status
 from rfsense.core.tables import Table
 from rfsense.core.types import Array

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from rfsense.core.errors import InputError
-from rfsense.core.types import Array, JsonValue, Seed
+from rfsense.core.records import JsonValue
+from rfsense.core.types import Array, Seed
 from rfsense.core.units import to_db
 from rfsense.ris.designing.channels import design
 from rfsense.ris.inputs import MOST_VALUES

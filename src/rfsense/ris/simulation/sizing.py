@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from rfsense.core.checks import check_pfa, choose
-from rfsense.core.result import Result, detail
+from rfsense.core.records import detail
+from rfsense.core.result import Result
 from rfsense.core.tables import Table, readable
 from rfsense.core.types import Seed
 from rfsense.ris.methods import SCHEMES

@@ -8,7 +8,7 @@ import numpy as np
 
 from rfsense.core.errors import InputError
 from rfsense.core.files import check_output, table_kind, write_csv
-from rfsense.core.result import public_fields
+from rfsense.core.records import public_fields
 from rfsense.core.types import Array, PathLike
 from rfsense.recordings import RecordingLike, sigmf_kind
 from rfsense.recordings.annotation import Annotation, annotate

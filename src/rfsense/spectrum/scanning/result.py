@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
-from rfsense.core.result import DetectionResult, detail
+from rfsense.core.records import detail
+from rfsense.core.result import DetectionResult
 from rfsense.core.tables import Table
 from rfsense.core.types import Array
 

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from rfsense.core.errors import InputError
-from rfsense.core.types import Array, JsonValue, Seed
+from rfsense.core.records import JsonValue
+from rfsense.core.types import Array, Seed
 from rfsense.core.units import from_db
 from rfsense.noise.blocks import MOST_ANTENNAS
 from rfsense.signals.noise import complex_noise

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from rfsense.core.errors import InputError, naming
 from rfsense.core.files import marked_kind, write_text
-from rfsense.core.result import to_json
+from rfsense.core.records import to_json
 from rfsense.core.types import PathLike
 from rfsense.spectrum.surveying.likeness import (
     LENGTH_RATIO,

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from rfsense.core.files import check_output, table_kind, write_csv
-from rfsense.core.result import public_fields
+from rfsense.core.records import public_fields
 from rfsense.core.types import PathLike
 from rfsense.recordings import RecordingLike, sigmf_kind
 from rfsense.recordings.formats.sweep_logs import SweepLog

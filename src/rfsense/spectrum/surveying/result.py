@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from rfsense.core.result import Result, detail
+from rfsense.core.records import detail
+from rfsense.core.result import Result
 from rfsense.core.tables import Table
 from rfsense.core.types import Array
 from rfsense.spectrum.scanning.result import Overview

@@ -55,4 +55,4 @@ class Waterfall:
 
 
 def _means_db(pooled: Array) -> Array:
-    return to_db(pooled[:, 0] / pooled[:, 1].clip(min=1)).astype(np.float32)
+    return np.asarray(to_db(pooled[:, 0] / pooled[:, 1].clip(min=1)), np.float32)

@@ -10,7 +10,8 @@ import numpy as np
 
 from rfsense.core.checks import check_choice, check_pfa, check_positive
 from rfsense.core.errors import InputError
-from rfsense.core.types import Array, JsonValue
+from rfsense.core.records import JsonValue
+from rfsense.core.types import Array
 from rfsense.recordings import opening
 from rfsense.recordings.folders import files_under
 from rfsense.recordings.recording import Recording

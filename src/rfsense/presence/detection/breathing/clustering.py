@@ -116,6 +116,5 @@ def _weak_person(
     if rate and readings and duration_s >= 2 * SHORTEST_STAY_S:
         pauses = find_pauses(readings[-1], 1 / rate.hz)
     trace = np.array([(np.arange(len(values)) + 0.5) * duration_s / len(values), values])
-    evidence = "movement" if peak is None else "rhythm"
     place, power = interpolate_peak(profile, cell), float(profile[cell])
-    return Finding(cell, place, p_value, power, evidence, rate, pauses, trace)
+    return Finding(cell, place, p_value, power, "movement" if peak is None else "rhythm", rate, pauses, trace)

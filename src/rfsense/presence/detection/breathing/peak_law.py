@@ -77,7 +77,7 @@ def background(peaks: Candidates, coefficients: Array) -> Background:
     at = edges, cells.searchsorted(peaks.cell)[:, None]
     powers, squares = running_sums(squared(chosen))[at], running_sums(chosen * chosen)[at]
     sums = (powers + (squares * peaks.axis.conj()[:, None]).real) / 2
-    if lines := np.count_nonzero(peaks.terms == LINE_TERMS):
+    if lines := int(np.count_nonzero(peaks.terms == LINE_TERMS)):
         skirts = _skirts(peaks.first(lines), coefficients)
         sums[:lines] -= np.take_along_axis(skirts, np.minimum(edges[:lines], skirts.shape[1] - 1), axis=1)
     # The peak itself lies between the groups below and those above.

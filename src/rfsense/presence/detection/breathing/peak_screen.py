@@ -109,7 +109,7 @@ def screen(coefficients: Array, floor: Array, spectrum: Spectrum, pfa: float) ->
     found = Candidates(
         live[columns], low, high, energy, high - low, axis, (low + high - 1) / 2, bands.searches[chosen]
     )
-    if lines := np.count_nonzero(chosen < bands.kinds[0].stop):
+    if lines := int(np.count_nonzero(chosen < bands.kinds[0].stop)):
         _fit_lines(found.first(lines), coefficients, spectrum.duration_s)
     return found._replace(axis=axis / (np.abs(axis) + 1e-300))
 

@@ -137,9 +137,9 @@ def _without_multipath(segment: Segment, rest: Array, cell: int, is_multipath: A
     first = segment.breathing_band.start
     history = segment.coefficients[first:, cell]
     shares = history.conj() @ rest[first:] * is_multipath / squared(history).sum()
-    rest = rest - np.outer(rest[:, cell], shares)
-    rest[0] = segment.coefficients[0]
-    return rest
+    cleaned: Array = rest - np.outer(rest[:, cell], shares)
+    cleaned[0] = segment.coefficients[0]
+    return cleaned
 
 
 def _candidates(segment: Segment, power: Array) -> list[tuple[int, Array]]:

@@ -136,7 +136,7 @@ class _MotionTest:
             active &= holds | (power > _OVER_NOISE * activity.noise) | (self._is_burst & self._has_range)
         if not self._has_range and active.any():
             active &= self._is_busy()
-            if not any(run.stop - run.start >= fewest for run in runs(active.any(axis=1))):
+            if not any(run.stop - run.start >= fewest for run in runs(np.asarray(active.any(axis=1)))):
                 return None
         return np.asarray(active)
 
@@ -157,7 +157,7 @@ class _MotionTest:
     def _mover(self, active: Array, lobe: slice, cell: int) -> Mover | None:
         """The mover in a `lobe` that is strongest in `cell`; None if it is too brief, or a machine."""
         power = self._activity.power
-        (windows,) = active[:, lobe].any(axis=1).nonzero()
+        windows = np.flatnonzero(active[:, lobe].any(axis=1))
         if len(windows) < self._fewest_windows:
             return None
         places = np.full(len(windows), cell)
@@ -188,7 +188,7 @@ class _MotionTest:
         """Whether the echo stays put, keeps going and repeats. Someone who paces repeats too, but does not stay."""
         activity, series = self._activity, self._series(cell)
         if self._has_range:
-            stays = np.count_nonzero(np.abs(places - cell) > 1) <= len(places) / 4
+            stays = bool(np.count_nonzero(np.abs(places - cell) > 1) <= len(places) / 4)
         else:
             stays = not iq.has_lasting_doppler(series)
         breaks = np.count_nonzero(np.diff(windows) > 2)

@@ -95,6 +95,7 @@ def read_waveforms(coefficients: Array, duration_s: float, usable: Array | None 
     good = _resampled(usable, length)
     sample_noise = noise * kept
     components, still = _principal_components(series, good, sample_noise)
+    plane: Array | None
     if is_complex:
         plane, noise = components[:, 0], noise / 2
         components, _ = _principal_components(
@@ -103,8 +104,10 @@ def read_waveforms(coefficients: Array, duration_s: float, usable: Array | None 
     else:
         plane = _as_circle(components, good)
     readings = []
-    for centre in [] if plane is None else [circle_centre(plane[good])] + [-still] * is_complex:
-        arm = plane - centre
+    arms: list[Array] = []
+    if plane is not None:
+        arms = [np.subtract(plane, centre) for centre in [circle_centre(plane[good])] + [-still] * is_complex]
+    for arm in arms:
         angles = _angles(arm, good, _THICK if is_complex else _THIN)
         if angles and _swing(angles[0], length / duration_s) > WIDEST_BREATH:
             return []
