@@ -253,3 +253,16 @@ def test_adjacent_channels_of_one_slot_stay_apart_in_a_wide_capture():
     scene = spectrum.simulate(duration_s=0.55, sample_rate=RATE, bursts=bursts, flaws=(), seed=1)
     events = spectrum.scan(scene.samples, RATE).detections
     assert [is_boxed(burst, events) for burst in bursts] == [True] * len(events)
+
+
+@pytest.mark.parametrize(("symbol", "symbols"), [(100, 100), (25, 300)])
+@pytest.mark.parametrize("snr_db", [12, 22, 35])
+def test_two_tones_that_are_two_symbol_rates_apart_are_one_event(rng, symbol, symbols, snr_db):
+    length, centres = symbol * symbols, rng.uniform(-0.3, 0.3, 20)
+    samples = complex_noise(rng, (len(centres), 3 * length))
+    frequencies = centres[:, None] + rng.choice([-1, 1], (len(centres), symbols)).repeat(symbol, 1) / symbol
+    amplitude = np.sqrt(3 / symbol * 10 ** (snr_db / 10))
+    samples[:, length : 2 * length] += amplitude * np.exp(2j * np.pi * frequencies.cumsum(axis=1))
+    events = spectrum.scan(samples.ravel(), RATE).detections
+    found = [(event.low_hz + event.high_hz) / 2 / RATE for event in events]
+    assert found == pytest.approx(centres, abs=0.5 / symbol)

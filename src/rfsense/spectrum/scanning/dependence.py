@@ -115,11 +115,26 @@ def _are_joined(a: Piece, b: Piece, window: Spectrograms) -> bool:
 
 
 def _correlation(a: Piece, b: Piece, window: Spectrograms) -> float:
-    """The correlation of two envelopes, in the shortest frames that part them and show both; 0 if it is chance."""
+    """The correlation of two envelopes, in the shortest frames that part them and show both; 0 if it is chance.
+
+    Frames that part two close tones may be longer than their symbols. In shorter ones each leaks into the other,
+    but that can only raise the correlation, so a negative one still counts.
+    """
     apart = band_gap(a, b) + min(a.width, b.width) / 2
-    shortest = max(3 / apart, *(min(3 * piece.noise / piece.power, 2 / piece.width) for piece in (a, b)))
+    shown = max(min(3 * piece.noise / piece.power, 2 / piece.width) for piece in (a, b))
+    parted, touching = (
+        next((size for size in window.settings.scales if size >= max(bins / apart, shown)), math.inf)
+        for bins in (3, 1)
+    )
+    correlation = _correlation_in(parted, a, b, window)
+    return (
+        correlation if correlation or touching == parted else min(_correlation_in(touching, a, b, window), 0)
+    )
+
+
+def _correlation_in(size: float, a: Piece, b: Piece, window: Spectrograms) -> float:
+    """The correlation of two envelopes in frames of `size` samples; 0 if it is chance."""
     start, stop = max(a.start, b.start), min(a.stop, b.stop)
-    size = next((size for size in window.settings.scales if size >= shortest), math.inf)
     if (stop - start) / size * 2 < _FEWEST + 4:
         return 0.0
     scale = window[int(size)]

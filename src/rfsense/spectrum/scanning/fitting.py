@@ -82,10 +82,8 @@ def _finish(window: Spectrograms, box: Box) -> Piece | None:
     """Widen a settled box to all of its signal, bridge its gaps, and measure it."""
     is_whole = is_resolved(box) and box.time_size == window.scales[0]
     for widen in () if is_whole else (show_pulses, take_sidebands):
-        # Its own pulses or sidebands are never on for longer than the line; if the box is, it has taken in others.
         wider = Box.from_buffer_copy(box)
-        is_widened = widen(window, wider) and _settle(window, wider)
-        if is_widened and length_of(wider) < 1.5 * length_of(box) + box.time_size:
+        if widen(window, wider) and _settle(window, wider) and _is_same_signal(wider, box):
             box.restore(bytes(wider))
     _drop_neighbours(window, box)
     bandwidth, settings = width_of(box), window.settings
@@ -110,6 +108,15 @@ def _finish(window: Spectrograms, box: Box) -> Piece | None:
     if (box.is_steady and not _is_as_seeded(window, box)) or not _stands_out(window, box):
         return None
     return _measured(window, box, bandwidth)
+
+
+def _is_same_signal(wider: Box, line: Box) -> bool:
+    """Whether a widened box holds the signal of its line.
+
+    A line's own pulses and sidebands are on no longer than it is, and can only add to its power. A box that is
+    far longer has taken in other signals, and one with far less power has slid off behind a neighbour's mask.
+    """
+    return length_of(wider) < 1.5 * length_of(line) + line.time_size and wider.power > line.power / 2
 
 
 def _drop_neighbours(window: Spectrograms, box: Box) -> None:
