@@ -45,7 +45,7 @@ from rfsense.stats.lanes.numbers import (
 _MEMORY = 4  # L-BFGS's pairs; more save fewer steps than they cost
 _MOST_STEPS = 2000
 # A descent ends when this much is left to gain, or the looser amount if it has not beaten an earlier one.
-_TOLERANCE, _LOOSE_TOLERANCE = 1e-8, 1e-4
+_TOLERANCE, _LOOSE_TOLERANCE = 1e-9, 1e-4
 # It is given up when it lags an earlier one by this many times what any of its recent steps promised.
 _HOPELESS = 50
 _LONGEST_STEP = 0.3  # ‖T‖ is about 1
