@@ -132,6 +132,7 @@ class SubspaceDetector:
                 interference=self.interference,
                 epsilon=self.epsilon,
                 floor=self.floor,
+                jobs=1,
             )
         if covariance is not None:
             signal, total = self._energies(rows, inverse_root(as_complex(covariance, test)))

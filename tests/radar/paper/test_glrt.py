@@ -175,3 +175,11 @@ def test_with_many_channels_it_finds_minima_that_floor_far_fewer_eigenvalues_tha
         gradient = cost_and_gradient(covariance, y, np.zeros((32, 0)))[1] @ vectors[:, ~floored]
         back = (centre - covariance) @ vectors[:, ~floored]
         assert np.vdot(gradient, back).real > 0.9999 * np.linalg.norm(gradient) * np.linalg.norm(back)
+
+
+def test_the_ratios_do_not_depend_on_the_number_of_threads(rng):
+    test, training = complex_noise(rng, (300, 16)), complex_noise(rng, (16, 64))
+    signal, covariance = np.ones(16), stats.estimate_covariance(training)
+    one, several = (radar.constrained_glrt(test, signal, covariance, jobs=jobs) for jobs in (1, 3))
+    assert one.all()
+    np.testing.assert_array_equal(one, several)

@@ -11,6 +11,7 @@ import numpy as np
 from array_api_compat import array_namespace, device
 
 from rfsense.core.errors import InputError
+from rfsense.core.parallel import ordered_map
 from rfsense.core.types import AnyArray, Array
 from rfsense.stats.covariance import adjoint, energy
 from rfsense.stats.montecarlo.devices import to_host
@@ -21,7 +22,7 @@ from rfsense.stats.whitening import inverse_root
 FLOOR = 0.01
 MOST_CHANNELS = 64
 _SMALLEST_EPSILON = 1e-4
-_CHUNK_NUMBERS = 1 << 17
+_CHUNK_NUMBERS = 1 << 16
 _LEAST_DAMPING = 0.2  # with less, more descents end in the wrong local minimum
 
 
@@ -214,6 +215,7 @@ def constrained_glrt(
     interference: AnyArray = None,
     epsilon: float = 0.05,
     floor: float = FLOOR,
+    jobs: int | None = None,
 ) -> AnyArray:
     """The log likelihood ratio of eq. 26, with its exponent corrected to N, for ``(..., N)`` test vectors.
 
@@ -229,6 +231,7 @@ def constrained_glrt(
         interference: B, ``(N,)`` or ``(..., N, t)``; none by default.
         epsilon: The bound on ‖R − Rs‖²; 0.05 by default.
         floor: The least eigenvalue of R; 0.01 by default.
+        jobs: The number of threads; by default one for each core.
 
     Returns:
         ``(...)`` ratios, none negative. Their null law has no formula, and is simulated.
@@ -242,7 +245,8 @@ def constrained_glrt(
     batch, (vectors, centres, signals, nulls) = flatten_cells(test, covariance, signal, interference)
     check_settings(epsilon, floor, centres.shape[-1])
     ratios, step = np.zeros(len(vectors)), _CHUNK_NUMBERS // centres.shape[-1] ** 2
-    for start in range(0, len(vectors), step):
+
+    def fill(start: int) -> None:
         part = slice(start, start + step)
         eigenvalues, basis = np.linalg.eigh(centres[part])
         turned = adjoint(basis) @ np.concatenate([nulls[part], signals[part], vectors[part]], axis=-1)
@@ -252,5 +256,7 @@ def constrained_glrt(
         )
         # H1 contains H0, so the ratio is never negative.
         np.subtract(absent, present, out=ratios[part], where=absent > present)
+
+    list(ordered_map(fill, range(0, len(vectors), step), jobs))
     like = as_complex(test)
     return array_namespace(like).asarray(ratios.reshape(batch), device=device(like))

@@ -67,7 +67,7 @@ def _glrt_energies(
     nulls = None if nulls is None else nulls[usable][:, None]
     share = np.zeros(plain.signal.shape)
     for column, vector in enumerate(steering.T):
-        ratio = constrained_glrt(test[usable], vector, covariance, interference=nulls)
+        ratio = constrained_glrt(test[usable], vector, covariance, interference=nulls, jobs=1)
         share[usable, :, column] = -np.expm1(-np.maximum(ratio, 0) / len(vector))
     return Energies(plain.total, share * plain.total, plain.valid)
 
