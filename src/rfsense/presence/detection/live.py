@@ -61,7 +61,7 @@ def follow(
         [(10.0, 'detected'), (20.0, 'detected'), (25.0, 'detected')]
     """
     layout = layout or Layout()
-    frames = open_frames(recording, layout.axes, sensor, live=True)
+    frames = open_frames(recording, layout.axes, sensor, live=True, keeps_nan=True)
     search = search_of(frames, frame_rate, layout, within, fixed)
     rate = search.frame_rate
     check_window(rate, window_s, step_s)

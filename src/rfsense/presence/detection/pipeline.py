@@ -46,7 +46,8 @@ def detect(
     waveform (a simulated law). Weak breathing is a spectral line or band over a model of the noise (F laws).
 
     Args:
-        recording: A path, a recording or an array, real or complex, with the axes that `sensor` names.
+        recording: A path, a recording or an array, real or complex, with the axes that `sensor` names. A frame
+            that is all NaN or all zero counts as lost.
         frame_rate: Frames a second. Needed unless the file states it or has time stamps.
         pfa: The chance of a detection in an empty recording; 1e-3 by default.
         false_alarms_per_hour: The same, for recordings like this one made end to end. None by default.
@@ -84,7 +85,7 @@ def detect(
     is_default = model is None and method == DEFAULT_METHOD
     if not is_default and sensor not in (None, "pulsed"):
         raise InputError("the paper's methods take a pulsed radar's frames; leave out `sensor`")
-    frames = open_frames(recording, layout.axes, sensor if is_default else "pulsed")
+    frames = open_frames(recording, layout.axes, sensor if is_default else "pulsed", keeps_nan=is_default)
     if model is not None:
         if method != DEFAULT_METHOD or within is not None:
             raise InputError("a model judges whole frames in its own way; leave out `method` and `within`")

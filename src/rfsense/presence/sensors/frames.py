@@ -1,5 +1,6 @@
 """A recording as frames × range bins, with its frame rate and its range axis."""
 
+import copy
 import math
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
@@ -11,6 +12,7 @@ from rfsense.core.errors import InputError
 from rfsense.core.types import Array
 from rfsense.presence.methods import SENSORS
 from rfsense.presence.sensors.front_ends import FrontEnd
+from rfsense.presence.sensors.gaps import check_nan
 from rfsense.presence.sensors.range_axis import Layout, range_axis, scalar, stored_ranges, vector
 from rfsense.presence.sensors.timing import Timing, even_timing
 from rfsense.recordings import RecordingLike
@@ -83,13 +85,13 @@ class Frames:
 
     def read(self, start: int = 0, stop: int | None = None) -> Array:
         """Frames `start` to `stop`, as (frames, numbers)."""
-        return self.front_end.flattened(self._block(start, stop))
+        return check_nan(self.front_end.flattened(self._block(start, stop)), start)
 
     def arranged(self, block: Array) -> Array:
         """Frames that came from a pipe, as (frames, numbers)."""
         if self.transposed or (self.order and self.order[0]):
             raise InputError("from a pipe, the frames must be the first axis; check `axes`")
-        return self.front_end.flattened(block.transpose(self.order) if self.order else block)
+        return check_nan(self.front_end.flattened(block.transpose(self.order) if self.order else block))
 
     def read_slots(self, start: int, stop: int) -> Array:
         """The frames in some slots of the time base. Those that are missing are NaN."""
@@ -108,6 +110,9 @@ class Frames:
         if self.front_end.sensor != "pulsed" or len(self.shape) != 3 or self.shape[1] < 4 or not self.count:
             return None
         steps = np.diff(self._block(0, 64), axis=1).astype(complex)
+        steps = steps[~np.isnan(steps).any(axis=(1, 2))]
+        if not len(steps):
+            return None
         noise = np.quantile(squared(steps).mean(axis=1), 0.3, axis=0) / (2 * self.shape[1])
         return np.asarray(noise) if (noise > 0).all() else None
 
@@ -150,13 +155,21 @@ class Frames:
 
 
 def open_frames(
-    data: RecordingLike, axes: str | None = None, sensor: str | None = None, live: bool = False
+    data: RecordingLike,
+    axes: str | None = None,
+    sensor: str | None = None,
+    live: bool = False,
+    keeps_nan: bool = False,
 ) -> Frames:
     """Take a path, a recording or an array as frames, and find out its sensor and which way round it lies.
 
-    A pipe is read to its end, unless it is to be followed `live`.
+    A pipe is read to its end, unless it is to be followed `live`. NaN is refused, unless the caller `keeps_nan`
+    and takes a whole frame of it for a lost one.
     """
     recording = as_recording(data)
+    if keeps_nan:
+        recording = copy.copy(recording)
+        recording.keeps_nan = True
     if recording.samples is None and not live:
         store = np.concatenate(list(recording.blocks(_VALUES_AT_ONCE // math.prod(recording.shape[1:]) + 1)))
         known = {field.name: getattr(recording, field.name) for field in fields(Recording)}
@@ -247,6 +260,12 @@ def _is_transposed(recording: Recording, corner: Array) -> bool | None:
         return len(stored) == rows
     if min(rows, columns) < 8:
         return rows < columns and rows < 8 and columns > 1024
+    if (is_nan := np.isnan(corner)).any():
+        # Lost frames are whole rows or whole columns, and say nothing of the echoes.
+        lost_rows, lost_columns = is_nan.all(axis=1), is_nan.all(axis=0)
+        corner = corner[~lost_rows][:, ~lost_columns]
+        if min(corner.shape) < 8 or np.isnan(corner).any():
+            return False
     # Both directions are compared at the same places: every row, in a few columns.
     some = slice(0, corner.shape[1] - 1, max(corner.shape[1] // 12, 1))
     here, beside = corner[:, some].astype(np.result_type(corner, float)), corner[:, 1 :: some.step]

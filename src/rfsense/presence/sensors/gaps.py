@@ -1,12 +1,26 @@
-"""Frames that a logger dropped, or filled with zeros. Their edges would look like a moving person."""
+"""Frames that a logger dropped, or filled with zeros or NaN. Their edges would look like a moving person."""
 
 import numpy as np
 
+from rfsense.core.errors import InputError
 from rfsense.core.types import Array
 from rfsense.signals.series import runs
 
 #: With more than this share of its frames filled in, a part cannot show that nobody is there.
 MOST_BLANK = 0.3
+
+
+def check_nan(frames: Array, first: int | None = None) -> Array:
+    """Return (frames, numbers) in which only whole frames are NaN. `first` is the first one's number, if known."""
+    is_nan = np.isnan(frames)
+    if is_nan.any() and (is_partial := is_nan.any(axis=1) & ~is_nan.all(axis=1)).any():
+        row = int(is_partial.argmax())
+        frame = "a frame" if first is None else f"frame {first + row}"
+        raise InputError(
+            f"number {is_nan[row].argmax()} of {frame} is NaN, and only a frame that is all NaN counts as lost; "
+            "cut out or repair such samples, or check that the format is right"
+        )
+    return frames
 
 
 def blank_frames(frames: Array) -> Array:
