@@ -6,6 +6,7 @@ import numpy as np
 
 from rfsense.core.errors import InputError
 from rfsense.core.types import Array
+from rfsense.presence.detection.clutter.carrier import with_locked_carrier
 from rfsense.presence.detection.segment import Segment
 from rfsense.presence.result import Detection
 from rfsense.presence.sensors.frames import Frames
@@ -59,7 +60,10 @@ class Search:
             rate /= group
         # Without range, the radar's own motion could not be measured anyway.
         fixed = self.fixed or not front_end.has_range
-        return Segment(front_end.cells(frames, rate), rate, front_end, fixed, pfa, missing)
+        cells = front_end.cells(frames, rate)
+        if front_end.has_range:
+            cells = with_locked_carrier(cells, rate)
+        return Segment(cells, rate, front_end, fixed, pfa, missing)
 
 
 def search_of(

@@ -222,7 +222,7 @@ class _MotionTest:
             return False
         # A still echo in the same cell, or background subtraction, moves the centre of a rigid echo's circle.
         strongest = history[:, int(squared(history).sum(axis=0).argmax())]
-        return varies(squared(strongest - iq.circle_centre(strongest)))
+        return varies(squared(strongest.astype(complex) - iq.circle_centre(strongest)))
 
     def _chance_of_noisy_cell(self, windows: Array, cell: int, height: float) -> float:
         """The chance that the cell merely has more noise than the others. Noise is white, and motion is smooth."""
