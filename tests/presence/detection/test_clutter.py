@@ -72,3 +72,48 @@ def test_a_lone_wall_that_sways_at_breathing_rates_is_no_person(rng):
         sway = np.fft.irfft(spectrum)[:FRAMES, None]
         frames = echo(300, 1, 0) + echo(60, 16, 2 * sway / sway.std())
         assert not detect(frames + complex_noise(rng, frames.shape), RATE).present
+
+
+def room(rng):
+    """Leakage, a wall and noise."""
+    return echo(200, 1, 0) + echo(30, 40, 0) + complex_noise(rng, (FRAMES, BINS))
+
+
+def people(frames, rate=RATE):
+    return [
+        (found.range_bin, round(found.breaths_per_minute or 0)) for found in detect(frames, rate).detections
+    ]
+
+
+UNLOCKED = {
+    "offset": lambda rng: 2 * np.pi * 0.37 * TIME,
+    "random walk": lambda rng: rng.normal(0, 0.4, TIME.shape).cumsum(axis=0),
+    "new in each frame": lambda rng: rng.uniform(0, 2 * np.pi, TIME.shape),
+}
+
+
+@pytest.mark.parametrize("phase", UNLOCKED)
+def test_an_unlocked_carrier_neither_makes_nor_hides_a_person(rng, phase):
+    empty, turn = room(rng), np.exp(1j * UNLOCKED[phase](rng))
+    assert detect(empty * turn, RATE).status == "not-detected"
+    assert people((empty + echo(4, 20, 3 * wave(rng, 0.25))) * turn) == [(20, 15)]
+
+
+@pytest.mark.parametrize("step", [1, 8])
+def test_a_lone_chest_near_the_antennas_is_no_unlocked_carrier(rng, step):
+    chest = 8 * wave(rng, 0.25)
+    frames = echo(50, 2, chest) + echo(8, 25, chest) + complex_noise(rng, (FRAMES, BINS))
+    assert people(frames[::step], RATE / step) == [(2, 15)]
+
+
+CHANGES = {
+    "something is put down": lambda: echo(20, 30, 0) * (TIME > 3),
+    "background subtraction settles": lambda: echo(100, 30, 0) * np.exp(-TIME / 2),
+}
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_one_lasting_change_is_nobody_and_hides_nobody(rng, change):
+    frames = CHANGES[change]() + complex_noise(rng, (FRAMES, BINS))
+    assert not detect(frames, RATE).detections
+    assert people(frames + echo(2, 12, 3 * wave(rng, 0.25))) == [(12, 15)]

@@ -7,6 +7,10 @@ MAY_BE_RADAR = (
 )
 UNSURE_RHYTHM = "something moves as breathing does, but too briefly or unevenly to be sure; record for longer"
 UNSURE_MOVEMENT = "something changes slowly, which may be a person or drift; record for longer"
+ONE_CHANGE = (
+    "an echo changed once and stayed so, as when something is put down, the sensor settles or someone shifts; "
+    "record again"
+)
 UNSURE_MOTION = (
     "something moves too fast or too unevenly for breathing to show, and may be a person; "
     "record again for 30 s or more, or give `fixed=True` if the radar stood still"

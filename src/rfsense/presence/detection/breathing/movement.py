@@ -23,6 +23,7 @@ from rfsense.presence.detection.features.spectrum import (
     to_coefficients,
     to_series,
 )
+from rfsense.signals.series import squared
 
 _FAST_BAND_HZ, _SLOW_BAND_HZ = (MAIN_BAND_HZ[1], HIGHEST_HZ), (0.08, 0.35)
 #: Movement is of no interest unless it is this many times what is allowed.
@@ -63,14 +64,43 @@ def find_movement(noise: NoiseModel, searched: Array) -> list[Evidence]:
     return found
 
 
+def is_one_change(noise: NoiseModel, found: Evidence, pfa: float) -> bool:
+    """Whether movement is mostly a change in one direction, such as a step or a decay, and the rest is insignificant.
+
+    A step has power at every breathing rate, but a chest comes back, given the time for a slow breath.
+    """
+    spectrum, rows = noise.scene.spectrum, noise.rows(found.band)
+    if spectrum.duration_s < SHORTEST_FOR_SLOW_S:
+        return False
+    coefficients = spectrum.coefficients[:, found.cell]
+    weights = spectrum.hz[rows] ** 0.5
+    seen, one_way = weights * coefficients[rows], weights * _one_way_part(coefficients, spectrum.hz)[rows]
+    left = squared(seen).sum() - squared(one_way @ seen) / (one_way @ one_way + 1e-30)
+    if left > squared(seen).sum() / 2:
+        return False
+    share = left / (spectrum.hz[rows] @ noise.detrended_power[rows, found.cell])
+    ratio = share * _over_model(noise, found.band)[found.cell]
+    return bool(ratio < _threshold(noise, found.band, len(spectrum.floor), pfa))
+
+
+def _one_way_part(coefficients: Array, hz: Array) -> Array:
+    """The coefficients of the monotonic history that is nearest to a cell's own along its main axis."""
+    # A Gaussian filter lessens the noise, and gives a step no overshoot.
+    gain = np.exp(-0.5 * (hz / HIGHEST_HZ) ** 2) + 1e-30
+    series = to_series(coefficients * gain)
+    series = series - series.mean()
+    path = along_main_axis(series, series).real
+    path = path * np.sign(path @ np.arange(len(path)))
+    rising = (np.maximum.accumulate(path) + np.minimum.accumulate(path[::-1])[::-1]) / 2
+    return np.asarray(to_coefficients(rising) / gain)
+
+
 def weakest_movement(noise: NoiseModel, searched: Array, pfa: float) -> float:
     """The power of the movement that `find_movement` shows nine times in ten, in three cells of four."""
     rows = noise.rows(MAIN_BAND_HZ)
     flicker, drift = noise.main_levels
     allowed = (rows.stop - rows.start) * (noise.white + flicker / _TYPICAL_HZ) + drift
-    tail = pfa * SHARES["movement"] / (3 * np.count_nonzero(searched))
-    in_band, in_fit = _degrees_of_freedom(noise, MAIN_BAND_HZ)
-    threshold = 1 / special.fdtri(in_fit, in_band, tail)
+    threshold = _threshold(noise, MAIN_BAND_HZ, int(np.count_nonzero(searched)), pfa)
     return float(_WEAKEST_MARGIN * threshold * quantile(allowed[searched], 0.75))
 
 
@@ -136,6 +166,12 @@ def _degrees_of_freedom(noise: NoiseModel, band_hz: tuple[float, float]) -> tupl
     """Those of the power in a band, and of the fitted levels."""
     rows, fitted = noise.rows(band_hz), noise.upper_band
     return min(rows.stop - rows.start, _MOST_IN_BAND), min(fitted.stop - fitted.start, _MOST_IN_FIT)
+
+
+def _threshold(noise: NoiseModel, band_hz: tuple[float, float], cells: int, pfa: float) -> float:
+    """The ratio to the model that is significant among three bands of so many cells."""
+    in_band, in_fit = _degrees_of_freedom(noise, band_hz)
+    return float(1 / special.fdtri(in_fit, in_band, pfa * SHARES["movement"] / (3 * cells)))
 
 
 def _over_model(noise: NoiseModel, band_hz: tuple[float, float]) -> Array:

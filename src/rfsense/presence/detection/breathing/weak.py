@@ -171,7 +171,10 @@ def _sifted(
             if item.leaves_doubt and (item.p_value < NEAR_MISS or noise.seems_white or not noise.has_range):
                 doubts.append(reasons.UNSURE_MOVEMENT)
         elif item.test == "movement":
-            kept.append(item)
+            if noise.has_range and movement.is_one_change(noise, item, pfa):
+                doubts.append(reasons.ONE_CHANGE)
+            else:
+                kept.append(item)
         elif _may_be_machine(item, spectrum):
             if item.p_value < CLEAR:
                 doubts.append(reasons.FAST_RHYTHM)
