@@ -117,3 +117,9 @@ def test_one_lasting_change_is_nobody_and_hides_nobody(rng, change):
     frames = CHANGES[change]() + complex_noise(rng, (FRAMES, BINS))
     assert not detect(frames, RATE).detections
     assert people(frames + echo(2, 12, 3 * wave(rng, 0.25))) == [(12, 15)]
+
+
+def test_garbled_first_frames_do_not_hide_a_person(rng):
+    frames = room(rng) + echo(6, 20, 3 * wave(rng, 0.25))
+    frames[0] = 1000 * complex_noise(rng, BINS)
+    assert people(frames) == [(20, 15)]

@@ -119,6 +119,10 @@ def _is_slowing_machine(person: Finding, segment: Segment) -> bool:
 
 
 def _drop_common_mode(analysis: Analysis, segment: Segment) -> None:
+    # A disturbance, such as a garbled frame, reaches every cell and would outweigh a person's own history.
+    calm = segment.calm_frames
+    if analysis.findings and not segment.walker and segment.disturbed.any():
+        segment = replace(segment, cells=segment.cells.during(calm))
     people = [person for person in analysis.findings if not is_common_mode(segment, person.cell, person.hz)]
     if not people and any(person.rate for person in analysis.findings):
         analysis.doubts.insert(0, reasons.COMMON_MODE)
