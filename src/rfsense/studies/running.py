@@ -113,7 +113,7 @@ def _find(source: Source) -> _Study:
         return replace(_find(load_design(path)), name=path.stem, inputs=[path])
     name = check_choice(str(source), (*PAPERS, "false-alarms", "FILE.toml"), "study")
     module = import_module(f"rfsense.studies.papers.{name}")
-    return _Study(name, module.TITLE, module.experiments, uses_device=getattr(module, "USES_DEVICE", False))
+    return _Study(name, module.TITLE, module.experiments)
 
 
 def _data_folder(data: Path, output: Path | None) -> Path:
