@@ -10,6 +10,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from rfsense import emitters
 from rfsense.core.errors import InputError
 from rfsense.recordings import write_recording
 from rfsense.spectrum import Burst, Event, archives, scan, scan_files, simulate, survey
@@ -203,3 +204,21 @@ def test_extracted_signals_are_enrolled_and_their_senders_then_named(cli, tmp_pa
     write_recording(folder / "signal01/burst001", np.ones(8) * 1j)
     with pytest.raises(InputError, match="would be overwritten"):
         survey(first, extract=folder)
+
+
+def test_spurs_are_counted_apart_and_not_extracted(tmp_path):
+    meter = [Burst(t, t + 0.03, 5e4, 7e4, 12, "fsk") for t in (0.05, 0.3)]
+    samples = simulate(duration_s=0.5, sample_rate=RATE, bursts=meter, flaws=(), seed=0).samples
+    samples = samples + samples.std() * np.exp(-0.6j * np.arange(len(samples)))
+    result = survey(samples, RATE, extract=tmp_path / "signals")
+    assert "1 signal and 1 carrier in 0.5 s" in result.headline()
+    assert [path.name for path in (tmp_path / "signals").iterdir()] == ["signal01"]
+
+
+@pytest.mark.slow
+def test_an_extracted_burst_is_one_record_though_it_interrupts_the_receiver_s_spurs(data, tmp_path):
+    folder = tmp_path / "senders"
+    survey([data / "rtl433" / f"{name}_433.92M_250k.cu8" for name in ("cresta", "upm")], extract=folder)
+    model = emitters.enroll(folder)
+    counts = [len(emitters.identify(model, path).bursts) for path in folder.glob("*/*.sigmf-meta")]
+    assert counts == [1] * 6

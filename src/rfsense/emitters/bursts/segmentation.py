@@ -201,7 +201,10 @@ def _scan(rows: Rows, row: Span) -> list[Span]:
             snr_db=np.inf if event.snr_db is None else event.snr_db,
         )
 
-    events = [event for event in found.detections if (event.end_s - event.start_s) * rate >= SHORTEST_RECORD]
+    # A survey's extract says where its one burst lies.
+    low, high = recording.metadata.get("burst_low_hz", -rate), recording.metadata.get("burst_high_hz", rate)
+    events = [event for event in found.detections if event.high_hz >= low and event.low_hz <= high]
+    events = [event for event in events if (event.end_s - event.start_s) * rate >= SHORTEST_RECORD]
     bursts = sorted(map(span, events), key=lambda burst: burst.start)
     return _with_others(bursts, [span(event) for event in found.carriers])
 

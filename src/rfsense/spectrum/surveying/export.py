@@ -90,7 +90,7 @@ def earlier_bursts(folder: PathLike, inputs: Sequence[PathLike], overwrite: bool
 
 
 def extract_signals(
-    groups: Sequence[Group],
+    signals: Iterable[tuple[Signal, Group]],
     inputs: Sequence[RecordingLike],
     opener: Opener,
     folder: PathLike,
@@ -98,6 +98,7 @@ def extract_signals(
 ) -> list[str]:
     """Write a folder for each signal, with a recording for each of its latest transmissions.
 
+    A carrier without a known modulation gets none: it is usually the receiver's own spur, and has no sender to learn.
     Returns the names of the inputs that hold no samples to extract.
     """
     for path in earlier:
@@ -105,7 +106,9 @@ def extract_signals(
         with suppress(OSError):  # it holds more
             path.parent.rmdir()
     wanted: defaultdict[int, list[tuple[int, int, Event]]] = defaultdict(list)
-    for signal, group in enumerate(groups, 1):
+    for signal, (summary, group) in enumerate(signals, 1):
+        if summary.carrier and summary.modulation in (None, "tone"):
+            continue
         for burst, member in enumerate(group.members[-_MOST_EXTRACTED:], 1):
             wanted[member.frame.recording].append((signal, burst, member.event))
     lacking = []
@@ -122,5 +125,6 @@ def extract_signals(
                 "end_s": event.end_s,
             }
             path = Path(folder, f"signal{signal:02d}", f"burst{burst:03d}.sigmf-meta")
-            write_recording(path, isolated(recording, 0, event), metadata=about, inputs=recording.paths)
+            cut = isolated(recording, 0, event)
+            write_recording(path, cut, metadata=about | cut.metadata, inputs=recording.paths)
     return lacking

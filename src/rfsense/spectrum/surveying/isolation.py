@@ -22,7 +22,8 @@ def isolated(recording: Recording, origin: int, event: Event) -> Recording:
     """An event with the noise before and after it, from a recording that starts at sample `origin`.
 
     Its rate and tuning stay, since filtering would change its fingerprint. The margins end where another
-    transmission comes near its band, and the bands of the others are blanked while they are on.
+    transmission comes near its band, and the bands of the others are blanked while they are on. Its metadata give its
+    band, so that what remains elsewhere is not taken for another burst of its sender.
     """
     rate = recording.require_sample_rate()
     start = max(round(event.start_s * rate) - origin, 0)
@@ -53,7 +54,11 @@ def isolated(recording: Recording, origin: int, event: Event) -> Recording:
     )
     cut = as_recording(samples[..., kept[0] : kept[1]], rate)
     return replace(
-        cut, source=recording.source, captures=(Capture(0, tuning, time),), full_scale=recording.full_scale
+        cut,
+        source=recording.source,
+        captures=(Capture(0, tuning, time),),
+        full_scale=recording.full_scale,
+        metadata={"burst_low_hz": event.low_hz, "burst_high_hz": event.high_hz},
     )
 
 

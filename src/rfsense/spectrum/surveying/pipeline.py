@@ -139,7 +139,8 @@ def survey(
     if not tallies[on_air].sources:
         raise InputError("there is no recording that can be surveyed")
     result, groups = tallies[on_air].finish()
-    logs = [] if extract is None else extract_signals(groups, taken[on_air], opener, extract, earlier)
+    signals = zip(result.signals, groups, strict=True)
+    logs = [] if extract is None else extract_signals(signals, taken[on_air], opener, extract, earlier)
     remarks = [f"{log}: a log of sweeps has no samples to `extract`" for log in logs[:1]]
     return replace(result, left_out=tuple(left_out), warnings=(*result.warnings, *remarks))
 

@@ -164,11 +164,13 @@ class SurveyResult(Result):
     views: Views = detail()
 
     def headline(self) -> str:
-        """How many signals there are, and how many of them are new."""
-        count, new = len(self.signals), sum(bool(signal.new) for signal in self.signals)
+        """How many signals come and go, how many stay on, and how many of all these are new."""
+        carriers, new = (sum(bool(getattr(s, name)) for s in self.signals) for name in ("carrier", "new"))
+        count = len(self.signals) - carriers
         where = self.sources[0] if len(self.sources) == 1 else f"{len(self.sources):,} recordings"
+        steady = f" and {carriers:,} carrier{'s' * (carriers != 1)}" * bool(carriers)
         compared = f", {new:,} new" * any(signal.new is not None for signal in self.signals)
-        return f"{where}: {count:,} signal{'s' * (count != 1)} in {self.duration_s:.6g} s{compared}"
+        return f"{where}: {count:,} signal{'s' * (count != 1)}{steady} in {self.duration_s:.6g} s{compared}"
 
     def facts(self) -> dict[str, object]:
         """How much was recorded, and how much was heard."""
