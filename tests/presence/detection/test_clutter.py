@@ -123,3 +123,11 @@ def test_garbled_first_frames_do_not_hide_a_person(rng):
     frames = room(rng) + echo(6, 20, 3 * wave(rng, 0.25))
     frames[0] = 1000 * complex_noise(rng, BINS)
     assert people(frames) == [(20, 15)]
+
+
+def test_bursts_of_interference_in_single_frames_are_no_motion():
+    rng = np.random.default_rng(3)
+    for _ in range(40):
+        frames, is_hit = complex_noise(rng, (240, 120)), rng.random(240) < 0.06
+        frames[is_hit] += 5 * complex_noise(rng, (is_hit.sum(), 120))
+        assert not detect(frames, 8).detections

@@ -34,6 +34,8 @@ _MOST_PLACES = 3
 _STEPS, _BUSY = 10, 0.35
 #: A machine repeats within this many windows. Without range, lags under two windows show only a Doppler shift.
 _LONGEST_LAG, _SHORTEST_LAG = 6, 2
+#: The power of an echo that moves is spread over at least this many frames for each window. A spike's is in one.
+_FEWEST_FRAMES = 1.25
 #: Motion in CSI has at least this correlation from one packet to the next.
 _LEAST_SMOOTHNESS = 0.4
 
@@ -242,7 +244,9 @@ class _MotionTest:
         """
         frames = self._frames(windows)
         series = series[frames]
-        if iq.is_on_line(series):
+        # Interference hits single frames, and so few points lie on a circle or match the next cell by chance.
+        power = squared(series).astype(float)
+        if iq.is_on_line(series) or power.sum() ** 2 < _FEWEST_FRAMES * len(windows) * (power @ power):
             return False
         if iq.is_on_circle(series):
             return True
