@@ -61,3 +61,9 @@ def test_nan_that_is_no_lost_frame_is_refused():
     with pytest.raises(InputError, match="number 7 of frame 50 is NaN"):
         detect(frames, 20)
     assert detect(frames * np.nan, 20).status == "cannot-tell"
+
+
+@pytest.mark.parametrize("shape", [(6000,), (100, 60), (100, 6, 10)])
+def test_bytes_in_the_wrong_format_are_no_lost_frames(rng, shape):
+    with pytest.raises(InputError, match="check that the format is right"):
+        detect(np.frombuffer(rng.bytes(48_000), np.complex64).reshape(shape), 20)

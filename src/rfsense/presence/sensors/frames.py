@@ -12,7 +12,7 @@ from rfsense.core.errors import InputError
 from rfsense.core.types import Array
 from rfsense.presence.methods import SENSORS
 from rfsense.presence.sensors.front_ends import FrontEnd
-from rfsense.presence.sensors.gaps import check_nan
+from rfsense.presence.sensors.gaps import check_format, check_nan
 from rfsense.presence.sensors.range_axis import Layout, range_axis, scalar, stored_ranges, vector
 from rfsense.presence.sensors.timing import Timing, even_timing
 from rfsense.recordings import RecordingLike
@@ -91,7 +91,8 @@ class Frames:
         """Frames that came from a pipe, as (frames, numbers)."""
         if self.transposed or (self.order and self.order[0]):
             raise InputError("from a pipe, the frames must be the first axis; check `axes`")
-        return check_nan(self.front_end.flattened(block.transpose(self.order) if self.order else block))
+        block = check_format(block.transpose(self.order) if self.order else block)
+        return check_nan(self.front_end.flattened(block))
 
     def read_slots(self, start: int, stop: int) -> Array:
         """The frames in some slots of the time base. Those that are missing are NaN."""
@@ -141,10 +142,12 @@ class Frames:
     def _block(self, start: int, stop: int | None) -> Array:
         source = self.recording if self.held is None else self.held
         if self.transposed:
-            return source[:, start:stop].T
-        if self.order is None:
-            return source[start:stop]
-        return source[(*[slice(None)] * self.order[0], slice(start, stop))].transpose(self.order)
+            block = source[:, start:stop].T
+        elif self.order is None:
+            block = source[start:stop]
+        else:
+            block = source[(*[slice(None)] * self.order[0], slice(start, stop))].transpose(self.order)
+        return check_format(block)
 
     def _read_in_pieces(self, start: int, stop: int) -> Array:
         """`read`, without holding all the sweeps at once."""

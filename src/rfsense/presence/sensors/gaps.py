@@ -8,6 +8,17 @@ from rfsense.signals.series import runs
 
 #: With more than this share of its frames filled in, a part cannot show that nobody is there.
 MOST_BLANK = 0.3
+#: The square of a larger number does not fit single precision. A quarter of all bit patterns are larger.
+_ABSURD = 1e19
+
+
+def check_format(block: Array) -> Array:
+    """Return a block, unless it has NaN among absurd numbers, as bytes that are read in the wrong format do."""
+    if np.isnan(block).any():
+        with np.errstate(invalid="ignore", over="ignore"):
+            if (np.abs(block) > _ABSURD).any():
+                raise InputError("it holds NaN and huge numbers; check that the format is right")
+    return block
 
 
 def check_nan(frames: Array, first: int | None = None) -> Array:
