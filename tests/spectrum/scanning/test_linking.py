@@ -112,3 +112,18 @@ def test_a_dependence_in_a_small_part_of_two_long_pieces_fades():
 @pytest.mark.parametrize(("gap", "count"), [(60_000, 1), (200_000, 2)])
 def test_long_tones_join_across_the_gaps_of_morse_only(gap, count):
     assert len(spans(*(piece(start, start + 20_000, 0.1, 0.1001) for start in (0, 20_000 + gap)))) == count
+
+
+@pytest.mark.parametrize(("low_hz", "count"), [(2000, 1), (400, 2)])
+def test_a_short_tone_after_a_syllable_is_more_speech_only_in_the_talker_s_band(low_hz, count):
+    syllable = replace(piece(0, 200_000, 1000e-6, 3000e-6), speech=1.0)
+    assert len(spans(syllable, piece(350_000, 450_000, low_hz * 1e-6, (low_hz + 80) * 1e-6))) == count
+
+
+@pytest.mark.parametrize(("delay", "count"), [(0, 1), (800_000, 2)])
+def test_two_long_codes_are_tones_of_one_packet_only_if_they_start_and_stop_together(delay, count):
+    def code(start, low):
+        whole = piece(start, start + 4_000_000, low, low + 140e-6)
+        return replace(whole, energy=whole.energy / 2, on=2_000_000, pulses=25, longest=150_000)
+
+    assert len(spans(code(0, 0.1), code(delay, 0.1 + 380e-6))) == count

@@ -8,7 +8,14 @@ import math
 
 from rfsense.spectrum.scanning.cusum import OFF
 from rfsense.spectrum.scanning.pieces import Piece, band_gap, distance, time_gap
-from rfsense.spectrum.scanning.relations import ALIKE, are_concentric, are_like_pulses, decibels, slack
+from rfsense.spectrum.scanning.relations import (
+    ALIKE,
+    are_concentric,
+    are_like_pulses,
+    are_simultaneous,
+    decibels,
+    slack,
+)
 from rfsense.spectrum.scanning.settings import KEYING_GAP, LEAST_PULSES, MESSAGE, Settings
 from rfsense.spectrum.scanning.voice import are_modem_tones, is_same_talker
 
@@ -77,7 +84,9 @@ def _concurrent_allowance(a: Piece, b: Piece) -> float:
     # The tones of a short packet cover nearly the same span, and neither carries a message alone.
     is_short = not (a.is_message or b.is_message or all(a.is_open + b.is_open))
     is_same_span = -time_gap(a, b) > _TONES_IN_COMMON * max(a.length, b.length)
-    if is_short and is_same_span and band_gap(a, b) < 2 * wide.width:
+    # Two codes of many pulses are messages too, unless they were keyed on and off together.
+    are_codes = max(a.pulses, b.pulses) >= LEAST_PULSES and not are_simultaneous(a, b)
+    if is_short and is_same_span and not are_codes and band_gap(a, b) < 2 * wide.width:
         return _RESUMED_DB
     # A constant envelope leaves no room in its band for a second signal of the same power.
     if wide.is_constant and not all(narrow.is_open) and distance(a.centre, b.centre) < wide.width / 2:

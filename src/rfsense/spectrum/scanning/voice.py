@@ -42,9 +42,11 @@ def is_same_talker(a: Piece, b: Piece, settings: Settings) -> bool:
     """Whether one piece is speech, and the other is more of it."""
     if not (a.is_speech or b.is_speech):
         return False
-    are_words = all(piece.is_speech or is_word(piece, settings) for piece in (a, b))
+    other = b if a.is_speech else a
+    # Morse and short packets pause as speech does, so what is no syllable must touch the talker's band.
+    is_more = other.is_speech or (is_word(other, settings) and band_gap(a, b) < min(a.width, b.width))
     pause = settings.longest_wait if settings.bridge is None else settings.bridge
-    return are_words and time_gap(a, b) <= pause and _share_channel(a, b, settings)
+    return is_more and time_gap(a, b) <= pause and _share_channel(a, b, settings)
 
 
 def are_modem_tones(a: Piece, b: Piece, settings: Settings) -> bool:
