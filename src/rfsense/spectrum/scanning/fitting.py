@@ -120,18 +120,46 @@ def _is_same_signal(wider: Box, line: Box) -> bool:
 
 
 def _drop_neighbours(window: Spectrograms, box: Box) -> None:
-    """Short frames blur neighbours together. If longer ones show a band with a constant envelope, that is whole."""
+    """Short frames blur neighbours together. If longer ones show a whole transmission within the box, keep to that."""
     finer = Box.from_buffer_copy(box)
     while 0 < finer.keyed_size < min(box.seed_size, length_of(box) / MEASURING_BINS):
         finer.keyed_size *= STEP
-        if not _settle(window, finer) or width_of(finer) * finer.band_size < MEASURING_BINS / 2:
+        if not _settle(window, finer):
             return
         if width_of(finer) < width_of(box) / 2 and finer.power < 0.9 * box.power:
-            measured = Box.from_buffer_copy(finer)
-            window.run(_measure_envelope, measured)
-            if measured.swing < CONSTANT / 2 and length_of(finer) * width_of(finer) > MESSAGE:
+            if _is_constant_message(window, finer) or _has_neighbour(window, finer, box):
                 box.restore(bytes(finer))
             return
+        if _is_line(finer):
+            return
+
+
+def _is_line(box: Box) -> bool:
+    """Whether a band is only a few bins wide, so that its frames may be longer than its keying."""
+    return width_of(box) * box.band_size < MEASURING_BINS / 2
+
+
+def _is_constant_message(window: Spectrograms, box: Box) -> bool:
+    """Whether a box holds a message with a constant envelope, which no part of a signal has."""
+    is_message = not _is_line(box) and length_of(box) * width_of(box) > MESSAGE
+    return is_message and _swing(window, box) < CONSTANT / 2
+
+
+def _has_neighbour(window: Spectrograms, inner: Box, box: Box) -> bool:
+    """Whether the rest of a box, beside the band of `inner`, is another transmission.
+
+    Sidebands would lie on both sides of that band, and other tones would keep the whole envelope constant. That
+    shows only if no earlier piece hides any of the box.
+    """
+    near, far = sorted((inner.low - box.low, box.high - inner.high))
+    return far > 2 * near and box.seen >= 1 and _swing(window, box) > CONSTANT
+
+
+def _swing(window: Spectrograms, box: Box) -> float:
+    """The variance of a box's envelope over that of a Gaussian signal."""
+    measured = Box.from_buffer_copy(box)
+    window.run(_measure_envelope, measured)
+    return measured.swing
 
 
 def _bridge(window: Spectrograms, box: Box, gap: float) -> bool:

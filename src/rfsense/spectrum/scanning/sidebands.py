@@ -1,11 +1,13 @@
 """Sidebands that were fitted apart from their carrier, as those of speech are, go back to it."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from rfsense.spectrum.scanning.pieces import Piece, band_gap, distance
 from rfsense.spectrum.scanning.relations import ALIKE, is_during, neighbours, slack
 from rfsense.spectrum.scanning.settings import Settings
-from rfsense.spectrum.scanning.spectrograms import Spectrograms
+from rfsense.spectrum.scanning.spectrograms import Spectrogram, Spectrograms
 from rfsense.spectrum.scanning.voice import is_word
 
 #: The highest audio frequency of AM broadcasts and of two-way radios.
@@ -20,6 +22,8 @@ _TRIED = 3
 _LINE_BINS, _BAND_BINS = 2, 8
 #: The power in two sidebands differs by less than this factor.
 _EVEN = 2
+#: Beyond what noise explains, their envelopes differ by less than this share of their energy.
+_MISFIT = 0.1
 
 
 def join_sidebands(pieces: list[Piece], window: Spectrograms) -> list[Piece]:
@@ -76,6 +80,18 @@ def _is_mirrored(piece: Piece, carrier: Piece, window: Spectrograms) -> bool:
         power, _, cells = window.sums(scale.size, frames, scale.bins_of(low, high), np.inf, 1)
         return float(np.median(power / cells)) - piece.noise
 
-    own = excess(piece.low, piece.high)
-    mirrored = excess(2 * carrier.median - piece.high, 2 * carrier.median - piece.low)
-    return own / _EVEN < mirrored < own * _EVEN
+    bands = (piece.low, piece.high), (2 * carrier.median - piece.high, 2 * carrier.median - piece.low)
+    own, mirrored = (excess(*band) for band in bands)
+    return own / _EVEN < mirrored < own * _EVEN and _keep_time(piece, bands, scale, window)
+
+
+def _keep_time(
+    piece: Piece, bands: Sequence[tuple[float, float]], scale: Spectrogram, window: Spectrograms
+) -> bool:
+    """Whether two bands have one envelope in and around a piece, as sidebands do and neighbouring stations do not."""
+    frames = scale.frames_of(piece.start - piece.length / 2, piece.stop + piece.length / 2)
+    powers = np.array([window.sums(scale.size, frames, scale.bins_of(*band), np.inf, 0)[0] for band in bands])
+    # Noise moves an amplitude by about as much whatever its size, so its share of the misfit is known.
+    own, mirrored = np.sqrt(powers / powers.sum(axis=1, keepdims=True))
+    noise = piece.noise * len(own) / powers.sum(axis=1).min()
+    return bool(np.sum((own - mirrored) ** 2) < _MISFIT + 2 * noise)
