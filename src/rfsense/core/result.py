@@ -143,9 +143,12 @@ class DetectionResult(Result, Generic[D]):
         """What was found, in a few words for the `headline`, such as "3 targets"."""
         return f"{len(self.detections):,} detection{'s' * (len(self.detections) != 1)}"
 
+    def _method_name(self) -> str:
+        return self.method
+
     def _answer(self) -> str:
         return (
-            f"{self.found()} ({self.method}, {self.basis} threshold; {self.tests:,} tests at "
+            f"{self.found()} ({self._method_name()}, {self.basis} threshold; {self.tests:,} tests at "
             f"pfa {self.pfa:.3g}, {self.expected_false_alarms:.2g} false alarms expected)"
         )
 

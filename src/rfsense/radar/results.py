@@ -206,6 +206,9 @@ class RadarResult(DetectionResult[Detection]):
             f"{targets:,} target{'s' * (targets != 1)} from {detections:,} detection{'s' * (detections != 1)}"
         )
 
+    def _method_name(self) -> str:
+        return "FFT and CFAR" if self.setup.chain == "frames" else self.method
+
     def facts(self) -> dict[str, object]:
         return {"Targets": len(self.targets), "Detections": len(self.detections)}
 

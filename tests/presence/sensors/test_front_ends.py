@@ -125,3 +125,10 @@ def test_a_steady_breather_whose_echo_fills_a_finely_stepped_window_is_not_hum(r
         assert detect(
             hum(rng, height, np.exp(-0.5 * ((np.arange(60) - 33) / 17) ** 2)), 20, fixed=True
         ).present
+
+
+@pytest.mark.parametrize(("name", "sensor"), [("csi", "csi"), ("CSI_data", "csi"), ("scsi", "pulsed")])
+def test_an_array_that_is_named_as_channel_estimates_is_taken_for_them(tmp_path, name, sensor):
+    samples = simulate([Person(snr_db=25)], sensor="csi", seed=1).samples
+    np.savez(tmp_path / "link.npz", **{name: samples}, frame_rate=20)
+    assert detect(tmp_path / "link.npz").sensor == sensor

@@ -2,6 +2,7 @@
 
 import copy
 import math
+import re
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 
@@ -157,6 +158,16 @@ class Frames:
         return np.concatenate([self.read(at, min(at + step, stop)) for at in range(start, stop, step)])
 
 
+def _stated_sensor(recording: Recording, is_series: bool) -> str | None:
+    """The sensor that a file names, in its metadata or as the name of its array."""
+    if "radar_configuration" in recording.metadata:
+        return "fmcw"
+    if isinstance(stated := recording.metadata.get("sensor"), str) and stated in SENSORS:
+        return stated
+    words = re.findall("[a-z]+", (recording.variable or "").lower())
+    return "csi" if "csi" in words and not is_series else None
+
+
 def open_frames(
     data: RecordingLike,
     axes: str | None = None,
@@ -179,10 +190,8 @@ def open_frames(
         recording = replace(Recording(**known), store=store, is_iq=False, coding=None)
     shape, warnings = recording.shape, tuple(recording.warnings)
     is_series = sum(size != 1 for size in shape) <= 1 and recording.ndim <= 2
-    stated = "fmcw" if "radar_configuration" in recording.metadata else recording.metadata.get("sensor")
-    sensor = sensor or (
-        stated if isinstance(stated, str) and stated in SENSORS else "cw" if is_series else "pulsed"
-    )
+    stated = _stated_sensor(recording, is_series)
+    sensor = sensor or stated or ("cw" if is_series else "pulsed")
     check_choice(sensor, SENSORS, "`sensor`")
     if recording.ndim > _MOST_AXES[sensor] or (sensor != "pulsed" and is_series != (sensor == "cw")):
         other = "; for a radar of another kind, give `sensor`" if stated != sensor else ""
