@@ -10,6 +10,11 @@ from rfsense.signals import complex_noise
 RATE = 48e3
 
 
+def morse(rng, seconds, dot_s):
+    marks = np.concatenate([[1.0] * rng.choice([1, 3]) + [0.0] for _ in range(100)])
+    return ndimage.uniform_filter1d(marks.repeat(round(dot_s * RATE))[: round(seconds * RATE)], 240)
+
+
 def syllables(rng, count):
     """Analytic audio of 300 to 2,700 Hz. Each syllable has a pitch and a formant of its own."""
     time, parts = np.arange(round(0.2 * RATE)) / RATE, []
@@ -38,6 +43,10 @@ def assert_apart(rng, stations, seconds, rate=RATE, tolerance_s=0.25):
         spans.append((start_s, indices[-1] / rate))
     found = [(event.start_s, event.end_s) for event in spectrum.scan(samples, rate).detections]
     assert np.array(found) == pytest.approx(np.array(sorted(spans)), abs=tolerance_s)
+
+
+def test_a_talker_is_one_event_and_takes_no_morse_station_with_it(rng):
+    assert_apart(rng, [(0.5, 2700, 0.5 * morse(rng, 4.5, 0.05)), (1.5, 3000, 16 * syllables(rng, 8))], 5.4)
 
 
 def test_packets_on_both_sides_of_a_beacon_are_not_its_sidebands(rng):

@@ -26,6 +26,7 @@ from rfsense.spectrum.scanning.relations import (
     is_during,
     slack,
 )
+from rfsense.spectrum.scanning.settings import LEAST_PULSES
 
 #: What is added to the margin of a piece that has an edge outside the stronger one's span.
 _OUTLASTS_DB = 8.0
@@ -52,7 +53,7 @@ def surplus(weak: Piece, strong: Piece, is_real: bool) -> float:
         return below - max(required_margin(weak, strong, is_real), EDGE_DB - spikiness(weak))
     if not is_during(weak, strong):
         is_near = band_gap(weak, strong) < strong.width / ALIKE or gap < -weak.length / ALIKE
-        if not is_near or all(weak.is_open):
+        if not is_near or all(weak.is_open) or _is_keyed_apart(weak, strong):
             return -math.inf
         return below - _OUTLASTS_DB - max(required_margin(weak, strong, is_real), 0)
     return below - min(required_margin(weak, strong, is_real), _margin_by_envelopes(weak, strong, below))
@@ -115,6 +116,13 @@ def _is_wide_splatter(weak: Piece, strong: Piece, below: float) -> bool:
     if weak.width <= ALIKE * strong.width or (are_concentric(weak, strong) and weak.snr > 1):
         return False
     return below > _PART_DB / 2 or strong.is_constant
+
+
+def _is_keyed_apart(weak: Piece, strong: Piece) -> bool:
+    """Whether a piece sends a code in a band of its own, a good part of it while the strong one is off."""
+    alone = weak.length + time_gap(weak, strong)
+    is_code = weak.pulses >= LEAST_PULSES
+    return is_code and band_gap(weak, strong) > weak.width and alone > weak.length / ALIKE
 
 
 def _spans_pulses(weak: Piece, strong: Piece) -> bool:
