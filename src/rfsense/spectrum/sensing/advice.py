@@ -8,14 +8,12 @@ from rfsense.core.types import Array
 from rfsense.noise.blocks import Blocks
 from rfsense.noise.diagnostics import about_learnt_noise, about_reference
 from rfsense.noise.model import Noise
-from rfsense.spectrum.sensing.setting import GainFollowing, Setting
+from rfsense.spectrum.sensing.setting import AMPLE_BLOCKS, GainFollowing, Setting
 from rfsense.stats.detector import Detector
 from rfsense.stats.rates import rate_interval
 
 #: The law is doubted if, but for this chance, it flags the reference more than so many times too often.
 _SURPRISE, _EXCESS = 1e-3, 1.5
-#: A reference of fewer blocks than this has an error that matters beside a block's own.
-_AMPLE_BLOCKS = 10
 _ASSUMED = "It assumes ideal white Gaussian noise, which real receivers seldom have"
 
 
@@ -61,11 +59,11 @@ def about_noise(setting: Setting, detector: Detector) -> Iterator[str]:
 
 def _about_reference(setting: Setting, reference: Array, noise: Noise) -> Iterator[str]:
     yield from about_reference(reference, noise, _wanders(setting))
-    if noise.snapshots < _AMPLE_BLOCKS * setting.length:
+    if noise.snapshots < AMPLE_BLOCKS * setting.length:
         yield (
             f"the noise reference is short ({noise.snapshots:,} snapshots). The threshold allows for that, "
             "so the rate holds on average over such references, but with this one it may be far off; "
-            f"give {_AMPLE_BLOCKS * setting.length:,} or more"
+            f"give {AMPLE_BLOCKS * setting.length:,} or more"
         )
 
 

@@ -13,6 +13,9 @@ from rfsense.stats.detector import Detector
 #: The fewest blocks of a recording that its noise is learnt from.
 FEWEST_BLOCKS = 4
 
+#: A reference of fewer blocks than this has an error that matters beside a block's own.
+AMPLE_BLOCKS = 10
+
 
 @dataclass(frozen=True)
 class Judgement:
@@ -109,5 +112,5 @@ class Setting:
         if snapshots < (fewest := 4 * self.antennas):
             raise InputError(
                 f"the noise is too short: {snapshots} quiet snapshots for {self.antennas} "
-                f"antennas; give at least {fewest}, and better {20 * max(self.length, fewest):,}"
+                f"antennas; give at least {fewest}, and better {AMPLE_BLOCKS * max(self.length, fewest):,}"
             )
