@@ -10,7 +10,8 @@ import rfsense
 from rfsense.core.errors import InputError
 from rfsense.core.tables import Table
 from rfsense.recordings import write_recording
-from rfsense.spectrum import Burst, save_baseline, simulate, survey
+from rfsense.signals import complex_noise
+from rfsense.spectrum import Burst, save_baseline, scan, simulate, survey
 from rfsense.spectrum.surveying.periods import period_of, period_of_gaps
 from rfsense.studies.demo import survey as demo
 
@@ -377,3 +378,24 @@ def test_real_signals_get_their_own_name_or_none(data, tmp_path, name, allowed):
     if path.suffix == ".xz":
         (path := tmp_path / path.stem).write_bytes(lzma.decompress((data / "air" / name).read_bytes()))
     assert {s.modulation for s in survey(path).signals if not s.carrier} - {None} <= allowed
+
+
+def test_a_beacon_on_a_keyed_sender_s_carrier_stays_apart_though_both_lose_bursts(rng):
+    samples, carrier = complex_noise(rng, 4_200_000), 2 * np.exp(0.4j * np.pi * np.arange(20_000))
+    for slot in (0, 1, 4, 5, 8):
+        samples[20_000 + 500_000 * slot :][:20_000] += rng.integers(2, size=200).repeat(100) * carrier
+    for slot in (0, 2, 3, 6, 7):
+        samples[200_000 + 520_000 * slot :][:20_000] += carrier
+    periods = {signal.modulation: signal.period_s for signal in survey(samples, RATE).signals}
+    assert periods == pytest.approx({"ook": 0.5, "tone": 0.52}, rel=0.01)
+
+
+def test_a_keyed_sender_is_one_signal_where_only_its_carrier_shows():
+    rng = np.random.default_rng(0)
+    samples, carrier = complex_noise(rng, 4_200_000), np.exp(0.4j * np.pi * np.arange(20_000))
+    for slot, amplitude in enumerate([2, 2, 0.12, 2, 0.12, 2, 2, 0.12]):
+        keying = rng.integers(2, size=200).repeat(100)
+        samples[20_000 + 500_000 * slot :][:20_000] += amplitude * keying * carrier
+    heard = scan(samples, RATE).detections
+    assert min(event.high_hz - event.low_hz for event in heard) < 500
+    assert [(s.modulation, s.count) for s in survey(samples, RATE).signals] == [("ook", len(heard))]

@@ -76,7 +76,7 @@ def _continues(large: Group, small: Group) -> bool:
     """Whether a smaller group is more of a larger one: at another length, or with its keying misread."""
     if not same_band(large.kind, small.kind):
         is_keyed = is_bare_carrier(small.kind, large.kind) or is_bare_carrier(large.kind, small.kind)
-        return is_keyed and same_length(large, small) and not (large.is_steady and small.is_steady)
+        return is_keyed and same_length(large, small) and not _keep_separate_clocks(large, small)
     if large.period and small.period and not same_length(large, small):
         return False
     if same_keying(large.kind.keying, small.kind.keying):
@@ -91,6 +91,12 @@ def _continues(large: Group, small: Group) -> bool:
     if both.period is None or both.count <= 3:
         return False
     return large.period is None or within(both.period, large.period, 1 + JITTER)
+
+
+def _keep_separate_clocks(a: Group, b: Group) -> bool:
+    """Whether each is heard whenever it is due, or one has a period that the other's bursts would spoil."""
+    has_period = any(group.count >= LEAST_BURSTS and group.period for group in (a, b))
+    return (a.is_steady and b.is_steady) or (has_period and joined([a, b]).period is None)
 
 
 def _look_alike(a: Group, b: Group) -> bool:

@@ -132,9 +132,10 @@ def partition(
     for group in groups:
         kind, (centres, widths) = group.kind, bands[: len(sets)].T
         width = max(kind.width, kind.blur)
-        is_near = (
-            np.abs(centres - kind.centre) <= kind.reach if is_local else np.abs(np.log2(widths / width)) <= 1
-        )
+        if is_local:  # a bare carrier is far narrower than the keyed signal in whose band it lies
+            is_near = np.abs(centres - kind.centre) <= np.maximum(kind.reach, widths / 2)
+        else:
+            is_near = np.abs(np.log2(widths / width)) <= 1
         for index in np.flatnonzero(is_near).tolist():
             if belongs(sets[index][0], group):
                 sets[index].append(group)
