@@ -1,4 +1,4 @@
-"""Adaptive detectors and CFAR maps through the Python API, on one core, in double precision.
+"""Adaptive detectors and CFAR maps through the Python API, in double precision. Only the GLRT uses several cores.
 
 Kelly, AMF and ACE slide a window of 32 training cells along range; batched NumPy gathers the same windows and
 calls `matmul` and `solve`. The rows marked "own training" give each cell K = 4N vectors of its own. Tyler's
