@@ -127,3 +127,11 @@ def test_two_long_codes_are_tones_of_one_packet_only_if_they_start_and_stop_toge
         return replace(whole, energy=whole.energy / 2, on=2_000_000, pulses=25, longest=150_000)
 
     assert len(spans(code(0, 0.1), code(delay, 0.1 + 380e-6))) == count
+
+
+@pytest.mark.parametrize("place", [-0.15, 0.45, -0.075], ids=["image", "third harmonic", "elsewhere"])
+@pytest.mark.parametrize(("power", "is_product"), [(1e4, False), (10.0, True)])
+def test_a_tone_is_no_product_of_a_distant_burst_that_is_less_dense(place, power, is_product):
+    burst = replace(piece(10_000, 36_000, power=1e6), is_restless=True)
+    tone = piece(10_000, 36_000, place - 1e-4, place + 1e-4, power)
+    assert (surplus(tone, burst, False) >= 0) == is_product

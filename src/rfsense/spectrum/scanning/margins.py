@@ -78,9 +78,12 @@ class _Evidence(NamedTuple):
 def required_margin(weak: Piece, strong: Piece, is_real: bool) -> float:
     """How much weaker than `strong` a piece must be to come from it."""
     evidence = _evidence(weak, strong)
-    margins = [_spill_margin(weak, strong, evidence), _sideband_margin(weak, strong, evidence)]
-    timing = _FAR_TIMING * evidence.timing
-    if strong.is_restless:
+    margins, timing = [_sideband_margin(weak, strong, evidence)], _FAR_TIMING * evidence.timing
+    # Beside a band there may be spectral lines, but further out nothing that it spills is denser than it is.
+    may_be_spill = band_gap(weak, strong) < strong.width or not _is_denser(weak, strong)
+    if may_be_spill:
+        margins.append(_spill_margin(weak, strong, evidence))
+    if may_be_spill and strong.is_restless:
         margins.append(_KEYING_DB + (CONSTANT_DB if weak.is_constant else evidence.message) + timing)
     # An image lasts as long as its cause, unless it is so faint that only part of it shows.
     is_lasting = weak.length > strong.length / ALIKE or weak.snr < 1
@@ -193,8 +196,19 @@ def _sideband_margin(weak: Piece, strong: Piece, evidence: _Evidence) -> float:
     return _SIDEBANDS_DB + max(margin, 0)
 
 
+def _is_denser(weak: Piece, strong: Piece) -> bool:
+    """Whether the weaker piece has the higher spectral density, as a tone beside a wide burst may."""
+    (low, high), (strong_low, strong_high) = weak.occupied, strong.occupied
+    return weak.power * (strong_high - strong_low) > strong.power * (high - low)
+
+
 def _lies_at(weak: Piece, strong: Piece, multiple: int) -> bool:
-    """Whether a piece lies within the strong one's band times `multiple`."""
+    """Whether a piece lies within the strong one's band times `multiple`.
+
+    An odd multiple is a copy of the signal, and no denser than that. An even one may strip it down to a line.
+    """
+    if multiple % 2 and _is_denser(weak, strong):
+        return False
     width = max(abs(multiple), 1) * strong.width
     is_narrow = weak.width < ALIKE * max(width, 1 / weak.length)
     return is_narrow and distance(weak.centre, multiple * strong.centre) <= (width + weak.width) / 2
