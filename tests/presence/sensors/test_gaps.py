@@ -60,7 +60,10 @@ def test_nan_that_is_no_lost_frame_is_refused():
     frames[50, 7] = np.nan
     with pytest.raises(InputError, match="number 7 of frame 50 is NaN"):
         detect(frames, 20)
-    assert detect(frames * np.nan, 20).status == "cannot-tell"
+    with pytest.raises(InputError, match="every frame is NaN"):
+        detect(frames * np.nan, 20)
+    frames[30:] = np.nan
+    assert detect(frames, 20).status == "cannot-tell"
 
 
 @pytest.mark.parametrize("shape", [(6000,), (100, 60), (100, 6, 10)])

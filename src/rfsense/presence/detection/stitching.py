@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from rfsense.core.errors import InputError
 from rfsense.core.status import Status
 from rfsense.core.types import Array, Progress
 from rfsense.presence.detection.pause_tracker import PauseTracker
@@ -41,8 +42,10 @@ def judge_recording(
     tracker = PauseTracker(search)
     whole: Verdict | None = None
     timeline: list[Verdict] = []
+    is_all_nan = total > 0
     for start, stop in equal_parts(total, count):
         block = frames.read_slots(start, stop)
+        is_all_nan = is_all_nan and bool(np.isnan(block[:, 0]).all())
         steps = _judge_steps(block, start, search, pfa) if has_timeline else []
         timeline += map(_without_arrays, steps)
         verdict = judge(block, start, search, pfa / count)
@@ -55,6 +58,8 @@ def judge_recording(
         whole = verdict
         if progress:
             progress(stop, total)
+    if is_all_nan:
+        raise InputError("every frame is NaN; check the logger, or that the format is right")
     assert whole is not None
     return whole, [_with_pauses(step, whole, search) for step in timeline]
 
