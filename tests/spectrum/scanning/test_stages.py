@@ -73,6 +73,27 @@ def test_a_clean_tone_only_touches_the_rails_where_a_strong_one_is_clipped(rng):
     assert condition(clipped, 0.0, out).at_rail[-100:].min() > 0.1
 
 
+@pytest.mark.parametrize(("dtype", "size"), [(np.int16, 16383), (np.int16, 22937), (np.float32, 0.5)])
+@pytest.mark.parametrize("levels", [(-1, 1), (0, 1), (-1, -1 / 3, 1 / 3, 1)])
+@pytest.mark.parametrize("components", [1, 2])
+def test_symbols_drawn_without_noise_are_not_clipped(rng, dtype, size, levels, components):
+    numbers = np.zeros((1, 40_001, components))
+    numbers[0, 20_000:30_000] = np.repeat(rng.choice(levels, (400, components)), 25, axis=0)
+    numbers[0, 5000:10_000] = 0.2 + 0.1 * np.cos(0.7 * np.arange(5000))[:, None]
+    clean = condition((size * numbers).astype(dtype), 0.0, np.empty((1, 40_001, 2), np.float32))
+    assert not clean.at_rail.any()
+
+
+@pytest.mark.parametrize(("deviation", "frequency"), [(1, 0), (0, 0.003)])
+def test_symbols_that_pin_both_rails_of_a_receiver_are_clipped(rng, deviation, frequency):
+    """The receiver shows by its noise or, under a squelch, by the slopes between the rails."""
+    symbols = np.repeat(rng.choice([-1, 1], (400, 2)) @ [1, 1j], 32)
+    samples = deviation * complex_noise(rng, 40_001)
+    samples[100 * BLOCK : 200 * BLOCK] += 1000 * symbols * np.exp(2j * np.pi * frequency * np.arange(12_800))
+    codes = pairs(samples).round().clip(-128, 127).astype(np.int8)
+    assert condition(codes, 0.0, np.empty((1, 40_001, 2), np.float32)).at_rail[100:200].mean() > 0.8
+
+
 @pytest.mark.parametrize("frequency", [0.02, 0.17, 0.25])
 def test_the_fades_of_a_narrow_real_signal_make_no_clicks(rng, frequency):
     body = signal.resample_poly(complex_noise(rng, 5000), 20, 1)

@@ -31,6 +31,10 @@ _SPANS, _SPAN = 64, 512
 _LEAST_VARIANCE = 1 / 8
 #: So many lone steps show that there is such noise.
 _LEAST_FLIPS = 8
+#: Numbers that span fewer steps than this are faint noise or drawn symbols, and their extremes are no rails.
+_LEAST_STEPS = 16
+#: The step is sought in so many blocks.
+_STEP_BLOCKS = 64
 #: Single precision holds samples from the inverse of this size up to it.
 _RANGE = 1e36
 #: No channel is made louder by more than this factor in power.
@@ -79,9 +83,7 @@ def condition(numbers: Array, zero: float, out: Array) -> Conditioned:
     spans = spans.swapaxes(2, 3).astype(float, order="C")
     spans -= zero
     spans *= 1 / scale
-    is_faint = numbers.dtype.kind != "f" and highest - lowest < 16  # so few codes are noise, not clipping
     rails = (lowest if lowest < zero else -np.inf, highest if highest > zero else np.inf)
-    rails = (-np.inf, np.inf) if is_faint else rails
     samples = out[:, :length]
     dead, at_rail = np.ones(-(-length // BLOCK), bool), np.zeros(-(-length // BLOCK), np.float32)
     envelope = np.zeros(length // (LANES * _CELL) * LANES, np.float32)
@@ -102,11 +104,26 @@ def condition(numbers: Array, zero: float, out: Array) -> Conditioned:
         flat.flags.writeable = False  # one compiled form for every source
         _convert(flat, components, offsets, factor, *limits, channel.reshape(-1), dead, at_rail, envelope)
     worst = int(at_rail.argmax())
-    if components == 2 and at_rail[worst] > 1 / BLOCK and _is_one_magnitude(numbers, zero, rails, worst):
+    if at_rail[worst] > 1 / BLOCK and (
+        highest - lowest < _LEAST_STEPS * _step_near_rails(numbers, at_rail)
+        or (components == 2 and _is_one_magnitude(numbers, zero, rails, worst))
+    ):
         at_rail[:] = 0
     clicks = np.empty((len(envelope) // 4 + 1, 4))
     clicks = clicks[: _blank_clicks(out, components, envelope, clicks)]
     return Conditioned(samples, scale**2, dc_power, dc_error, dead, at_rail / channels, clicks)
+
+
+def _step_near_rails(numbers: Array, at_rail: Array) -> float:
+    """The least distance between the levels in and beside the blocks that reach the rails.
+
+    A receiver that clips shows noise or slopes there, most of all in the blocks that are least pinned.
+    """
+    near = np.flatnonzero(np.convolve(at_rail > 1 / BLOCK, np.ones(3))[1:-1])
+    blocks = near[np.argsort(at_rail[near], kind="stable")[:_STEP_BLOCKS]]
+    places = np.minimum(blocks[:, None] * BLOCK + np.arange(BLOCK), numbers.shape[1] - 1)
+    levels = np.unique(numbers[:, places].astype(float))
+    return float(np.diff(levels).min(initial=np.inf))
 
 
 def _is_one_magnitude(numbers: Array, zero: float, rails: tuple[float, float], block: int) -> bool:
