@@ -407,7 +407,9 @@ def test_tables(folder, rows, delimiter, repeats):
 @many
 @given(
     st.lists(
-        st.sampled_from([*"_-.0kMGZ", "Hz", "sps", "433", "20200101", "999999", "9" * 400, "gqrx", "fc"])
+        st.sampled_from(
+            [*"_-.0kMGZ", "Hz", "sps", "433", "20200101", "999999", "9" * 400, "gqrx", "fc", "fs", "bw"]
+        )
     )
 )
 def test_names(parts):

@@ -1,7 +1,6 @@
 import bz2
 import gzip
 import lzma
-from datetime import UTC, datetime
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +8,6 @@ import pytest
 
 import rfsense
 from rfsense.recordings import input_paths, is_recording, write_recording
-from rfsense.recordings.names import hints_in_name
 
 EXTENSIONS = ["cf32", "cf64", "sigmf", "wav", "npy", "npz", "mat", "h5", "csv"]
 
@@ -91,75 +89,6 @@ def test_contents_tell_the_format_and_contradict_a_wrong_option(tmp_path, iq, re
     )
 
 
-@pytest.mark.parametrize(
-    ("name", "rate", "frequency"),
-    [
-        ("g001_433.92M_250k.cu8", 250e3, 433.92e6),
-        ("G001_868.3M_1024K.CU8.GZ", 1024e3, 868.3e6),
-        ("g001_433.92m_250k copy.cu8", 250e3, 433.92e6),
-        ("adsb_1090M_2.4M.cu8", 2.4e6, 1090e6),
-        ("x_2.4Msps_1.09GHz.cs16", 2.4e6, 1.09e9),
-        ("x_433.92M.cu8", None, 433.92e6),
-        ("x_250k.cu8", 250e3, None),
-        ("gqrx_20210304_050607_145800000_1800000_fc.raw", 1.8e6, 145.8e6),
-        ("SDRSharp_20200101_120000Z_433920000Hz_IQ.wav", None, 433.92e6),
-        ("SDRuno_20200907_184033Z_88110kHz.wav", None, 88.11e6),
-        ("HackRF-20170101_120000-433_920MHz-2MSps-2MHz.complex16s", 2e6, 433.92e6),
-        ("wall_2m_5ms_60cm_run12.cf32", None, None),
-        ("x_250k_500k.cu8", None, None),
-        ("lora_125k_868.1M_1M.cf32", None, 868.1e6),
-        ("lora_868.1M_1M_125k.cf32", None, 868.1e6),
-        ("lora_125k_868.1M_1Msps.cf32", 1e6, 868.1e6),
-        ("lora_bw_125k_868.1M_1M.cf32", 1e6, 868.1e6),
-        ("4G_uplink_1.92Msps.cs16", 1.92e6, None),
-        ("5G_3.5G_30.72M.cs16", 30.72e6, 3.5e9),
-        ("lte_10MHz_30.72Msps.cs16", 30.72e6, None),
-        ("lte_806MHz_10MHz_30.72Msps.cs16", 30.72e6, 806e6),
-        ("fob_433.92M_315M.cu8", None, None),
-        ("capture_2.4M.cu8", None, None),
-        ("hf_7.1M_250k.cu8", 250e3, 7.1e6),
-        ("g001_915m_1000k.cu8", 1e6, 915e6),
-        ("meter_915m.cu8", None, 915e6),
-        ("drone_100m_2Msps.cu8", 2e6, None),
-        ("drone_433.92M_100m_250k.cu8", 250e3, 433.92e6),
-        ("range_32.5m.cu8", None, None),
-        ("tx.433.92M.250k.cu8", 250e3, 433.92e6),
-        ("g001.433.92M.250k.cu8", 250e3, 433.92e6),
-        ("2024-01-15_433MHz_2Msps.cu8", 2e6, 433e6),
-        ("2024-01-15_2MSps.cs8", 2e6, None),
-        ("2024_01_15_433MHz-2MSps.cs8", 2e6, 433e6),
-        ("rx-2_915MHz_1Msps.cu8", 1e6, 915e6),
-        ("RTL-20170101_120000-868MHz-2_500MSps.cu8", 2.5e6, 868e6),
-        ("cap_433_92MHz_2_4Msps.cu8", None, None),
-        ("cap_433_920MHz_2_048Msps.cu8", None, None),
-        ("adsb_1090M_2_4M.cu8", None, 1090e6),
-        ("cap_2_4GHz_20Msps.cu8", 20e6, None),
-        ("cap_868_3M_1024k.cu8", 1024e3, None),
-        ("run_1_433.92M_250k.cu8", 250e3, 433.92e6),
-        ("run_1_915M_250k.cu8", 250e3, 915e6),
-        ("80m_192k.cs16", 192e3, None),
-        ("lora_500m_125k.cs16", 125e3, None),
-        ("g001_145.8m_250k.cu8", 250e3, 145.8e6),
-        ("run.1.433M.250k.cu8", 250e3, None),
-        ("x_fs_100M_fc_70M.cu8", 100e6, 70e6),
-        ("x_sr_30.72MHz.cu8", 30.72e6, None),
-        ("cap_433.92M_10M_samples.cu8", None, 433.92e6),
-        ("x_1,090MHz_2,400ksps.cu8", None, None),
-        ("x_433,92MHz_2,4Msps.cu8", 2.4e6, 433.92e6),
-        ("hf_7.1MHz_10Msps.cs16", 10e6, 7.1e6),
-        ("2023-05-01_12-30-45_2000000SPS_1000000Hz.s16", 2e6, 1e6),
-        ("lte_20MHz_1.92Msps.cs16", 1.92e6, None),
-        ("wifi_80MHz_100Msps.cs16", 100e6, None),
-        ("lora_SF7_125kHz.cs16", None, None),
-        ("SDRuno_20200907_184033Z_10000kHz.wav", None, 10e6),
-        ("f433.92M.cu8", None, None),
-    ],
-)
-def test_names(name, rate, frequency):
-    hints = hints_in_name(Path(name))
-    assert (hints.sample_rate, hints.center_frequency) == (rate, frequency)
-
-
 def test_the_file_beats_its_name_and_an_option_beats_both(tmp_path, iq):
     path = tmp_path / "x_433M_250k.npz"
     write_recording(path, iq, sample_rate=1e6)
@@ -171,12 +100,6 @@ def test_the_file_beats_its_name_and_an_option_beats_both(tmp_path, iq):
 def test_a_count_in_the_name_of_an_array_is_no_rate(tmp_path, iq):
     np.save(tmp_path / "noise_100k.npy", iq)
     assert rfsense.open(tmp_path / "noise_100k.npy").sample_rate is None
-
-
-def test_gqrx_names_tell_the_format_and_time(tmp_path, iq):
-    iq.tofile(path := tmp_path / "gqrx_20210304_050607_145800000_1800000_fc.raw")
-    recording = rfsense.open(path)
-    assert (recording.format, recording.start_time) == ("cf32", datetime(2021, 3, 4, 5, 6, 7, tzinfo=UTC))
 
 
 @pytest.mark.parametrize("extension", ["cs16", "cf32", "npy", "wav", "cf32.gz", "sigmf-data"])

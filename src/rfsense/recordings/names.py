@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
-from rfsense.recordings.name_quantities import rate_and_tuning
+from rfsense.recordings.name_quantities import rate_and_tuning, value_of
 from rfsense.recordings.source import without_compression_suffix
 
 _REAL = ("u8", "s8", "u16", "s16", "s32", "f32", "f64")
@@ -36,11 +36,30 @@ _EXTENSIONS = {
 _FORMATS = {
     f".{extension}": name for name, extensions in _EXTENSIONS.items() for extension in extensions.split()
 }
-_GQRX = re.compile(r"gqrx_(\d{8})_(\d{6})_(\d{1,12})_(\d{1,12})_fc", re.IGNORECASE)
+_HERTZ, _EXPONENTIAL = r"\d{1,12}", r"\d\.\d+e\+\d\d"
+_DECIMAL = r"\d{1,12}(?:[_.,]\d+)?[kmg]?"
+#: The names that recorders give. They settle what a name's numbers alone would leave open.
+_RECORDERS = {
+    name: re.compile(pattern, re.IGNORECASE | re.ASCII)
+    for name, pattern in {
+        "GQRX": rf"gqrx_\d{{8}}_\d{{6}}_(?P<tuning>{_HERTZ})_(?P<rate>{_HERTZ})_fc",
+        "SigDigger": rf"sigdigger_(\d{{8}}_\d{{6}}Z_)?(?P<rate>{_HERTZ})_(?P<tuning>{_HERTZ})_float32_iq",
+        "osmocom_fft": rf"-f(?P<tuning>{_EXPONENTIAL})-s(?P<rate>{_EXPONENTIAL})",
+        "SatDump": rf"_(?P<rate>{_HERTZ})(?-i:SPS)_(?P<tuning>{_HERTZ})Hz",
+        "URH": rf"([a-z]\d*|\d{{6}})-(?P<tuning>{_DECIMAL})Hz-(?P<rate>{_DECIMAL})(?-i:Sps)",
+        "rtl_433": r"^g\d{3,}_(?P<tuning>\d{1,6}(\.\d+)?M)_(?P<rate>\d{1,6}(\.\d+)?k)$",
+        "KiwiSDR": rf"^\d{{8}}T\d{{6}}Z_(?P<tuning>{_HERTZ})_",
+        "SDR++": rf"baseband_(?P<tuning>{_HERTZ})Hz_\d\d-",
+        "SDR#, SDRuno, HDSDR": rf"\d{{8}}_\d{{6}}Z_(?P<tuning>{_HERTZ}k?)Hz(?!.*\d([kmg]|hz))",
+    }.items()
+}
+#: What SDR++, SDR#, HDSDR, GQRX and a KiwiSDR call the output of a demodulator.
+_AUDIO = re.compile(
+    r"audio_\d+Hz_\d\d-|\dk?Hz_AF\b|gqrx_\d{8}_\d{6}_\d+\.|^\d{8}T\d{6}Z_\d+_(.*_)?(am|lsb|cw|nbfm)\."
+)
 _UTC_STAMP = re.compile(r"(?<!\d)(\d{8})[T_](\d{6})Z")
+_GQRX_STAMP = re.compile(r"(?i)gqrx_(\d{8})_(\d{6})_")
 _SDRANGEL_STAMP = re.compile(r"(?<!\d)(\d{4}-\d\d-\d\d)T(\d\d)_(\d\d)_(\d\d)_(\d{3})$")
-_KIWI = re.compile(r"^\d{8}T\d{6}Z_(\d{1,12})_")
-_SATDUMP = re.compile(r"_\d+SPS_\d+Hz")
 _IQ_WORDS = {
     "i": ("q",),
     "r": ("i", "j"),
@@ -65,8 +84,11 @@ def format_of_name(path: Path) -> str | None:
     """The format that a file's extension stands for, in any case and under any compression."""
     name = without_compression_suffix(path)
     double, single = "".join(name.suffixes[-2:]).lower(), name.suffix.lower()
-    format = _FORMATS.get(double) or _FORMATS.get(single) or ("cf32" if _GQRX.search(name.name) else None)
-    return f"c{format}" if format in _REAL and _SATDUMP.search(name.name) else format  # its .s16 is I/Q
+    format = _FORMATS.get(double) or _FORMATS.get(single)
+    recorders = {recorder for recorder, pattern in _RECORDERS.items() if pattern.search(name.name)}
+    if format in _REAL and "SatDump" in recorders:  # its .s16 is I/Q
+        return f"c{format}"
+    return format or ("cf32" if recorders & {"GQRX", "SigDigger"} else None)
 
 
 def may_be_iq(path: Path) -> bool:
@@ -79,20 +101,24 @@ def may_be_iq(path: Path) -> bool:
     return bool(re.search(r"(?i)iq(?!u)", path.name) or hints_in_name(path).center_frequency)
 
 
-def hints_in_name(path: Path, is_raw: bool = True) -> NameHints:
-    """Read the naming conventions of rtl_433, GQRX, SDR#, SDRuno, HDSDR, SDRangel, SatDump, URH and KiwiSDR."""
+def names_audio(path: Path) -> bool:
+    """Whether a name is one that a receiver's program gives to what it has demodulated."""
+    return bool(_AUDIO.search(path.name))
+
+
+def hints_in_name(path: Path, is_raw: bool = True, sample_rate: float | None = None) -> NameHints:
+    """Read a name by its recorder's pattern, and else by its numbers. `sample_rate` is one that is known already."""
     stem = without_compression_suffix(path).name
     stem = re.sub(r"\.[A-Za-z][\w-]*$", "", stem)
-    if gqrx := _GQRX.search(stem):
-        return NameHints(float(gqrx[4]) or None, float(gqrx[3]), _utc(f"{gqrx[1]}T{gqrx[2]}"))
-    rate, tuning = rate_and_tuning(stem, is_raw)
-    if kiwi := _KIWI.match(stem):
-        tuning = float(kiwi[1]) or None
+    rate, tuning = rate_and_tuning(stem, is_raw, sample_rate)
+    if found := next(filter(None, (pattern.search(stem) for pattern in _RECORDERS.values())), None):
+        values = {name: value_of(text) or None for name, text in found.groupdict().items()}
+        rate, tuning = values.get("rate", rate), values["tuning"]
     return NameHints(rate, tuning, _start_time(stem))
 
 
 def _start_time(stem: str) -> datetime | None:
-    if stamp := _UTC_STAMP.search(stem):
+    if stamp := _UTC_STAMP.search(stem) or _GQRX_STAMP.search(stem):
         return _utc(f"{stamp[1]}T{stamp[2]}")
     stamp = _SDRANGEL_STAMP.search(stem)
     return _utc("{}T{}:{}:{}.{}".format(*stamp.groups())) if stamp else None

@@ -143,7 +143,11 @@ def open(
         if var is not None and recording.variable is None:
             recording.warnings.append(f"it holds a single recording, so `var={var!r}` was ignored")
         recording.source = name
-        hints = hints_in_name(Path(name), recording.format in raw.DTYPES)
+        hints = hints_in_name(
+            Path(name), recording.format in raw.DTYPES, recording.sample_rate or sample_rate
+        )
+        if wav.is_audio(recording):
+            hints = replace(hints, center_frequency=None)
         return timed(overridden(completed(recording, hints), sample_rate, center_frequency))
 
 

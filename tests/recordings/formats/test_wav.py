@@ -105,10 +105,60 @@ def recorded(riff, path, auxi):
         ("x_10.5GHz", 10_489_550_000 % 2**32, 10_489_550_000),
         ("x_5800000kHz", 2**32 - 1, 5.8e9),
         ("x_433MHz", 433_920_000, 433.92e6),
+        ("x_5800123456Hz", 5_800_123_456 % 2**32, 5_800_123_456),
+        ("x", 5_800_000_000 % 2**32, 5.8e9),
+        ("x", 832_344_126, 832_344_126),
+        ("wifi_5GHz", 5_800_000_000 % 2**32, 5.8e9),
+        ("wifi_5.8GHz", 5_740_000_000 % 2**32, 5.74e9),
+        ("wifi_5GHz_SDRSharp_20240305_101112Z_5800123456Hz_IQ", 5_800_123_456 % 2**32, 5_800_123_456),
     ],
 )
 def test_a_tuning_past_32_bits(riff, tmp_path, name, field, tuning):
     assert recorded(riff, tmp_path / f"{name}.wav", struct.pack("<32xI32x", field)).center_frequency == tuning
+
+
+@pytest.mark.parametrize("field", [739_750_000, 739_750_123, 1_410_000_000])
+def test_a_band_in_the_name_does_not_replace_the_tuning(riff, tmp_path, field):
+    recording = recorded(riff, tmp_path / "qo100_10GHz.wav", struct.pack("<32xI32x", field))
+    assert recording.center_frequency == field
+    assert "name says 10,000,000,000 Hz" in recording.warnings[0]
+
+
+@pytest.mark.parametrize("subtype", ["PCM_U8", "PCM_16", "PCM_24", "FLOAT"])
+@pytest.mark.parametrize(
+    "name", ["audio_137100000Hz_14-32-11_05-03-2024", "gqrx_20240305_101112_137100000", "noaa_137.1MHz"]
+)
+def test_equal_channels_are_real_audio_without_a_tuning(tmp_path, name, subtype):
+    soundfile.write(path := tmp_path / f"{name}.wav", CODES[:, [0, 0]], 48000, subtype)
+    recording, left = rfsense.open(path), soundfile.read(path)[0][:, 0]
+    np.testing.assert_array_equal(recording, left)
+    assert (recording.dtype.kind, recording.center_frequency) == ("f", None)
+    assert "left and right channels are equal" in recording.warnings[0]
+    assert rfsense.open(path, center_frequency=7e6).center_frequency == 7e6
+    insisted = rfsense.open(path, var="I,Q")
+    np.testing.assert_array_equal(insisted, left * (1 + 1j))
+    assert insisted.warnings == []
+
+
+@pytest.mark.parametrize(("columns", "kind"), [([0, 0], "f"), ([0, 1], "c")])
+def test_a_short_sound_in_silence_tells_audio_from_iq(tmp_path, columns, kind):
+    frames = np.zeros((400_000, 2), "<i2")
+    soundfile.write(path := tmp_path / "x.wav", frames, 48000)
+    assert rfsense.open(path).dtype.kind == "c"
+    frames[310_000 : 310_000 + len(CODES)] = CODES[:, columns]
+    soundfile.write(path, frames, 48000)
+    assert rfsense.open(path).dtype.kind == kind
+
+
+def test_a_name_that_says_audio(tmp_path):
+    soundfile.write(path := tmp_path / "HDSDR_20240305_101112Z_7100kHz_AF.wav", CODES[:, 0], 48000)
+    mono = rfsense.open(path)
+    assert (mono.center_frequency, mono.start_time.hour, mono.warnings) == (None, 10, [])
+    assert rfsense.open(path.rename(tmp_path / "ft8_14074kHz.wav")).center_frequency == 14.074e6
+    soundfile.write(path, CODES, 48000)
+    stereo = rfsense.open(path)
+    assert stereo.dtype.kind == "c"
+    assert "name says audio" in stereo.warnings[0]
 
 
 def test_a_high_tuning_is_written_too(tmp_path):

@@ -7,10 +7,11 @@ are walked here.
 from __future__ import annotations
 
 import contextlib
+import itertools
 import re
 import struct
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from typing import IO, Any
 
@@ -21,10 +22,10 @@ from rfsense.core.errors import InputError
 from rfsense.recordings import limits
 from rfsense.recordings.captures import unix_time
 from rfsense.recordings.coding import Coding, full_scale_coding
-from rfsense.recordings.names import NameHints, hints_in_name
+from rfsense.recordings.names import NameHints, hints_in_name, names_audio
 from rfsense.recordings.recording import Capture, Recording
 from rfsense.recordings.source import Source
-from rfsense.recordings.stores import Derived, Extents, Key, Store, interleaved
+from rfsense.recordings.stores import Derived, Extents, Key, Store, interleaved, section, without_axis
 
 _PCM, _FLOAT, _EXTENSIBLE = 1, 3, 0xFFFE
 _WRAP = 1 << 32
@@ -38,6 +39,14 @@ _TAIL_BYTES = 64 << 10
 _LEAST_DATA_BYTES = 256
 #: Two times that differ by more than this are in different zones.
 _LEAST_ZONE_OFFSET = timedelta(minutes=29)
+#: What a program leaves in the 32 bits of the tuning when it has none, or one that does not fit.
+_NO_TUNING = (0, _WRAP // 2 - 1, _WRAP // 2, _WRAP - 1)
+#: One field in 10,000 becomes a multiple of this step by chance when up to so many wraps are undone.
+_TUNING_STEP, _MOST_WRAPS = 50_000, 5
+#: Left and right are compared in so many stretches of so many frames. If those are silent, sound is sought
+#: in so many frames from the start.
+_STRETCHES, _STRETCH_FRAMES, _SOUGHT_FRAMES = 16, 1024, 1 << 24
+_AS_IQ = "I,Q"
 _TYPES = {
     (_PCM, 1): "u1",
     (_PCM, 2): "i2",
@@ -129,7 +138,7 @@ class _Chunks:
 
 
 def read(source: Source, var: str | None) -> Recording:
-    """Open a WAV file. Channels pair up as I and Q; an odd number of them, such as mono, is real."""
+    """Open a WAV file. Channels pair up as I and Q; an odd number of them, or two equal ones, are real."""
     with source.open() as file:
         chunks = _Chunks(source, file, ">" if file.read(4) == b"RIFX" else "<")
         chunks.walk()
@@ -142,16 +151,66 @@ def read(source: Source, var: str | None) -> Recording:
     coding = Coding(128.0, 2.0**-7, 0, 255) if dtype.kind == "u" else full_scale_coding(dtype)
     if dtype.kind == "V":
         store, coding = _widened(store, chunks.order), Coding(0.0, 2.0**-31, -(2**31), 2**31 - 256)
-    return Recording(
+    named = hints_in_name(source.path, is_raw=False)
+    capture = _capture(chunks.bodies.get(b"auxi", b""), rate, named, chunks.warnings)
+    recording = Recording(
         format="wav",
         store=store,
         is_iq=is_iq,
         coding=coding,
         full_scale=1.0 if coding else None,
         sample_rate=float(rate) or None,
-        captures=(_capture(chunks.bodies.get(b"auxi", b""), rate, hints_in_name(source.path, is_raw=False)),),
+        captures=(capture,),
         warnings=chunks.warnings,
     )
+    if is_iq and var == _AS_IQ:
+        return replace(recording, variable=var)
+    if channels == 2 and _is_mono(store):
+        recording.warnings.append(
+            "its left and right channels are equal, so it was read as real audio without a tuning; "
+            f"give `var={_AS_IQ!r}` if they are I and Q"
+        )
+        return _as_audio(replace(recording, store=without_axis(section(store, 1, 0, 1), 1), is_iq=False))
+    if not names_audio(source.path):
+        return recording
+    if is_iq:  # these programs record their raw I/Q mode and broadcast stereo under one name
+        recording.warnings.append(
+            "its name says audio, but left and right differ and were read as I and Q; if it is stereo sound, "
+            "save it as mono"
+        )
+    return recording if is_iq else _as_audio(recording)
+
+
+def is_audio(recording: Recording) -> bool:
+    """Whether a recording is a demodulator's output, whose frequencies are no offsets from the receiver's tuning."""
+    return recording.format == "wav" and recording.metadata.get("content") == "audio"
+
+
+def _as_audio(recording: Recording) -> Recording:
+    return replace(
+        recording, captures=(Capture(0, None, recording.start_time),), metadata={"content": "audio"}
+    )
+
+
+def _is_mono(store: Store) -> bool:
+    """Whether ``(frames, 2)`` hold the same sound twice. Silence, as under a squelch, shows nothing."""
+    frames = store.shape[0]
+    starts = range(0, frames, max(frames // _STRETCHES, _STRETCH_FRAMES))
+    spread = (store[slice(start, start + _STRETCH_FRAMES), slice(None)] for start in starts)
+    size = _SOUGHT_FRAMES // 256
+    from_start = (
+        store[slice(start, start + size), slice(None)]
+        for start in range(0, min(frames, _SOUGHT_FRAMES), size)
+    )
+    has_sound = False
+    for index, stretch in enumerate(itertools.chain(spread, from_start), 1):
+        left, right = stretch.T
+        if (left != right).any():
+            return False
+        has_sound = has_sound or bool((left != left[0]).any())
+        if has_sound and index >= len(starts):
+            return True
+    return False
 
 
 def _sample_format(body: bytes, order: str) -> tuple[np.dtype[Any], int, int]:
@@ -184,7 +243,7 @@ def _widened(store: Store, order: str) -> Store:
     return Derived(store.shape, np.dtype(order + "i4"), read)
 
 
-def _capture(auxi: bytes, rate: int, named: NameHints) -> Capture:
+def _capture(auxi: bytes, rate: int, named: NameHints, warnings: list[str]) -> Capture:
     """Tuning and time from an ``auxi`` chunk: XML for SDR Console, binary for SDR#, SDRuno, HDSDR and SDRangel."""
     text = auxi.replace(b"\0", b"")
     if text.startswith((b"<", b"\xff\xfe")) or b"RadioCenterFreq" in text:
@@ -195,17 +254,31 @@ def _capture(auxi: bytes, rate: int, named: NameHints) -> Capture:
     if len(auxi) < 36:
         return Capture(0)
     (tuning_field,) = struct.unpack_from("<I", auxi, 32)
-    return Capture(
-        0, _unwrapped(tuning_field, named.center_frequency), _start_time(auxi, rate, named.start_time)
-    )
+    start_time = _start_time(auxi, rate, named.start_time)
+    if tuning_field in _NO_TUNING:
+        return Capture(0, None, start_time)
+    hertz, in_name = _unwrapped(tuning_field, named.center_frequency), named.center_frequency or 0
+    if hertz < _WRAP <= in_name:
+        warnings.append(
+            f"the header's tuning, {hertz:,.0f} Hz, was used although the name says {in_name:,.0f} Hz; "
+            "give `center_frequency` if it is wrong"
+        )
+    return Capture(0, hertz, start_time)
 
 
-def _unwrapped(stated: int, named: float | None) -> float | None:
-    """The field has 32 bits. Past 4.29 GHz the name says how often it wrapped, or else replaces it."""
-    if named is None or named < _WRAP:
-        return float(stated) or None
-    unwrapped = stated + round((named - stated) / _WRAP) * _WRAP
-    return float(unwrapped) if abs(unwrapped / named - 1) < 0.01 else named
+def _unwrapped(stated: int, named: float | None) -> float:
+    """The tuning of which `stated` is the lowest 32 bits. A name can say how often it wrapped, but never replaces it.
+
+    Wrapping spoils a round number, so a round field did not wrap, and one that becomes round when unwrapped did.
+    """
+    if stated % 1000 == 0:
+        return float(stated)
+    if named:
+        nearest = stated + max(round((named - stated) / _WRAP), 0) * _WRAP
+        if abs(nearest / named - 1) < 0.01:
+            return float(nearest)
+    tunings = (stated + wraps * _WRAP for wraps in range(1, _MOST_WRAPS + 1))
+    return float(next((tuning for tuning in tunings if tuning % _TUNING_STEP == 0), stated))
 
 
 def _start_time(auxi: bytes, rate: int, named: datetime | None) -> datetime | None:
