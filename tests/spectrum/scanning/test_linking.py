@@ -135,3 +135,8 @@ def test_a_tone_is_no_product_of_a_distant_burst_that_is_less_dense(place, power
     burst = replace(piece(10_000, 36_000, power=1e6), is_restless=True)
     tone = piece(10_000, 36_000, place - 1e-4, place + 1e-4, power)
     assert (surplus(tone, burst, False) >= 0) == is_product
+
+
+def test_a_pure_tone_is_no_second_tone_of_a_wide_code_that_is_on_with_it():
+    code = replace(piece(10_000, 38_000, 0.336, 0.398), pulses=49, on=14_000, longest=800, is_restless=True)
+    assert len(spans(code, piece(10_500, 37_500, 0.2298, 0.2302, 50.0))) == 2

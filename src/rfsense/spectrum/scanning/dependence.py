@@ -79,13 +79,16 @@ def _is_lit_by(child: Piece, parent: Piece, window: Spectrograms) -> bool:
         return float(power / cells) - child.noise
 
     rest = [(parent.start, child.start - scale.size), (child.stop + scale.size, parent.stop)]
-    during = min((density(*span) for span in rest if span[1] - span[0] > step), default=-np.inf)
+    # The clicks of the parent's edges are masked, so the fit of its sidelobe ends a little short of them.
+    shortest = min(step, max(0, *(stop - start for start, stop in rest)) / 2)
+    own = density(child.start, child.stop)
+    during = min((density(start, stop) for start, stop in rest if stop - start > shortest), default=own)
     beside = [
         (parent.start - scale.size - step, parent.start - scale.size),
         (parent.stop + scale.size, parent.stop + scale.size + step),
     ]
     off = min(density(*span) for span, is_open in zip(beside, parent.is_open, strict=True) if not is_open)
-    return during > max(density(child.start, child.stop) / ALIKE, ALIKE * off)
+    return during > max(own / ALIKE, ALIKE * off)
 
 
 def _are_joined(a: Piece, b: Piece, window: Spectrograms) -> bool:

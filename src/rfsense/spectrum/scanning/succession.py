@@ -86,7 +86,9 @@ def _concurrent_allowance(a: Piece, b: Piece) -> float:
     is_same_span = -time_gap(a, b) > _TONES_IN_COMMON * max(a.length, b.length)
     # Two codes of many pulses are messages too, unless they were keyed on and off together.
     are_codes = max(a.pulses, b.pulses) >= LEAST_PULSES and not are_simultaneous(a, b)
-    if is_short and is_same_span and not are_codes and band_gap(a, b) < 2 * wide.width:
+    # One keying makes both tones about as wide, so the narrower also limits how far apart they can be.
+    is_near = band_gap(a, b) < 2 * min(wide.width, ALIKE * narrow.width)
+    if is_short and is_same_span and is_near and not are_codes:
         return _RESUMED_DB
     # A constant envelope leaves no room in its band for a second signal of the same power.
     if wide.is_constant and not all(narrow.is_open) and distance(a.centre, b.centre) < wide.width / 2:
