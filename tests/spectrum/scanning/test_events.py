@@ -1,5 +1,7 @@
 """What a scan makes of signals whose truth is known."""
 
+import csv
+
 import numpy as np
 import pytest
 
@@ -217,3 +219,20 @@ def test_real_samples_have_positive_frequencies_only(noise):
     noise[300_000:340_000] += tone(40_000, 0.2, 0)
     (event,) = spectrum.scan(noise.real, RATE).detections
     assert event.low_hz < 0.2 * RATE < event.high_hz < event.low_hz + 0.01 * RATE
+
+
+@pytest.mark.parametrize("length", [120, 960, 2000])
+def test_a_faint_pulse_that_is_shorter_than_its_frames_has_its_own_length(noise, length):
+    starts = np.arange(30_000, 1_170_000, 57_331)
+    for start in starts:
+        noise[start : start + length] += tone(length, 0.13, 24 - 10 * np.log10(length))
+    lengths = [48e3 * (event.end_s - event.start_s) for event in spectrum.scan(noise, 48e3).detections]
+    assert len(lengths) == len(starts)
+    assert np.mean(abs(np.log2(np.array(lengths) / length)) < 1) >= 0.95
+
+
+def test_the_events_of_several_scans_are_saved_as_one_table(tmp_path):
+    results = [scan_of(Burst(start, start + 0.01, 2e5, 3e5, 0, "psk")) for start in (0.1, 0.3)]
+    spectrum.save_csv(results, tmp_path / "events.csv")
+    rows = csv.DictReader((tmp_path / "events.csv").read_text().splitlines())
+    assert [float(row["start_s"]) for row in rows] == pytest.approx([0.1, 0.3], abs=1e-3)

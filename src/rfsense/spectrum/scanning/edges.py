@@ -82,6 +82,8 @@ def _sharpen(view: View, box: Box, size: int) -> bool:
     beyond = box.blur / 2 if size * STEP == box.time_size else 0.0
     box.start, box.stop = max(box.start - beyond, 0.0), min(box.stop + beyond, view.length)
     for side in range(2):
+        if before <= box.time_size:  # a pulse that shows in only two frames may lie anywhere in them
+            depth = max(length_of(box) - 1 / width_of(box) - 2 * beyond, hop)
         start = box.stop - depth - beyond if side else box.start
         frames = frames_of(view.length, size, start, start + depth + beyond)
         sum_frames(view, size, frames, bins, level / 2)
