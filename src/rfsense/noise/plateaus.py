@@ -10,6 +10,8 @@ from rfsense.core.types import Array
 
 #: A receiver's passband has no hump narrower than this share of the band, nor one higher than `_RIPPLE`.
 _NARROWEST, _RIPPLE = 0.2, 2.0
+#: A narrow hump is a signal from this height over the floor beside it, and from so many standard errors.
+_FAINTEST, _ERRORS = 0.2, 10.0
 #: Echoes put ripples of up to this height on a wide signal.
 _ECHO = 20.0
 #: A band around the tuning that stands this far above the rest is behind a filter. Under that lies only
@@ -122,6 +124,23 @@ def wide_bands(is_on: Array, floor: Array) -> tuple[Plateau, ...]:
         for first, stop in edges.tolist()
         if stop - first > _NARROWEST * len(floor)
     )
+
+
+def faint_bands(floor: Array, error: float) -> list[tuple[int, int, float]]:
+    """The first bin, the end and the relative height of each narrow hump that was too low to be taken out of a floor.
+
+    A receiver's ripple is broad, and its 1/f noise lies at the tuning.
+    """
+    size = len(floor)
+    rise = floor / _opened(running(floor, 3, "median"), _NARROWEST * size / 2) - 1
+    least = np.hypot(_FAINTEST, _ERRORS * error)
+    is_in = _widened(running(rise, 3, "min") > least, rise > least / 2)
+    edges = np.flatnonzero(np.diff(is_in, prepend=False, append=False)).reshape(-1, 2)
+    return [
+        (first, stop, float(rise[first:stop].mean()))
+        for first, stop in edges.tolist()
+        if not first <= size // 2 < stop
+    ]
 
 
 def with_skirts(floor: Array, usual: Array, plateaus: tuple[Plateau, ...]) -> Array:

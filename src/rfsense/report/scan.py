@@ -10,7 +10,7 @@ from matplotlib.patches import Rectangle
 from rfsense.core.types import Array
 from rfsense.report import page
 from rfsense.report.page import Facts, Picture, Section, Table
-from rfsense.spectrum.scanning.result import Event, ScanResult, event_table
+from rfsense.spectrum.scanning.result import Event, ScanResult, carrier_table, event_table
 
 #: More boxes than this would hide the picture; the strongest are drawn.
 _MOST_BOXES = 5000
@@ -35,7 +35,7 @@ def section(result: ScanResult) -> Section:
             _bands(result),
         ),
         event_table("Transmissions", result.detections, page.MOST_ROWS),
-        event_table("Carriers, on throughout", result.carriers, page.MOST_ROWS, times=False),
+        carrier_table(result, page.MOST_ROWS),
         event_table("Folded into a stronger event", result.folded, page.MOST_ROWS),
         Table("Impulses", ("start s", "length µs", "SNR dB"), impulses, len(result.impulses)),
     ]

@@ -74,6 +74,16 @@ def is_part(weak: Piece, strong: Piece) -> bool:
     return below < (EDGE_DB if gap < strong.width / ALIKE else _PART_DB)
 
 
+def was_masked_by(weak: Piece, strong: Piece) -> bool:
+    """Whether a piece that has vanished, with neither edge seen, is a line in the skirts of a passing transmission.
+
+    It shows only in the windows whose fit of that transmission left it unmasked. A carrier would outlast it.
+    """
+    is_within = strong.start < weak.start and time_gap(weak, strong) < -weak.length / 2
+    is_near = band_gap(weak, strong) < ALIKE * strong.width
+    return all(weak.is_open) and not all(strong.is_open) and is_within and is_near
+
+
 def name_of(weak: Piece, strong: Piece, is_real: bool) -> str:
     """What a by-product is called. Its place and its time say how it arose."""
     if time_gap(weak, strong) > -weak.length / 2:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 
-from rfsense.spectrum.scanning.causes import is_part, name_of, surplus
+from rfsense.spectrum.scanning.causes import is_part, name_of, surplus, was_masked_by
 from rfsense.spectrum.scanning.clicks import is_click
 from rfsense.spectrum.scanning.pieces import Piece, band_gap, distance
 from rfsense.spectrum.scanning.relations import ALIKE, are_alike, is_during, neighbours, slack
@@ -48,7 +48,8 @@ class Linker:
         for track in tracks:
             if track.stop + (wait if is_pulse(track, self._settings) else self._reach(track)) < until:
                 over.add(track)
-        self._name_products(tracks, lambda weak, _: weak in over)
+        # What was never seen to start, and is missing from this window, is judged while its cause is still known.
+        self._name_products(tracks, lambda weak, _: weak in over or (all(weak.is_open) and weak.stop < until))
         self._open = [track for track in tracks if track not in over]
         self._recent = [track for track in tracks if track in over]
         self._clicks = [click for click in clicks if click.stop + wait >= until]
@@ -104,7 +105,8 @@ class Linker:
             weak, strong = _by_energy(*pair)
             if weak.cause or weak in recent or not is_due(weak, strong):
                 continue
-            if surplus(weak, strong, is_real) >= 0 and not is_part(weak, strong):
+            is_product = surplus(weak, strong, is_real) >= 0 and not is_part(weak, strong)
+            if is_product or was_masked_by(weak, strong):
                 weak.cause = name_of(weak, strong, is_real)
 
 

@@ -14,6 +14,7 @@ from rfsense.noise.tracking import MOST_SWING
 from rfsense.recordings.recording import Recording
 from rfsense.spectrum.scanning.analysis import Findings
 from rfsense.spectrum.scanning.clicks import is_click
+from rfsense.spectrum.scanning.faint_carriers import faint_carriers
 from rfsense.spectrum.scanning.overview import Thumbnail
 from rfsense.spectrum.scanning.pieces import Piece, band_gap, flat_piece
 from rfsense.spectrum.scanning.result import CloseUp, Event, Folded, GainStep, Impulse, Overview, ScanResult
@@ -57,6 +58,7 @@ class Listing:
         """Begin a tuning at sample `origin`."""
         self._origin, self._has_noise, self._dc_energy = origin, False, 0.0
         self._steady: list[Piece] = []
+        self._first: Findings | None = None
 
     def warn(self, text: str) -> None:
         """Add a warning, once."""
@@ -140,6 +142,7 @@ class Listing:
         )
         self._dc_energy += findings.dc_power * (findings.stop - findings.start)
         self._has_noise |= noise.is_noise
+        self._first = self._first or findings
         if noise.is_noise and (self._noise is None or self._origin == 0):
             self._noise = noise
         if noise.doubt:
@@ -208,6 +211,9 @@ class Listing:
             self.warn(
                 "the gaps between signals are constant, so there is no noise to set a threshold or an SNR by"
             )
+        for piece in faint_carriers(self._first or findings, findings, self._settings.is_real):
+            if all(band_gap(piece, known) > 0 for known in self._steady):
+                self._steady.append(piece)
         half, noise = 0.5 / SCREENED[-1], findings.noise.density(0, 0)
         power = self._dc_energy / findings.stop
         if power > noise * (8 * half + 64 / min(findings.stop, 1 << 15)):

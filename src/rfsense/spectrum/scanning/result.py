@@ -10,6 +10,9 @@ from rfsense.core.result import DetectionResult
 from rfsense.core.tables import Table
 from rfsense.core.types import Array
 
+#: A carrier that is heard for this share of a recording is on throughout.
+_THROUGHOUT = 0.99
+
 
 @dataclass(frozen=True, slots=True)
 class Event:
@@ -91,7 +94,7 @@ class ScanResult(DetectionResult[Event]):
 
     Attributes:
         sample_rate: Samples a second; None for a log of sweeps.
-        carriers: What is on throughout, the receiver's DC offset and spurs included.
+        carriers: What was never seen to start or stop, the receiver's DC offset and spurs included.
         folded: What a stronger event caused.
         impulses: Stray clicks.
         gain_steps: Rises of the whole band that were taken for the receiver's gain.
@@ -129,7 +132,7 @@ class ScanResult(DetectionResult[Event]):
     def display_tables(self, most: int) -> list[Table]:
         """The transmissions, the carriers, and how much was set apart, in at most `most` rows each."""
         tables = [event_table("Transmissions", self.detections, most)]
-        tables += [event_table("On throughout", self.carriers, most, times=False)] * bool(self.carriers)
+        tables += [carrier_table(self, most)] * bool(self.carriers)
         counts = {
             "folded into a stronger event": len(self.folded),
             "impulses": len(self.impulses),
@@ -138,6 +141,13 @@ class ScanResult(DetectionResult[Event]):
         }
         asides = Table.of_columns("Set apart", {name: [count or None] for name, count in counts.items()})
         return tables + [asides] * bool(asides.header)
+
+
+def carrier_table(result: ScanResult, most: int) -> Table:
+    """The first `most` carriers, with times if any was heard for only a part of the recording."""
+    is_partial = any(c.end_s - c.start_s < _THROUGHOUT * result.duration_s for c in result.carriers)
+    caption = "Carriers, and when each was heard" if is_partial else "Carriers, on throughout"
+    return event_table(caption, result.carriers, most, times=is_partial)
 
 
 def event_table(caption: str, events: Sequence[Event], most: int, times: bool = True) -> Table:

@@ -33,7 +33,7 @@ class Signal:
         first_s: Its first start on the survey's clock, as `last_s` is its last end.
         snr_db: The median over its transmissions, in their own band, as is `power_dbfs`.
         power_dbm: `power_dbfs` plus the survey's `dbm_offset`, if one was given.
-        carrier: Whether it was on throughout each recording that it is in.
+        carrier: Whether it was never seen to start or stop, in any recording that it is in.
         hops_hz: The centres of a hopper's channels; empty for any other signal.
         absolute_low_hz: With `absolute_high_hz`, the band on the air, if the centre frequency is known.
         first_time: With `last_time`, `first_s` and `last_s` as times of day, if the recordings have times.

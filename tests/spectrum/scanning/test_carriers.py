@@ -1,0 +1,60 @@
+"""What is listed as a carrier, and what is not."""
+
+import numpy as np
+import pytest
+from scipy import signal
+
+from rfsense import spectrum
+from rfsense.signals import complex_noise
+from rfsense.spectrum.simulation import FLAWS
+
+RATE = 250e3
+
+
+def turn(hertz, count):
+    return np.exp(2j * np.pi * hertz / RATE * np.arange(count))
+
+
+@pytest.mark.parametrize("snr_db", [-4, -2])
+def test_a_steady_band_under_the_noise_is_a_carrier(rng, snr_db):
+    band = signal.resample_poly(complex_noise(rng, 30_000), 25, 1) * turn(60e3, 750_000)
+    result = spectrum.scan(complex_noise(rng, 750_000) + 10 ** (snr_db / 20) / 5 * band, RATE)
+    (carrier,) = result.carriers
+    assert (carrier.low_hz, carrier.high_hz) == pytest.approx((55.5e3, 64.5e3), abs=1.5e3)
+    assert (carrier.snr_db, carrier.start_s, carrier.end_s) == pytest.approx((snr_db, 0, 3), abs=1.2)
+    assert not result.detections
+
+
+@pytest.mark.parametrize(("seed", "duration_s"), [(4, 0.01), (6, 0.3), (10, 0.3), (38, 0.3)])
+def test_neither_chance_nor_a_moving_gain_makes_a_faint_band(seed, duration_s):
+    flaws = FLAWS if duration_s > 0.1 else ()
+    scene = spectrum.simulate(
+        duration_s=duration_s, sample_rate=1e6, bursts=3 * bool(flaws), flaws=flaws, seed=seed
+    )
+    assert not [c for c in spectrum.scan(scene.samples, 1e6).carriers if c.high_hz - c.low_hz > 1e4]
+
+
+@pytest.mark.parametrize("start", [230_000, 285_000])
+def test_the_sidebands_of_a_long_call_are_no_carriers(rng, start):
+    samples = complex_noise(rng, 1_000_000)
+    samples[start : start + 500_000] += (2 + turn(1e3, 500_000).imag) * turn(20e3, 500_000)
+    result = spectrum.scan(samples, RATE)
+    assert [(e.start_s, e.end_s) for e in result.detections] == [
+        pytest.approx((start / RATE, start / RATE + 2), abs=0.01)
+    ]
+    assert not result.carriers
+
+
+def test_a_carrier_that_outlasts_a_call_beside_it_stays_a_carrier(rng):
+    samples = complex_noise(rng, 1_000_000) + 0.3 * turn(21.5e3, 1_000_000)
+    samples[285_000:785_000] += (2 + turn(1e3, 500_000).imag) * turn(20e3, 500_000)
+    (carrier,) = spectrum.scan(samples, RATE).carriers
+    assert (carrier.low_hz, carrier.start_s, carrier.end_s) == pytest.approx((21.5e3, 0, 4), rel=0.01)
+
+
+@pytest.mark.parametrize(("count", "has_times"), [(1_000_000, False), (524_288, True)])
+def test_a_carrier_that_was_heard_for_part_of_the_time_is_shown_with_its_times(rng, count, has_times):
+    samples = complex_noise(rng, 1_000_000)
+    samples[:count] += 0.03 * turn(60e3, count)
+    table = spectrum.scan(samples, RATE).display_tables(10)[1]
+    assert ("start s" in table.header, "throughout" in table.caption) == (has_times, not has_times)
