@@ -52,9 +52,19 @@ def test_a_carrier_that_outlasts_a_call_beside_it_stays_a_carrier(rng):
     assert (carrier.low_hz, carrier.start_s, carrier.end_s) == pytest.approx((21.5e3, 0, 4), rel=0.01)
 
 
-@pytest.mark.parametrize(("count", "has_times"), [(1_000_000, False), (524_288, True)])
-def test_a_carrier_that_was_heard_for_part_of_the_time_is_shown_with_its_times(rng, count, has_times):
+@pytest.mark.parametrize(("count", "size", "has_times"), [(1_000_000, 0.1, False), (524_288, 0.03, True)])
+def test_a_carrier_that_was_heard_for_part_of_the_time_is_shown_with_its_times(rng, count, size, has_times):
     samples = complex_noise(rng, 1_000_000)
-    samples[:count] += 0.03 * turn(60e3, count)
+    samples[:count] += size * turn(60e3, count)
     table = spectrum.scan(samples, RATE).display_tables(10)[1]
     assert ("start s" in table.header, "throughout" in table.caption) == (has_times, not has_times)
+
+
+@pytest.mark.parametrize("jobs", [1, 2])
+@pytest.mark.parametrize("hertz", [-4, 10, 40])
+def test_a_long_tone_beside_the_tuning_is_no_dc_offset(rng, hertz, jobs):
+    samples = complex_noise(rng, 1_000_000) + (0.3 - 0.2j)
+    samples[285_000:785_000] += 0.65 * turn(hertz, 500_000)
+    result = spectrum.scan(samples, RATE, jobs=jobs)
+    assert [(e.start_s, e.end_s) for e in result.detections] == [pytest.approx((1.14, 3.14), abs=0.02)]
+    assert len(result.carriers) == 1

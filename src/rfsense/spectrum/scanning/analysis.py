@@ -1,7 +1,9 @@
-"""One window from stored numbers to pieces. Only its noise depends on the window before."""
+"""One window from stored numbers to pieces. Only its noise and its DC offset depend on the window before."""
 
+from collections.abc import Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,6 +14,7 @@ from rfsense.spectrum.scanning.clicks import note_level_pulses
 from rfsense.spectrum.scanning.close_ups import take_close_ups
 from rfsense.spectrum.scanning.conditioning import BLOCK, Conditioned, condition
 from rfsense.spectrum.scanning.cusum import OFF
+from rfsense.spectrum.scanning.dc_offset import Offset
 from rfsense.spectrum.scanning.dependence import note_dependence
 from rfsense.spectrum.scanning.overview import COLUMNS
 from rfsense.spectrum.scanning.pieces import Piece, flat_piece
@@ -58,27 +61,36 @@ class Findings:
     picture_hop: int
 
 
+class Learnt(NamedTuple):
+    """What a window tells the next about the receiver."""
+
+    noise: NoiseModel | None = None
+    dc_offsets: Sequence[Offset] = ()
+
+
 def analyse(
     excerpt: Excerpt,
     settings: Settings,
     coding: Coding | None,
     workspace: Workspace,
-    before: Future[NoiseModel | None],
-    after: Future[NoiseModel | None],
+    before: Future[Learnt],
+    after: Future[Learnt],
 ) -> Findings:
-    """Analyse a window. `before` gives the noise of the window before, and `after` is given this one's."""
+    """Analyse a window. `before` gives what the window before learnt, and `after` is given what this one does."""
     try:
         channels, length, components = excerpt.numbers.shape
         samples = workspace.array("samples", channels, length, 2)
-        clean = condition(excerpt.numbers, coding.zero if coding else 0.0, samples)
+        clean = condition(
+            excerpt.numbers, coding.zero if coding else 0.0, samples, lambda: before.result().dc_offsets
+        )
         window = Spectrograms(samples, length, workspace)
         is_clipped = clean.at_rail > _CLIPPED
         rows = _rows(window, clean.dead, is_clipped)
         rounding = components / 12 / 4 / clean.unit if coding else 0.0
-        prior = before.result()
+        prior = before.result().noise
         learnt = _noise(rows, rounding, settings.is_real, prior and prior.scaled(1 / clean.unit))
         noise = learnt.scaled(clean.unit)
-        after.set_result(noise if noise.is_noise else prior)
+        after.set_result(Learnt(noise if noise.is_noise else prior, clean.dc_offsets))
     except BaseException as error:
         after.set_exception(error)
         raise

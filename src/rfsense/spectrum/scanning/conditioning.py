@@ -1,6 +1,7 @@
 """A window's samples made ready for its spectrograms: without DC, dropped stretches or broadband clicks."""
 
 import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +10,7 @@ from rfsense.core.errors import InputError
 from rfsense.core.jit import lean_kernel
 from rfsense.core.types import Array
 from rfsense.noise.floor import quantile_floor
+from rfsense.spectrum.scanning.dc_offset import Offset, dc_offset
 from rfsense.spectrum.scanning.vectors import LANES, ROW, Place, step
 
 #: Samples in one flag of `dead` and one count of `at_rail`.
@@ -48,6 +50,7 @@ class Conditioned:
     Attributes:
         unit: The power, in stored numbers, of a sample of size one.
         dc_power: The power of the DC offset, and `dc_error` that of the error in it.
+        dc_offsets: That of each channel, in stored numbers.
         dead: For each `BLOCK`, whether it is constant: dropped samples, or a closed squelch.
         at_rail: For each `BLOCK`, the share of numbers at the converter's limits.
         clicks: The first sample, end, power and background power of each blanked click, `(clicks, 4)`.
@@ -57,15 +60,19 @@ class Conditioned:
     unit: float
     dc_power: float
     dc_error: float
+    dc_offsets: list[Offset]
     dead: Array
     at_rail: Array
     clicks: Array
 
 
-def condition(numbers: Array, zero: float, out: Array) -> Conditioned:
+def condition(
+    numbers: Array, zero: float, out: Array, earlier: Callable[[], Sequence[Offset]] = tuple
+) -> Conditioned:
     """Condition stored `numbers`, `(channels, samples, components)`, whose zero is `zero`, into `out`.
 
-    Several channels are brought to their mean level of noise, so that a loud one hides no other.
+    Several channels are brought to their mean level of noise, so that a loud one hides no other. `earlier` gives
+    the `dc_offsets` of the window before.
     """
     channels, length, components = numbers.shape
     count = length // _SPAN
@@ -88,9 +95,15 @@ def condition(numbers: Array, zero: float, out: Array) -> Conditioned:
     dead, at_rail = np.ones(-(-length // BLOCK), bool), np.zeros(-(-length // BLOCK), np.float32)
     envelope = np.zeros(length // (LANES * _CELL) * LANES, np.float32)
     dc_power = dc_error = 0.0
+    dc_offsets: list[Offset] = []
+
+    def earlier_offset() -> Offset | None:
+        return known[len(dc_offsets)].scaled(1 / scale) if (known := earlier()) else None
+
     for stored, parts, weight, channel in zip(numbers, spans, _weights(spans), samples, strict=True):
         changes = (parts[..., 1:] != parts[..., :-1]).sum(axis=2, dtype=np.uint16).max(axis=1)
-        dc, error, variance = _dc_offset(parts, changes > 0)
+        (dc, error), variance = dc_offset(parts, changes > 0, earlier_offset)
+        dc_offsets.append(Offset(dc, error).scaled(scale))
         dc_error += weight**2 * error / channels
         dc_power += weight**2 * float(dc @ dc) / channels
         dc, factor, limits = zero + scale * dc, weight / scale, rails
@@ -111,7 +124,7 @@ def condition(numbers: Array, zero: float, out: Array) -> Conditioned:
         at_rail[:] = 0
     clicks = np.empty((len(envelope) // 4 + 1, 4))
     clicks = clicks[: _blank_clicks(out, components, envelope, clicks)]
-    return Conditioned(samples, scale**2, dc_power, dc_error, dead, at_rail / channels, clicks)
+    return Conditioned(samples, scale**2, dc_power, dc_error, dc_offsets, dead, at_rail / channels, clicks)
 
 
 def _step_near_rails(numbers: Array, at_rail: Array) -> float:
@@ -147,22 +160,6 @@ def _weights(spans: Array) -> list[float]:
         return [1.0] * len(spans)
     mean = levels[levels > 0].mean()
     return [math.sqrt(min(mean / level, _MOST_WEIGHT)) if level else 1.0 for level in levels.tolist()]
-
-
-def _dc_offset(spans: Array, is_live: Array) -> tuple[Array, float, float]:
-    """The median of the means of `(spans, components, samples)`, its variance, and that of the quieter spans.
-
-    An offset that part of the window lacks is a signal at 0 Hz, and one within its error is none.
-    """
-    means, powers = spans.sum(axis=2) / _SPAN, np.vecdot(spans, spans).sum(axis=1) / _SPAN
-    quiet = float(np.sort(powers - np.vecdot(means, means))[len(spans) // 4]) / spans.shape[1]
-    if 2 * np.count_nonzero(is_live) >= len(spans):
-        means, powers = means[is_live], powers[is_live]
-    middle, ordered = len(means) // 2, np.sort(means, axis=0)
-    offset = (ordered[middle] + ordered[~middle]) / 2
-    variance = 2 * float(np.sort(np.vecdot(means - offset, means - offset))[middle]) / len(means)
-    is_offset = 6 * variance <= offset @ offset <= 4 * np.sort(powers)[len(powers) // 20]
-    return offset * is_offset, variance, max(quiet, 0.0)
 
 
 def _coarse_step(stored: Array, variance: float) -> float:

@@ -14,9 +14,8 @@ import numpy as np
 from rfsense.core.errors import InputError
 from rfsense.core.parallel import ordered_map, worker_count
 from rfsense.core.types import Array
-from rfsense.noise.spectrogram import NoiseModel
 from rfsense.recordings.recording import Recording
-from rfsense.spectrum.scanning.analysis import Findings, analyse
+from rfsense.spectrum.scanning.analysis import Findings, Learnt, analyse
 from rfsense.spectrum.scanning.linking import Linker
 from rfsense.spectrum.scanning.listing import Listing
 from rfsense.spectrum.scanning.result import Event, ScanResult
@@ -35,8 +34,8 @@ _PIPE_BLOCK = 1 << 19
 #: How much of a pipe stays at hand beyond the latest windows, so that an event can be looked at again.
 _RECENT_S, _MOST_RECENT = 2.0, 1 << 24
 
-#: A window, with the noise of the one before it and the place for its own.
-Task = tuple[Excerpt, Future[NoiseModel | None], Future[NoiseModel | None]]
+#: A window, with what the one before it learnt and the place for what it learns.
+Task = tuple[Excerpt, Future[Learnt], Future[Learnt]]
 
 
 class SampleRun:
@@ -122,8 +121,8 @@ class SampleRun:
     def tune(self, start: int) -> None:
         """Begin a new tuning at sample `start`; its noise is learnt afresh."""
         self._cutter, self._linker = Cutter(self._settings.sample_rate), Linker(self._settings)
-        self._noise: Future[NoiseModel | None] = Future()
-        self._noise.set_result(None)
+        self._learnt: Future[Learnt] = Future()
+        self._learnt.set_result(Learnt())
         self._listing.tune(start)
 
     def push(self, block: Array) -> Iterator[Task]:
@@ -171,8 +170,8 @@ class SampleRun:
         return self._listing.result(self._samples)
 
     def _task(self, excerpt: Excerpt) -> Task:
-        before, self._noise = self._noise, Future()
-        return excerpt, before, self._noise
+        before, self._learnt = self._learnt, Future()
+        return excerpt, before, self._learnt
 
 
 def settings_of(request: Request, sample_rate: float) -> Settings:
