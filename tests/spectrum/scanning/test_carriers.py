@@ -68,3 +68,18 @@ def test_a_long_tone_beside_the_tuning_is_no_dc_offset(rng, hertz, jobs):
     result = spectrum.scan(samples, RATE, jobs=jobs)
     assert [(e.start_s, e.end_s) for e in result.detections] == [pytest.approx((1.14, 3.14), abs=0.02)]
     assert len(result.carriers) == 1
+
+
+@pytest.mark.parametrize("at", [280_000, 500_000, 560_000])
+def test_a_step_of_the_dc_offset_is_no_transmission(rng, at):
+    samples = complex_noise(rng, 1_000_000) + np.where(np.arange(1_000_000) < at, 1.2j, 0.5j)
+    result = spectrum.scan(samples, RATE)
+    assert (len(result.detections), len(result.carriers)) == (0, 1)
+
+
+@pytest.mark.parametrize("start", [0, 300_000, 510_000, 970_000])
+def test_a_burst_at_the_tuning_is_a_transmission_wherever_it_lies(rng, start):
+    samples = complex_noise(rng, 1_000_000) + 0.5j
+    samples[start : start + 30_000] += 0.7
+    found = [(RATE * e.start_s, RATE * e.end_s) for e in spectrum.scan(samples, RATE).detections]
+    assert found == [pytest.approx((start, start + 30_000), abs=1000)]

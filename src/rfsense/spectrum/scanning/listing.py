@@ -16,10 +16,10 @@ from rfsense.spectrum.scanning.analysis import Findings
 from rfsense.spectrum.scanning.clicks import is_click
 from rfsense.spectrum.scanning.faint_carriers import faint_carriers
 from rfsense.spectrum.scanning.overview import Thumbnail
-from rfsense.spectrum.scanning.pieces import Piece, band_gap, flat_piece
+from rfsense.spectrum.scanning.pieces import Piece, band_gap, distance, flat_piece
 from rfsense.spectrum.scanning.result import CloseUp, Event, Folded, GainStep, Impulse, Overview, ScanResult
 from rfsense.spectrum.scanning.selection import Selection
-from rfsense.spectrum.scanning.settings import LEAST_PULSES, SCREENED, Settings
+from rfsense.spectrum.scanning.settings import LEAST_PULSES, PLAIN, SCREENED, Settings
 from rfsense.spectrum.scanning.windows import TEST_SAMPLES
 
 #: The most folded events, impulses and gain steps that a result lists, each.
@@ -73,6 +73,8 @@ class Listing:
                 self._add_carrier(piece)
             elif piece.cause:
                 self._set_aside(self._folded, Folded(**asdict(self._event(piece)), cause=piece.cause))
+            elif _is_dc_step(piece, findings):
+                continue
             elif is_click(piece):
                 times = self._seconds(piece.start), self._seconds(piece.stop)
                 self._set_aside(self._impulses, Impulse(*times, _decibels(piece.power, piece.noise)))
@@ -264,6 +266,13 @@ def _is_gain(piece: Piece) -> bool:
 def _went_on(piece: Piece, findings: Findings) -> bool:
     """Whether a piece lasted into a window that then took it for gain."""
     return piece.is_open[1] and piece.stop < findings.stop and piece.pulses < LEAST_PULSES
+
+
+def _is_dc_step(piece: Piece, findings: Findings) -> bool:
+    """Whether a piece is a line at 0 Hz that ran into a window which took it for the DC offset."""
+    is_cut = (piece.is_open[0] and piece.start > 0) or (piece.is_open[1] and piece.stop < findings.stop)
+    is_line = piece.pulses == 1 and piece.line_width * piece.length < PLAIN
+    return is_cut and is_line and distance(piece.median, 0) < max(1 / piece.length, piece.line_width)
 
 
 def _within_band(low: float, high: float, is_real: bool) -> tuple[float, float]:
