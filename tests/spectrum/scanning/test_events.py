@@ -134,6 +134,15 @@ def test_a_step_of_gain_just_before_a_window_ends_is_a_step(noise, early):
     assert (step.start_s * 250e3, result.detections) == (pytest.approx((1 << 18) - early, abs=1500), ())
 
 
+@pytest.mark.parametrize(
+    ("after", "gain", "dc"), [(3000, 0.4, 0), (9000, 0.4, 1), (-5000, 3.5, 1), (-27_000, 3.2, 1)]
+)
+def test_a_step_of_gain_beside_a_window_s_edge_is_no_transmission(noise, after, gain, dc):
+    noise += dc
+    noise[(1 << 19) + after :] *= gain
+    assert spectrum.scan(noise, 1e6).detections == ()
+
+
 @pytest.mark.parametrize(("size", "prefix"), [(64, 16), (2048, 144)])
 def test_ofdm_that_fills_the_band_is_no_empty_band(noise, rng, size, prefix):
     assert not spectrum.scan(noise[:200_000], RATE).warnings

@@ -17,6 +17,7 @@ from rfsense.spectrum.scanning.clicks import is_click
 from rfsense.spectrum.scanning.faint_carriers import faint_carriers
 from rfsense.spectrum.scanning.overview import Thumbnail
 from rfsense.spectrum.scanning.pieces import Piece, band_gap, distance, flat_piece
+from rfsense.spectrum.scanning.relations import ALIKE
 from rfsense.spectrum.scanning.result import CloseUp, Event, Folded, GainStep, Impulse, Overview, ScanResult
 from rfsense.spectrum.scanning.selection import Selection
 from rfsense.spectrum.scanning.settings import LEAST_PULSES, PLAIN, SCREENED, Settings
@@ -73,12 +74,12 @@ class Listing:
                 self._add_carrier(piece)
             elif piece.cause:
                 self._set_aside(self._folded, Folded(**asdict(self._event(piece)), cause=piece.cause))
-            elif _is_dc_step(piece, findings):
+            elif _is_cut(piece, findings) and _is_like_dc(piece):
                 continue
             elif is_click(piece):
                 times = self._seconds(piece.start), self._seconds(piece.stop)
                 self._set_aside(self._impulses, Impulse(*times, _decibels(piece.power, piece.noise)))
-            elif _is_gain(piece) or (piece.is_flat and _went_on(piece, findings)):
+            elif _is_gain(piece) or (piece.is_flat and _is_cut(piece, findings)):
                 if not piece.is_open[0]:
                     self._add_step(piece.start, _rise(piece))
             else:
@@ -263,16 +264,16 @@ def _is_gain(piece: Piece) -> bool:
     return piece.pulses < LEAST_PULSES and (is_slight or (is_lasting and piece.is_flat))
 
 
-def _went_on(piece: Piece, findings: Findings) -> bool:
-    """Whether a piece lasted into a window that then took it for gain."""
-    return piece.is_open[1] and piece.stop < findings.stop and piece.pulses < LEAST_PULSES
+def _is_cut(piece: Piece, findings: Findings) -> bool:
+    """Whether a piece runs into a window, before or after it, that took it for the receiver's own."""
+    is_open = (piece.is_open[0] and piece.start > 0) or (piece.is_open[1] and piece.stop < findings.stop)
+    return is_open and piece.pulses < LEAST_PULSES
 
 
-def _is_dc_step(piece: Piece, findings: Findings) -> bool:
-    """Whether a piece is a line at 0 Hz that ran into a window which took it for the DC offset."""
-    is_cut = (piece.is_open[0] and piece.start > 0) or (piece.is_open[1] and piece.stop < findings.stop)
+def _is_like_dc(piece: Piece) -> bool:
+    """Whether a piece is a line at 0 Hz, as far as its length resolves that."""
     is_line = piece.pulses == 1 and piece.line_width * piece.length < PLAIN
-    return is_cut and is_line and distance(piece.median, 0) < max(1 / piece.length, piece.line_width)
+    return is_line and distance(piece.median, 0) < max(ALIKE / piece.length, piece.line_width)
 
 
 def _within_band(low: float, high: float, is_real: bool) -> tuple[float, float]:

@@ -209,14 +209,18 @@ def _quantiles(profile: Array, core: tuple[int, int], band: tuple[float, float],
 
 @routine
 def _is_flat(view: View, size: int, frames: tuple[int, int]) -> bool:
-    """Whether every eighth of the band rises, each by a third of the mean rise or more."""
+    """Whether every eighth of the band rises, each by a third of the mean rise or more.
+
+    The eighth that holds 0 Hz is left out, since the DC offset moves with the gain.
+    """
     first, step = (size // 2, size // 16) if view.is_real else (-size // 16, size // 8)
     sum_bins(view, size, frames, (first, first + 8 * step), np.inf)
     lowest, mean = np.inf, 0.0
-    for part in range(8):
+    for after_dc in range(1, 8):
+        part = after_dc if view.is_real else (after_dc + 4) % 8
         power, background, cells = totals(view.profile, part * step, (part + 1) * step)
         lowest = min(lowest, power / background * (1 + 3 / math.sqrt(cells)))
-        mean += power / background / 8
+        mean += power / background / 7
     return lowest - 1 > (mean - 1) / 3
 
 
