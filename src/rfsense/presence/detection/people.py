@@ -11,7 +11,8 @@ from rfsense.presence.detection.motion.mover import Mover
 from rfsense.presence.detection.segment import SHORTEST_STAY_S, Segment
 from rfsense.presence.detection.vitals.pauses import find_pauses
 from rfsense.presence.detection.vitals.rate import Rate, count_rate
-from rfsense.presence.detection.vitals.rhythm import Rhythm
+from rfsense.presence.detection.vitals.rhythm import Rhythm, find_rhythm
+from rfsense.presence.detection.vitals.tracking import tracked_rhythm
 from rfsense.presence.detection.vitals.waveform import WAVEFORM_HZ, Waveform
 from rfsense.signals.series import squared
 
@@ -67,10 +68,11 @@ class Finding:
 
 def breathing_person(cell: int, profile: Array, p_value: float, rhythm: Rhythm) -> Finding:
     """Someone whose breaths can be counted, in the cell where the `profile` of their movement peaks."""
-    pauses = find_pauses(rhythm.waveform, rhythm.period_s)
+    waveform = rhythm.waveform.recorded or rhythm.waveform
+    pauses = find_pauses(waveform, rhythm.period_s, rhythm.fastest_hz)
     rate = count_rate(rhythm, pauses or [])
     place, power = interpolate_peak(profile, cell), float(profile[cell])
-    return Finding(cell, place, p_value, power, "rhythm", rate, pauses, _trace(rhythm.waveform, rate.hz))
+    return Finding(cell, place, p_value, power, "rhythm", rate, pauses, _trace(waveform, rate.hz))
 
 
 def moving_person(segment: Segment, mover: Mover) -> Finding:
@@ -80,7 +82,8 @@ def moving_person(segment: Segment, mover: Mover) -> Finding:
     stays = not walks and np.mean(np.abs(mover.cells - cell) <= 1) >= 0.75
     if (stays or not segment.front_end.has_range) and segment.duration_s >= SHORTEST_STAY_S:
         profile = segment.activity.profile
-        rhythm = segment.rhythm(segment.body(cell, profile))
+        readings = segment.waveforms(segment.body(cell, profile))
+        rhythm = tracked_rhythm(readings, find_rhythm(readings))
         if rhythm is not None and rhythm.is_clear:
             return replace(breathing_person(cell, profile, mover.p_value, rhythm), power=mover.power)
     return Finding(cell, cell, mover.p_value, mover.power, "motion", mover=mover)
@@ -96,7 +99,7 @@ def is_same_person(weaker: Finding, known: Finding, cells: int) -> bool:
         return is_near
     # An echo may show a harmonic of the rate.
     order = max(round(weaker.rate.hz / known.rate.hz), 1)
-    if abs(weaker.rate.hz - order * known.rate.hz) >= order * known.rate.margin_hz + weaker.rate.margin_hz:
+    if abs(weaker.rate.hz - order * known.rate.hz) >= order * known.rate.reach_hz + weaker.rate.reach_hz:
         return False
     are_traced = weaker.is_traced and known.is_traced
     is_faint = weaker.power < known.power / 50

@@ -25,6 +25,8 @@ _TIMELINE_STEP_S = 30.0
 _SEAM_S = 45.0
 #: Pauses that are no further apart than this are one.
 _TOUCHING_S = 1
+#: A waveform's samples are no further apart than this, even at the lowest frame rate.
+_LONGEST_STEP_S = 1.5
 #: The share of the false-alarm probability for someone who shows in one step of the timeline only.
 _PASSING_SHARE = 0.05
 #: A step of the timeline lies in a pause that covers this share of it.
@@ -163,23 +165,38 @@ def _precedence(verdict: Verdict) -> tuple[bool, bool, float]:
 
 
 def _continued(known: Detection, later: Detection) -> Detection:
-    """One person over two segments: the clearer of the two accounts, with all pauses, tracks and waveforms."""
+    """One person over two segments: the clearer account, with the mean rate and all pauses, tracks and waveforms."""
     both = known, later
     clearer = max(later, known, key=lambda found: (found.breaths_per_minute is not None, found.snr_db or 0))
     traces = [np.array([each.waveform_times_s, each.waveform]) for each in both if each.waveform is not None]
     times, waveform = np.hstack(traces) if traces else (None, None)
     ends = [end for each in both for end in each.breaths_per_minute_interval or ()]
+    rate, seconds = clearer.breaths_per_minute, [_counted_s(each) for each in both]
+    if all(seconds):
+        rate = float(np.average([each.breaths_per_minute or 0 for each in both], weights=seconds))
     pauses = None
     if known.pauses is not None or later.pauses is not None:
         pauses = _joined_pauses(known.pauses or (), later.pauses or ())
     return replace(
         clearer,
+        breaths_per_minute=rate,
         breaths_per_minute_interval=(min(ends), max(ends)) if ends else None,
         pauses=pauses,
         track=(*known.track, *later.track),
         waveform=waveform,
         waveform_times_s=times,
     )
+
+
+def _counted_s(person: Detection) -> float:
+    """The time over which a person's rate was measured."""
+    times = person.waveform_times_s
+    if person.breaths_per_minute is None or times is None:
+        return 0.0
+    steps = np.diff(times)
+    # Longer steps are gaps, in which the person was out of view.
+    seen_s = steps[steps <= _LONGEST_STEP_S].sum()
+    return float(max(seen_s - sum(pause.overlap_s(times[0], times[-1]) for pause in person.pauses or ()), 0))
 
 
 def _without_arrays(verdict: Verdict) -> Verdict:

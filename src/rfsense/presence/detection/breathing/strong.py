@@ -18,7 +18,9 @@ from rfsense.presence.detection.features.spectrum import upper_level
 from rfsense.presence.detection.motion.crossings import is_only_crossed
 from rfsense.presence.detection.people import Finding, breathing_person, is_same_person
 from rfsense.presence.detection.segment import SHORTEST_STAY_S, Segment
-from rfsense.presence.detection.vitals.rhythm import Rhythm
+from rfsense.presence.detection.vitals.rhythm import Rhythm, find_rhythm
+from rfsense.presence.detection.vitals.tracking import tracked_rhythm
+from rfsense.presence.detection.vitals.waveform import Waveform
 from rfsense.signals.series import squared
 
 _MOST_CANDIDATES = 8
@@ -72,10 +74,11 @@ def find_strong_breathing(segment: Segment, searched: Array) -> StrongBreathing:
         coherence = coherent / (power + 1e-30)
         is_tested |= coherence > _SAME_HISTORY
         is_tested[body] = True
-        if (rhythm := _clear_rhythm(segment, cell, body)) is None:
+        readings = segment.waveforms(body)
+        if (rhythm := _clear_rhythm(segment, cell, body, readings)) is None:
             continue
         source = _source(segment, cell, power, coherent)
-        person = breathing_person(cell, profile, 1.0, rhythm)
+        person = breathing_person(cell, profile, 1.0, tracked_rhythm(readings, rhythm) or rhythm)
         p_value = rhythm.p_value(is_local=not _may_be_sway(segment, person, source))
         person = replace(person, p_value=p_value / share_of_pfa)
         if source == "radar":
@@ -97,9 +100,9 @@ def find_strong_breathing(segment: Segment, searched: Array) -> StrongBreathing:
     return found
 
 
-def _clear_rhythm(segment: Segment, cell: int, body: slice) -> Rhythm | None:
+def _clear_rhythm(segment: Segment, cell: int, body: slice, readings: list[Waveform]) -> Rhythm | None:
     """The rhythm of an echo, if it is clear and neither a machine's nor that of someone who paces."""
-    rhythm = segment.rhythm(body)
+    rhythm = find_rhythm(readings)
     if rhythm is None or not rhythm.is_clear or is_machine_echo(segment, cell):
         return None
     if is_only_crossed(segment, cell) and not segment.absences(body):

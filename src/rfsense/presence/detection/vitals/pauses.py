@@ -16,15 +16,22 @@ _RESIDUE_SHARE = 0.005
 _LEAST_SNR = 10
 #: Movement is measured over a breath, but no longer than this, or a slow breather's pause would show late.
 _LONGEST_SPAN_S = 4.5
+#: A filter passes a frequency nearly whole if its edge is this many times higher.
+_EDGE_MARGIN = 1.3
 #: A pause goes on through a shorter spell that was lost or disturbed, if it is quiet on both sides.
 _LONGEST_UNKNOWN_S = 15
 
 
-def find_pauses(waveform: Waveform, period_s: float) -> list[tuple[float, float]] | None:
-    """The start and end in seconds of each spell without a breath; None if noise would hide one."""
+def find_pauses(
+    waveform: Waveform, period_s: float, fastest_hz: float = 0.0
+) -> list[tuple[float, float]] | None:
+    """The start and end in seconds of each spell without a breath; None if noise would hide one.
+
+    Breaths usually take `period_s`, but may come at up to `fastest_hz`.
+    """
     span = round(min(period_s, _LONGEST_SPAN_S) * WAVEFORM_HZ)
     # Harmonics can hold all of the movement. A phase has none, so a heartbeat can be left out of it.
-    top_hz = (2 if waveform.is_phase else 3) / period_s
+    top_hz = max((2 if waveform.is_phase else 3) / period_s, _EDGE_MARGIN * fastest_hz)
     values = waveform.filtered(0, top_hz)
     movement = _detrended_variance(values, span)
     noise = waveform.noise * 2 * waveform.duration_s * top_hz * values.shape[1]
@@ -44,6 +51,16 @@ def find_pauses(waveform: Waveform, period_s: float) -> list[tuple[float, float]
         if not (still_moves and _repeats(values[run], round(period_s * WAVEFORM_HZ))):
             pauses.append((first / WAVEFORM_HZ, min(last / WAVEFORM_HZ, waveform.duration_s)))
     return pauses
+
+
+def breathing_samples(waveform: Waveform, pauses: list[tuple[float, float]] | None) -> Array:
+    """Flags the usable samples that lie in no pause."""
+    breathing, times_s = waveform.usable.copy(), waveform.times_s
+    if times_s is None:
+        times_s = (np.arange(len(breathing)) + 0.5) / WAVEFORM_HZ
+    for start_s, end_s in pauses or ():
+        breathing &= (times_s < start_s) | (times_s > end_s)
+    return breathing
 
 
 def _usual_breath(movement: Array, span: int) -> float:

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import special
 
 from rfsense.core.types import Array
+from rfsense.presence.detection.vitals.pauses import breathing_samples
 from rfsense.presence.detection.vitals.rhythm import Rhythm
 from rfsense.presence.detection.vitals.waveform import WAVEFORM_HZ
 
@@ -22,10 +23,16 @@ _TOLERANCE = 0.42
 
 @dataclass(frozen=True)
 class Rate:
-    """A breathing frequency, and the half-width of its interval."""
+    """A mean breathing frequency, the half-width of its interval, and its standard deviation over time if tracked."""
 
     hz: float
     margin_hz: float
+    spread_hz: float = 0.0
+
+    @property
+    def reach_hz(self) -> float:
+        """How far from it the rate of the same chest may be, in an echo that shows only some of the breaths."""
+        return self.margin_hz + self.spread_hz
 
 
 def count_rate(rhythm: Rhythm, pauses: list[tuple[float, float]]) -> Rate:
@@ -46,15 +53,17 @@ def count_rate(rhythm: Rhythm, pauses: list[tuple[float, float]]) -> Rate:
             # Counting is the more exact of the two, but a shift of posture adds crests.
             period_s = (2 * mean_s + period_s) / 3
             error = math.hypot(counted_error + apart / 3, _RESOLUTION)
-    return Rate(1 / period_s, max(error, _LEAST_ERROR / (rhythm.cycles + 1)) / period_s)
+    # A tracked clock takes a share out of each breath's deviation. That goes with what is left, so the two add.
+    paces = rhythm.waveform.paces[breathing_samples(rhythm.waveform, pauses)]
+    spread = float(paces.std()) if paces.size else 0.0
+    error += special.stdtrit(rhythm.cycles, 0.98) * spread / math.sqrt(rhythm.cycles)
+    return Rate(1 / period_s, max(error, _LEAST_ERROR / (rhythm.cycles + 1)) / period_s, spread / period_s)
 
 
 def _most_even_breaths(rhythm: Rhythm, pauses: list[tuple[float, float]]) -> Array | None:
     """The breaths' lengths from crests or from troughs, whichever are more even; None if too many are missed."""
     waveform, period_s = rhythm.waveform, rhythm.period_s
-    breathing = waveform.usable.copy()
-    for start_s, end_s in pauses:
-        breathing[round(start_s * WAVEFORM_HZ) : round(end_s * WAVEFORM_HZ)] = False
+    breathing = breathing_samples(waveform, pauses)
     values = waveform.filtered(0.5 / period_s, 2.2 / period_s)[:, 0]
     expected = breathing.sum() / WAVEFORM_HZ / period_s - 1
     both = [_breath_lengths(sign * values, breathing, period_s) for sign in (1, -1)]

@@ -27,8 +27,8 @@ _LAGS_A_SECOND = _OVERSAMPLING * WAVEFORM_HZ
 #: The envelopes of the null law, whose tail is exp(start - slope · statistic). The first is for any spectrum, and
 #: falls with the length beyond 30 s. The second is for an echo's own drift, which rolls off smoothly.
 _ABRUPT, _SMOOTH = (1.3, 3.3), (2.5, 5.5)
-#: A reading is a chest's only if this share of it is slow. The rest is a machine's or a limb's.
-_LEAST_SLOW_SHARE = 0.4
+#: People sway too, and the period shows best once what is slower than this is damped.
+SWAY_HZ = 0.25
 #: A phase cannot show a harmonic as the rate, so its correlation counts this many times that of another reading.
 _PHASE_PREFERENCE = 1.25
 #: A reading that has this correlation repeats evenly.
@@ -47,15 +47,25 @@ class Rhythm:
     cycles: float
 
     @property
+    def fastest_hz(self) -> float:
+        """The highest frequency that it reaches, by the recording's clock."""
+        return float(1 / (self.period_s * self.waveform.paces.min()))
+
+    @property
+    def statistic(self) -> float:
+        """How clearly it repeats."""
+        return _statistic(self.correlation, self.cycles)
+
+    @property
     def is_countable(self) -> bool:
         """Whether someone who is known to be there can be given this rate. One sway in thirty would pass."""
         least = 0.27 if self.waveform.is_phase else 0.45
-        return self.correlation > least and _statistic(self.correlation, self.cycles) > 1.15
+        return self.correlation > least and self.statistic > 1.15
 
     @property
     def is_clear(self) -> bool:
         """Whether it is worth a test of its own, and outweighs a spectral peak at another rate."""
-        return self.correlation > 0.5 and _statistic(self.correlation, self.cycles) > 2
+        return self.correlation > 0.5 and self.statistic > 2
 
     def p_value(self, is_local: bool) -> float:
         """The chance that drift or sway repeats this well. It `is_local` if the radar's sway is ruled out."""
@@ -77,7 +87,7 @@ class Rhythm:
 
 def find_rhythm(readings: list[Waveform]) -> Rhythm | None:
     """The rhythm of the reading that repeats best; None if there is none, or it is a machine's."""
-    slow = [reading for reading in readings if reading.slow_share > _LEAST_SLOW_SHARE]
+    slow = [reading for reading in readings if reading.is_slow]
     found = [rhythm for rhythm in map(_without_heartbeat, slow) if rhythm]
     if not found:
         return None
@@ -147,8 +157,7 @@ def _without_heartbeat(waveform: Waveform) -> Rhythm | None:
 
 def _rhythm_of(waveform: Waveform) -> Rhythm | None:
     """The first peak of the autocorrelation that is nearly as high as the best, since multiples repeat as well."""
-    # People sway too, and the period shows best once that is damped.
-    correlation, active_s = _levelled_correlation(waveform, 0.25, 1, 5)
+    correlation, active_s = _levelled_correlation(waveform, SWAY_HZ, 1, 5)
     inner = correlation[1:-1]
     follows_trough = np.minimum.accumulate(inner) < np.maximum(inner - 0.5, 0)
     lags = ((inner > correlation[:-2]) & (inner >= correlation[2:]) & follows_trough).nonzero()[0] + 1

@@ -21,6 +21,8 @@ WAVEFORM_HZ = 10.0
 #: The fastest part of a breath, harmonics included, and the slowest that is not drift.
 _TOP_HZ, _DRIFT_HZ = 3.0, 0.075
 _MOST_COMPONENTS = 4
+#: A reading is a chest's only if this share of it is slow. The rest is a machine's or a limb's.
+_LEAST_SLOW_SHARE = 0.4
 #: Points lie on a thin circle if their distance from its centre varies by less than this share of the radius.
 _THIN = 0.25
 #: I/Q points still have an angle up to this share. Beyond it, the echo comes and goes.
@@ -42,6 +44,8 @@ class Waveform:
             that into harmonics.
         slow_share: The part of the movement that is no faster than a breath's harmonics.
         limit_hz: The most that `top_hz` may be. A lower limit keeps a heartbeat out.
+        recorded: If its clock follows the breaths, the same reading by the recording's clock.
+        times_s: Then the time of each sample by that clock.
     """
 
     coefficients: Array
@@ -51,6 +55,18 @@ class Waveform:
     is_phase: bool
     slow_share: float
     limit_hz: float = _TOP_HZ
+    recorded: "Waveform | None" = None
+    times_s: Array | None = None
+
+    @property
+    def is_slow(self) -> bool:
+        """Whether it is slow enough to be a chest's."""
+        return self.slow_share > _LEAST_SLOW_SHARE
+
+    @property
+    def paces(self) -> Array:
+        """The recorded seconds to one of its own, at each sample."""
+        return np.ones(len(self.usable)) if self.times_s is None else np.gradient(self.times_s) * WAVEFORM_HZ
 
     @cached_property
     def hz(self) -> Array:
@@ -64,15 +80,16 @@ class Waveform:
         edge_hz = _last_over(power, 2 * self.noise) / (2 * self.duration_s)
         return float(min(max(1.4 * edge_hz, 0.7), self.limit_hz))
 
-    def filtered(self, low_hz: float, high_hz: float, order: int = 2) -> Array:
+    def filtered(self, low_hz: float, high_hz: float, order: int = 2, oversampling: int = 1) -> Array:
         """The samples, as (samples, components), with soft edges at two frequencies.
 
-        The high-pass is a Butterworth filter of this `order`, and `low_hz` may be 0.
+        The high-pass is a Butterworth filter of this `order`, and `low_hz` may be 0. There are `oversampling`
+        values to each sample.
         """
         rising = self.hz**order
         falling = np.square(np.square(np.square(self.hz / high_hz)))  # the eighth power, several times faster
         gain = rising / ((np.sqrt(rising * rising + low_hz ** (2 * order)) + 1e-30) * (1 + falling))
-        return to_series(self.coefficients * gain[:, None])
+        return to_series(_resized(self.coefficients * gain[:, None], oversampling * len(gain)))
 
 
 def read_waveforms(coefficients: Array, duration_s: float, usable: Array | None = None) -> list[Waveform]:
