@@ -1,7 +1,8 @@
 """The default method: from range cells to people, their breathing and their motion.
 
 `pipeline` (whole recordings) and `monitor` (live frames) cut the frames into segments. `verdicts` turns each segment
-into an answer, by running the `stages` on it in this order:
+into an answer. `search` forms its cells and undoes the receiver's common phase and gain, and the `stages` then run on
+it in this order:
 
 1. `motion.walking` follows an echo that travels in range.
 2. `breathing.strong` tests the period of each echo that moves far more than the noise.

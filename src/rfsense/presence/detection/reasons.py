@@ -29,4 +29,8 @@ UNEVEN_HUM = (
     "nearly every range shows one steady rhythm, which may be hum or a chest's echoes; "
     "record again at another frame rate, which moves hum but not breathing"
 )
+MAY_BE_GAIN = (
+    "all echoes swell and fade in one rhythm, which may be the radar's gain or a chest and its multipath; "
+    "record again with a fixed gain, or with a wall in view"
+)
 COMMON_MODE = "nearly every range changes in step, which may be hum, drift or a chest's echoes; record again"

@@ -182,9 +182,12 @@ def _scene_warnings(analysis: Analysis, segment: Segment, start_s: float) -> lis
 
 
 def _blind_ranges(weak: WeakBreathing, segment: Segment, search: Search) -> str:
-    """Where `weakest_breathing` does not hold, in words: in the references of the motion compensation."""
+    """Where `weakest_breathing` does not hold, in words: in the references of the motion compensation and the gain."""
     columns = segment.cells.columns
-    is_hidden = weak.noise.scene.blind & (columns >= search.bins[0]) & (columns <= search.bins[1])
+    is_hidden = weak.noise.scene.blind.copy()
+    if segment.cells.gain_witness:
+        is_hidden[segment.cells.gain_witness] = True
+    is_hidden &= (columns >= search.bins[0]) & (columns <= search.bins[1])
     spans = [(columns[run.start], columns[run.stop - 1]) for run in runs(is_hidden)]
     if search.ranges is None:
         return " and ".join(f"bins {near:.0f} to {far:.0f}" for near, far in spans)

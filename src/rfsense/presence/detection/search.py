@@ -7,10 +7,13 @@ import numpy as np
 from rfsense.core.errors import InputError
 from rfsense.core.types import Array
 from rfsense.presence.detection.clutter.carrier import with_locked_carrier
+from rfsense.presence.detection.clutter.gain import with_steady_gain
 from rfsense.presence.detection.segment import Segment
 from rfsense.presence.result import Detection
+from rfsense.presence.sensors.cells import Cells
 from rfsense.presence.sensors.frames import Frames
 from rfsense.presence.sensors.front_ends import FrontEnd
+from rfsense.presence.sensors.hum import without_hum
 from rfsense.presence.sensors.range_axis import Layout
 
 #: A continuous-wave series is averaged down to between once and twice this rate, which keeps a walker's Doppler.
@@ -60,10 +63,21 @@ class Search:
             rate /= group
         # Without range, the radar's own motion could not be measured anyway.
         fixed = self.fixed or not front_end.has_range
-        cells = front_end.cells(frames, rate)
-        if front_end.has_range:
-            cells = with_locked_carrier(cells, rate)
+        cells = (
+            _steadied_cells(front_end, frames, rate) if front_end.has_range else front_end.cells(frames, rate)
+        )
         return Segment(cells, rate, front_end, fixed, pfa, missing)
+
+
+def _steadied_cells(front_end: FrontEnd, frames: Array, rate: float) -> Cells:
+    """Range cells without hum, and without the phase and the gain that the receiver gives them all."""
+    cells = front_end.cells(frames, rate)
+    if cells.hum_hz:
+        # Where echoes fill the range axis, their gain passes for hum. It was none if it goes with the gain.
+        steadied = with_steady_gain(front_end.cells(frames, rate, keep_hum=True), rate)
+        if steadied.gain_witness and not without_hum(steadied, rate).hum_hz:
+            return steadied
+    return with_steady_gain(with_locked_carrier(cells, rate), rate)
 
 
 def search_of(

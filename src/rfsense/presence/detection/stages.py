@@ -42,7 +42,7 @@ def analyse(segment: Segment, searched: Array, noise: Array | None, breathing: b
 
     `noise` is each cell's noise power if it was measured. Without `breathing`, only motion is sought.
     """
-    analysis = Analysis()
+    analysis = Analysis(doubts=[reasons.MAY_BE_GAIN] if segment.cells.gain_may_be_chest else [])
     walker = _significant_part(segment.walker, searched, segment.pfa)
     if walker and walker.source == "radar":
         analysis.doubts.append(reasons.RADAR_MOVED)

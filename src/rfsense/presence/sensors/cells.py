@@ -21,6 +21,10 @@ class Cells:
     hum_hz: float | None = None
     #: Whether that hum differed so much from bin to bin that it may have been a chest's multipath.
     hum_is_uneven: bool = False
+    #: If the receiver's gain was divided out, the cells on which it was chiefly measured.
+    gain_witness: slice | None = None
+    #: Whether a rhythm that was divided out as the receiver's gain may have been a chest's and its multipath's.
+    gain_may_be_chest: bool = False
 
     def during(self, frames: slice) -> "Cells":
         """The same cells over some of the frames."""

@@ -48,19 +48,17 @@ class FrontEnd:
             block = block.mean(axis=-2)
         return block.reshape(len(block), math.prod(block.shape[1:]))
 
-    def cells(self, frames: Array, frame_rate: float) -> Cells:
-        """Turn (frames, numbers) into cells."""
+    def cells(self, frames: Array, frame_rate: float, keep_hum: bool = False) -> Cells:
+        """Turn (frames, numbers) into cells. Those at different ranges lose their hum, unless `keep_hum`."""
         if self.sensor == "csi":
             return _channel_cells(frames, self.antennas)
-        if self.sensor == "fmcw":
-            return _beat_cells(frames, self.antennas, frame_rate)
-        cells = centred_cells(frames)
-        if self.sensor == "cw":
-            return cells
-        return demodulated(without_hum(cells, frame_rate), frame_rate)
+        cells = _beat_cells(frames, self.antennas) if self.sensor == "fmcw" else centred_cells(frames)
+        if self.has_range and not keep_hum:
+            cells = without_hum(cells, frame_rate)
+        return demodulated(cells, frame_rate) if self.sensor == "pulsed" else cells
 
 
-def _beat_cells(frames: Array, antennas: int, frame_rate: float) -> Cells:
+def _beat_cells(frames: Array, antennas: int) -> Cells:
     """The range FFT of each chirp. In each range cell the antennas are steered at what moves most."""
     beats = centred_cells(frames)
 
@@ -74,9 +72,7 @@ def _beat_cells(frames: Array, antennas: int, frame_rate: float) -> Cells:
         beams = np.linalg.eigh(moving.conj().swapaxes(1, 2) @ moving)[1][..., -1:]
         moving, still = moving @ beams, still @ beams
     steered = np.ascontiguousarray(moving[..., 0].T, np.complex64)
-    return without_hum(
-        Cells(steered, still[:, 0, 0], np.arange(len(still), dtype=float), beats.unit), frame_rate
-    )
+    return Cells(steered, still[:, 0, 0], np.arange(len(still), dtype=float), beats.unit)
 
 
 def _channel_cells(packets: Array, antennas: int) -> Cells:

@@ -24,7 +24,7 @@ _DYNAMIC_RANGE = 1e-11
 #: A noise floor is the median of at most this many coefficients, which is exact enough.
 FLOOR_COEFFICIENTS = 512
 #: The median over the mean, for the power of complex and of real Gaussian noise.
-_COMPLEX_MEDIAN, _REAL_MEDIAN = np.log(2), 0.455
+_COMPLEX_MEDIAN, REAL_MEDIAN = np.log(2), 0.455
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class Spectrum:
     def floor(self) -> Array:
         """Each cell's noise power in one coefficient, from the median of the upper half."""
         upper = self.power[len(self.power) // 2 :][-FLOOR_COEFFICIENTS:]
-        floor = median(upper) / (_COMPLEX_MEDIAN if self.is_complex else _REAL_MEDIAN)
+        floor = median(upper) / (_COMPLEX_MEDIAN if self.is_complex else REAL_MEDIAN)
         return np.asarray(np.maximum(floor, _DYNAMIC_RANGE * self.power[1:].max() + 1e-18))
 
     @cached_property
