@@ -60,6 +60,14 @@ def test_the_gain_of_dense_clutter_is_not_taken_for_hum(rng):
     assert not any("hum" in warning for warning in result.warnings)
 
 
+def test_hum_beside_a_changing_gain_is_still_taken_for_hum():
+    for seed in range(4):
+        samples = simulate([], duration_s=40, seed=seed).samples * gain("square", 1)
+        result = detect(samples + 4 * np.sin(3 * TIME), RATE)
+        assert not result.present
+        assert any("taken for hum" in warning for warning in result.warnings)
+
+
 def test_the_noise_shows_the_gain_of_a_lone_echo_whose_range_is_then_named(rng):
     result = detect((echo(56, 10) + noise(rng)) * gain("sine", 1), RATE, fixed=True)
     assert result.status == "not-detected"

@@ -99,7 +99,7 @@ def is_same_person(weaker: Finding, known: Finding, cells: int) -> bool:
         return is_near
     # An echo may show a harmonic of the rate.
     order = max(round(weaker.rate.hz / known.rate.hz), 1)
-    if abs(weaker.rate.hz - order * known.rate.hz) >= order * known.rate.reach_hz + weaker.rate.reach_hz:
+    if abs(weaker.rate.hz - order * known.rate.hz) >= order * known.rate.margin_hz + weaker.rate.margin_hz:
         return False
     are_traced = weaker.is_traced and known.is_traced
     is_faint = weaker.power < known.power / 50

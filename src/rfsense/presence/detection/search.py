@@ -13,7 +13,7 @@ from rfsense.presence.result import Detection
 from rfsense.presence.sensors.cells import Cells
 from rfsense.presence.sensors.frames import Frames
 from rfsense.presence.sensors.front_ends import FrontEnd
-from rfsense.presence.sensors.hum import without_hum
+from rfsense.presence.sensors.hum import has_lost_line
 from rfsense.presence.sensors.range_axis import Layout
 
 #: A continuous-wave series is averaged down to between once and twice this rate, which keeps a walker's Doppler.
@@ -73,9 +73,10 @@ def _steadied_cells(front_end: FrontEnd, frames: Array, rate: float) -> Cells:
     """Range cells without hum, and without the phase and the gain that the receiver gives them all."""
     cells = front_end.cells(frames, rate)
     if cells.hum_hz:
-        # Where echoes fill the range axis, their gain passes for hum. It was none if it goes with the gain.
-        steadied = with_steady_gain(front_end.cells(frames, rate, keep_hum=True), rate)
-        if steadied.gain_witness and not without_hum(steadied, rate).hum_hz:
+        # Where echoes fill the range axis, their gain passes for hum. Then the line goes when the gain does.
+        plain = front_end.cells(frames, rate, keep_hum=True)
+        steadied = with_steady_gain(plain, rate)
+        if has_lost_line(plain, steadied, cells.hum_hz / rate):
             return steadied
     return with_steady_gain(with_locked_carrier(cells, rate), rate)
 

@@ -64,6 +64,18 @@ def without_hum(cells: Cells, frame_rate: float) -> Cells:
     return cells
 
 
+def has_lost_line(before: Cells, after: Cells, cycles_a_frame: float) -> bool:
+    """Whether most of a line has gone from the three cells in four that change least, where hum is sought."""
+    power = squared(before.moving).sum(axis=0)
+    quiet = np.argsort(power)[: len(power) * 3 // 4]
+    angles = 2 * np.pi * cycles_a_frame * np.arange(len(before.moving))
+    waves = np.array([np.cos(angles), np.sin(angles)], np.float32)
+    was, now = (squared(waves @ cells.moving[:, quiet]).sum() for cells in (before, after))
+    # Noise alone gives the two waves as much as the cells hold in all, and scatters as their number says.
+    noise = power[quiet].sum()
+    return bool(was - now > max((was - noise) / 2, noise / len(quiet) ** 0.5))
+
+
 def sharing(power: Array, noise: Array, most: float = _SPREAD) -> Sharing | None:
     """How clearly most bins carry a history that has this `power` in each; None if an echo may have brought it.
 

@@ -23,16 +23,10 @@ _TOLERANCE = 0.42
 
 @dataclass(frozen=True)
 class Rate:
-    """A mean breathing frequency, the half-width of its interval, and its standard deviation over time if tracked."""
+    """A mean breathing frequency, and the half-width of its interval."""
 
     hz: float
     margin_hz: float
-    spread_hz: float = 0.0
-
-    @property
-    def reach_hz(self) -> float:
-        """How far from it the rate of the same chest may be, in an echo that shows only some of the breaths."""
-        return self.margin_hz + self.spread_hz
 
 
 def count_rate(rhythm: Rhythm, pauses: list[tuple[float, float]]) -> Rate:
@@ -57,7 +51,7 @@ def count_rate(rhythm: Rhythm, pauses: list[tuple[float, float]]) -> Rate:
     paces = rhythm.waveform.paces[breathing_samples(rhythm.waveform, pauses)]
     spread = float(paces.std()) if paces.size else 0.0
     error += special.stdtrit(rhythm.cycles, 0.98) * spread / math.sqrt(rhythm.cycles)
-    return Rate(1 / period_s, max(error, _LEAST_ERROR / (rhythm.cycles + 1)) / period_s, spread / period_s)
+    return Rate(1 / period_s, max(error, _LEAST_ERROR / (rhythm.cycles + 1)) / period_s)
 
 
 def _most_even_breaths(rhythm: Rhythm, pauses: list[tuple[float, float]]) -> Array | None:
