@@ -50,7 +50,7 @@ def count_rate(rhythm: Rhythm, pauses: list[tuple[float, float]]) -> Rate:
     # A tracked clock takes a share out of each breath's deviation. That goes with what is left, so the two add.
     paces = rhythm.waveform.paces[breathing_samples(rhythm.waveform, pauses)]
     spread = float(paces.std()) if paces.size else 0.0
-    error += special.stdtrit(rhythm.cycles, 0.98) * spread / math.sqrt(rhythm.cycles)
+    error += float(special.stdtrit(rhythm.cycles, 0.98)) * spread / math.sqrt(rhythm.cycles)
     return Rate(1 / period_s, max(error, _LEAST_ERROR / (rhythm.cycles + 1)) / period_s)
 
 
