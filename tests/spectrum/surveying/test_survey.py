@@ -77,14 +77,6 @@ def test_like_senders_with_clocks_of_their_own_are_no_hopper():
     assert [round(s.period_s, 2) for s in survey(capture(bursts), RATE).signals] == [0.17, 0.14, 0.19]
 
 
-@pytest.mark.parametrize("phases", [(0.01, 0.03, 0.09), (0.01, 0.02, 0.05)])
-def test_like_senders_with_one_period_are_no_hopper_because_their_gaps_repeat(phases):
-    clocks = zip((-3e5, 1e5, 3e5), phases, strict=True)
-    bursts = [b for hz, t in clocks for b in sender("psk", hz, t + 0.12 * np.arange(5), 0.005)]
-    signals = survey(capture(bursts), RATE).signals
-    assert [(s.count, round(s.period_s, 3), s.hops_hz) for s in signals] == [(5, 0.12, ())] * 3
-
-
 def test_a_carrier_is_a_signal_and_the_receivers_dc_offset_is_not():
     samples = capture([], flaws=["dc"]) + 0.02 * np.exp(0.6j * np.pi * np.arange(600_000))
     (tone,) = survey(samples, RATE).signals

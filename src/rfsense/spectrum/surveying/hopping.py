@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from rfsense.spectrum.surveying.groups import Group, joined, partition, same_length
-from rfsense.spectrum.surveying.likeness import LENGTH_RATIO, resonator_wander, same_band, within
+from rfsense.spectrum.surveying.likeness import LENGTH_RATIO, resonator_wander, same_band
 from rfsense.spectrum.surveying.trains import periodic_trains
 
 _LEAST_HOPS, _LEAST_HOP_BURSTS = 3, 8
@@ -40,7 +40,7 @@ def _one_sender(groups: Sequence[Group]) -> Group | None:
     if (is_slotted and _drifts(channels)) or _scatters(channels, whole, is_slotted):
         return whole
     hops = _hops(channels)
-    if _may_hop(hops) and whole.count >= _LEAST_HOP_BURSTS and _take_turns(whole, is_slotted):
+    if len(hops) >= _LEAST_HOPS and whole.count >= _LEAST_HOP_BURSTS and _take_turns(whole, is_slotted):
         return joined(hops, hops)
     return None
 
@@ -76,22 +76,8 @@ def _several_hoppers(groups: list[Group]) -> list[Group]:
     for number in range(count):
         own = [channels[index] for index in np.flatnonzero(hopper == number)]
         hops = _hops(own)
-        signals += [joined(hops, hops)] if _may_hop(hops) else own
+        signals += [joined(hops, hops)] if len(hops) >= _LEAST_HOPS else own
     return signals
-
-
-def _may_hop(hops: Sequence[Group]) -> bool:
-    """Whether there are enough channels and, if each has a period, most bursts follow another after the same gap.
-
-    Separate senders with one period repeat whatever gaps they began with, so those fit some grid in every round.
-    """
-    if len(hops) < _LEAST_HOPS:
-        return False
-    if not all(hop.is_steady for hop in hops):
-        return True
-    gaps = np.diff([member.start for member in joined(hops).members])
-    short, usual = np.quantile(gaps, [0.25, 0.5], method="lower").tolist()
-    return within(short, usual, LENGTH_RATIO)
 
 
 def _take_turns(whole: Group, is_slotted: bool) -> bool:
