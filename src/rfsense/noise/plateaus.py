@@ -129,18 +129,21 @@ def wide_bands(is_on: Array, floor: Array) -> tuple[Plateau, ...]:
 def faint_bands(floor: Array, error: float) -> list[tuple[int, int, float]]:
     """The first bin, the end and the relative height of each narrow hump that was too low to be taken out of a floor.
 
-    A receiver's ripple is broad, and its 1/f noise lies at the tuning.
+    It must stand on a floor that is level on both sides, as ripple and a filter's peaking do not. A hump at the
+    tuning is 1/f noise.
     """
     size = len(floor)
     rise = floor / _opened(running(floor, 3, "median"), _NARROWEST * size / 2) - 1
     least = np.hypot(_FAINTEST, _ERRORS * error)
     is_in = _widened(running(rise, 3, "min") > least, rise > least / 2)
-    edges = np.flatnonzero(np.diff(is_in, prepend=False, append=False)).reshape(-1, 2)
-    return [
-        (first, stop, float(rise[first:stop].mean()))
-        for first, stop in edges.tolist()
-        if not first <= size // 2 < stop
-    ]
+    bands = []
+    for first, stop in np.flatnonzero(np.diff(is_in, prepend=False, append=False)).reshape(-1, 2).tolist():
+        reach, height = max(stop - first, size // 32) + 1, float(rise[first:stop].mean())
+        if reach <= first and stop + reach <= size and not first <= size // 2 < stop:
+            sides = np.r_[floor[first - reach : first - 1], floor[stop + 1 : stop + reach]]
+            if sides.max() / sides.min() - 1 < height / 2:
+                bands.append((first, stop, height))
+    return bands
 
 
 def with_skirts(floor: Array, usual: Array, plateaus: tuple[Plateau, ...]) -> Array:

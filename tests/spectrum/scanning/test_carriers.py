@@ -83,3 +83,30 @@ def test_a_burst_at_the_tuning_is_a_transmission_wherever_it_lies(rng, start):
     samples[start : start + 30_000] += 0.7
     found = [(RATE * e.start_s, RATE * e.end_s) for e in spectrum.scan(samples, RATE).detections]
     assert found == [pytest.approx((start, start + 30_000), abs=1000)]
+
+
+@pytest.mark.parametrize("dc", [0, 0.7j])
+def test_a_strong_long_burst_at_exactly_the_tuning_is_a_transmission(rng, dc):
+    samples = complex_noise(rng, 1_000_000) + dc
+    samples[285_000:785_000] += 6
+    found = [(e.start_s, e.end_s) for e in spectrum.scan(samples, RATE).detections]
+    assert found == [pytest.approx((1.14, 3.14), abs=0.01)]
+
+
+@pytest.mark.parametrize("at", [20_000, 400_000])
+def test_a_dc_offset_that_rises_with_the_gain_does_not_become_a_lasting_signal(rng, at):
+    samples = complex_noise(rng, 1_000_000) + 5
+    samples[at:] *= 10
+    assert not [e for e in spectrum.scan(samples, RATE).detections if e.end_s > at / RATE + 0.6]
+
+
+@pytest.mark.parametrize(("cycles", "db"), [(6, 0.75), (10, 1), (20, 0.75)])
+def test_a_passband_s_ripple_is_no_row_of_carriers(rng, cycles, db):
+    ripple = 10 ** (db / 20 * np.sin(2 * np.pi * cycles * np.fft.fftfreq(1 << 19)))
+    assert not spectrum.scan(np.fft.ifft(np.fft.fft(complex_noise(rng, 1 << 19)) * ripple), RATE).carriers
+
+
+def test_the_sidelobes_of_a_signal_in_the_last_window_were_not_on_throughout(rng):
+    samples = complex_noise(rng, 1_000_000)
+    samples[600_000:] += 2 * rng.choice([-1, 1], 40_000).repeat(12)[:400_000] * turn(40e3, 400_000)
+    assert not [c for c in spectrum.scan(samples, RATE).carriers if c.start_s == 0]

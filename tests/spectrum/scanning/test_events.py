@@ -245,3 +245,11 @@ def test_the_events_of_several_scans_are_saved_as_one_table(tmp_path):
     spectrum.save_csv(results, tmp_path / "events.csv")
     rows = csv.DictReader((tmp_path / "events.csv").read_text().splitlines())
     assert [float(row["start_s"]) for row in rows] == pytest.approx([0.1, 0.3], abs=1e-3)
+
+
+def test_a_converter_of_four_bits_is_seen_to_clip(noise):
+    samples = noise[:200_000].copy()
+    samples[80_000:120_000] += tone(40_000, 0.11, 24)
+    codes = 16 * np.clip(np.round(samples.view("f4")), -8, 7)
+    (event,) = spectrum.scan(codes.view("c8"), RATE).detections
+    assert event.clipped

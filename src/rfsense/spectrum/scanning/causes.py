@@ -6,6 +6,7 @@ transmission's band, or a by-product.
 
 import math
 
+from rfsense.spectrum.scanning.box import TIMING_BINS
 from rfsense.spectrum.scanning.margins import (
     CONSTANT_DB,
     EDGE_DB,
@@ -26,7 +27,7 @@ from rfsense.spectrum.scanning.relations import (
     is_during,
     slack,
 )
-from rfsense.spectrum.scanning.settings import LEAST_PULSES
+from rfsense.spectrum.scanning.settings import LEAST_PULSES, SCREENED
 
 #: What is added to the margin of a piece that has an edge outside the stronger one's span.
 _OUTLASTS_DB = 8.0
@@ -77,11 +78,13 @@ def is_part(weak: Piece, strong: Piece) -> bool:
 def was_masked_by(weak: Piece, strong: Piece) -> bool:
     """Whether a piece that has vanished, with neither edge seen, is a line in the skirts of a passing transmission.
 
-    It shows only in the windows whose fit of that transmission left it unmasked. A carrier would outlast it.
+    It shows only in the windows whose fit of that transmission left it unmasked. A carrier would outlast it, and
+    a faint one may have been missed in the other windows by chance.
     """
     is_within = strong.start < weak.start and time_gap(weak, strong) < -weak.length / 2
     is_near = band_gap(weak, strong) < ALIKE * strong.width
-    return all(weak.is_open) and not all(strong.is_open) and is_within and is_near
+    is_clear = weak.power > weak.noise * TIMING_BINS / SCREENED[-1]
+    return all(weak.is_open) and not all(strong.is_open) and is_within and is_near and is_clear
 
 
 def name_of(weak: Piece, strong: Piece, is_real: bool) -> str:

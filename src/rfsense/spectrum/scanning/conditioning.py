@@ -33,8 +33,8 @@ _SPANS, _SPAN = 64, 512
 _LEAST_VARIANCE = 1 / 8
 #: So many lone steps show that there is such noise.
 _LEAST_FLIPS = 8
-#: Numbers that span fewer steps than this are faint noise or drawn symbols, and their extremes are no rails.
-_LEAST_STEPS = 16
+#: The extremes are no rails if the numbers span fewer codes than faint noise may, or fewer steps than drawn symbols.
+_LEAST_CODES, _LEAST_STEPS = 16, 8
 #: The step is sought in so many blocks.
 _STEP_BLOCKS = 64
 #: Single precision holds samples from the inverse of this size up to it.
@@ -102,8 +102,9 @@ def condition(
 
     for stored, parts, weight, channel in zip(numbers, spans, _weights(spans), samples, strict=True):
         changes = (parts[..., 1:] != parts[..., :-1]).sum(axis=2, dtype=np.uint16).max(axis=1)
-        (dc, error), variance = dc_offset(parts, changes > 0, earlier_offset)
-        dc_offsets.append(Offset(dc, error).scaled(scale))
+        offset, variance = dc_offset(parts, changes > 0, earlier_offset)
+        dc, error = offset.values, offset.variance
+        dc_offsets.append(offset.scaled(scale))
         dc_error += weight**2 * error / channels
         dc_power += weight**2 * float(dc @ dc) / channels
         dc, factor, limits = zero + scale * dc, weight / scale, rails
@@ -118,7 +119,8 @@ def condition(
         _convert(flat, components, offsets, factor, *limits, channel.reshape(-1), dead, at_rail, envelope)
     worst = int(at_rail.argmax())
     if at_rail[worst] > 1 / BLOCK and (
-        highest - lowest < _LEAST_STEPS * _step_near_rails(numbers, at_rail)
+        (numbers.dtype.kind != "f" and highest - lowest < _LEAST_CODES)
+        or highest - lowest < _LEAST_STEPS * _step_near_rails(numbers, at_rail)
         or (components == 2 and _is_one_magnitude(numbers, zero, rails, worst))
     ):
         at_rail[:] = 0
