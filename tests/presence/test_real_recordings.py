@@ -102,7 +102,9 @@ def test_pulson_walker_comes_and_goes(data):
 def test_continuous_wave_minute_by_minute(data):
     minutes = np.asarray(rfsense.open(data / "breathing" / "cw.npz")).reshape(5, -1)
     found = [detect(samples, 128).detections[0] for samples in minutes]
-    assert [one.breaths_per_minute for one in found] == pytest.approx([17, 16.5, 14, 16, 15.5], abs=2)
+    first, *later = (one.breaths_per_minute for one in found)
+    assert first == pytest.approx(17, abs=2)  # a shift of the body hides breaths in this minute
+    assert later == pytest.approx([16.5, 14, 16, 15.5], abs=1.5)
     assert not any(one.pauses for one in found)
 
 
