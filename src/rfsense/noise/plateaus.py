@@ -6,6 +6,7 @@ from typing import Literal
 import numpy as np
 from scipy import ndimage
 
+from rfsense.core.series import runs
 from rfsense.core.types import Array
 
 #: A receiver's passband has no hump narrower than this share of the band, nor one higher than `_RIPPLE`.
@@ -118,11 +119,10 @@ def separate_carriers(
 
 def wide_bands(is_on: Array, floor: Array) -> tuple[Plateau, ...]:
     """The runs of bins that are on and as wide as a plateau, each with the floor at its edges."""
-    edges = np.flatnonzero(np.diff(running(is_on, 5, "median"), prepend=False, append=False)).reshape(-1, 2)
     return tuple(
-        Plateau(first, stop, float(min(floor[first], floor[stop - 1])))
-        for first, stop in edges.tolist()
-        if stop - first > _NARROWEST * len(floor)
+        Plateau(band.start, band.stop, float(min(floor[band.start], floor[band.stop - 1])))
+        for band in runs(running(is_on, 5, "median"))
+        if band.stop - band.start > _NARROWEST * len(floor)
     )
 
 
@@ -137,8 +137,9 @@ def faint_bands(floor: Array, error: float) -> list[tuple[int, int, float]]:
     least = np.hypot(_FAINTEST, _ERRORS * error)
     is_in = _widened(running(rise, 3, "min") > least, rise > least / 2)
     bands = []
-    for first, stop in np.flatnonzero(np.diff(is_in, prepend=False, append=False)).reshape(-1, 2).tolist():
-        reach, height = max(stop - first, size // 32) + 1, float(rise[first:stop].mean())
+    for band in runs(is_in):
+        first, stop = band.start, band.stop
+        reach, height = max(stop - first, size // 32) + 1, float(rise[band].mean())
         if reach <= first and stop + reach <= size and not first <= size // 2 < stop:
             sides = np.r_[floor[first - reach : first - 1], floor[stop + 1 : stop + reach]]
             if sides.max() / sides.min() - 1 < height / 2:
@@ -169,9 +170,9 @@ def _opened(spectrum: Array, width: float) -> Array:
 
 def _widened(marked: Array, allowed: Array) -> Array:
     """The runs of `allowed` that hold a marked bin."""
-    runs = np.cumsum(~allowed)
-    runs[runs == runs[-1]] *= not allowed[0]  # the last run goes on into the first
-    return np.asarray(marked | (allowed & (np.bincount(runs, marked & allowed)[runs] > 0)))
+    labels = np.cumsum(~allowed)
+    labels[labels == labels[-1]] *= not allowed[0]  # the last run goes on into the first
+    return np.asarray(marked | (allowed & (np.bincount(labels, marked & allowed)[labels] > 0)))
 
 
 def _highest_band(spectrum: Array) -> tuple[int, int]:

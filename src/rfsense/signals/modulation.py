@@ -11,11 +11,11 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft
 
+from rfsense.core.series import squared
 from rfsense.core.types import Array
 from rfsense.signals.baseband import low_pass
 from rfsense.signals.clocks import LINE_PFA, ClockSpectrum, clock_of_runs
 from rfsense.signals.levels import fine_crossings, two_levels
-from rfsense.signals.series import squared
 
 Modulation = Literal["tone", "ook", "fsk", "psk", "chirp", "ofdm", "fm", "pulsed", "noise"]
 

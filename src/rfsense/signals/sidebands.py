@@ -13,9 +13,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy import fft
 
+from rfsense.core.series import squared
 from rfsense.core.types import Array
 from rfsense.signals.baseband import low_pass
-from rfsense.signals.series import squared
 
 #: Sidebands must stand this many standard deviations above chance.
 SIGMAS = 4.0

@@ -3,11 +3,11 @@
 import numpy as np
 from scipy import fft, ndimage
 
+from rfsense.core.series import squared
 from rfsense.core.types import Array
 from rfsense.emitters.features.band import find_band, kurtosis
 from rfsense.emitters.features.base import unit_power
 from rfsense.emitters.features.prefix import shows_prefix
-from rfsense.signals.series import squared
 
 #: A spur is judged against the median of so many bins around it.
 _SPUR_BINS = 128

@@ -7,13 +7,13 @@ from dataclasses import replace
 import numpy as np
 from scipy import special
 
+from rfsense.core.series import squared
 from rfsense.core.types import Array, Seed
 from rfsense.emitters.bursts.segmentation import Rows, Span
 from rfsense.emitters.classify.table import Table
 from rfsense.emitters.features.band import welch
 from rfsense.emitters.features.base import evenly
 from rfsense.learning.evaluation import cross_predict
-from rfsense.signals.series import squared
 
 _PIECE, _MOST_PIECES = 8192, 64
 _FEWEST_PIECES = 4

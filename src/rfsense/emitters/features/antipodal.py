@@ -9,10 +9,10 @@ import math
 import numpy as np
 from scipy import fft, ndimage
 
+from rfsense.core.series import squared
 from rfsense.core.types import Array
 from rfsense.emitters.features.estimates import VAGUEST_ANGLE, Estimates, Phasor, tone
 from rfsense.signals.clocks import ClockSpectrum
-from rfsense.signals.series import squared
 
 #: The symbols on either side that may spill into one.
 _SPILL = 3

@@ -11,11 +11,11 @@ import math
 import numpy as np
 from scipy import ndimage
 
+from rfsense.core.series import squared
 from rfsense.core.types import Array
 from rfsense.emitters.features.band import Band
 from rfsense.emitters.features.estimates import Estimates, tone, turns
 from rfsense.signals.levels import crossings, two_levels
-from rfsense.signals.series import squared
 
 #: The envelope is smoothed until it has this signal-to-noise ratio.
 _SMOOTHED_SNR = 20.0

@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy import fft, ndimage
 
+from rfsense.core.series import squared
 from rfsense.core.types import Array
 from rfsense.emitters.features.band import welch
 from rfsense.emitters.features.base import at_least
 from rfsense.emitters.features.estimates import Estimates, tone
-from rfsense.signals.series import squared
 
 SHORTEST_TEMPLATE = 64
 _LONGEST_FIT = 16384

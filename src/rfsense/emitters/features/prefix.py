@@ -9,10 +9,10 @@ import numpy as np
 from scipy import fft, ndimage, special
 
 from rfsense.core.jit import kernel
+from rfsense.core.series import squared
 from rfsense.core.types import Array
 from rfsense.emitters.features.base import evenly
 from rfsense.emitters.features.estimates import turns
-from rfsense.signals.series import squared
 
 SMALLEST_FFT, LARGEST_FFT = 16, 8192
 _CANDIDATES = 6

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import fft, ndimage
 
+from rfsense.core.series import squared
 from rfsense.core.types import Array
 from rfsense.emitters.features.antipodal import measure_antipodal
 from rfsense.emitters.features.band import Band, isolate, kurtosis
@@ -16,7 +17,6 @@ from rfsense.emitters.features.estimates import Estimates, Phasor, Score, modula
 from rfsense.emitters.features.keying import measure_keying
 from rfsense.signals.clocks import ClockSpectrum
 from rfsense.signals.levels import two_levels
-from rfsense.signals.series import squared
 
 #: For each power of the signal, the least share of the energy that makes a line.
 _LEAST_LINE = {1: 0.12, 2: 0.002, 4: 0.002, 8: 0.002}

@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 from scipy import fft, ndimage
 
+from rfsense.core.series import squared
 from rfsense.core.types import Array
 from rfsense.emitters.features.antipodal import real_valued_carrier
 from rfsense.emitters.features.band import Band, find_band
 from rfsense.emitters.features.base import evenly, unit_power
 from rfsense.emitters.features.estimates import Estimates, tone
 from rfsense.emitters.features.matching import SHORTEST_TEMPLATE, SIGNIFICANT, Alignment, Match, Template
-from rfsense.signals.series import squared
 
 MOST_TEMPLATES = 4
 #: Fewer bursts than this cannot show which of their samples repeat.

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import fft
 
 from rfsense.core.errors import InputError
+from rfsense.core.series import squared
 from rfsense.core.types import Array
 from rfsense.emitters.features.antipodal import real_valued_carrier
 from rfsense.emitters.features.band import Band, isolate, kurtosis
@@ -20,7 +21,6 @@ from rfsense.emitters.features.prefix import (
     find_timing,
     training_numerology,
 )
-from rfsense.signals.series import squared
 
 SINGLE_CARRIER = "single-carrier"
 _MOST_NUMEROLOGIES = 4

@@ -3,10 +3,10 @@
 from dataclasses import replace
 from itertools import permutations
 
+from rfsense.core.series import runs
 from rfsense.presence.detection.motion.mover import Mover
 from rfsense.presence.detection.people import Finding, is_same_person, moving_person
 from rfsense.presence.detection.segment import Segment
-from rfsense.signals.series import runs
 
 #: A pause that ends within this time of a segment's end lasts to the end.
 END_MARGIN_S = 0.2

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from rfsense.core.series import squared
 from rfsense.core.status import Status
 from rfsense.core.types import Array
 from rfsense.presence.detection.reporting import as_pause
@@ -18,7 +19,6 @@ from rfsense.presence.detection.vitals.waveform import Waveform
 from rfsense.presence.methods import DEFAULT_PFA
 from rfsense.presence.result import Detection, Pause, Verdict
 from rfsense.presence.sensors.gaps import MOST_BLANK, blank_frames, bridged
-from rfsense.signals.series import squared
 
 #: At most this much of a person's breathing is kept, and it takes this much to follow them.
 _KEPT_S, _FEWEST_S = 45.0, 15.0

@@ -5,16 +5,16 @@ from typing import Literal
 
 import numpy as np
 
+from rfsense.core.series import squared
 from rfsense.core.types import Array
 from rfsense.presence.detection.features.profile import interpolate_peak
 from rfsense.presence.detection.motion.mover import Mover
 from rfsense.presence.detection.segment import SHORTEST_STAY_S, Segment
 from rfsense.presence.detection.vitals.pauses import find_pauses
 from rfsense.presence.detection.vitals.rate import Rate, count_rate
-from rfsense.presence.detection.vitals.rhythm import Rhythm, find_rhythm
-from rfsense.presence.detection.vitals.tracking import tracked_rhythm
+from rfsense.presence.detection.vitals.rhythm import Rhythm
+from rfsense.presence.detection.vitals.tracking import clearest_rhythm
 from rfsense.presence.detection.vitals.waveform import WAVEFORM_HZ, Waveform
-from rfsense.signals.series import squared
 
 #: A body spans this share of the range axis, and its weaker parts this share; either at least three cells.
 _BODY_SHARE, _LIMBS_SHARE, _BODY_CELLS = 1 / 25, 1 / 12, 3
@@ -83,7 +83,7 @@ def moving_person(segment: Segment, mover: Mover) -> Finding:
     if (stays or not segment.front_end.has_range) and segment.duration_s >= SHORTEST_STAY_S:
         profile = segment.activity.profile
         readings = segment.waveforms(segment.body(cell, profile))
-        rhythm = tracked_rhythm(readings, find_rhythm(readings))
+        rhythm = clearest_rhythm(readings)
         if rhythm is not None and rhythm.is_clear:
             return replace(breathing_person(cell, profile, mover.p_value, rhythm), power=mover.power)
     return Finding(cell, cell, mover.p_value, mover.power, "motion", mover=mover)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from rfsense.core.series import runs, squared
 from rfsense.core.status import Status
 from rfsense.core.units import to_db
 from rfsense.presence.detection.breathing.weak import WeakBreathing
@@ -15,7 +16,6 @@ from rfsense.presence.detection.search import Search
 from rfsense.presence.detection.segment import SHORTEST_STAY_S, Segment
 from rfsense.presence.detection.stages import Analysis
 from rfsense.presence.result import Detection, Machine, Pause, Position, Sensitivity, Verdict, View
-from rfsense.signals.series import runs, squared
 
 #: Breathing shows if the segment holds this many breaths.
 _FEWEST_BREATHS = 1.25

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from rfsense.core.series import runs, squared
 from rfsense.core.types import Array
 from rfsense.presence.detection.budget import SHARES
 from rfsense.presence.detection.features.activity import Activity, measure_activity
@@ -24,7 +25,6 @@ from rfsense.presence.detection.vitals.rhythm import Rhythm, find_rhythm
 from rfsense.presence.detection.vitals.waveform import Waveform, read_waveforms
 from rfsense.presence.sensors.cells import Cells
 from rfsense.presence.sensors.front_ends import FrontEnd
-from rfsense.signals.series import runs, squared
 
 #: Breaths are counted in someone who stays this long or longer.
 SHORTEST_STAY_S = 9.5
@@ -200,9 +200,9 @@ class Segment:
                 readings += read_waveforms(chosen, self.duration_s, None if usable.all() else usable)
         return readings
 
-    def rhythm(self, body: slice, coefficients: Array | None = None) -> Rhythm | None:
+    def rhythm(self, body: slice) -> Rhythm | None:
         """The best rhythm among the `waveforms`."""
-        return find_rhythm(self.waveforms(body, coefficients))
+        return find_rhythm(self.waveforms(body))
 
     def _in_view(self, body: slice) -> Array:
         """Flags the windows in which whoever rests in some cells is there, is recorded, and is crossed by nobody."""

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from rfsense.core.errors import InputError
+from rfsense.core.series import equal_parts
 from rfsense.core.status import Status
 from rfsense.core.types import Array, Progress
 from rfsense.presence.detection.pause_tracker import PauseTracker
@@ -14,7 +15,6 @@ from rfsense.presence.detection.search import Search
 from rfsense.presence.detection.verdicts import judge
 from rfsense.presence.result import Detection, Pause, Verdict
 from rfsense.presence.sensors.frames import Frames
-from rfsense.signals.series import equal_parts
 
 #: A segment is at most this long and has about this many values at most, which bounds memory.
 _LONGEST_S, _MOST_VALUES = 600.0, 1 << 24

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from rfsense.core.series import runs
 from rfsense.core.status import Status
 from rfsense.core.types import Array
 from rfsense.presence.detection.reporting import as_verdict, heartbeat_warnings
@@ -11,7 +12,6 @@ from rfsense.presence.detection.search import Search
 from rfsense.presence.detection.stages import analyse
 from rfsense.presence.result import Verdict
 from rfsense.presence.sensors.gaps import MOST_BLANK, blank_frames, bridged, long_gaps
-from rfsense.signals.series import runs
 
 SHORTEST_S, _FEWEST_FRAMES, _SLOWEST_HZ = 5.0, 20, 1.0
 #: Motion can show in less, and at frame rates that are too low for breathing.

@@ -10,6 +10,7 @@ import numpy as np
 
 from rfsense.core.checks import check_choice, check_positive
 from rfsense.core.errors import InputError
+from rfsense.core.series import squared
 from rfsense.core.types import Array
 from rfsense.presence.methods import SENSORS
 from rfsense.presence.sensors.front_ends import FrontEnd
@@ -19,7 +20,6 @@ from rfsense.presence.sensors.timing import Timing, even_timing
 from rfsense.recordings import RecordingLike
 from rfsense.recordings.opening import as_recording
 from rfsense.recordings.recording import Recording
-from rfsense.signals.series import squared
 
 MOST_BINS = 16_384
 #: The most numbers in one second of frames, once sweeps and chirps are averaged.

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from rfsense.core.series import squared
 from rfsense.core.types import Array
 from rfsense.presence.sensors.cells import Cells, centred_cells
 from rfsense.presence.sensors.hum import without_hum
 from rfsense.presence.sensors.pulsed import demodulated
 from rfsense.signals import range_fft
-from rfsense.signals.series import squared
 
 _CSI_COMPONENTS = 12
 #: A change of gain is a jump at this many times the median change, which is five standard deviations.

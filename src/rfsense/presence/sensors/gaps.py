@@ -3,8 +3,8 @@
 import numpy as np
 
 from rfsense.core.errors import InputError
+from rfsense.core.series import runs
 from rfsense.core.types import Array
-from rfsense.signals.series import runs
 
 #: With more than this share of its frames filled in, a part cannot show that nobody is there.
 MOST_BLANK = 0.3

@@ -6,10 +6,10 @@ from typing import Literal
 
 import numpy as np
 
+from rfsense.core.series import runs, squared
 from rfsense.core.types import Array
 from rfsense.presence.sensors.cells import Cells
 from rfsense.presence.sensors.steadiness import is_steady
-from rfsense.signals.series import runs, squared
 
 Sharing = Literal["faint", "clear"]
 

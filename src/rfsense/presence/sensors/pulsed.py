@@ -6,9 +6,9 @@ from functools import lru_cache
 import numpy as np
 from scipy import fft
 
+from rfsense.core.series import squared
 from rfsense.core.types import Array
 from rfsense.presence.sensors.cells import Cells
-from rfsense.signals.series import squared
 
 _CELLS_AT_ONCE = 8
 

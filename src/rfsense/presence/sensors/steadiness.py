@@ -3,8 +3,8 @@
 import numpy as np
 from scipy import fft
 
+from rfsense.core.series import squared
 from rfsense.core.types import Array
-from rfsense.signals.series import squared
 
 #: Machines and the mains wander too, but little within this time.
 _PART_S = 30.0

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from rfsense.core.series import equal_parts
 from rfsense.core.types import Array
 from rfsense.radar.pipeline.beams import grid_shape
 from rfsense.radar.pipeline.cube import Cube
-from rfsense.signals.series import equal_parts
 
 #: A test takes about 50 bytes while its segment is worked on.
 SEGMENT_TESTS = 1 << 21

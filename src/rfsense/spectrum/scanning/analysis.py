@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rfsense.core.series import runs
 from rfsense.core.types import Array
 from rfsense.noise.spectrogram import BINS, BRIEF_BINS, FRAMES, ROW_SAMPLES, NoiseModel, learn_noise
 from rfsense.recordings.coding import Coding
@@ -236,9 +237,8 @@ class _Rows:
 
 def _mask_dropouts(dead: Array, window: Spectrograms) -> None:
     """Nothing can be seen in a constant stretch, nor in the frames that its edges cut."""
-    edges = np.flatnonzero(np.diff(dead, prepend=False, append=False)).reshape(-1, 2) * BLOCK
-    for start, stop in edges.tolist():
-        window.add_mask((start - 2 * BLOCK, stop + 2 * BLOCK, -0.5, 0.5), 1e4, 1e4, 1.0)
+    for blocks in runs(dead):
+        window.add_mask(((blocks.start - 2) * BLOCK, (blocks.stop + 2) * BLOCK, -0.5, 0.5), 1e4, 1e4, 1.0)
 
 
 def _mask_dc_wander(clean: Conditioned, window: Spectrograms) -> None:

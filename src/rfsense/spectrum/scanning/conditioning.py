@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -97,12 +98,13 @@ def condition(
     dc_power = dc_error = 0.0
     dc_offsets: list[Offset] = []
 
-    def earlier_offset() -> Offset | None:
-        return known[len(dc_offsets)].scaled(1 / scale) if (known := earlier()) else None
+    def earlier_offset(index: int) -> Offset | None:
+        return known[index].scaled(1 / scale) if (known := earlier()) else None
 
-    for stored, parts, weight, channel in zip(numbers, spans, _weights(spans), samples, strict=True):
+    for index, weight in enumerate(_weights(spans)):
+        stored, parts, channel = numbers[index], spans[index], samples[index]
         changes = (parts[..., 1:] != parts[..., :-1]).sum(axis=2, dtype=np.uint16).max(axis=1)
-        offset, variance = dc_offset(parts, changes > 0, earlier_offset)
+        offset, variance = dc_offset(parts, changes > 0, partial(earlier_offset, index))
         dc, error = offset.values, offset.variance
         dc_offsets.append(offset.scaled(scale))
         dc_error += weight**2 * error / channels

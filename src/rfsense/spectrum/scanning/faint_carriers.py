@@ -11,12 +11,10 @@ from rfsense.spectrum.scanning.relations import SMALL
 
 def faint_carriers(first: Findings, last: Findings, is_real: bool) -> list[Piece]:
     """The humps that the floor has in both the `first` window and the `last`, clear of any lasting signal's skirts."""
+    if not (late := _humps(last.noise, last.stop, is_real)):
+        return []
     early = _humps(first.noise, last.stop, is_real)
-    humps = [
-        hump
-        for hump in _humps(last.noise, last.stop, is_real)
-        if any(band_gap(hump, other) < 0 for other in early)
-    ]
+    humps = [hump for hump in late if any(band_gap(hump, other) < 0 for other in early)]
     lasting = [
         piece
         for window in (first, last)

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from rfsense.core.jit import lean_kernel
+from rfsense.core.series import runs
 from rfsense.core.types import Array
 from rfsense.spectrum.scanning.box import (
     MEASURING_BINS,
@@ -223,10 +224,10 @@ def _keep_to_quiet(box: Box, profile: Array, hop: int) -> bool:
     is_quiet = (
         (density <= 3 * np.sort(density)[len(density) // 4]) & (times[1:] > early) & (times[:-1] < late)
     )
-    runs = np.flatnonzero(np.diff(is_quiet, prepend=False, append=False)).reshape(-1, 2)
-    if not len(runs):
+    if not (spells := runs(is_quiet)):
         return False
-    first, stop = runs[np.argmax(runs[:, 1] - runs[:, 0])]
+    longest = max(spells, key=lambda spell: spell.stop - spell.start)
+    first, stop = longest.start, longest.stop
     guard = (times[stop] - times[first]) / 8  # frames reach beyond their hops
     box.quiet_start = max(times[first] + guard * (first > 0), early)
     box.quiet_stop = min(times[stop] - guard * (stop < len(density)), late)

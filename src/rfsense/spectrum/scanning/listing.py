@@ -7,6 +7,7 @@ from datetime import timedelta
 
 import numpy as np
 
+from rfsense.core.series import runs
 from rfsense.core.types import Array
 from rfsense.core.units import to_db
 from rfsense.noise.spectrogram import BINS, ROW_SAMPLES, NoiseModel
@@ -156,15 +157,15 @@ class Listing:
             )
         gain = noise.lasting_gain()
         rise = gain[2 * _STEP_ROWS :] / gain[: -2 * _STEP_ROWS]
-        for first, stop in np.flatnonzero(np.diff(rise > _STEP, prepend=False, append=False)).reshape(-1, 2):
-            start = findings.gain_start + ((first + stop) / 2 + _STEP_ROWS) * ROW_SAMPLES
+        for rows in runs(rise > _STEP):
+            start = findings.gain_start + ((rows.start + rows.stop) / 2 + _STEP_ROWS) * ROW_SAMPLES
             is_signal = any(
                 piece.start - _STEP_ROWS * ROW_SAMPLES < start < piece.start + _STEP_ROWS * ROW_SAMPLES
                 for piece in findings.pieces
                 if not piece.is_flat
             )
             if findings.start <= start < findings.stop and not is_signal:
-                self._add_step(float(start), float(np.median(rise[first:stop])))
+                self._add_step(float(start), float(np.median(rise[rows])))
 
     def _add_step(self, start: float, ratio: float) -> None:
         if ratio < _STEP:

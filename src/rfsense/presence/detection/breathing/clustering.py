@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from rfsense.core.series import squared
 from rfsense.core.types import Array
 from rfsense.presence.detection.breathing.evidence import Evidence
 from rfsense.presence.detection.features.profile import climb, interpolate_peak
@@ -10,10 +11,8 @@ from rfsense.presence.detection.people import Finding, breathing_person, is_same
 from rfsense.presence.detection.segment import SHORTEST_STAY_S, Segment
 from rfsense.presence.detection.vitals.pauses import find_pauses
 from rfsense.presence.detection.vitals.rate import Rate
-from rfsense.presence.detection.vitals.rhythm import find_rhythm
 from rfsense.presence.detection.vitals.spectral_rate import WANDER, displacement, fundamental, spectral_rate
-from rfsense.presence.detection.vitals.tracking import tracked_rhythm
-from rfsense.signals.series import squared
+from rfsense.presence.detection.vitals.tracking import clearest_rhythm
 
 _MOST_PEOPLE = 16
 #: A heartbeat has under this share of the power of a chest's movement.
@@ -96,11 +95,11 @@ def _weak_person(
     readings, rhythm = None, None
     if duration_s >= SHORTEST_STAY_S:
         readings = segment.waveforms(body, spectrum.coefficients)
-        rhythm = tracked_rhythm(readings, find_rhythm(readings))
+        rhythm = clearest_rhythm(readings)
         # The slow spectrum ends at a few hertz, which a deep breath at a short wavelength exceeds.
         change = squared(segment.coefficients[1:20, cell] - spectrum.coefficients[1:20, cell]).sum()
         whole = segment.waveforms(body) if change < 0.1 * profile[cell] else []
-        if (raw := tracked_rhythm(whole, find_rhythm(whole))) is not None:
+        if (raw := clearest_rhythm(whole)) is not None:
             rhythm = raw if rhythm is None or raw.correlation > rhythm.correlation else rhythm
     if rhythm is not None and rhythm.is_countable:
         hz = 1 / rhythm.period_s

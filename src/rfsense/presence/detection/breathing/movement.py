@@ -9,6 +9,7 @@ import math
 import numpy as np
 from scipy import special
 
+from rfsense.core.series import squared
 from rfsense.core.types import Array
 from rfsense.presence.detection.breathing.evidence import Evidence
 from rfsense.presence.detection.budget import SHARES
@@ -23,7 +24,6 @@ from rfsense.presence.detection.features.spectrum import (
     to_coefficients,
     to_series,
 )
-from rfsense.signals.series import squared
 
 _FAST_BAND_HZ, _SLOW_BAND_HZ = (MAIN_BAND_HZ[1], HIGHEST_HZ), (0.08, 0.35)
 #: Movement is of no interest unless it is this many times what is allowed.

@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
+from rfsense.core.series import squared
 from rfsense.core.types import Array
 from rfsense.presence.detection.breathing.peak_screen import (
     LINE_TERMS,
@@ -21,7 +22,6 @@ from rfsense.presence.detection.breathing.peak_screen import (
     Candidates,
     running_sums,
 )
-from rfsense.signals.series import squared
 
 #: The rest of a cell is summed in groups with these edges, as multiples of a peak's lower and upper edge.
 _BELOW, _ABOVE = np.array([0.06, 0.13, 0.27, 0.5, 0.75, 1]), np.array([1, 1.3, 1.8, 2.8, 5, 12, 1e4])

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rfsense.core.series import squared
 from rfsense.core.types import Array
 from rfsense.presence.detection.features.profile import nearby_maximum
 from rfsense.presence.detection.features.spectrum import FASTEST_HZ, HIGHEST_HZ, LOWEST_HZ, Spectrum
-from rfsense.signals.series import squared
 
 #: Real spectra are not so smooth that more coefficients than this in one band would tell more.
 MOST_COUNTED = 64

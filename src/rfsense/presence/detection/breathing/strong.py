@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from rfsense.core.series import squared
 from rfsense.core.types import Array
 from rfsense.presence.detection import reasons
 from rfsense.presence.detection.budget import NEAR_MISS, SHARES
@@ -21,7 +22,6 @@ from rfsense.presence.detection.segment import SHORTEST_STAY_S, Segment
 from rfsense.presence.detection.vitals.rhythm import Rhythm, find_rhythm
 from rfsense.presence.detection.vitals.tracking import tracked_rhythm
 from rfsense.presence.detection.vitals.waveform import Waveform
-from rfsense.signals.series import squared
 
 _MOST_CANDIDATES = 8
 #: A cell needs no test of its own if it is this coherent with one that was tested, or this coherent with people.

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from rfsense.core.series import squared
 from rfsense.core.types import Array
 from rfsense.presence.detection import reasons
 from rfsense.presence.detection.breathing import movement
@@ -29,7 +30,6 @@ from rfsense.presence.detection.motion.crossings import is_only_crossed
 from rfsense.presence.detection.people import Finding
 from rfsense.presence.detection.segment import Segment
 from rfsense.presence.sensors.steadiness import is_steady
-from rfsense.signals.series import squared
 
 #: In less time than this, a peak has a rate only if it has three cycles or more.
 _SHORTEST_FOR_SLOW_PEAKS_S = 15

@@ -8,12 +8,12 @@ from dataclasses import replace
 import numpy as np
 from scipy import special
 
+from rfsense.core.series import squared
 from rfsense.core.types import Array
 from rfsense.presence.detection.clutter.references import may_be_solid
 from rfsense.presence.detection.features.profile import between_valleys, last_leakage_cell
 from rfsense.presence.detection.features.spectrum import HIGHEST_HZ, LOWEST_HZ, to_coefficients, to_series
 from rfsense.presence.sensors.cells import Cells
-from rfsense.signals.series import squared
 
 _SAMPLED_FRAMES = 64
 #: The chance that an oscillator's steps are taken for a chest's.

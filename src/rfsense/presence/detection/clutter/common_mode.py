@@ -3,11 +3,11 @@
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from rfsense.core.series import squared
 from rfsense.presence.detection.features.spectrum import Spectrum
 from rfsense.presence.detection.segment import Segment
 from rfsense.presence.sensors.hum import UNEVEN_SPREAD, Sharing, sharing
 from rfsense.presence.sensors.steadiness import is_steady
-from rfsense.signals.series import squared
 
 #: A cell carries a history that explains this share of its slow movement.
 _CARRIES = 0.3

@@ -9,6 +9,7 @@ from statistics import median_low
 
 import numpy as np
 
+from rfsense.core.series import squared
 from rfsense.core.types import Array
 from rfsense.presence.detection import reasons
 from rfsense.presence.detection.clutter.references import Echo, solid_echoes
@@ -22,7 +23,6 @@ from rfsense.presence.detection.features.spectrum import (
 )
 from rfsense.presence.detection.vitals.spectral_rate import displacement, regularity
 from rfsense.presence.sensors.cells import Cells
-from rfsense.signals.series import squared
 
 #: The share of an echo's power by which it may change on its own.
 DRIFT_SHARE = 0.003

@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import ndimage
 
+from rfsense.core.series import squared
 from rfsense.core.types import Array
 from rfsense.presence.detection.clutter.ego_motion import MULTIPATH_SHARE
 from rfsense.presence.detection.features.order import median
@@ -22,11 +23,9 @@ from rfsense.presence.detection.features.spectrum import (
     to_series,
     upper_level,
 )
-from rfsense.presence.detection.vitals.rhythm import find_rhythm
-from rfsense.presence.detection.vitals.tracking import tracked_rhythm
+from rfsense.presence.detection.vitals.tracking import clearest_rhythm
 from rfsense.presence.detection.vitals.waveform import read_waveforms
 from rfsense.presence.sensors.cells import Cells
-from rfsense.signals.series import squared
 
 _MOST_WITNESSES, _SAMPLED_FRAMES = 8, 64
 #: A witness's still part has this many times the power of its changes, which allows steps of 9 dB, and of the noise.
@@ -157,7 +156,7 @@ def _may_be_multipath(cells: Cells, peaks: Array) -> bool:
 
 def _has_rhythm(coefficients: Array, duration_s: float) -> bool:
     readings = read_waveforms(coefficients[:, None], duration_s)
-    rhythm = tracked_rhythm(readings, find_rhythm(readings))
+    rhythm = clearest_rhythm(readings)
     return rhythm is not None and rhythm.is_countable
 
 

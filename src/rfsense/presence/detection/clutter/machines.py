@@ -6,6 +6,7 @@ from functools import reduce
 import numpy as np
 from scipy import fft
 
+from rfsense.core.series import runs, squared
 from rfsense.core.types import Array
 from rfsense.presence.detection.features import iq
 from rfsense.presence.detection.features.order import median
@@ -19,7 +20,6 @@ from rfsense.presence.detection.features.spectrum import (
 from rfsense.presence.detection.segment import Segment
 from rfsense.presence.detection.vitals.spectral_rate import regularity
 from rfsense.presence.sensors.steadiness import is_steady
-from rfsense.signals.series import runs, squared
 
 _MOST_LINES, _MOST_TRIES = 6, 4
 #: A line's peak is at least this many times the median of the block of coefficients around it.

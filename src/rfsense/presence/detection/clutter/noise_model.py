@@ -16,6 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rfsense.core.series import squared
 from rfsense.core.types import Array
 from rfsense.presence.detection.clutter.compensation import DRIFT_SHARE, Compensated
 from rfsense.presence.detection.clutter.ego_motion import motion_source
@@ -23,7 +24,6 @@ from rfsense.presence.detection.features.activity import MANY_CELLS
 from rfsense.presence.detection.features.order import median, quantile
 from rfsense.presence.detection.features.profile import LEAKAGE_ZONE, local_maxima, nearby_maximum
 from rfsense.presence.detection.features.spectrum import HIGHEST_HZ, Spectrum
-from rfsense.signals.series import squared
 
 #: The band of an adult's usual breathing, and the one above all breathing in which noise is measured.
 MAIN_BAND_HZ, _UPPER_BAND_HZ = (0.1, 0.7), (1.5, 6)

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from rfsense.core.series import squared
 from rfsense.core.types import Array
 from rfsense.presence.detection.features.profile import lobe_around, local_maxima
 from rfsense.presence.detection.features.spectrum import HIGHEST_HZ, LOWEST_HZ, Spectrum
 from rfsense.presence.sensors.cells import Cells
-from rfsense.signals.series import squared
 
 #: The most variance of a solid echo's magnitude over its squared mean. Complex noise has 0.27.
 _SOLID_VARIATION = 0.04

@@ -6,9 +6,9 @@ from functools import cached_property, lru_cache
 import numpy as np
 from scipy import special
 
+from rfsense.core.series import squared
 from rfsense.core.types import Array
 from rfsense.presence.detection.features.order import median
-from rfsense.signals.series import squared
 
 _WINDOW_S, _FEWEST_FRAMES = 0.5, 4
 #: A cell's local noise is measured over this many cells on either side, which is wider than any echo.

@@ -3,9 +3,9 @@
 import numpy as np
 from scipy import fft
 
+from rfsense.core.series import runs, squared
 from rfsense.core.types import Array
 from rfsense.presence.detection.features.order import median
-from rfsense.signals.series import runs, squared
 
 #: No breath turns the phase by this many radians, at any wavelength down to 4 mm.
 WIDEST_BREATH = 16 * np.pi

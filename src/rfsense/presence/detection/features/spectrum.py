@@ -6,9 +6,9 @@ from functools import cached_property, lru_cache
 import numpy as np
 from scipy import fft
 
+from rfsense.core.series import squared
 from rfsense.core.types import Array
 from rfsense.presence.detection.features.order import median
-from rfsense.signals.series import squared
 
 #: Slow movement is breathing between these frequencies: 6 to 70 a minute, with a margin at each end.
 LOWEST_HZ, HIGHEST_HZ = 0.09, 1.25

@@ -8,10 +8,10 @@ import math
 
 import numpy as np
 
+from rfsense.core.series import squared
 from rfsense.core.types import Array
 from rfsense.presence.detection.features.activity import MANY_CELLS, Activity
 from rfsense.presence.detection.features.order import median
-from rfsense.signals.series import squared
 
 #: A gasp is over within this time on either side of its crest.
 _GASP_S = 1.5

@@ -14,6 +14,7 @@ from functools import cached_property
 import numpy as np
 from scipy import special
 
+from rfsense.core.series import runs, squared
 from rfsense.core.types import Array
 from rfsense.presence.detection.budget import CLEAR, LEAST_LOG
 from rfsense.presence.detection.clutter.ego_motion import MotionSource, motion_source
@@ -23,7 +24,6 @@ from rfsense.presence.detection.features.order import median
 from rfsense.presence.detection.features.profile import climb, lobe_around
 from rfsense.presence.detection.motion.mover import Mover
 from rfsense.presence.detection.segment import Segment
-from rfsense.signals.series import runs, squared
 
 #: Motion lasts this long, and holds this share of its echo's power.
 _SHORTEST_S, _SHARE = 1.5, 0.1

@@ -15,6 +15,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
+from rfsense.core.series import runs, squared
 from rfsense.core.types import Array
 from rfsense.presence.detection.clutter.ego_motion import MULTIPATH_SHARE, MULTIPATH_VOTE, MotionSource
 from rfsense.presence.detection.features.activity import Activity, interference_level
@@ -22,7 +23,6 @@ from rfsense.presence.detection.features.order import median, quantile
 from rfsense.presence.detection.features.profile import last_leakage_cell, nearby_maximum
 from rfsense.presence.detection.motion.mover import Mover
 from rfsense.presence.sensors.cells import Cells
-from rfsense.signals.series import runs, squared
 
 #: A track visits this many cells, on a range axis of at least so many.
 _FEWEST_VISITED, _FEWEST_CELLS = 6, 8

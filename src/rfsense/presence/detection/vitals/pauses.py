@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from rfsense.core.series import runs
 from rfsense.core.types import Array
 from rfsense.presence.detection.vitals.waveform import WAVEFORM_HZ, Waveform, running_mean
-from rfsense.signals.series import runs
 
 #: Apnoea, as clinicians count it, lasts this long.
 _SHORTEST_PAUSE_S = 10.0

@@ -14,12 +14,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import fft
 
+from rfsense.core.series import squared
 from rfsense.core.types import Array
 from rfsense.presence.detection.budget import LEAST_LOG
 from rfsense.presence.detection.features.spectrum import FASTEST_HZ, HIGHEST_HZ, LOWEST_HZ
 from rfsense.presence.detection.vitals.waveform import WAVEFORM_HZ, Waveform, running_mean
 from rfsense.presence.sensors.steadiness import is_steady
-from rfsense.signals.series import squared
 
 #: The autocorrelation has this many lags to each sample of a waveform.
 _OVERSAMPLING = 4

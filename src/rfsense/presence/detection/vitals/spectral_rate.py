@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import fft
 
+from rfsense.core.series import squared
 from rfsense.core.types import Array
 from rfsense.presence.detection.features.iq import along_main_axis, circle_centre
 from rfsense.presence.detection.features.order import median, quantile
@@ -15,7 +16,6 @@ from rfsense.presence.detection.features.spectrum import (
     to_series,
 )
 from rfsense.presence.detection.vitals.rate import Rate
-from rfsense.signals.series import squared
 
 _PART_S = 30.0
 _FEWEST_BREATHS = 1.6

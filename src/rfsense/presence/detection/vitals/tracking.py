@@ -38,6 +38,11 @@ _FASTEST_SURE_HZ = 0.55
 _OVERFIT = 0.4
 
 
+def clearest_rhythm(readings: list[Waveform]) -> Rhythm | None:
+    """The `tracked_rhythm` of readings whose steady one is not yet known."""
+    return tracked_rhythm(readings, find_rhythm(readings))
+
+
 def tracked_rhythm(readings: list[Waveform], steady: Rhythm | None) -> Rhythm | None:
     """The rhythm of some readings on their own clocks, if that is clearer than their `steady` one; else that one.
 

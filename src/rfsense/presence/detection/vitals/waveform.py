@@ -10,11 +10,11 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
+from rfsense.core.series import runs, squared
 from rfsense.core.types import Array
 from rfsense.presence.detection.features.iq import WIDEST_BREATH, circle_centre
 from rfsense.presence.detection.features.order import median
 from rfsense.presence.detection.features.spectrum import to_coefficients, to_series
-from rfsense.signals.series import runs, squared
 
 #: Waveforms have this many samples a second, whatever the frame rate.
 WAVEFORM_HZ = 10.0
